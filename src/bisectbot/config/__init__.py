@@ -1,0 +1,1 @@
+"""The configuration file, and the other YAML that people write for bisectbot."""

@@ -1,0 +1,83 @@
+"""The keys of bisectbot.yaml."""
+
+import re
+from pathlib import Path, PurePosixPath
+from typing import Annotated, Literal, Self
+
+from packaging.requirements import InvalidRequirement, Requirement
+from pydantic import AfterValidator, PositiveFloat, ValidationInfo, field_validator, model_validator
+
+from .documents import RelativePath, Section, load
+
+DEFAULT_FILE = Path("bisectbot.yaml")
+
+
+def _variable_name(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
+        raise ValueError(f"'{name}' isn't a variable's name. Write `NAME: value`.")
+    return name
+
+
+def _requirement(text: str) -> str:
+    try:
+        return str(Requirement(text))
+    except InvalidRequirement:
+        raise ValueError(f"'{text}' isn't a requirement such as transformers==4.46.2.") from None
+
+
+def _inside_the_checkout(pattern: str) -> str:
+    path = PurePosixPath(pattern.replace("\\", "/"))
+    if not pattern or path.is_absolute() or ".." in path.parts:
+        raise ValueError(f"'{pattern}' must be a path inside the checkout.")
+    return str(path)
+
+
+Variables = dict[Annotated[str, AfterValidator(_variable_name)], str]
+Package = Annotated[str, AfterValidator(_requirement)]
+CheckoutPattern = Annotated[str, AfterValidator(_inside_the_checkout)]
+
+
+class Build(Section):
+    command: str
+    inputs: list[CheckoutPattern] = []
+    outputs: list[CheckoutPattern] = []
+
+
+class Wheels(Section):
+    index: str | None = None  # for releases: an index's URL or a folder; by default, uv's own index
+    commits: str | None = None  # the per-commit site, or "none"; by default vLLM's, for upstream's history
+
+    @field_validator("index")
+    @classmethod
+    def _folder_beside_the_file(cls, index: str | None, info: ValidationInfo) -> str | None:
+        if index is None or "://" in index:
+            return index
+        return str(Path((info.context or {}).get("folder", "")) / Path(index).expanduser())
+
+
+class Config(Section):
+    build: Build | None = None
+    target: Literal["auto", "cuda", "cpu"] = "auto"
+    build_env: Variables = {}
+    env: Variables = {}
+    packages: list[Package] = []
+    python: RelativePath | None = None
+    wheels: Wheels = Wheels()
+    probe_dirs: list[RelativePath] = []
+    min_timeout: PositiveFloat = 60
+    cache_limit_gb: PositiveFloat = 100
+    sandbox: Literal["auto", "always", "never"] = "auto"
+
+    @model_validator(mode="after")
+    def _packages_need_an_environment(self) -> Self:
+        if self.packages and (self.build or self.python):
+            other = "build" if self.build else "python"
+            raise ValueError(f"`packages` can't be used with `{other}`, which installs nothing. Remove one of them.")
+        return self
+
+
+def load_config(path: Path | None = None) -> Config:
+    """The named file, else bisectbot.yaml in the current folder, else the defaults."""
+    if path is None and not DEFAULT_FILE.exists():
+        return Config()
+    return load(path or DEFAULT_FILE, Config, "configuration")

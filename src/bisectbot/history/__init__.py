@@ -1,0 +1,1 @@
+"""Revisions, ranges and checkouts, in our own copy of the user's repository."""

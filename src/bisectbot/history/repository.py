@@ -1,0 +1,224 @@
+"""Our own bare copy of a repository. The user's is read, and never written."""
+
+import os
+import re
+import shutil
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from ..errors import MachineFault, Mistake
+from ..system import locks
+from ..text import digest
+from .git import GitFailed, git, git_bytes, git_or_none, git_paths
+
+UPSTREAM_VLLM = "https://github.com/vllm-project/vllm.git"
+_URL = re.compile(r"[a-z][a-z0-9+.-]*://|[\w.-]+@[\w.-]+:")
+_OWN_REFS = ("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
+
+
+@dataclass(frozen=True)
+class Commit:
+    sha: str
+    subject: str
+    author: str
+    time: int
+    parents: tuple[str, ...]
+    tags: tuple[str, ...]
+
+
+def without_credentials(url: str) -> str:
+    return re.sub(r"(https?://)[^/@\s]*@", r"\1", url)
+
+
+def enclosing_repository(folder: Path) -> Path | None:
+    found = git_or_none(folder, "rev-parse", "--show-toplevel") or git_or_none(
+        folder, "rev-parse", "--absolute-git-dir"
+    )
+    return Path(found) if found else None
+
+
+class Repository:
+    def __init__(self, source: str, cache: Path, notice: Callable[[str], None] = lambda _: None) -> None:
+        self.local = None if _URL.match(source) else _local_repository(source)
+        self._source = str(self.local or source)
+        self.name = without_credentials(self._source)
+        self.key = digest(self.name)
+        self.path = cache / "repositories" / f"{self.key}.git"
+        self._notice = notice
+
+    def git(self, *words: str | Path, feed: str = "") -> str:
+        return git(self.path, *words, feed=feed)
+
+    def lock(self) -> AbstractContextManager[None]:
+        return locks.exclusive(self.path.with_suffix(".lock"))
+
+    def sync(self) -> None:
+        """Make our copy, or bring its branches and tags up to date."""
+        with self.lock():
+            if not self.path.exists():
+                self._clone()
+            # Nobody else writes refs now, so these were left by a process that was killed.
+            for stale in (*self.path.glob("*.lock"), *self.path.glob("refs/**/*.lock")):
+                stale.unlink()
+            self._fetch(self._source, "--prune", "--update-shallow", *_OWN_REFS)
+
+    def fetch_upstream(self) -> list[str]:
+        """Get what a local repository lacks (tags, old history, files) from its remotes. Returns what went wrong."""
+        problems = []
+        for number, url in enumerate(self.remotes):
+            self._notice(f"Fetching from {without_credentials(url)} into bisectbot's own copy")
+            depth = ["--unshallow"] if self.is_shallow else []
+            refs = [f"+refs/{kind}/*:refs/upstream/{number}/{kind}/*" for kind in ("heads", "tags")]
+            try:
+                with self.lock():
+                    self._fetch(url, *depth, *refs)
+            except (Mistake, MachineFault) as error:
+                problems.append(str(error))
+        return problems
+
+    def keep(self, sha: str) -> None:
+        """Copy a commit that no branch or tag reaches, such as a detached HEAD."""
+        if self.commit_id(sha) is None:
+            with self.lock():
+                self._fetch(self._source, "--update-shallow", f"+{sha}:refs/kept/{sha}")
+
+    @cached_property
+    def remotes(self) -> list[str]:
+        if self.local is None:
+            return []
+        lines = git_or_none(self.local, "config", "--get-regexp", r"^remote\..*\.url$") or ""
+        urls = [line.partition(" ")[2] for line in lines.splitlines()]
+        return [url if _URL.match(url) else str(self.local / url) for url in urls]
+
+    @property
+    def is_shallow(self) -> bool:
+        return bool(self.shallow_edge())
+
+    def shallow_edge(self) -> set[str]:
+        listing = self.path / "shallow"
+        return set(listing.read_text().split()) if listing.exists() else set()
+
+    def commit_id(self, revision: str) -> str | None:
+        return commit_id(self.path, revision)
+
+    def is_ancestor(self, older: str, newer: str) -> bool:
+        return git_or_none(self.path, "merge-base", "--is-ancestor", older, newer) is not None
+
+    def is_published(self, sha: str) -> bool:
+        """Whether one of the repository's own branches or tags reaches the commit."""
+        return not self.git("rev-list", "-1", sha, "--not", "--branches", "--tags")
+
+    def tags(self) -> dict[str, str]:
+        """Each tag's commit. The repository's own tags win over its remotes'."""
+        lines = self.git(
+            "for-each-ref", "--format=%(refname) %(objectname) %(*objectname)", "refs/upstream", "refs/tags"
+        )
+        rows = [line.split() for line in reversed(lines.splitlines())]
+        return {match[2]: row[-1] for row in rows if (match := re.match(r"refs/(upstream/\d+/)?tags/(.*)", row[0]))}
+
+    def branches(self) -> list[str]:
+        return self.git("for-each-ref", "--format=%(refname:lstrip=2)", "refs/heads").splitlines()
+
+    def commits(self, shas: Iterable[str]) -> dict[str, Commit]:
+        if not (feed := "".join(f"{sha}\n" for sha in dict.fromkeys(shas))):
+            return {}
+        tags: dict[str, list[str]] = {}
+        for name, sha in sorted(self.tags().items()):
+            tags.setdefault(sha, []).append(name)
+        form = "--format=%H%x00%ct%x00%P%x00%an%x00%s"
+        lines = self.git("log", "--no-walk=unsorted", "--stdin", "--encoding=UTF-8", form, feed=feed).split("\n")
+        return {
+            sha: Commit(sha, subject, author, int(time or 0), tuple(parents.split()), tuple(tags.get(sha, ())))
+            for sha, time, parents, author, subject in (line.split("\0", 4) for line in lines)
+        }
+
+    def read(self, wanted: Sequence[tuple[str, str]]) -> list[str | None]:
+        """The text of each (commit, path), or None where that is no file."""
+        feed = "".join(f"{sha}:{path}\n" for sha, path in wanted)
+        data = git_bytes(self.path, "cat-file", "--batch", feed=feed.encode())
+        texts: list[str | None] = []
+        position = 0
+        for _ in wanted:
+            end = data.index(b"\n", position)
+            header, position = data[position:end].split(), end + 1
+            length = int(header[-1]) if header[-1].isdigit() else -1
+            texts.append(data[position : position + length].decode(errors="replace") if header[-2] == b"blob" else None)
+            position += length + 1
+        return texts
+
+    def changed_files(self, before: str, after: str) -> list[str]:
+        return git_paths(self.path, "diff-tree", "-r", "-z", "--name-only", before, after)
+
+    def _clone(self) -> None:
+        draft = self.path.with_suffix(".draft")
+        shutil.rmtree(draft, ignore_errors=True)
+        source = self._source
+        if self.local and git_or_none(self.local, "config", "--get-regexp", r"^remote\..*\.promisor$"):
+            source = self.remotes[0]  # a partial clone lacks the files of old commits
+        if source != str(self.local):
+            self._notice(f"Cloning {without_credentials(source)}")
+        try:
+            git(
+                draft.parent,
+                "clone",
+                "--quiet",
+                "--bare",
+                "--dissociate",
+                "--template=",
+                "--origin=origin",
+                "--",
+                source,
+                draft,
+            )
+        except MachineFault as error:
+            raise self._explained(error, source) from error
+        git(draft, "config", "--remove-section", "remote.origin")  # its URL may hold a token
+        draft.rename(self.path)
+
+    def _fetch(self, url: str, *words: str) -> None:
+        options = [word for word in words if word.startswith("--")]
+        refs = [word for word in words if not word.startswith("--")]
+        try:
+            self.git(
+                "fetch",
+                "--quiet",
+                "--no-tags",
+                "--no-write-fetch-head",
+                "--no-recurse-submodules",
+                *options,
+                "--",
+                url,
+                *refs,
+            )
+        except MachineFault as error:
+            raise self._explained(error, url) from error
+
+    @staticmethod
+    def _explained(error: MachineFault, url: str) -> Exception:
+        wrong_address = r"not found|does not exist|does not appear to be a git|could not read Username|error: 404"
+        message = without_credentials(f"Can't fetch {url}: {error}")
+        return Mistake(message) if re.search(wrong_address, str(error)) else MachineFault(message)
+
+
+def commit_id(folder: Path, revision: str) -> str | None:
+    if not revision or revision.startswith(("-", "^")) or "\0" in revision:
+        return None
+    return git_or_none(folder, "rev-parse", "--quiet", "--verify", "--end-of-options", f"{revision}^{{commit}}")
+
+
+def _local_repository(source: str) -> Path:
+    folder = Path(os.path.expanduser(source))  # noqa: PTH111 (pathlib's raises on an unknown ~user)
+    if not folder.is_dir():
+        hint = f" Did you mean 'https://github.com/{source}'?" if re.fullmatch(r"\w[\w.-]*/[\w.-]+", source) else ""
+        raise Mistake(f"The repository '{source}' is neither a folder nor a URL.{hint}")
+    try:
+        git(folder, "rev-parse", "--git-dir")
+    except GitFailed as error:
+        cause = f" {error}" if "dubious ownership" in str(error) else ""
+        raise Mistake(
+            f"'{folder.resolve()}' isn't a git repository. Give one with --repo PATH or --repo URL.{cause}"
+        ) from error
+    return enclosing_repository(folder) or folder.resolve()

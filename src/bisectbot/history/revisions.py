@@ -1,0 +1,74 @@
+"""From what a user typed to a commit in our copy."""
+
+import re
+
+from packaging.version import Version
+
+from ..errors import Mistake, did_you_mean
+from .git import git_or_none
+from .repository import Repository, commit_id
+from .spellings import parse_date, parse_spelling, release_of
+
+
+def resolve(repository: Repository, text: str) -> str:
+    """The full hash for a git revision, a version as reports spell it, or a date."""
+    if sha := _find(repository, text):
+        return sha
+    spelling = parse_spelling(text)
+    if spelling and not spelling.release and not spelling.commit:
+        raise Mistake(f"'{text}' is a development version with no hash, so it names no commit. Give a hash or a date.")
+    problems = repository.fetch_upstream()
+    if sha := _find(repository, text):
+        return sha
+    if parse_date(text):
+        raise Mistake(f"{repository.name} has no commit as old as {text}.")
+    message = f"There is no revision '{text}' in {repository.name}."
+    message += did_you_mean(text, [*repository.tags(), *repository.branches()])
+    if repository.is_shallow:
+        message += " The clone is shallow: `git fetch --unshallow --tags` gets the rest."
+    elif problems:
+        message += " If it is new, `git fetch --tags` gets it."
+    raise Mistake("\n".join([message, *problems]))
+
+
+def releases(repository: Repository) -> dict[Version, str]:
+    """The tag of each version, oldest first."""
+    found = {version: tag for tag in sorted(repository.tags()) if (version := release_of(tag))}
+    return dict(sorted(found.items()))
+
+
+def _find(repository: Repository, text: str) -> str | None:
+    if sha := _revision(repository, text):
+        return sha
+    if moment := parse_date(text):
+        tip = next(
+            filter(None, (_revision(repository, name) for name in ("origin/HEAD", "main", "master", "HEAD"))), "HEAD"
+        )
+        return (
+            git_or_none(repository.path, "rev-list", "-1", "--first-parent", f"--before={moment.isoformat()}", tip)
+            or None
+        )
+    if not (spelling := parse_spelling(text)):
+        return None
+    # In `0.5.4@<hash>` the hash is exact where we have it. Wheels' hashes often aren't public, so the release stands in.
+    if spelling.commit and (sha := _revision(repository, spelling.commit)):
+        return sha
+    tag = releases(repository).get(spelling.release) if spelling.release else None
+    return _revision(repository, tag) if tag else None
+
+
+def _revision(repository: Repository, text: str) -> str | None:
+    if repository.local and (sha := commit_id(repository.local, text)):
+        repository.keep(sha)
+        return sha
+    name, steps = re.fullmatch(r"([^~^]*)(.*)", text, re.S).groups()  # type: ignore[union-attr]
+    if steps:  # a shallow clone knows HEAD but not HEAD~50
+        start = _revision(repository, name)
+        return repository.commit_id(start + steps) if start else None
+    if text == "HEAD" and repository.local:
+        return None
+    names = [
+        text,
+        *(f"refs/upstream/{n}/{kind}/{text}" for n in range(len(repository.remotes)) for kind in ("tags", "heads")),
+    ]
+    return next(filter(None, map(repository.commit_id, names)), None)

@@ -1,0 +1,54 @@
+"""Versions and dates as reports spell them."""
+
+import re
+import unicodedata
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+
+from packaging.version import InvalidVersion, Version
+
+# What a version can stand behind: a package's or an image's name, or a link to its release.
+_NAME = re.compile(r"(?:\S*/)?(?:vllm[\w-]*?\s*(?:==|[-:=@ ])\s*)?(?=v?\d+\.\d)", re.I)
+_VERSION = re.compile(r"v?(\d+(?:\.\d+){1,3}(?:(?:a|b|\.?rc)\d+)?(?:[.-]?post\d+)?)(\.dev\d*)?(?![\d.]*\d)(.*)", re.I)
+_REST = re.compile(r"|\+[\w.]+|-(?:cu\d+|cp\d+|x86_64|aarch64|ubuntu|rocm|cpu)[\w.+-]*|@\w+|\.tar\.gz", re.I)
+_HASH = re.compile(r"(?:[+.]g|@)([0-9a-f]{7,40})(?![0-9a-z])", re.I)
+_LINKED_HASH = re.compile(r"\S*(?:/commits?/|/tree/|nightly-)([0-9a-f]{7,40})/?", re.I)
+
+
+@dataclass(frozen=True)
+class Spelling:
+    release: Version | None = None  # never set for a .dev version: its number names the next release
+    commit: str | None = None
+
+
+def parse_spelling(text: str) -> Spelling | None:
+    """`0.6.1`, `vllm-0.6.1.post2`, `vllm/vllm-openai:v0.6.1`, `0.6.1+cu118`, `0.5.4@<hash>`, `0.1.dev1+g<hash>`."""
+    text = unicodedata.normalize("NFKC", text).strip(" \t\n`'\",;。、").removesuffix(".")
+    if linked := _LINKED_HASH.fullmatch(text):
+        return Spelling(commit=linked[1].lower())
+    name = _NAME.match(text)
+    match = _VERSION.fullmatch(text[name.end() :]) if name else None
+    if not match or not _REST.fullmatch(match[3]):
+        return None
+    found = _HASH.search(match[3])
+    return Spelling(None if match[2] else Version(match[1]), found[1].lower() if found else None)
+
+
+def release_of(tag: str) -> Version | None:
+    try:
+        return Version(tag) if "." in tag else None
+    except InvalidVersion:
+        return None
+
+
+def parse_date(text: str) -> datetime | None:
+    """An ISO date means the end of that day; without a zone, UTC."""
+    if not re.match(r"\d{4}-\d\d-\d\d($|[T ])", text):
+        return None
+    try:
+        moment = datetime.fromisoformat(text)
+    except ValueError:
+        return None
+    if len(text) == len("2024-01-01"):
+        moment += timedelta(days=1, seconds=-1)
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)

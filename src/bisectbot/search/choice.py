@@ -1,0 +1,94 @@
+"""Which node teaches most about the culprit per second."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from .belief import Belief
+from .graph import Floats
+from .model import Costs
+
+# A new build is valued with the repeats that would follow it: one run of a rare bug says little.
+_REPEATS = np.array([1, 2, 3, 5, 8, 13, 21])[:, None]
+# A probe is never priced below this share of a build, or near-free runs would use up the budget on nothing.
+_CHEAPEST_PROBE = 0.01
+_MOST_FUTURES = 16
+
+
+def entropy(chance: Floats | float) -> Floats:
+    clipped = np.clip(chance, 1e-12, 1 - 1e-12)
+    bits: Floats = -clipped * np.log2(clipped) - (1 - clipped) * np.log2(1 - clipped)
+    return bits
+
+
+def scores(belief: Belief, costs: Costs, running: Sequence[int] = ()) -> Floats:
+    """Expected bits per second for each node, beyond what the running tests will tell anyway."""
+    preparation = costs.preparation(belief.problem.graph.size)
+    probe = max(costs.probe, _CHEAPEST_PROBE * float(preparation.max()), 1e-6)
+    unbuilt = preparation > 0
+    total = np.zeros(len(preparation))
+    for chance, culprit, no_culprit in _futures(belief, running):
+        rate = _bits_of_one_run(belief, culprit, no_culprit) / (probe + preparation)
+        if unbuilt.any():
+            rate = np.where(unbuilt, _rate_with_repeats(belief, culprit, probe, preparation), rate)
+        total += chance * rate
+    return total * belief.tally.chance_testable()
+
+
+def _rates_by_state(belief: Belief) -> tuple[Floats, Floats]:
+    """For each possible culprit: the failure rate before it, and from it on."""
+    rates = (belief.healthy_rate, belief.broken_rate)
+    return (rates[1], rates[0]) if belief.problem.fix else rates
+
+
+def _bits_of_one_run(belief: Belief, culprit: Floats, no_culprit: float) -> Floats:
+    before, after = _rates_by_state(belief)
+
+    def expected(if_before: Floats, if_after: Floats, if_none: float) -> Floats:
+        gained = belief.problem.graph.sum_over_ancestors(culprit * (if_after - if_before))
+        return gained + float(culprit @ if_before) + no_culprit * if_none
+
+    noise = expected(entropy(before), entropy(after), float(entropy(belief.flat_rate)))
+    return np.maximum(entropy(expected(before, after, belief.flat_rate)) - noise, 0)
+
+
+def _rate_with_repeats(belief: Belief, culprit: Floats, probe: float, preparation: Floats) -> Floats:
+    """Bits per second of building a node and running it until it fails, or a few times."""
+    mass = max(float(culprit.sum()), 1e-300)
+    changed = belief.problem.graph.sum_over_ancestors(culprit) / mass
+    broken = 1 - changed if belief.problem.fix else changed
+    rate, background = belief.average(belief.broken_rate), belief.average(belief.healthy_rate)
+    caught = 1 - (1 - rate) ** _REPEATS
+    bits = (
+        entropy(broken * caught + (1 - broken) * background)
+        - broken * entropy(caught)
+        - (1 - broken) * entropy(background)
+    )
+    runs = broken * caught / rate + (1 - broken) * _REPEATS
+    best: Floats = mass * (np.maximum(bits, 0) / (preparation + probe * runs)).max(axis=0)
+    return best
+
+
+def _futures(belief: Belief, running: Sequence[int]) -> Iterator[tuple[float, Floats, float]]:
+    """The ways that the running tests may come out: each one's chance, and the belief that it would leave."""
+    if not running:
+        yield 1.0, belief.culprit, belief.no_culprit
+        return
+    before, after = _rates_by_state(belief)
+    now = np.append(belief.culprit, belief.no_culprit)
+    fails = np.array(
+        [np.append(np.where(belief.problem.graph.ancestors(node), after, before), belief.flat_rate) for node in running]
+    )
+    exhaustive = 2 ** len(running) <= _MOST_FUTURES
+    if exhaustive:
+        outcomes = np.array(list(itertools.product((False, True), repeat=len(running))))
+    else:
+        random = np.random.default_rng(0)
+        truths = np.searchsorted(np.cumsum(now), (np.arange(_MOST_FUTURES) + 0.5) / _MOST_FUTURES)
+        outcomes = random.random((_MOST_FUTURES, len(running))) < fails[:, truths].T
+    for outcome in outcomes:
+        joint = now * np.where(outcome[:, None], fails, 1 - fails).prod(axis=0)
+        chance = float(joint.sum())
+        if chance > 1e-12:
+            yield chance if exhaustive else 1 / _MOST_FUTURES, joint[:-1] / chance, float(joint[-1] / chance)

@@ -1,0 +1,99 @@
+"""The whole search as one function: given the samples so far, run this next, or stop with that."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from .belief import Belief
+from .choice import scores
+from .ends import check_ends, scale_of
+from .model import Conclusion, Costs, Ending, Phase, Problem, Sample, Step
+from .proof import check_machine, prove, sides
+from .tally import Tally
+
+# A second worker is left idle rather than given a test worth less than this share of the best one.
+_WORTH_A_WORKER = 0.1
+_WORTH_FINISHING = 0.03
+_TRIES_IN_A_RANGE = 2
+
+
+class Search:
+    """One moment of a search."""
+
+    def __init__(self, problem: Problem, samples: Sequence[Sample]) -> None:
+        self.problem = problem
+        self.scale = scale_of(problem, samples) if problem.metric else None
+        self.samples = [self.scale.judged(sample) for sample in samples] if self.scale else samples
+        self.tally = Tally(problem.graph.size, self.samples)
+        self.belief = Belief(problem, self.tally)
+
+    def decide(self, costs: Costs, running: Sequence[Step] = ()) -> Step | Conclusion | None:
+        """None means: wait for one of the running tests."""
+        problem, belief = self.problem, self.belief
+        if pending := check_ends(problem, self.samples, self.tally, running):
+            return pending
+        if belief.no_culprit >= problem.confidence:
+            ending = Ending.GOOD_FAILS if self.tally.fails[problem.good] else Ending.TOO_RARE
+            return Conclusion(ending, confidence=belief.no_culprit)
+        if pending := check_machine(problem, self.samples):
+            return pending
+        if belief.no_culprit > 0.5:
+            # Every culprit sets the ends apart, so they settle this fastest, and they are built.
+            worth = scores(belief, Costs(), [step.node for step in running])
+            return Step(max(problem.good, problem.bad, key=lambda end: worth[end]), Phase.ENDS)
+        if belief.lead >= problem.confidence or self._proof_is_under_way():
+            for node in belief.leaders.tolist():
+                if self.tally.deserves_retry(node, _TRIES_IN_A_RANGE):
+                    return None if Step(node, Phase.SEARCH) in running else Step(node, Phase.SEARCH)
+            outcome = prove(belief, self.samples, running)
+            if isinstance(outcome, Step) or belief.lead >= problem.confidence:
+                return outcome
+        return self._most_informative(costs, running)
+
+    def pointless(self, running: Sequence[Step]) -> list[Step]:
+        """Running tests that other results have overtaken."""
+        worth = scores(self.belief, Costs())
+        nearly_there = self.belief.lead > 0.5 and not self.tally.blocked[self.problem.new]
+        after, before = sides(self.belief) if nearly_there else (None, ())
+        return [
+            step
+            for step in running
+            if step.phase is Phase.SEARCH
+            and not self.tally.blocked[step.node]
+            and step.node not in (after, *before)
+            and worth[step.node] < _WORTH_FINISHING * worth.max()
+        ]
+
+    def out_of_budget(self) -> Conclusion:
+        candidates = self.belief.likeliest(self.problem.confidence).tolist()
+        return Conclusion(Ending.BUDGET, tuple(node for node in candidates if node not in self.problem.bases))
+
+    def _proof_is_under_way(self) -> bool:
+        """One odd result shouldn't break off a proof while its suspect still leads."""
+        suspects = {sample.step.suspect for sample in self.samples}
+        return self.belief.lead > 0.5 and len(suspects) > 1 and sides(self.belief)[0] in suspects
+
+    def _most_informative(self, costs: Costs, running: Sequence[Step]) -> Step | Conclusion | None:
+        worth = scores(self.belief, costs, [step.node for step in running])
+        node = int(np.argmax(worth))
+        if running:
+            alone = scores(self.belief, costs)
+            if worth[node] <= _WORTH_A_WORKER * min(alone.max(), *(alone[step.node] for step in running)):
+                return None
+        elif worth[node] <= 0:
+            return Conclusion(Ending.UNPROVEN, tuple(self.belief.leaders.tolist()))
+        return Step(node, Phase.SEARCH)
+
+
+def search_one_by_one(
+    problem: Problem, test: Callable[[Step], Sample], costs: Callable[[], Costs] = Costs, max_runs: int = 1000
+) -> tuple[Conclusion, list[Sample]]:
+    samples: list[Sample] = []
+    while True:
+        search = Search(problem, samples)
+        decision = search.decide(costs())
+        if isinstance(decision, Conclusion):
+            return decision, samples
+        if decision is None or len(samples) >= max_runs:
+            return search.out_of_budget(), samples
+        samples.append(test(decision))

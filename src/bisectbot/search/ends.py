@@ -1,0 +1,63 @@
+"""Before any search: can both ends be tested, and does the bad one really differ?"""
+
+from collections.abc import Sequence
+
+from . import metric
+from .model import Conclusion, Ending, Phase, Problem, Sample, Step
+from .rates import runs_to_rule_out
+from .tally import Tally
+
+# A second failure shows that the first was no accident, and that its signature holds still.
+FAILURES_NEEDED = 2
+_TRIES_AT_AN_END = 3
+
+
+def check_ends(
+    problem: Problem, samples: Sequence[Sample], tally: Tally, running: Sequence[Step]
+) -> Step | Conclusion | None:
+    """The run or conclusion that the ends call for, or None once they are in order."""
+    good, bad = problem.good, problem.bad
+    started = [step.node for step in running]
+    for end in (good, bad):
+        if tally.refusals[end] and tally.blocked[end]:
+            return Conclusion(Ending.END_UNTESTABLE, (end,))
+    # The good end goes first: its time sets the limit for a bad end that hangs.
+    if not tally.verdicts[good] and not tally.others[good] and good not in started:
+        return Step(good, Phase.ENDS)
+    if not problem.metric and not tally.blocked[bad] and tally.fails[bad] < FAILURES_NEEDED:
+        return _reproduce(problem, tally)
+    for end in (good, bad):
+        if tally.deserves_retry(end, _TRIES_AT_AN_END):
+            return Step(end, Phase.ENDS)
+        if tally.blocked[end]:
+            return Conclusion(Ending.END_UNTESTABLE, (end,))
+    if problem.metric and (pending := _measure(problem, samples, started)):
+        return pending
+    untried = [node for node in (good, *problem.merge_bases) if not tally.verdicts[node] and not tally.blocked[node]]
+    return Step(min(untried, key=started.count), Phase.ENDS) if untried else None
+
+
+def scale_of(problem: Problem, samples: Sequence[Sample]) -> metric.Scale | None:
+    good, bad = (metric.values_at(end, samples) for end in (problem.good, problem.bad))
+    return metric.Scale.learn(good, bad, problem.confidence) if good and bad else None
+
+
+def _reproduce(problem: Problem, tally: Tally) -> Step | Conclusion:
+    fails, passes = tally.fails[problem.bad], tally.passes[problem.bad]
+    enough = runs_to_rule_out(problem.min_rate, problem.confidence)
+    if not fails and passes >= enough:
+        return Conclusion(Ending.NOT_REPRODUCED, confidence=1 - (1 - problem.min_rate) ** int(passes))
+    if passes >= 2 * enough:
+        return Conclusion(Ending.TOO_RARE)
+    return Step(problem.bad, Phase.ENDS)
+
+
+def _measure(problem: Problem, samples: Sequence[Sample], started: list[int]) -> Step | Conclusion | None:
+    runs = {end: len(metric.values_at(end, samples)) for end in (problem.good, problem.bad)}
+    fewest = min(runs.values())
+    scale = scale_of(problem, samples)
+    if scale and scale.distinct and fewest >= metric.FEWEST_RUNS:
+        return None
+    if fewest >= metric.MOST_RUNS:
+        return Conclusion(Ending.NOT_REPRODUCED)
+    return Step(min(runs, key=lambda end: runs[end] + started.count(end)), Phase.ENDS)

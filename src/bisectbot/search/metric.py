@@ -1,0 +1,54 @@
+"""Measurements turned into verdicts: a run fails if it lies on the bad end's side of the midpoint."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from statistics import NormalDist, fmean, median
+
+from .model import Sample, Verdict
+
+FEWEST_RUNS = 5
+# Enough to tell apart two ends that are 1.2 times the noise apart. Closer ones would take thousands of runs to bisect.
+MOST_RUNS = 20
+
+
+@dataclass(frozen=True)
+class Scale:
+    good: float
+    bad: float
+    noise: float
+    distinct: bool  # the gap is more than noise
+
+    @classmethod
+    def learn(cls, good: Sequence[float], bad: Sequence[float], confidence: float) -> "Scale":
+        good, bad = _without_outliers(good, bad), _without_outliers(bad, good)
+        means = fmean(good), fmean(bad)
+        freedom = max(1, len(good) + len(bad) - 2)
+        squares = sum((value - mean) ** 2 for side, mean in zip((good, bad), means, strict=True) for value in side)
+        noise = math.sqrt(squares / freedom)
+        # Two-sided, with a fifth of the allowed error since we look after each run; then Student's correction.
+        normal = NormalDist().inv_cdf(1 - (1 - confidence) / 10)
+        needed = normal + (normal**3 + normal) / (4 * freedom)
+        gap = abs(means[1] - means[0])
+        distinct = gap > needed * noise * math.sqrt(1 / len(good) + 1 / len(bad)) and not math.isclose(*means)
+        return cls(*means, noise, distinct)
+
+    def verdict(self, value: float) -> Verdict:
+        return Verdict.FAIL if abs(value - self.bad) < abs(value - self.good) else Verdict.PASS
+
+    def judged(self, sample: Sample) -> Sample:
+        return sample if sample.value is None else replace(sample, verdict=self.verdict(sample.value))
+
+
+def values_at(node: int, samples: Sequence[Sample]) -> list[float]:
+    return [sample.value for sample in samples if sample.step.node == node and sample.value is not None]
+
+
+def _without_outliers(values: Sequence[float], others: Sequence[float]) -> Sequence[float]:
+    """A cold first run can be far off. Drop what lies ten typical deviations (about 7 sigma) from the median."""
+    middles = median(values), median(others)
+    typical = median(
+        abs(value - middle) for side, middle in zip((values, others), middles, strict=True) for value in side
+    )
+    kept = [value for value in values if abs(value - middles[0]) <= 10 * typical]
+    return kept if typical and len(kept) >= 0.75 * len(values) else values

@@ -1,0 +1,79 @@
+"""Proof before blame: fresh, interleaved runs on both sides of the suspected change."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from .belief import Belief, prior_rates
+from .duel import Counts, Duel, judge, next_arm
+from .model import Conclusion, Ending, Phase, Problem, Sample, Step, Verdict
+from .tally import Tally
+
+# Failures in a row at a good end that used to pass. At a background rate of 10%, chance gives four
+# once in 10,000 times; a noisy measurement crosses the midpoint more often, so it needs more.
+_STREAK = {False: 4, True: 8}
+
+
+def sides(belief: Belief) -> tuple[int, tuple[int, ...]]:
+    """The first testable node that has the suspected change, and the last ones that lack it."""
+    graph, blocked, leaders = belief.problem.graph, belief.tally.blocked, belief.leaders
+    leading = np.zeros(graph.size)
+    leading[leaders] = 1
+    after = int(np.flatnonzero((graph.sum_over_ancestors(leading) > 0.5) & ~blocked)[0])
+    seen = set(leaders.tolist())
+    frontier, before = list(seen), set()
+    while frontier:
+        for parent in set(graph.parents[frontier.pop()]) - seen:
+            seen.add(parent)
+            if blocked[parent]:
+                frontier.append(parent)
+            else:
+                before.add(parent)
+    return after, tuple(sorted(before)) or (belief.problem.old,)
+
+
+def proof_counts(samples: Sequence[Sample], suspect: int, node: int) -> Counts:
+    verdicts = [sample.verdict for sample in samples if sample.step.suspect == suspect and sample.step.node == node]
+    return Counts(verdicts.count(Verdict.FAIL), verdicts.count(Verdict.PASS))
+
+
+def prove(belief: Belief, samples: Sequence[Sample], running: Sequence[Step]) -> Step | Conclusion:
+    """The next run of the leaders' proof, or how it came out."""
+    problem, leaders = belief.problem, tuple(belief.leaders.tolist())
+    after, before = sides(belief)
+    earlier = Tally(problem.graph.size, [sample for sample in samples if sample.step.suspect != after])
+    # A tenth stays on the prior, so that a misjudged rate can't sink a true proof.
+    rates = Belief(problem, earlier).rates_if(leaders[0]).blended(prior_rates(problem.metric), 0.1)
+    counts = {node: proof_counts(samples, after, node) for node in (after, *before)}
+    duels = {}
+    for parent in before:
+        broken, healthy = (parent, after) if problem.fix else (after, parent)
+        duels[parent] = judge(counts[broken], counts[healthy], rates, problem.confidence)
+
+    if Duel.ALIKE in duels.values():
+        return Conclusion(Ending.UNPROVEN, leaders, 0.0, after, before)
+    if undecided := [parent for parent in before if duels[parent] is Duel.OPEN]:
+        arms = [Step(node, Phase.PROOF, after) for node in (after, *undecided)]
+        return arms[next_arm([counts[arm.node].runs + running.count(arm) for arm in arms])]
+    if problem.bases.intersection(leaders):
+        ending = Ending.BEFORE_RANGE
+    elif leaders == (after,) and set(before) == set(problem.graph.parents[after]):
+        ending = Ending.CULPRIT
+    else:
+        ending = Ending.RANGE
+    return Conclusion(ending, leaders, belief.lead, after, before)
+
+
+def check_machine(problem: Problem, samples: Sequence[Sample]) -> Step | Conclusion | None:
+    """When a proof's healthy side fails, see whether the good end still passes before building anything more."""
+    passed_once, streak, doubted = False, 0, False
+    for sample in samples:
+        step, failed = sample.step, sample.verdict is Verdict.FAIL
+        if step.node == problem.good:
+            passed_once |= sample.verdict is Verdict.PASS
+            streak, doubted = (streak + 1 if failed else 0), failed
+        elif failed and step.suspect is not None and (step.node == step.suspect) == problem.fix:
+            doubted = True
+    if passed_once and streak >= _STREAK[problem.metric]:
+        return Conclusion(Ending.MACHINE_CHANGED, (problem.good,))
+    return Step(problem.good, Phase.ENDS) if doubted and passed_once else None

@@ -1,0 +1,80 @@
+"""How often a broken and a healthy commit fail: a grid of possibilities, each with a weight."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from .graph import Floats
+
+# Keeps logarithms finite where a rate is 0 or 1.
+_NEVER = 1e-9
+
+
+@dataclass(frozen=True)
+class Rates:
+    broken: Floats
+    healthy: Floats
+    weights: Floats
+
+    @cached_property
+    def _logs(self) -> Floats:
+        return np.log([self.broken, 1 - self.broken, self.healthy, 1 - self.healthy])
+
+    def log_joint(self, counts: Floats) -> Floats:
+        """For rows of (broken fails, broken passes, healthy fails, healthy passes): one column per grid point."""
+        joint: Floats = counts @ self._logs + np.log(self.weights + 1e-300)
+        return joint
+
+    def given(self, counts: Floats) -> "Rates":
+        return replace(self, weights=normalised(self.log_joint(counts)))
+
+    def blended(self, other: "Rates", share: float) -> "Rates":
+        return replace(self, weights=(1 - share) * self.weights + share * other.weights)
+
+    @property
+    def mean_broken(self) -> float:
+        return float(self.weights @ self.broken)
+
+
+def normalised(logs: Floats) -> Floats:
+    weights = np.exp(logs - logs.max(axis=-1, keepdims=True))
+    shares: Floats = weights / weights.sum(axis=-1, keepdims=True)
+    return shares
+
+
+def log_sum(logs: Floats) -> Floats:
+    top = logs.max(axis=-1)
+    total: Floats = top + np.log(np.exp(logs - top[..., None]).sum(axis=-1))
+    return total
+
+
+def runs_to_rule_out(rate: float, confidence: float) -> int:
+    """Passes in a row that a bug of this rate gives less than once in 1/(1-confidence): 17 for 25% at 0.99."""
+    return 1 if rate >= 1 else max(1, math.ceil(math.log(1 - confidence) / math.log(1 - rate)))
+
+
+def _grid(points: list[tuple[float, float, float]]) -> Rates:
+    broken, healthy, weights = np.array(points).T
+    return Rates(broken.clip(_NEVER, 1 - _NEVER), healthy.clip(_NEVER, 1 - _NEVER), weights / weights.sum())
+
+
+# Half of all bugs are taken to show every time, and one probe in ten to fail now and then on healthy commits.
+_BROKEN = {1.0: 12.0} | dict.fromkeys((0.95, 0.9, 0.8, 0.7, 0.6, 0.5, 0.4, 0.3, 0.22, 0.15, 0.1, 0.05), 1.0)
+_HEALTHY = {0.0: 0.9, 0.01: 0.04, 0.04: 0.035, 0.1: 0.017, 0.2: 0.008}
+# A commit that doesn't triple the failure rate is too close to "no commit is to blame" to tell apart.
+FAILURES = _grid([(p, q, wp * wq) for p, wp in _BROKEN.items() for q, wq in _HEALTHY.items() if 3 * q <= p])
+
+# Noise carries a measurement across the midpoint about equally often from either side.
+_CROSSINGS = (0.0, 0.015, 0.04, 0.1, 0.2, 0.33)
+MEASUREMENTS = _grid(
+    [
+        (1 - down, up, (4.0 if i == j == 0 else 1.0) * 0.3 ** abs(i - j))
+        for i, down in enumerate(_CROSSINGS)
+        for j, up in enumerate(_CROSSINGS)
+    ]
+)
+
+# No commit is to blame: one rate everywhere.
+EVERYWHERE = _grid([(rate, rate, weight) for rate, weight in _BROKEN.items()])

@@ -1,0 +1,67 @@
+"""Samples counted by node, and what they say of which nodes can be tested."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from .graph import Floats, Mask
+from .model import Sample, Verdict
+
+# A node that has given verdicts is given up on after this many runs in a row without one.
+_PATIENCE = 6
+# Half of all broken stretches are taken to reach further than this from a commit known to be in one.
+_STRETCH = 12.0
+
+
+class Tally:
+    def __init__(self, size: int, samples: Sequence[Sample]) -> None:
+        self.fails = np.zeros(size, dtype=np.int64)
+        self.passes = np.zeros(size, dtype=np.int64)
+        self.others = np.zeros(size, dtype=np.int64)
+        self.refusals = np.zeros(size, dtype=np.int64)
+        counters = {
+            Verdict.FAIL: self.fails,
+            Verdict.PASS: self.passes,
+            Verdict.OTHER: self.others,
+            Verdict.UNTESTABLE: self.refusals,
+        }
+        silent_streak = np.zeros(size, dtype=np.int64)
+        for sample in samples:
+            node, counter = sample.step.node, counters[sample.verdict]
+            counter[node] += 1
+            silent_streak[node] = 0 if counter is self.fails or counter is self.passes else silent_streak[node] + 1
+        self.verdicts = self.fails + self.passes
+        self.blocked: Mask = silent_streak >= np.where(self.verdicts > 0, _PATIENCE, 1)
+
+    def deserves_retry(self, node: int, tries: int) -> bool:
+        """An unrelated failure may itself be intermittent. A failed build or a skip is not."""
+        return bool(self.verdicts[node] == 0 and self.refusals[node] == 0 and 0 < self.others[node] < tries)
+
+    def chance_testable(self) -> Floats:
+        """Broken commits come in stretches, so judge each node by the nearest tried node on either side."""
+        size = len(self.blocked)
+        if not self.blocked.any():
+            return np.ones(size)
+        tried = np.flatnonzero(self.blocked | (self.verdicts > 0))
+        fences = np.concatenate([[-1], tried, [size]])
+        fence_blocked = np.concatenate([[False], self.blocked[tried], [False]])
+        nodes = np.arange(size)
+        right = np.searchsorted(fences, nodes)
+        left = right - 1
+        across = _reaches(fences[right] - fences[left])
+
+        def clear_of(side: np.ndarray) -> Floats:
+            covered = (_reaches(np.abs(nodes - fences[side])) - across) / (1 - across)
+            return np.where(fence_blocked[side], 1 - covered, 1.0)
+
+        # Two untestable nodes are in one stretch, unless a second (one commit in ten is in one) began between them.
+        two_stretches = 0.1 * (1 - across) / (0.1 * (1 - across) + across)
+        between = np.where(fence_blocked[left] & fence_blocked[right], two_stretches, 1.0)
+        chance: Floats = clear_of(left) * clear_of(right) * between
+        chance[tried] = ~self.blocked[tried]
+        return chance
+
+
+def _reaches(distance: np.ndarray) -> Floats:
+    chance: Floats = 1 / (1 + distance / _STRETCH)
+    return chance

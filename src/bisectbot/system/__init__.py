@@ -1,0 +1,1 @@
+"""This machine: its processes, locks, GPUs, and the signs that it has failed."""

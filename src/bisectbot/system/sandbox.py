@@ -1,0 +1,66 @@
+"""What builds and probes may see: which variables they inherit and, under bubblewrap, which files."""
+
+import functools
+import os
+import re
+import subprocess
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+# Set by git for hooks and aliases. They would point a build's or probe's git at the user's repository.
+REPOSITORY_VARIABLES = frozenset(
+    f"GIT_{name}"
+    for name in (
+        *("DIR", "WORK_TREE", "INDEX_FILE", "COMMON_DIR", "OBJECT_DIRECTORY", "ALTERNATE_OBJECT_DIRECTORIES"),
+        *("NAMESPACE", "PREFIX", "SHALLOW_FILE", "GRAFT_FILE", "IMPLICIT_WORK_TREE", "QUARANTINE_PATH"),
+        *("LITERAL_PATHSPECS", "GLOB_PATHSPECS", "NOGLOB_PATHSPECS", "ICASE_PATHSPECS"),
+    )
+)
+_NEVER = re.compile(
+    r"(GITHUB|GH|GH_ENTERPRISE)_TOKEN|GITHUB_APP_.*|ACTIONS_.*|GITHUB_(ENV|PATH|OUTPUT|STATE|STEP_SUMMARY)"
+)
+SECRET_NAME = re.compile(r"(^|_)(TOKEN|SECRETS?|PASSWORD|PASSWD|CREDENTIALS?|KEY|PAT|AUTH|ASKPASS)($|_(?!\d+$))", re.I)
+_BASE = ["bwrap", "--die-with-parent", "--unshare-pid", "--unshare-ipc", "--cap-drop", "ALL", "--ro-bind", "/", "/"]
+_DEVICES = ["--dev-bind", "/dev", "/dev", "--tmpfs", "/dev/shm", "--proc", "/proc"]
+
+
+@dataclass(frozen=True)
+class Sandbox:
+    """The default confines nothing, and withholds only GitHub's credentials."""
+
+    withhold_secrets: bool = False  # every variable whose name looks like one
+    confine: bool = False  # under bubblewrap: read-only, but for what each command is given
+    hidden: tuple[Path, ...] = ()
+    shared: tuple[Path, ...] = ()  # writable for every command
+
+    def inherited(self) -> dict[str, str]:
+        return {
+            name: value
+            for name, value in os.environ.items()
+            if name not in REPOSITORY_VARIABLES
+            and not _NEVER.fullmatch(name)
+            and not (self.withhold_secrets and SECRET_NAME.search(name))
+        }
+
+    def wrap(self, command: list[str], writable: Sequence[Path]) -> list[str]:
+        if not self.confine:
+            return command
+        words = [*_BASE, *_DEVICES]
+        for path in (*self.shared, *writable):
+            path.mkdir(parents=True, exist_ok=True)
+            words += ["--bind", str(path.resolve()), str(path.resolve())]
+        for path in map(Path.resolve, self.hidden):
+            if path.exists():
+                words += ["--tmpfs", str(path)] if path.is_dir() else ["--ro-bind", "/dev/null", str(path)]
+        return [*words, "--", *command]
+
+
+@functools.cache
+def why_unusable() -> str | None:
+    """Bubblewrap fails under Docker's default profile and on some distributions, so it is tried, not assumed."""
+    try:
+        done = subprocess.run([*_BASE, *_DEVICES, "true"], capture_output=True, text=True, timeout=30)
+    except (OSError, subprocess.TimeoutExpired):
+        return "bubblewrap isn't installed"
+    return (done.stderr.strip() or "bubblewrap failed") if done.returncode else None
