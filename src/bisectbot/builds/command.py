@@ -1,0 +1,123 @@
+"""Any project, built by the command under `build:` in the configuration."""
+
+import os
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from ..config.settings import Build, Config
+from ..errors import Mistake, did_you_mean
+from ..history.contents import NO_FILES, Parents, fingerprints
+from ..history.repository import Repository
+from ..system.processes import ask
+from ..text import digest
+from . import compilers, outputs
+from .cache import Entry, Facts, Kind
+from .plain import existing_python, python_identity
+from .prerequisites import require_programs
+from .recipe import Keys, Prepared, Site, Unbuildable
+
+_BUILD_TOOLS = ("ccache", "make", "cmake", "ninja", "cc", "c++", "gcc", "g++", "clang", "nvcc", "cargo", "go")
+_TOOL = "(" + "|".join(map(re.escape, _BUILD_TOOLS)) + ")"
+_MISSING_TOOL = re.compile(rf": {_TOOL}: (?:(?:command )?not found|No such file or directory)")
+
+
+class CommandRecipe:
+    name = "build command"
+    uses_gpu = False
+    typical_seconds: Mapping[Kind, float] = {Kind.BUILD: 60}
+    typical_bytes: Mapping[Kind, float] = {Kind.BUILD: 1e7}
+
+    def __init__(self, repository: Repository, config: Config, build: Build, notice: Callable[[str], None]) -> None:
+        self._repository = repository
+        self._config = config
+        self._build = build
+        self._notice = notice
+        variables = compilers.shaping(config.build_env)
+        tools = [variables.get("CC", "cc"), variables.get("CXX", "c++"), *re.findall(r"\bnvcc\b", build.command)]
+        versions = [compilers.version_line(tool) for tool in tools]
+        self._settings = digest(repository.key, build.model_dump(), variables, versions, python_identity(config))
+        self._keys: dict[str, Keys] = {}
+
+    def identity(self) -> object:
+        return self._settings
+
+    def keys(self, commits: Parents) -> dict[str, Keys]:
+        if not self._keys.keys() >= commits.keys():
+            inputs = self._build.inputs
+            contents = fingerprints(self._repository, commits, inputs) if inputs else {sha: sha for sha in commits}
+            self._keys |= {sha: Keys(build=digest(self._settings, content)) for sha, content in contents.items()}
+        return {sha: self._keys[sha] for sha in commits}
+
+    def check(self, ends: Sequence[str], needed: Mapping[Kind, Sequence[str]]) -> None:
+        # A mistyped input would give all commits one build.
+        at_ends: Parents = dict.fromkeys(ends, ())
+        inputs = self._build.inputs
+        unmatched = [
+            path for path in inputs if set(fingerprints(self._repository, at_ends, [path]).values()) == {NO_FILES}
+        ]
+        if unmatched:
+            known = self._repository.git("ls-tree", "-r", "-t", "--name-only", ends[-1]).splitlines()[:20_000]
+            message = f"build.inputs: '{unmatched[0]}' matches no file.{did_you_mean(unmatched[0], known)}"
+            if unmatched == inputs:
+                raise Mistake(message)
+            self._notice(message)
+        if needed.get(Kind.BUILD) and (first := re.match(rf"\s*{_TOOL}(\s|$)", self._build.command)):
+            require_programs([first[1]], self._search_path())
+
+    def prepare(self, site: Site) -> Prepared:
+        key = str(self.keys({site.commit: ()})[site.commit].build)
+        entry = self._entry(site, digest(key, site.cold) if site.cold else key)
+        if entry.facts["bound_to"] not in (None, str(site.checkout)):
+            entry = self._entry(site, digest(entry.key, site.checkout))
+        outputs.restore(entry, site.checkout)
+        return replace(existing_python(self._config), built_from="source")
+
+    def _search_path(self) -> str:
+        rest = self._config.build_env.get("PATH", os.environ.get("PATH", os.defpath))
+        return os.pathsep.join([*map(str, existing_python(self._config).path), rest])
+
+    def _entry(self, site: Site, key: str) -> Entry:
+        def make(folder: Path) -> Facts:
+            site.activity("building")
+            with compilers.ccache(site) as ccache:
+                variables = {
+                    **ccache,
+                    **self._config.build_env,
+                    "PATH": self._search_path(),
+                    "BISECTBOT_COMMIT": site.commit,
+                }
+                done = site.run(["/bin/sh", "-c", self._build.command], variables, [compilers.ccache_folder(variables)])
+            if not done.ok:
+                require_programs(_MISSING_TOOL.findall(done.output), self._search_path())
+                raise compilers.build_failure(done, key, site.checkout)
+            names = outputs.made_by_build(site.checkout, self._build.outputs or ["."])
+            if self._build.outputs and not outputs.files_under(site.checkout, self._build.outputs):
+                raise Unbuildable(f"the build made none of its outputs ({', '.join(self._build.outputs)})", key)
+            facts = outputs.save(site.checkout, names, folder)
+            bound = _points_into(site.checkout, (folder / name for name in names))
+            # The first run then sees what every later one will: the outputs, and no leftovers.
+            site.reset()
+            label = f"{Path(self._repository.name).name} {site.commit[:9]}"
+            return facts | {"label": label, "bound_to": str(site.checkout) if bound else None}
+
+        return site.use(Kind.BUILD, key, make, outputs.intact)
+
+
+def _points_into(checkout: Path, files: Iterable[Path]) -> bool:
+    """Whether a link, script or library path names this checkout: elsewhere it would load another commit's files."""
+    needle = str(checkout)
+    for path in files:
+        if path.is_symlink():
+            text = str(path.readlink())
+        else:
+            with path.open("rb") as file:
+                start = file.read(100_000)
+            if start.startswith(b"\x7fELF"):
+                text = "" if path.suffix == ".o" else ask(["readelf", "--dynamic", path]) or ""
+            else:
+                text = "" if b"\0" in start else start.decode(errors="replace")
+        if needle in text:
+            return True
+    return False

@@ -1,0 +1,119 @@
+"""Make a checkout look installed, without installing, and make sure that it is what gets imported."""
+
+import json
+import re
+import shutil
+import tomllib
+from pathlib import Path
+
+from packaging.version import InvalidVersion, Version
+
+from ...errors import MachineFault
+from ...history.checkouts import remove_tree
+from ...history.git import git_or_none
+from ...text import shorten
+from ..cache import Facts
+from ..recipe import Site, Unbuildable
+
+_ABOUT_TORCH = """
+import json, os, torch
+print(json.dumps({
+    "version": torch.__version__, "cuda": torch.version.cuda, "root": os.path.dirname(torch.__file__),
+    "cxx11_abi": torch._C._GLIBCXX_USE_CXX11_ABI,
+    "architectures": torch.version.cuda and torch._C._cuda_getArchFlags() or "",
+}))
+"""
+# Without a driver, the toolkit's stub still shows that every symbol resolves.
+_LOAD = """
+import ctypes, json, os, sys, torch
+libraries, stubs = map(json.loads, sys.argv[1:])
+try:
+    ctypes.CDLL("libcuda.so.1")
+except OSError:
+    for stub in stubs[:1]:
+        ctypes.CDLL(stub)
+for library in libraries:
+    ctypes.CDLL(library, os.RTLD_NOW)
+"""
+_OLD_SCRIPTS = {"vllm": "vllm.scripts:main"}
+
+
+def describe_torch(site: Site, python: Path) -> Facts:
+    done = site.run([python, "-c", _ABOUT_TORCH])
+    if not done.ok:
+        raise Unbuildable(f"its torch can't be imported: {_last_line(done.output)}")
+    facts: Facts = json.loads(_last_line(done.output, 10_000))
+    return facts
+
+
+def check_libraries(site: Site, python: Path, folder: Path, facts: Facts) -> None:
+    """vLLM only warns when its native code fails to load, and then fails much later or takes another path."""
+    names = {
+        Path(name).name.partition(".")[0]: folder / name
+        for name in facts["files"]
+        if re.fullmatch(r"vllm/_\w+\..*so", name)
+    }
+    # Where there are several CPU variants, the plain one needs instructions that this machine may lack.
+    core = ["_C_AVX2"] if "_C_AVX2" in names else ["_C", "_C_stable_libtorch", "_moe_C", "_moe_C_stable_libtorch"]
+    if not names.keys() & set(core):
+        raise Unbuildable("the build made no native library", folder.name)
+    libraries = [str(names[name]) for name in ("_core_C", *core) if name in names]
+    done = site.run([python, "-c", _LOAD, json.dumps(libraries), json.dumps(facts.get("stubs", []))])
+    if not done.ok:
+        if "libcuda.so.1: cannot open" in done.output:
+            raise MachineFault("vLLM's CUDA libraries need NVIDIA's driver, which this machine lacks.")
+        raise Unbuildable(f"its native library doesn't load: {_last_line(done.output)}", folder.name)
+
+
+def install(site: Site, python: Path, target: str) -> Path:
+    """Write the version, the package's metadata, its scripts and the import guard. Returns their folder."""
+    version = _version(site.checkout, site.commit, target)
+    (site.checkout / "vllm" / "commit_id.py").write_text(f"__commit__ = {site.commit!r}\n")
+    parts = (*version.release, *([f"dev{version.dev}"] if version.dev is not None else []))
+    text = f"__version__ = version = {str(version)!r}\n__version_tuple__ = version_tuple = {parts!r}\n"
+    (site.checkout / "vllm" / "_version.py").write_text(text)
+
+    folder = site.workspace / "site"
+    remove_tree(folder)
+    metadata = folder / f"vllm-{version}.dist-info"
+    metadata.mkdir(parents=True)
+    (metadata / "METADATA").write_text(f"Metadata-Version: 2.1\nName: vllm\nVersion: {version}\n")
+    project = _project_table(site.checkout)
+    groups = {"console_scripts": project.get("scripts", _OLD_SCRIPTS), **project.get("entry-points", {})}
+    lines = [line for group, points in groups.items() for line in (f"[{group}]", *map(" = ".join, points.items()))]
+    (metadata / "entry_points.txt").write_text("\n".join(lines) + "\n")
+    (folder / "bin").mkdir()
+    for name, point in groups["console_scripts"].items():
+        module, _, function = point.partition(":")
+        script = folder / "bin" / Path(name).name
+        start = f"#!/bin/sh\n'''exec' \"$BISECTBOT_PYTHON\" \"$0\" \"$@\" # '''\nimport sys\nfrom {module} import {function}\n"
+        script.write_text(f"{start}if __name__ == '__main__':\n    sys.exit({function}())\n")
+        script.chmod(0o755)
+    shutil.copy(Path(__file__).with_name("import_guard.py"), folder / "sitecustomize.py")
+    return folder
+
+
+def _version(checkout: Path, commit: str, target: str) -> Version:
+    """As setuptools-scm would number it. vLLM picks the CPU only if "cpu" is in its version."""
+    described = git_or_none(checkout, "describe", "--tags", "--long", "--match=v[0-9]*", commit) or "0.0.0-1-g"
+    tag, distance, _ = described.rsplit("-", 2)
+    try:
+        last = Version(tag)
+    except InvalidVersion:
+        last = Version("0.0.0")
+    public, local = last.public, ["cpu"] if target == "cpu" else []
+    if distance != "0":
+        public = f"{last.major}.{last.minor}.{last.micro + (not last.is_prerelease)}.dev{distance}"
+        local.insert(0, f"g{commit[:9]}")
+    return Version(public + ("+" + ".".join(local) if local else ""))
+
+
+def _project_table(checkout: Path) -> Facts:
+    try:
+        return dict(tomllib.loads((checkout / "pyproject.toml").read_text()).get("project", {}))
+    except (OSError, ValueError):
+        return {}
+
+
+def _last_line(output: str, limit: int = 300) -> str:
+    return shorten(output.strip().rpartition("\n")[2], limit)

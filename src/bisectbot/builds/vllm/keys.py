@@ -1,0 +1,77 @@
+"""The cache keys of vLLM's commits, and which of them have a wheel."""
+
+import threading
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ...history.contents import Parents, fingerprints
+from ...history.repository import Repository
+from ...history.revisions import releases
+from ...text import digest
+from ..environments import name_of
+from .layout import NATIVE_INPUTS, REQUIREMENT_PATHS, Requirements, read_requirements
+from .wheel_site import FIRST_WHEEL
+from .wheels import Release
+
+
+@dataclass(frozen=True)
+class Contents:
+    native: str
+    requirements: Requirements
+    environment: str  # a digest of the requirements and pins
+    torch: str  # what the native code is compiled against
+
+
+class Survey:
+    """What the commits seen so far hold. Jobs call this from their own threads."""
+
+    def __init__(self, repository: Repository, target: str, pins: Sequence[str]) -> None:
+        self._repository = repository
+        self._target = target
+        self._pins = sorted(pins)
+        self._lock = threading.RLock()
+        self._contents: dict[str, Contents] = {}
+        self._recent: dict[tuple[str, str], list[str]] = defaultdict(list)
+        self._releases: dict[tuple[str, str], list[Release]] | None = None
+
+    def contents(self, commits: Parents) -> dict[str, Contents]:
+        with self._lock:
+            if not self._contents.keys() >= commits.keys():
+                found = self._read(commits)
+                for sha, commit in self._repository.commits(found.keys() - self._contents.keys()).items():
+                    if commit.time >= FIRST_WHEEL:
+                        self._recent[found[sha].native, found[sha].torch].append(sha)
+                self._contents |= found
+            return {sha: self._contents[sha] for sha in commits}
+
+    def at(self, commit: str) -> Contents:
+        return self.contents({commit: ()})[commit]
+
+    def releases_like(self, native: str, torch: str) -> list[Release]:
+        with self._lock:
+            if self._releases is None:
+                self._releases = defaultdict(list)
+                tags = self._repository.tags()
+                versions = {tags[tag]: version for version, tag in releases(self._repository).items()}
+                order = list(self._repository.commits(versions))
+                # Each release stands in as the next one's parent, so that git compares them all in one run.
+                for sha, found in self._read({sha: order[:n][-1:] for n, sha in enumerate(order)}).items():
+                    self._releases[found.native, found.torch].append(Release(str(versions[sha]), sha))
+            return self._releases.get((native, torch), [])
+
+    def commits_like(self, native: str, torch: str) -> list[str]:
+        """Those recent enough for the per-commit site."""
+        return self._recent.get((native, torch), [])
+
+    def _read(self, commits: Parents) -> dict[str, Contents]:
+        native = fingerprints(self._repository, commits, NATIVE_INPUTS)
+        files = fingerprints(self._repository, commits, REQUIREMENT_PATHS)
+        examples = {fingerprint: sha for sha, fingerprint in files.items()}
+        parsed = read_requirements(self._repository, examples.values(), self._target)
+        torch_pins = [pin for pin in self._pins if name_of(pin) == "torch"]
+        by_files = {}
+        for fingerprint, sha in examples.items():
+            environment = digest(parsed[sha].lines, self._pins)
+            by_files[fingerprint] = parsed[sha], environment, " ".join(torch_pins) or parsed[sha].torch or environment
+        return {sha: Contents(native[sha], *by_files[files[sha]]) for sha in commits}

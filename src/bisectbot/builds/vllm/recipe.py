@@ -1,0 +1,230 @@
+"""vLLM with no configuration: an environment, then native code from a wheel or a compiler, then the commit's Python."""
+
+import functools
+import os
+import platform
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import psutil
+
+from ...config.settings import Config
+from ...errors import Mistake
+from ...history.contents import Parents
+from ...history.repository import Repository
+from ...system import faults
+from ...system.gpus import Gpu
+from ...system.sandbox import Sandbox
+from ...text import digest
+from .. import compilers, environments, outputs
+from ..cache import Cache, Entry, Facts, Kind
+from ..recipe import Keys, Prepared, Site, Unbuildable, layers_for
+from . import installation, source, toolkits
+from .keys import Survey
+from .layout import OVERRIDES
+from .source import Environment
+from .wheels import NoWheel, WheelSource
+
+_PYTHONS = ("3.12", "3.11")  # each fits every release since 0.6.1
+_QUIET = {"VLLM_NO_USAGE_STATS": "1", "DO_NOT_TRACK": "1", "VLLM_HOST_IP": "127.0.0.1"}
+_RUNTIME_CACHES = (
+    *("VLLM_CACHE_ROOT", "VLLM_CONFIG_ROOT", "TRITON_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR", "TORCH_EXTENSIONS_DIR"),
+    *("CUDA_CACHE_PATH", "FLASHINFER_WORKSPACE_BASE", "DG_JIT_CACHE_DIR", "OUTLINES_CACHE_DIR", "NUMBA_CACHE_DIR"),
+)
+_NOT_FOR_BUILD_ENV = {
+    "VLLM_USE_PRECOMPILED": "it can give every commit the nightly wheel. Use --builds wheels",
+    "VLLM_PRECOMPILED_WHEEL_LOCATION": "it gives every commit the same kernels. Use --builds wheels",
+    "VLLM_TARGET_DEVICE": "set `target:` instead",
+}
+
+
+class VllmRecipe:
+    typical_bytes: Mapping[Kind, float] = {Kind.ENVIRONMENT: 6e8, Kind.BUILD: 5e8, Kind.WHEEL: 8e8}
+
+    def __init__(
+        self, repository: Repository, config: Config, gpus: Sequence[Gpu], cache: Cache, notice: Callable[[str], None]
+    ) -> None:
+        for name in _NOT_FOR_BUILD_ENV.keys() & config.build_env.keys():
+            raise Mistake(f"build_env can't hold {name}: {_NOT_FOR_BUILD_ENV[name]}.")
+        self._repository, self._config, self._gpus, self._notice = repository, config, gpus, notice
+        self.target = config.target if config.target != "auto" else "cuda" if gpus else "cpu"
+        self.name = f"vLLM for {self.target.upper()}"
+        self.uses_gpu = self.target == "cuda" and bool(gpus)
+        self.typical_seconds = {
+            Kind.ENVIRONMENT: 60.0,
+            Kind.WHEEL: 60.0,
+            Kind.BUILD: 1800.0 if self.target == "cuda" else 240.0,
+        }
+        self._survey = Survey(repository, self.target, config.packages)
+        self._wheels = WheelSource(repository, config.wheels, cache.root, notice)
+
+        self._own = environments.describe(config.python) if config.python else None
+        self._own_torch: Facts | None = None
+        if self._own and "torch" not in self._own["packages"]:
+            raise Mistake(
+                f"python: {config.python} has no torch. Install vLLM's requirements there, or remove `python:`."
+            )
+        running = "{}.{}".format(*sys.version_info)
+        self._python = self._own["version"] if self._own else running if running in _PYTHONS else _PYTHONS[0]
+
+        present = " ".join(sorted({str(gpu.capability) for gpu in gpus})) if self.target == "cuda" else ""
+        detected = {"TORCH_CUDA_ARCH_LIST": present} if present else {}
+        self._variables = {
+            "PATH": os.defpath,
+            **detected,
+            **Sandbox(withhold_secrets=True).inherited(),
+            **config.build_env,
+        }
+        self._shaping = {**detected, **compilers.shaping(config.build_env)}
+        # A wheel would silently ignore the user's build settings, and it fits only the torch that it was built with.
+        pins_torch = any(environments.name_of(pin) == "torch" for pin in config.packages)
+        self._may_use_wheels = self.target == "cuda" and not pins_torch and not compilers.configured(config.build_env)
+
+    @functools.cached_property
+    def _toolchain(self) -> str:
+        tools: list[object] = [compilers.version_line(self._variables.get("CXX", "g++"))]
+        # The choice of nvcc follows from torch and from what is installed. A CPU build takes this CPU's instructions.
+        tools += toolkits.installed_toolkits(self._variables) if self.target == "cuda" else [_cpu_flags()]
+        return digest(
+            self.target,
+            self._python,
+            platform.machine(),
+            self._shaping,
+            tools,
+            self._own and self._own["packages"]["torch"],
+        )
+
+    def identity(self) -> object:
+        return self._toolchain, self._own, sorted(self._config.packages), self._config.wheels.model_dump()
+
+    def keys(self, commits: Parents) -> dict[str, Keys]:
+        missing = self._wheels.missing()
+        keys_of = functools.cache(lambda *contents: self._keys(*contents, missing))
+        return {
+            sha: keys_of(own.native, own.torch, own.environment) for sha, own in self._survey.contents(commits).items()
+        }
+
+    def _keys(self, native: str, torch: str, environment: str, missing: set[str]) -> Keys:
+        wheel = None
+        if self._may_use_wheels and (not self._own or self._own["packages"]["torch"].partition("+")[0] == torch):
+            key = digest(native, torch, platform.machine(), self._config.wheels.model_dump())
+            offered = self._survey.releases_like(native, torch) or (
+                self._wheels.site and self._survey.commits_like(native, torch)
+            )
+            wheel = key if offered and key not in missing else None
+        environment_key = None if self._own else digest(self._python, platform.machine(), environment)
+        return Keys(environment_key, digest(native, torch, self._toolchain), wheel)
+
+    def check(self, ends: Sequence[str], needed: Mapping[Kind, Sequence[str]]) -> None:
+        for name in self._shaping:
+            if name.endswith("_SRC_DIR") or name.startswith("FETCHCONTENT_SOURCE_DIR"):
+                self._notice(f"{name} gives every commit the same source, so a change of that pin can't be found.")
+        if needed.get(Kind.ENVIRONMENT):
+            environments.uv_program()
+        if unbuilt := needed.get(Kind.BUILD):
+            self._check_tools(unbuilt)
+        first_environment = 8e9 * bool(needed.get(Kind.ENVIRONMENT))
+        faults.require_disk(
+            self._repository.path, first_environment + source.SCRATCH_BYTES[self.target] * bool(unbuilt)
+        )
+
+    def _check_tools(self, commits: Sequence[str]) -> None:
+        scripts = self._repository.read([(sha, "cmake/cpu_extension.cmake") for sha in commits])
+        source.check_tools(self.target, self._variables, [text or "" for text in scripts])
+
+    def prepare(self, site: Site) -> Prepared:
+        native, theirs = self._survey.at(site.commit).native, self._survey.at(site.environment_of)
+        keys = self._keys(native, theirs.torch, theirs.environment, self._wheels.missing())
+        if site.mode == "wheels" and not keys.wheel:
+            raise Unbuildable("no wheel has its native inputs")
+        environment = self._environment(site, keys)
+        torch = environment.facts["torch"]
+        if self.target == "cuda":
+            toolkits.check_gpus(self._gpus, torch)
+        entry = self._native(site, keys, environment, (native, theirs.torch))
+        outputs.restore(entry, site.checkout)
+        extras = installation.install(site, environment.python, self.target)
+
+        runtime_key = digest(site.commit, keys.environment, entry.key)
+        runtime = site.held.enter_context(site.cache.growing(Kind.RUNTIME, runtime_key, f"vLLM {site.commit[:9]}"))
+        variables = _QUIET | {name: str(runtime / name.lower()) for name in _RUNTIME_CACHES}
+        variables |= {"VLLM_TARGET_DEVICE": self.target, "BISECTBOT_PYTHON": str(environment.python)}
+        if self.target == "cpu":
+            gigabytes = max(1, min(4, int(psutil.virtual_memory().total / 8e9)))
+            variables["VLLM_CPU_KVCACHE_SPACE"] = os.environ.get("VLLM_CPU_KVCACHE_SPACE", str(gigabytes))
+            variables["CUDA_VISIBLE_DEVICES"] = ""
+        facts = {"torch": torch["version"], "cuda": torch["cuda"] if self.target == "cuda" else None}
+        facts |= {name: entry.facts.get(name) for name in ("wheel", "nvcc", "architectures")}
+        return Prepared(
+            environment.python,
+            variables,
+            path=(extras / "bin", environment.python.parent),
+            python_path=(extras,),
+            writable=(runtime,),
+            built_from="wheel" if entry.kind is Kind.WHEEL else "source",
+            facts={name: value for name, value in facts.items() if value},
+            packages=environment.facts["packages"],
+        )
+
+    def _environment(self, site: Site, keys: Keys) -> Environment:
+        if self._own and self._config.python:
+            self._own_torch = self._own_torch or installation.describe_torch(site, self._config.python)
+            return Environment(self._config.python, self._own | {"torch": self._own_torch}, None)
+
+        def make(folder: Path) -> Facts:
+            requirements, pins = self._survey.at(site.environment_of).requirements, self._config.packages
+            as_of = requirements.changed(self._repository, site.environment_of)
+            python = sys.executable if sys.version.startswith(f"{self._python}.") else self._python
+            wanted = environments.Wanted(
+                python, requirements.lines, OVERRIDES, as_of, pins, requirements.loosened_for(pins)
+            )
+            facts = environments.create(site, folder, wanted)
+            torch = installation.describe_torch(site, folder / "bin" / "python")
+            environments.flush(folder)
+            return facts | {"torch": torch, "label": f"{self.name}, torch {torch['version']}, as of {as_of:%Y-%m-%d}"}
+
+        entry = site.use(
+            Kind.ENVIRONMENT, str(keys.environment), make, lambda made: (made.path / "bin/python").exists()
+        )
+        return Environment(entry.path / "bin" / "python", entry.facts, entry.path)
+
+    def _native(self, site: Site, keys: Keys, environment: Environment, inputs: tuple[str, str]) -> Entry:
+        label = {"label": f"{self.name} {site.commit[:9]}"}
+
+        def from_wheel(folder: Path) -> Facts:
+            commits = sorted(self._survey.commits_like(*inputs), key=lambda sha: sha != site.commit)
+            facts = self._wheels.unpack(site, folder, environment, self._survey.releases_like(*inputs), commits)
+            try:
+                installation.check_libraries(site, environment.python, folder, facts)
+            except Unbuildable as error:
+                self._notice(f"The wheel {facts['wheel']} doesn't fit this environment: {error}")
+                self._wheels.record_miss(folder.name)
+                raise NoWheel from error
+            return facts | label
+
+        def from_source(folder: Path) -> Facts:
+            self._check_tools([site.commit])
+            facts = source.compile_into(site, folder, environment, self.target, self._variables)
+            installation.check_libraries(site, environment.python, folder, facts)
+            site.reset()
+            return facts | label
+
+        if site.cold:
+            keys = replace(keys, build=digest(keys.build, site.cold), wheel=None)
+        ready = {kind: site.cache.keys(kind) for kind in (Kind.BUILD, Kind.WHEEL)}
+        if (Kind.WHEEL, keys.wheel) in layers_for(keys, site.mode, ready):
+            try:
+                return site.use(Kind.WHEEL, str(keys.wheel), from_wheel, outputs.intact)
+            except NoWheel:
+                if site.mode == "wheels":
+                    raise Unbuildable("no wheel has its native inputs", keys.wheel, certain=True) from None
+        return site.use(Kind.BUILD, str(keys.build), from_source, outputs.intact)
+
+
+def _cpu_flags() -> list[str]:
+    info = Path("/proc/cpuinfo")
+    lines = info.read_text().splitlines() if info.exists() else []
+    flags = next((line for line in lines if line.startswith(("flags", "Features"))), "").split()
+    return sorted(flag for flag in flags if flag.startswith(("avx", "amx", "asimd", "sve", "bf16")))

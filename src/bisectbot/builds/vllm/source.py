@@ -1,0 +1,127 @@
+"""Compile vLLM's native code in place, through ccache."""
+
+import os
+import shutil
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+from packaging.version import Version
+
+from ...errors import MachineFault
+from ...system import faults
+from ...text import digest
+from .. import compilers, outputs, prerequisites
+from ..cache import Facts
+from ..recipe import Site
+from . import toolkits, torch_stand_in
+from .layout import VERSION_FILES
+
+# Peak memory of one compiler, with room to spare. CUTLASS and FlashAttention kernels set the CUDA figure.
+_BYTES_PER_JOB = {"cuda": 6e9, "cpu": 2.5e9}
+SCRATCH_BYTES = {"cuda": 10e9, "cpu": 2e9}
+
+
+@dataclass(frozen=True)
+class Environment:
+    python: Path
+    facts: Facts  # of `environments.describe`, and torch's
+    root: Path | None  # None for the user's own
+
+
+def parallel_jobs(target: str) -> int:
+    memory, cores = psutil.virtual_memory().available, len(os.sched_getaffinity(0))
+    for limit in (Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes")):
+        if limit.exists() and (text := limit.read_text().strip()).isdigit():
+            memory = min(memory, int(text))
+    return max(1, min(cores, int(memory / _BYTES_PER_JOB[target])))
+
+
+def check_tools(target: str, variables: Mapping[str, str], cpu_scripts: Sequence[str]) -> None:
+    """`cpu_scripts` are the texts of cmake/cpu_extension.cmake at the commits to be built."""
+    compiler = variables.get("CXX", "g++")
+    missing = [
+        name for name in (compiler.split()[0], "ccache") if not compilers.program_exists(name, variables.get("PATH"))
+    ]
+    if target == "cpu" and compiler.split()[0] not in missing:
+        # Up to 0.6.3 it links the system's oneDNN; later releases build their own.
+        headers = ["numa.h"] + ["dnnl.h"] * any("dnnl" in text and "FetchContent" not in text for text in cpu_scripts)
+        missing += [header for header in headers if not prerequisites.has_header(compiler, header, dict(variables))]
+    if target == "cuda" and not variables.get("TORCH_CUDA_ARCH_LIST"):
+        raise MachineFault('There is no GPU to build for. Name one: `build_env: {TORCH_CUDA_ARCH_LIST: "9.0"}`.')
+    prerequisites.require(missing)
+
+
+def compile_into(site: Site, folder: Path, environment: Environment, target: str, chosen: Mapping[str, str]) -> Facts:
+    """`chosen` holds the inherited and configured variables."""
+    faults.require_disk(folder, SCRATCH_BYTES[target])
+    python, torch = _at_a_fixed_path(site, environment), environment.facts["torch"]
+    first = [python.parent]
+    # Release, as vLLM's own wheels are built: debug information makes CUDA builds several times larger.
+    variables = {"CMAKE_BUILD_TYPE": "Release", "MAX_JOBS": str(parallel_jobs(target)), "NVCC_THREADS": "1", **chosen}
+    variables |= {"VLLM_TARGET_DEVICE": target, "VLLM_USE_PRECOMPILED": "", "VLLM_DISABLE_SCCACHE": "1"}
+    variables |= {"SETUPTOOLS_SCM_PRETEND_VERSION": "0.0.0", "VLLM_PRECOMPILED_WHEEL_LOCATION": ""}
+    facts: Facts = {}
+    if target == "cuda":
+        toolkit, compiler = toolkits.choose(
+            site, Version(torch["cuda"]), chosen, may_fetch=environment.root is not None
+        )
+        variables |= toolkit.variables(compiler)
+        first.append(toolkit.root / "bin")
+        stubs = sorted(toolkit.root.glob("lib*/stubs/libcuda.so"))
+        facts = {
+            "nvcc": str(toolkit.version),
+            "architectures": chosen["TORCH_CUDA_ARCH_LIST"],
+            "stubs": list(map(str, stubs)),
+        }
+    elif torch["cuda"]:
+        root = Path(torch["root"])
+        if environment.root:
+            root = python.parent.parent / root.relative_to(environment.root)
+        stand_in = torch_stand_in.write(site.workspace / "tmp" / "torch", root, torch["version"], torch["cxx11_abi"])
+        variables["Torch_ROOT"] = str(stand_in)
+    variables["PATH"] = os.pathsep.join([*map(str, first), *_without_sccache(site, chosen["PATH"])])
+    missing = [name for name in ("cmake", "ninja") if not compilers.program_exists(name, variables["PATH"])]
+    prerequisites.require(missing + ["Python.h"] * (not Path(environment.facts["include"], "Python.h").exists()))
+
+    site.activity(f"compiling for {facts.get('architectures', 'the CPU')}")
+    with compilers.ccache(site) as ccache:
+        variables |= ccache
+        done = site.run([python, "setup.py", "build_ext", "--inplace"], variables, [compilers.ccache_folder(variables)])
+    if not done.ok:
+        raise compilers.build_failure(done, folder.name, site.checkout)
+    for staged in site.checkout.glob("build/lib*/"):  # an in-place build leaves some of its files behind
+        for name in outputs.files_under(staged, ["vllm"]):
+            if not (target_path := site.checkout / name).exists():
+                target_path.parent.mkdir(parents=True, exist_ok=True)
+                (staged / name).rename(target_path)
+    return facts | outputs.save(
+        site.checkout, outputs.made_by_build(site.checkout, ["vllm"]) - set(VERSION_FILES), folder
+    )
+
+
+def _at_a_fixed_path(site: Site, environment: Environment) -> Path:
+    """ccache hits only while torch's headers keep their path, so each environment is reached through one link."""
+    if environment.root is None:
+        return environment.python
+    link = site.workspace / "environment"
+    link.unlink(missing_ok=True)
+    link.symlink_to(environment.root)
+    return link / "bin" / "python"
+
+
+def _without_sccache(site: Site, path: str) -> list[str]:
+    """Older setup.py takes sccache whenever it is on PATH. Its folder is replaced by links to everything else there."""
+    folders = []
+    for folder in map(Path, path.split(os.pathsep)):
+        if (folder / "sccache").exists():
+            copy = site.workspace / "tmp" / digest(folder)
+            shutil.rmtree(copy, ignore_errors=True)
+            copy.mkdir(parents=True)
+            for program in folder.iterdir():
+                if program.name != "sccache":
+                    (copy / program.name).symlink_to(program)
+            folder = copy
+        folders.append(str(folder))
+    return folders

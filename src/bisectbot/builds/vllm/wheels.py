@@ -1,0 +1,150 @@
+"""Native code from a published wheel, for the commits that have exactly that wheel's native inputs."""
+
+import hashlib
+import re
+import time
+import zipfile
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from ...config.settings import Wheels
+from ...errors import MachineFault
+from ...history.checkouts import remove_tree
+from ...history.repository import UPSTREAM_VLLM, Repository
+from ...system import logs
+from .. import environments, outputs
+from ..cache import Facts
+from ..recipe import Site
+from . import wheel_site
+from .layout import VERSION_FILES, tracked_files
+from .source import Environment
+
+# A commit's wheel appears some hours after the commit does.
+_MISS_SECONDS = 6 * 3600
+_COMMITS_TRIED = 4
+
+
+class NoWheel(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Release:
+    version: str
+    commit: str
+
+
+class WheelSource:
+    def __init__(self, repository: Repository, settings: Wheels, cache: Path, notice: Callable[[str], None]) -> None:
+        self._repository = repository
+        self._index = settings.index
+        self._notice = notice
+        self._misses = cache / "missing-wheels"
+        upstream = UPSTREAM_VLLM.removesuffix(".git").partition("github.com/")[2]
+        from_upstream = any(re.search(rf"{upstream}(\.git)?/?$", url) for url in (repository.name, *repository.remotes))
+        site = settings.commits or (wheel_site.DEFAULT_SITE if from_upstream else "none")
+        self.site = None if site == "none" else site
+        self._unreachable: set[str] = set()
+
+    def missing(self) -> set[str]:
+        recent = time.time() - _MISS_SECONDS
+        return self._unreachable | {path.name for path in self._misses.glob("*") if path.stat().st_mtime > recent}
+
+    def unpack(
+        self, site: Site, folder: Path, environment: Environment, releases: Sequence[Release], commits: Sequence[str]
+    ) -> Facts:
+        """Fill `folder` from the first of these wheels that exists."""
+        site.activity("fetching a wheel")
+        scratch = site.workspace / "tmp" / "wheel"
+        try:
+            for release in releases:
+                remove_tree(scratch)
+                if self._release(site, scratch, environment, release) and (
+                    facts := self._keep(site, scratch, release.commit, folder)
+                ):
+                    return facts | {"wheel": f"vllm {release.version}"}
+            for commit in commits[:_COMMITS_TRIED] if self.site else ():
+                remove_tree(scratch)
+                url = self._commit(site, scratch, environment, commit)
+                if url and (facts := self._keep(site, scratch, commit, folder)):
+                    return facts | {"wheel": url}
+        except wheel_site.Unreachable as error:
+            if site.mode == "wheels":
+                raise
+            self._notice(f"{str(error).splitlines()[0]} Building from source instead.")
+            self._unreachable.add(folder.name)
+            raise NoWheel from error
+        finally:
+            remove_tree(scratch)
+        self.record_miss(folder.name)
+        raise NoWheel
+
+    def record_miss(self, key: str) -> None:
+        self._misses.mkdir(parents=True, exist_ok=True)
+        (self._misses / key).touch()
+
+    def _release(self, site: Site, scratch: Path, environment: Environment, release: Release) -> bool:
+        options: list[str | Path] = ["--no-deps", "--no-cache", "--only-binary=:all:", "--python", environment.python]
+        if self._index:
+            local = "://" not in self._index
+            options += (
+                ["--no-index", "--find-links", Path(self._index).absolute().as_uri()]
+                if local
+                else ["--default-index", self._index]
+            )
+        scratch.mkdir(parents=True)
+        wanted, pinned = scratch / "wanted.txt", scratch / "pinned.txt"
+        wanted.write_text(f"vllm==={release.version}\n")
+        try:
+            if not environments.uv(
+                site, "pip", "compile", wanted, "--generate-hashes", "--output-file", pinned, *options
+            ).ok:
+                return False
+            done = environments.uv(
+                site, "pip", "install", "--require-hashes", "-r", pinned, "--target", scratch, *options
+            )
+        except MachineFault as error:
+            raise (wheel_site.Unreachable(str(error)) if str(error).startswith("The network") else error) from None
+        if "hash mismatch" in done.output.lower():
+            raise MachineFault(
+                f"The wheel of vllm {release.version} doesn't match its published hash. The log: {site.log}"
+            )
+        return done.ok
+
+    def _commit(self, site: Site, scratch: Path, environment: Environment, commit: str) -> str | None:
+        scratch.mkdir(parents=True)
+        written = re.search(
+            r'^__version__ = "(\d[^"]*)"', self._repository.read([(commit, "vllm/version.py")])[0] or "", re.M
+        )
+        wheel, cuda = scratch / "vllm.whl", environment.facts["torch"]["cuda"]
+        url = wheel_site.download(
+            str(self.site), commit, written[1] if written else None, cuda, wheel, site.launcher.cancel
+        )
+        if url:
+            try:
+                with zipfile.ZipFile(wheel) as archive:
+                    for member in archive.infolist():
+                        if member.filename.startswith("vllm/") and not member.is_dir():
+                            Path(archive.extract(member, scratch)).chmod(0o644 | (member.external_attr >> 16 & 0o111))
+            except zipfile.BadZipFile as error:
+                raise wheel_site.Unreachable(f"{url} is damaged: {error}.") from error
+        return url
+
+    def _keep(self, site: Site, unpacked: Path, commit: str, folder: Path) -> Facts | None:
+        """A wheel holds no native source to compare, so its Python must be the commit's. A tag's name proves nothing."""
+        tracked, names = tracked_files(self._repository, commit), outputs.files_under(unpacked, ["vllm"])
+        shared = [name for name in names & tracked.keys() if name.endswith(".py") and "version" not in Path(name).name]
+        # The build copies FlashAttention's Python over whatever the repository has there.
+        own = [name for name in shared if not name.startswith(("vllm/vllm_flash_attn/", "vllm/third_party/"))]
+        different = sorted(name for name in own if _blob_id(unpacked / name) != tracked[name])
+        if different or not own:
+            logs.note(site.log, f"the wheel wasn't built from {commit}: {', '.join(different[:5])} differ")
+            return None
+        overwritten = {name for name in set(shared) - set(own) if _blob_id(unpacked / name) != tracked[name]}
+        return outputs.save(unpacked, (names - tracked.keys() - set(VERSION_FILES)) | overwritten, folder)
+
+
+def _blob_id(path: Path) -> str:
+    data = path.read_bytes()
+    return hashlib.sha1(b"blob %d\0%s" % (len(data), data), usedforsecurity=False).hexdigest()
