@@ -1,0 +1,33 @@
+"""What probes import, as `probekit`, inside the tested environment.
+
+bisectbot isn't installed there, so imports in this package are relative, and everything
+outside the standard library (all of it among vLLM's own requirements) is imported late.
+"""
+
+from .engine import Engine, Output
+from .kernels import watch_kernels
+from .main import run
+from .models import model
+from .params import Params
+from .prompts import prompts
+from .reference import reference_logprobs
+from .server import Server
+from .verdicts import bad, control, fault, mistake, require, untestable
+
+__all__ = [
+    "Engine",
+    "Output",
+    "Params",
+    "Server",
+    "bad",
+    "control",
+    "fault",
+    "mistake",
+    "model",
+    "prompts",
+    "reference_logprobs",
+    "require",
+    "run",
+    "untestable",
+    "watch_kernels",
+]

@@ -1,0 +1,83 @@
+"""Find the model to test with, the same bytes at every commit of a search."""
+
+import json
+import os
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import quote
+
+from . import tiny
+from .folders import locked_state
+from .verdicts import Verdict, fault, mistake
+
+_SMALL_FILES = ["*.json", "*.txt", "*.model", "*.tiktoken", "*.jinja"]
+
+
+@dataclass(frozen=True)
+class Model:
+    path: Path
+    tiny: bool
+
+
+def model(name: str = "", *, marlin: bool = False) -> Model:
+    """A folder, a Hugging Face `NAME` or `NAME@REVISION`, or with no name a tiny seeded Llama.
+
+    `marlin` quantizes the tiny model to the 4-bit GPTQ format that Marlin's kernels take.
+    """
+    if not name:
+        return Model(_tiny(marlin), tiny=True)
+    folder = Path(name).expanduser()
+    if (folder / "config.json").is_file():
+        return Model(folder.resolve(), tiny=False)
+    if name.startswith(("/", ".", "~")):
+        mistake(f"model={name} is no folder with a config.json; give an absolute path or a Hugging Face name")
+    return Model(_fetched(name), tiny=False)
+
+
+def _tiny(marlin: bool) -> Path:
+    with locked_state() as state:
+        folder = state / ("tiny-gptq" if marlin else "tiny")
+        if not folder.exists():
+            unfinished = folder.with_suffix(".part")
+            shutil.rmtree(unfinished, ignore_errors=True)
+            try:
+                unfinished.mkdir()
+                tiny.write(unfinished, gptq=marlin)
+            except OSError as error:
+                fault(f"couldn't write the tiny model: {error}")
+            unfinished.rename(folder)
+        return folder
+
+
+def _fetched(name: str) -> Path:
+    repository, _, revision = name.partition("@")
+    with locked_state() as state:
+        pin = state / f"model-{quote(name, safe='')}.json"
+        pinned = Path(json.loads(pin.read_text())) if pin.exists() else None
+        if pinned is None or not (pinned / "config.json").exists():
+            # A snapshot's folder is named for its revision, so an emptied cache is refilled with the same one.
+            pinned = _download(repository, pinned.name if pinned else revision or None)
+            unfinished = pin.with_suffix(".part")
+            unfinished.write_text(json.dumps(str(pinned)))
+            unfinished.replace(pin)
+    os.environ["HF_HUB_OFFLINE"] = "1"
+    return pinned
+
+
+def _download(repository: str, revision: str | None) -> Path:
+    from huggingface_hub import snapshot_download
+
+    try:
+        # Many repositories hold their weights in several formats; fetch one.
+        for weights in ("*.safetensors", "pytorch_model*.bin"):
+            folder = Path(snapshot_download(repository, revision=revision, allow_patterns=[*_SMALL_FILES, weights]))
+            if any(folder.glob(weights)):
+                return folder
+            revision = folder.name
+        raise FileNotFoundError("it has no safetensors or PyTorch weights")
+    except Exception as error:
+        # By name, as these classes have moved between the library's releases.
+        if type(error).__name__ in ("HFValidationError", "RepositoryNotFoundError", "RevisionNotFoundError"):
+            mistake(f"Hugging Face has no model {repository} at {revision or 'main'} that you may read")
+        raise Verdict("fault", f"couldn't download {repository}: {error}") from error
