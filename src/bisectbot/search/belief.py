@@ -55,10 +55,10 @@ class Belief:
     @cached_property
     def leaders(self) -> Ints:
         """The likeliest set of nodes that no testable node tells apart: one node, unless some are untestable."""
-        if not self.tally.blocked.any():
+        if not self.tally.given_up.any():
             return np.array([self.culprit.argmax()])
         # Equal sums of random 40-bit marks mean equal sets of testable descendants.
-        marks = np.random.default_rng(0).integers(1, 2**40, self.problem.graph.size) * ~self.tally.blocked
+        marks = np.random.default_rng(0).integers(1, 2**40, self.problem.graph.size) * ~self.tally.given_up
         _, group_of = np.unique(self.problem.graph.sum_over_descendants(marks), return_inverse=True)
         best = np.bincount(group_of, self.culprit).argmax()
         return np.flatnonzero((group_of == best) & (self.problem.prior > 0))

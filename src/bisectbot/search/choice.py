@@ -7,7 +7,7 @@ import numpy as np
 
 from .belief import Belief
 from .graph import Floats
-from .model import Costs
+from .model import Costs, Layer
 
 # A new build is valued with the repeats that would follow it: one run of a rare bug says little.
 _REPEATS = np.array([1, 2, 3, 5, 8, 13, 21])[:, None]
@@ -27,11 +27,12 @@ def scores(belief: Belief, costs: Costs, running: Sequence[int] = ()) -> Floats:
     preparation = costs.preparation(belief.problem.graph.size)
     probe = max(costs.probe, _CHEAPEST_PROBE * float(preparation.max()), 1e-6)
     unbuilt = preparation > 0
+    dearest = max(costs.layers, key=lambda layer: layer.seconds.max(), default=None)
     total = np.zeros(len(preparation))
     for chance, culprit, no_culprit in _futures(belief, running):
         rate = _bits_of_one_run(belief, culprit, no_culprit) / (probe + preparation)
-        if unbuilt.any():
-            rate = np.where(unbuilt, _rate_with_repeats(belief, culprit, probe, preparation), rate)
+        if dearest and unbuilt.any():
+            rate = np.where(unbuilt, _rate_with_repeats(belief, culprit, probe, preparation, dearest), rate)
         total += chance * rate
     return total * belief.tally.chance_testable()
 
@@ -53,7 +54,7 @@ def _bits_of_one_run(belief: Belief, culprit: Floats, no_culprit: float) -> Floa
     return np.maximum(entropy(expected(before, after, belief.flat_rate)) - noise, 0)
 
 
-def _rate_with_repeats(belief: Belief, culprit: Floats, probe: float, preparation: Floats) -> Floats:
+def _rate_with_repeats(belief: Belief, culprit: Floats, probe: float, preparation: Floats, layer: Layer) -> Floats:
     """Bits per second of building a node and running it until it fails, or a few times."""
     mass = max(float(culprit.sum()), 1e-300)
     changed = belief.problem.graph.sum_over_ancestors(culprit) / mass
@@ -65,9 +66,24 @@ def _rate_with_repeats(belief: Belief, culprit: Floats, probe: float, preparatio
         - broken * entropy(caught)
         - (1 - broken) * entropy(background)
     )
+    # That is worth having only where the build is the price, not the runs.
+    bits += caught * _bits_of_sharing(changed, culprit / mass, layer) * preparation / (preparation + probe)
     runs = broken * caught / rate + (1 - broken) * _REPEATS
     best: Floats = mass * (np.maximum(bits, 0) / (preparation + probe * runs)).max(axis=0)
     return best
+
+
+def _bits_of_sharing(changed: Floats, culprit: Floats, layer: Layer) -> Floats:
+    """A build serves its whole group, so it tells three cases apart: before, within or after. The bits that adds."""
+    groups, count = layer.groups, len(layer.seconds)
+    first, last = np.ones(count), np.zeros(count)
+    np.minimum.at(first, groups, changed)
+    np.maximum.at(last, groups, changed)
+    within = np.clip(last - first, 0, np.bincount(groups, culprit, count))
+    outside = np.maximum(1 - within, 1e-12)
+    three_ways = entropy(within) + outside * entropy(first / outside)
+    added: Floats = np.maximum(three_ways - entropy(np.clip(0.5, first, last)), 0) * (layer.seconds > 0)
+    return added[groups]
 
 
 def _futures(belief: Belief, running: Sequence[int]) -> Iterator[tuple[float, Floats, float]]:

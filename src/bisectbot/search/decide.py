@@ -5,16 +5,23 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from .belief import Belief
+from .branches import base_to_try, set_aside
 from .choice import scores
 from .ends import check_ends, scale_of
+from .levels import Levels
+from .metric import finite
 from .model import Conclusion, Costs, Ending, Phase, Problem, Sample, Step
-from .proof import check_machine, prove, sides
+from .proof import check_machine, prove, settle_range, sides
 from .tally import Tally
 
 # A second worker is left idle rather than given a test worth less than this share of the best one.
 _WORTH_A_WORKER = 0.1
 _WORTH_FINISHING = 0.03
-_TRIES_IN_A_RANGE = 2
+# By this lead the search would mostly repeat the suspect and its parent, and the proof's runs do that as well.
+_LEAD_FOR_PROOF = 0.6
+# "No culprit" must be this much surer than a name: a few unlucky failures at the good end look just like it,
+# and more runs at the ends need no build.
+_PATIENCE = 20
 
 
 class Search:
@@ -22,9 +29,16 @@ class Search:
 
     def __init__(self, problem: Problem, samples: Sequence[Sample]) -> None:
         self.problem = problem
-        self.scale = scale_of(problem, samples) if problem.metric else None
+        samples = [finite(sample) for sample in samples] if problem.metric else samples
+        scale = scale_of(problem, samples) if problem.metric else None
+        self._levels = Levels(problem, scale, samples) if scale else None
+        self.scale = self._levels.scale if self._levels else None
         self.samples = [self.scale.judged(sample) for sample in samples] if self.scale else samples
-        self.tally = Tally(problem.graph.size, self.samples)
+        self._evidence = self.samples
+        self.tally = self._everything = Tally(problem.graph.size, self.samples)
+        if problem.side_bases and (aside := set_aside(problem, self.tally)).any():
+            self._evidence = [sample for sample in self.samples if not aside[sample.step.node]]
+            self.tally = Tally(problem.graph.size, self._evidence, aside)
         self.belief = Belief(problem, self.tally)
 
     def decide(self, costs: Costs, running: Sequence[Step] = ()) -> Step | Conclusion | None:
@@ -32,22 +46,28 @@ class Search:
         problem, belief = self.problem, self.belief
         if pending := check_ends(problem, self.samples, self.tally, running):
             return pending
-        if belief.no_culprit >= problem.confidence:
+        if self._levels:
+            if unsettled := self._levels.unsettled(self.tally):
+                return next((step for step in unsettled if step.phase is Phase.ENDS or step not in running), None)
+            if self._levels.gradual:
+                return Conclusion(Ending.GRADUAL)
+        if 1 - belief.no_culprit <= (1 - problem.confidence) / _PATIENCE:
             ending = Ending.GOOD_FAILS if self.tally.fails[problem.good] else Ending.TOO_RARE
             return Conclusion(ending, confidence=belief.no_culprit)
-        if pending := check_machine(problem, self.samples):
+        if pending := check_machine(problem, self._evidence):
             return pending
         if belief.no_culprit > 0.5:
             # Every culprit sets the ends apart, so they settle this fastest, and they are built.
             worth = scores(belief, Costs(), [step.node for step in running])
             return Step(max(problem.good, problem.bad, key=lambda end: worth[end]), Phase.ENDS)
-        if belief.lead >= problem.confidence or self._proof_is_under_way():
-            for node in belief.leaders.tolist():
-                if self.tally.deserves_retry(node, _TRIES_IN_A_RANGE):
-                    return None if Step(node, Phase.SEARCH) in running else Step(node, Phase.SEARCH)
-            outcome = prove(belief, self.samples, running)
-            if isinstance(outcome, Step) or belief.lead >= problem.confidence:
+        if belief.lead >= min(_LEAD_FOR_PROOF, problem.confidence) or self._proof_is_under_way():
+            if step := base_to_try(belief, self._everything) or settle_range(belief):
+                return None if step in running else step
+            outcome = prove(belief, self._evidence, running)
+            if isinstance(outcome, Step):
                 return outcome
+            if belief.lead >= problem.confidence:
+                return self._levels.weighed(outcome) if self._levels else outcome
         return self._most_informative(costs, running)
 
     def pointless(self, running: Sequence[Step]) -> list[Step]:
@@ -55,11 +75,13 @@ class Search:
         worth = scores(self.belief, Costs())
         nearly_there = self.belief.lead > 0.5 and not self.tally.blocked[self.problem.new]
         after, before = sides(self.belief) if nearly_there else (None, ())
+        unsettled = self._levels.unsettled(self.tally) if self._levels else []
         return [
             step
             for step in running
             if step.phase is Phase.SEARCH
-            and not self.tally.blocked[step.node]
+            and step not in unsettled
+            and not self.tally.given_up[step.node]
             and step.node not in (after, *before)
             and worth[step.node] < _WORTH_FINISHING * worth.max()
         ]

@@ -56,8 +56,9 @@ def _measure(problem: Problem, samples: Sequence[Sample], started: list[int]) ->
     runs = {end: len(metric.values_at(end, samples)) for end in (problem.good, problem.bad)}
     fewest = min(runs.values())
     scale = scale_of(problem, samples)
-    if scale and scale.distinct and fewest >= metric.FEWEST_RUNS:
+    exact = scale is not None and not scale.noise
+    if scale and scale.distinct and fewest >= (metric.FEWEST_EXACT_RUNS if exact else metric.FEWEST_RUNS):
         return None
-    if fewest >= metric.MOST_RUNS:
+    if fewest >= (metric.FEWEST_RUNS if exact else metric.MOST_RUNS):
         return Conclusion(Ending.NOT_REPRODUCED)
     return Step(min(runs, key=lambda end: runs[end] + started.count(end)), Phase.ENDS)

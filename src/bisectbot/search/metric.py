@@ -1,13 +1,14 @@
-"""Measurements turned into verdicts: a run fails if it lies on the bad end's side of the midpoint."""
+"""Measurements turned into verdicts: a run fails if it lies on the bad end's side of a line between the ends."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from statistics import NormalDist, fmean, median
+from statistics import NormalDist, mean, median
 
 from .model import Sample, Verdict
 
 FEWEST_RUNS = 5
+FEWEST_EXACT_RUNS = 3  # when neither end varies at all
 # Enough to tell apart two ends that are 1.2 times the noise apart. Closer ones would take thousands of runs to bisect.
 MOST_RUNS = 20
 
@@ -18,13 +19,14 @@ class Scale:
     bad: float
     noise: float
     distinct: bool  # the gap is more than noise
+    line: float = 0.5  # where passing turns to failing, as a share of the gap
 
     @classmethod
     def learn(cls, good: Sequence[float], bad: Sequence[float], confidence: float) -> "Scale":
         good, bad = _without_outliers(good, bad), _without_outliers(bad, good)
-        means = fmean(good), fmean(bad)
+        means = mean(good), mean(bad)  # exact, so that equal values have no noise
         freedom = max(1, len(good) + len(bad) - 2)
-        squares = sum((value - mean) ** 2 for side, mean in zip((good, bad), means, strict=True) for value in side)
+        squares = sum((value - own) ** 2 for side, own in zip((good, bad), means, strict=True) for value in side)
         noise = math.sqrt(squares / freedom)
         # Two-sided, with a fifth of the allowed error since we look after each run; then Student's correction.
         normal = NormalDist().inv_cdf(1 - (1 - confidence) / 10)
@@ -34,10 +36,19 @@ class Scale:
         return cls(*means, noise, distinct)
 
     def verdict(self, value: float) -> Verdict:
-        return Verdict.FAIL if abs(value - self.bad) < abs(value - self.good) else Verdict.PASS
+        return Verdict.FAIL if self.share(value) > self.line else Verdict.PASS
+
+    def share(self, value: float) -> float:
+        """0 at the good end's level, and 1 at the bad end's."""
+        return (value - self.good) / (self.bad - self.good) if self.bad != self.good else 0.0
 
     def judged(self, sample: Sample) -> Sample:
         return sample if sample.value is None else replace(sample, verdict=self.verdict(sample.value))
+
+
+def finite(sample: Sample) -> Sample:
+    """NaN and infinity lie on no scale, so they are failures of another kind."""
+    return sample if sample.value is None or math.isfinite(sample.value) else Sample(sample.step, Verdict.OTHER)
 
 
 def values_at(node: int, samples: Sequence[Sample]) -> list[float]:

@@ -58,6 +58,11 @@ class Problem:
         return self.good if self.fix else self.bad
 
     @cached_property
+    def side_bases(self) -> frozenset[int]:
+        """Where branches left that were merged within the range."""
+        return self.bases.difference(self.merge_bases)
+
+    @cached_property
     def prior(self) -> Floats:
         """The chance of each node being the first in the new state, given that one is."""
         weights = np.ones(self.graph.size)
@@ -95,6 +100,7 @@ class Ending(StrEnum):
     BEFORE_RANGE = "before_range"
     MACHINE_CHANGED = "machine_changed"
     UNPROVEN = "unproven"
+    GRADUAL = "gradual"  # a metric changed over many commits, and none makes a third of the change
     BUDGET = "budget"
 
 
@@ -105,3 +111,4 @@ class Conclusion:
     confidence: float = 0.0
     after: int | None = None  # the nearest testable nodes around the change
     before: tuple[int, ...] = ()
+    share: float | None = None  # of a metric's change between the ends, how much this step makes

@@ -12,11 +12,12 @@ from .tally import Tally
 # Failures in a row at a good end that used to pass. At a background rate of 10%, chance gives four
 # once in 10,000 times; a noisy measurement crosses the midpoint more often, so it needs more.
 _STREAK = {False: 4, True: 8}
+_TRIES_IN_A_RANGE = 2
 
 
 def sides(belief: Belief) -> tuple[int, tuple[int, ...]]:
     """The first testable node that has the suspected change, and the last ones that lack it."""
-    graph, blocked, leaders = belief.problem.graph, belief.tally.blocked, belief.leaders
+    graph, blocked, leaders = belief.problem.graph, belief.tally.given_up, belief.leaders
     leading = np.zeros(graph.size)
     leading[leaders] = 1
     after = int(np.flatnonzero((graph.sum_over_ancestors(leading) > 0.5) & ~blocked)[0])
@@ -30,6 +31,21 @@ def sides(belief: Belief) -> tuple[int, tuple[int, ...]]:
             else:
                 before.add(parent)
     return after, tuple(sorted(before)) or (belief.problem.old,)
+
+
+def settle_range(belief: Belief) -> Step | None:
+    """Before untestable nodes are said to hide the culprit: are they really untestable, and where do they end?"""
+    tally, leaders = belief.tally, belief.leaders
+    for node in leaders[tally.others[leaders] > 0].tolist():
+        if tally.deserves_retry(node, _TRIES_IN_A_RANGE):
+            return Step(node, Phase.SEARCH)
+    # A stretch that was given up on is long, and may reach much further: halve the distance to each edge.
+    if (tally.given_up & ~tally.blocked & ~tally.aside)[leaders].any():
+        after, before = sides(belief)
+        for node, direction in ((after, 1), (before[-1], -1)):
+            if not tally.verdicts[node]:
+                return Step(tally.towards_the_edge(node, direction), Phase.SEARCH)
+    return None
 
 
 def proof_counts(samples: Sequence[Sample], suspect: int, node: int) -> Counts:
@@ -55,12 +71,12 @@ def prove(belief: Belief, samples: Sequence[Sample], running: Sequence[Step]) ->
     if undecided := [parent for parent in before if duels[parent] is Duel.OPEN]:
         arms = [Step(node, Phase.PROOF, after) for node in (after, *undecided)]
         return arms[next_arm([counts[arm.node].runs + running.count(arm) for arm in arms])]
-    if problem.bases.intersection(leaders):
+    if problem.bases.issuperset(leaders):
         ending = Ending.BEFORE_RANGE
     elif leaders == (after,) and set(before) == set(problem.graph.parents[after]):
         ending = Ending.CULPRIT
     else:
-        ending = Ending.RANGE
+        ending, leaders = Ending.RANGE, tuple(node for node in leaders if node not in problem.side_bases)
     return Conclusion(ending, leaders, belief.lead, after, before)
 
 

@@ -62,7 +62,7 @@ def _grid(points: list[tuple[float, float, float]]) -> Rates:
 
 # Half of all bugs are taken to show every time, and one probe in ten to fail now and then on healthy commits.
 _BROKEN = {1.0: 12.0} | dict.fromkeys((0.95, 0.9, 0.8, 0.7, 0.6, 0.5, 0.4, 0.3, 0.22, 0.15, 0.1, 0.05), 1.0)
-_HEALTHY = {0.0: 0.9, 0.01: 0.04, 0.04: 0.035, 0.1: 0.017, 0.2: 0.008}
+_HEALTHY = {0.0: 0.9, 0.01: 0.03, 0.04: 0.035, 0.1: 0.02, 0.2: 0.015}
 # A commit that doesn't triple the failure rate is too close to "no commit is to blame" to tell apart.
 FAILURES = _grid([(p, q, wp * wq) for p, wp in _BROKEN.items() for q, wq in _HEALTHY.items() if 3 * q <= p])
 

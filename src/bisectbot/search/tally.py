@@ -1,6 +1,7 @@
 """Samples counted by node, and what they say of which nodes can be tested."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 
@@ -11,10 +12,14 @@ from .model import Sample, Verdict
 _PATIENCE = 6
 # Half of all broken stretches are taken to reach further than this from a commit known to be in one.
 _STRETCH = 12.0
+# A stretch is given up on after this many separate tries: if a sixth of it could be tested, they would all miss
+# about once in 100 times. One of under twice as many commits is tried in full.
+_TRIES_IN_A_STRETCH = 24
 
 
 class Tally:
-    def __init__(self, size: int, samples: Sequence[Sample]) -> None:
+    def __init__(self, size: int, samples: Sequence[Sample], aside: Mask | None = None) -> None:
+        self.aside: Mask = np.zeros(size, dtype=bool) if aside is None else aside  # testing these would tell nothing
         self.fails = np.zeros(size, dtype=np.int64)
         self.passes = np.zeros(size, dtype=np.int64)
         self.others = np.zeros(size, dtype=np.int64)
@@ -33,6 +38,27 @@ class Tally:
         self.verdicts = self.fails + self.passes
         self.blocked: Mask = silent_streak >= np.where(self.verdicts > 0, _PATIENCE, 1)
 
+    @cached_property
+    def given_up(self) -> Mask:
+        """Blocked, set aside, or untried deep in a long untestable stretch. Giving up can only widen a range."""
+        given_up = self.blocked | self.aside
+        blocked = np.flatnonzero(self.blocked)
+        if len(blocked) < _TRIES_IN_A_STRETCH:
+            return given_up
+        verdicts_before = np.cumsum((self.verdicts > 0) & ~self.blocked)[blocked]
+        for stretch in np.split(blocked, np.flatnonzero(np.diff(verdicts_before)) + 1):
+            # Neighbours count as one try: they may share one broken build.
+            gaps = np.diff(stretch)
+            if np.count_nonzero(gaps > 1) >= _TRIES_IN_A_STRETCH:
+                narrow = gaps <= 2 * (stretch[-1] - stretch[0]) / _TRIES_IN_A_STRETCH
+                given_up[stretch[0] : stretch[-1]] |= np.repeat(narrow, gaps)
+        return given_up
+
+    def towards_the_edge(self, node: int, direction: int) -> int:
+        """Half-way along the untried nodes that start at this one."""
+        closed = np.append((self.given_up | (self.verdicts > 0))[node::direction], True)
+        return node + direction * (int(closed.argmax()) // 2)
+
     def deserves_retry(self, node: int, tries: int) -> bool:
         """An unrelated failure may itself be intermittent. A failed build or a skip is not."""
         return bool(self.verdicts[node] == 0 and self.refusals[node] == 0 and 0 < self.others[node] < tries)
@@ -41,7 +67,7 @@ class Tally:
         """Broken commits come in stretches, so judge each node by the nearest tried node on either side."""
         size = len(self.blocked)
         if not self.blocked.any():
-            return np.ones(size)
+            return 1.0 - self.aside
         tried = np.flatnonzero(self.blocked | (self.verdicts > 0))
         fences = np.concatenate([[-1], tried, [size]])
         fence_blocked = np.concatenate([[False], self.blocked[tried], [False]])
@@ -58,7 +84,8 @@ class Tally:
         two_stretches = 0.1 * (1 - across) / (0.1 * (1 - across) + across)
         between = np.where(fence_blocked[left] & fence_blocked[right], two_stretches, 1.0)
         chance: Floats = clear_of(left) * clear_of(right) * between
-        chance[tried] = ~self.blocked[tried]
+        chance[tried] = 1
+        chance[self.given_up] = 0
         return chance
 
 

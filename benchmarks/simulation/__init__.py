@@ -1,0 +1,1 @@
+"""Seeded searches against simulated probes. `benchmarks/simulate.py` runs them."""

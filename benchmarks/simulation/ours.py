@@ -1,0 +1,79 @@
+"""bisectbot's search, driven against a simulated machine by one worker or several."""
+
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from bisectbot.search.decide import Search
+from bisectbot.search.graph import Ints
+from bisectbot.search.model import Conclusion, Costs, Ending, Layer, Phase, Problem, Sample, Step, Verdict
+
+from .probes import Machine
+
+# Time is counted in probe runs.
+BUILD = 30.0
+WHEEL = 1.0
+MAX_RUNS = 1000
+
+
+@dataclass(frozen=True)
+class Builds:
+    groups: Ints  # by node; nodes of one group share a build
+    wheels: Collection[int] = ()  # the groups that can be downloaded
+
+    def price(self, group: int) -> float:
+        return WHEEL if group in self.wheels else BUILD
+
+    def needed(self, problem: Problem, tested: Collection[int]) -> set[int]:
+        """Beyond the ends' own."""
+        return {int(self.groups[node]) for node in tested} - {self.groups[problem.good], self.groups[problem.bad]}
+
+
+@dataclass
+class Trial:
+    conclusion: Conclusion = field(default_factory=lambda: Conclusion(Ending.BUDGET))
+    samples: list[Sample] = field(default_factory=list)
+    runs: Counter[Phase] = field(default_factory=Counter)
+    clock: float = 0.0
+
+    @property
+    def named(self) -> int | None:
+        return self.conclusion.nodes[0] if self.conclusion.ending is Ending.CULPRIT else None
+
+
+def search(problem: Problem, machine: Machine, builds: Builds | None = None, jobs: int = 1) -> Trial:
+    trial = Trial()
+    groups = builds.groups if builds else np.zeros(problem.graph.size, dtype=np.int64)
+    prices = np.array([builds.price(group) if builds else 0.0 for group in range(groups.max() + 1)])
+    costs = Costs(layers=[Layer(groups, prices)] if builds else ())
+    ready_at: dict[int, float] = {}
+    running: list[tuple[float, Step]] = []  # with the time when each ends
+    was_sure = False
+    while True:
+        moment = Search(problem, trial.samples)
+        was_sure = was_sure or moment.belief.lead >= problem.confidence
+        if running:
+            overtaken = moment.pointless([step for _, step in running])
+            running = [job for job in running if job[1] not in overtaken]
+        while len(running) < jobs and (step := moment.decide(costs, [step for _, step in running])):
+            if isinstance(step, Conclusion):
+                trial.conclusion = step
+                return trial
+            group = groups[step.node]
+            start = max(trial.clock, ready_at.setdefault(group, trial.clock + prices[group]))
+            prices[group] = 0
+            # Workers never finish quite together, so each decision is made while the others still run.
+            running.append((start + (1 if jobs == 1 else machine.duration()), step))
+        if len(trial.samples) >= MAX_RUNS:
+            trial.conclusion = moment.out_of_budget()
+            return trial
+        trial.clock, step = running.pop(min(range(len(running)), key=lambda job: running[job][0]))
+        result = machine.run(step.node)
+        trial.samples.append(
+            Sample(step, result) if isinstance(result, Verdict) else Sample(step, Verdict.PASS, result)
+        )
+        # The proof starts early and helps the belief along. git-bayesect stops once it is sure, so to compare
+        # like with like, a proof's runs count as the search's until then.
+        trial.runs[Phase.SEARCH if step.phase is Phase.PROOF and not was_sure else step.phase] += 1
