@@ -26,3 +26,7 @@ class Home:
 
     def logs(self, search_id: str) -> Path:
         return self.state / "logs" / search_id
+
+    def search_lock(self, search_id: str) -> Path:
+        """Held while the search runs."""
+        return self.state / "locks" / f"{search_id}.lock"

@@ -22,8 +22,10 @@ from .recipe import Site, Unbuildable
 _DAYS_OF_GRACE = (1, 14, 90)
 _DESCRIBE = """
 import importlib.metadata, json, sys, sysconfig
-packages = {d.metadata["Name"]: d.version for d in reversed(list(importlib.metadata.distributions())) if d.metadata["Name"]}
-print(json.dumps({"version": "%d.%d" % sys.version_info[:2], "packages": packages, "include": sysconfig.get_path("include")}))
+found = reversed(list(importlib.metadata.distributions()))
+packages = {one.metadata["Name"]: one.version for one in found if one.metadata["Name"]}
+version = "%d.%d" % sys.version_info[:2]
+print(json.dumps({"version": version, "packages": packages, "include": sysconfig.get_path("include")}))
 """
 
 
@@ -84,7 +86,15 @@ def create(site: Site, folder: Path, wanted: Wanted) -> Facts:
         files: list[str | Path] = [folder / "wanted.txt"]
         # uv splits this option's value at spaces, which a URL doesn't have.
         files += ["--override", (folder / "overrides.txt").as_uri()] if overrides else []
-        words = ["--quiet", "--python", python, "--emit-index-url", "--output-file", resolved, *options]
+        words: list[str | Path] = [
+            "--quiet",
+            "--python",
+            python,
+            "--emit-index-url",
+            "--output-file",
+            resolved,
+            *options,
+        ]
         return uv(site, "pip", "compile", *files, *words, writable=[folder])
 
     as_of = None
@@ -100,7 +110,9 @@ def create(site: Site, folder: Path, wanted: Wanted) -> Facts:
         done = resolve([*wanted.loosened, *wanted.pins], [*wanted.overrides, *wanted.pins])
         if not done.ok:
             raise Mistake(f"The packages {', '.join(wanted.pins)} can't be installed: {_complaint(done)}")
-    if not (done := uv(site, "pip", "install", "--no-deps", "--python", python, "-r", resolved, writable=[folder])).ok:
+    # In a sandbox the environment is read-only to probes, so they couldn't cache bytecode themselves.
+    options = ["--no-deps", *["--compile-bytecode"] * site.launcher.sandbox.confine]
+    if not (done := uv(site, "pip", "install", *options, "--python", python, "-r", resolved, writable=[folder])).ok:
         raise Unbuildable(f"its requirements don't install: {_complaint(done)}", folder.name)
     return describe(python) | {"as_of": as_of}
 

@@ -64,7 +64,7 @@ class Config(Section):
     python: RelativePath | None = None
     wheels: Wheels = Wheels()
     probe_dirs: list[RelativePath] = []
-    min_timeout: PositiveFloat = 60
+    min_timeout: PositiveFloat = 10
     cache_limit_gb: PositiveFloat = 100
     sandbox: Literal["auto", "always", "never"] = "auto"
 

@@ -34,7 +34,7 @@ def git_bytes(folder: Path, *words: str | Path, feed: bytes = b"", variables: Ma
         stdin.write(feed)
         stdin.seek(0)
         try:
-            status, output, complaint = Git("/").execute(  # type: ignore[call-overload]
+            status, output, complaint = Git("/").execute(
                 command,
                 istream=stdin,
                 with_extended_output=True,

@@ -50,7 +50,7 @@ def _find(repository: Repository, text: str) -> str | None:
         )
     if not (spelling := parse_spelling(text)):
         return None
-    # In `0.5.4@<hash>` the hash is exact where we have it. Wheels' hashes often aren't public, so the release stands in.
+    # In `0.5.4@<hash>` the hash is exact where we have it. If we don't, the release stands in.
     if spelling.commit and (sha := _revision(repository, spelling.commit)):
         return sha
     tag = releases(repository).get(spelling.release) if spelling.release else None

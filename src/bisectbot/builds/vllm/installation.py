@@ -35,6 +35,14 @@ except OSError:
 for library in libraries:
     ctypes.CDLL(library, os.RTLD_NOW)
 """
+# A shell script and a Python file at once, since a #! line can't hold a path with spaces.
+_SCRIPT = """#!/bin/sh
+'''exec' "$BISECTBOT_PYTHON" "$0" "$@" # '''
+import sys
+from {module} import {function}
+if __name__ == "__main__":
+    sys.exit({function}())
+"""
 _OLD_SCRIPTS = {"vllm": "vllm.scripts:main"}
 
 
@@ -65,7 +73,7 @@ def check_libraries(site: Site, python: Path, folder: Path, facts: Facts) -> Non
         raise Unbuildable(f"its native library doesn't load: {_last_line(done.output)}", folder.name)
 
 
-def install(site: Site, python: Path, target: str) -> Path:
+def install(site: Site, target: str) -> Path:
     """Write the version, the package's metadata, its scripts and the import guard. Returns their folder."""
     version = _version(site.checkout, site.commit, target)
     (site.checkout / "vllm" / "commit_id.py").write_text(f"__commit__ = {site.commit!r}\n")
@@ -86,8 +94,7 @@ def install(site: Site, python: Path, target: str) -> Path:
     for name, point in groups["console_scripts"].items():
         module, _, function = point.partition(":")
         script = folder / "bin" / Path(name).name
-        start = f"#!/bin/sh\n'''exec' \"$BISECTBOT_PYTHON\" \"$0\" \"$@\" # '''\nimport sys\nfrom {module} import {function}\n"
-        script.write_text(f"{start}if __name__ == '__main__':\n    sys.exit({function}())\n")
+        script.write_text(_SCRIPT.format(module=module, function=function))
         script.chmod(0o755)
     shutil.copy(Path(__file__).with_name("import_guard.py"), folder / "sitecustomize.py")
     return folder

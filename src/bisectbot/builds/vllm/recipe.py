@@ -52,7 +52,7 @@ class VllmRecipe:
         self.target = config.target if config.target != "auto" else "cuda" if gpus else "cpu"
         self.name = f"vLLM for {self.target.upper()}"
         self.uses_gpu = self.target == "cuda" and bool(gpus)
-        self.typical_seconds = {
+        self.typical_seconds: Mapping[Kind, float] = {
             Kind.ENVIRONMENT: 60.0,
             Kind.WHEEL: 60.0,
             Kind.BUILD: 1800.0 if self.target == "cuda" else 240.0,
@@ -71,6 +71,8 @@ class VllmRecipe:
 
         present = " ".join(sorted({str(gpu.capability) for gpu in gpus})) if self.target == "cuda" else ""
         detected = {"TORCH_CUDA_ARCH_LIST": present} if present else {}
+        if self.target == "cpu":  # AVX-512 takes a build of oneDNN too, which is several times the rest
+            detected = {"VLLM_CPU_DISABLE_AVX512": "true"}
         self._variables = {
             "PATH": os.defpath,
             **detected,
@@ -101,7 +103,7 @@ class VllmRecipe:
 
     def keys(self, commits: Parents) -> dict[str, Keys]:
         missing = self._wheels.missing()
-        keys_of = functools.cache(lambda *contents: self._keys(*contents, missing))
+        keys_of = functools.cache(functools.partial(self._keys, missing=missing))
         return {
             sha: keys_of(own.native, own.torch, own.environment) for sha, own in self._survey.contents(commits).items()
         }
@@ -145,12 +147,14 @@ class VllmRecipe:
             toolkits.check_gpus(self._gpus, torch)
         entry = self._native(site, keys, environment, (native, theirs.torch))
         outputs.restore(entry, site.checkout)
-        extras = installation.install(site, environment.python, self.target)
+        extras = installation.install(site, self.target)
 
         runtime_key = digest(site.commit, keys.environment, entry.key)
         runtime = site.held.enter_context(site.cache.growing(Kind.RUNTIME, runtime_key, f"vLLM {site.commit[:9]}"))
         variables = _QUIET | {name: str(runtime / name.lower()) for name in _RUNTIME_CACHES}
         variables |= {"VLLM_TARGET_DEVICE": self.target, "BISECTBOT_PYTHON": str(environment.python)}
+        if environment.root:  # container images often forbid bytecode, and compiling torch's takes longer than a probe
+            variables["PYTHONDONTWRITEBYTECODE"] = ""
         if self.target == "cpu":
             gigabytes = max(1, min(4, int(psutil.virtual_memory().total / 8e9)))
             variables["VLLM_CPU_KVCACHE_SPACE"] = os.environ.get("VLLM_CPU_KVCACHE_SPACE", str(gigabytes))

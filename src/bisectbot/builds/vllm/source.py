@@ -1,6 +1,7 @@
 """Compile vLLM's native code in place, through ccache."""
 
 import os
+import platform
 import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -10,7 +11,7 @@ import psutil
 from packaging.version import Version
 
 from ...errors import MachineFault
-from ...system import faults
+from ...system import faults, locks
 from ...text import digest
 from .. import compilers, outputs, prerequisites
 from ..cache import Facts
@@ -59,7 +60,7 @@ def compile_into(site: Site, folder: Path, environment: Environment, target: str
     python, torch = _at_a_fixed_path(site, environment), environment.facts["torch"]
     first = [python.parent]
     # Release, as vLLM's own wheels are built: debug information makes CUDA builds several times larger.
-    variables = {"CMAKE_BUILD_TYPE": "Release", "MAX_JOBS": str(parallel_jobs(target)), "NVCC_THREADS": "1", **chosen}
+    variables = {"CMAKE_BUILD_TYPE": "Release", "NVCC_THREADS": "1", **chosen}
     variables |= {"VLLM_TARGET_DEVICE": target, "VLLM_USE_PRECOMPILED": "", "VLLM_DISABLE_SCCACHE": "1"}
     variables |= {"SETUPTOOLS_SCM_PRETEND_VERSION": "0.0.0", "VLLM_PRECOMPILED_WHEEL_LOCATION": ""}
     facts: Facts = {}
@@ -85,8 +86,13 @@ def compile_into(site: Site, folder: Path, environment: Environment, target: str
     missing = [name for name in ("cmake", "ninja") if not compilers.program_exists(name, variables["PATH"])]
     prerequisites.require(missing + ["Python.h"] * (not Path(environment.facts["include"], "Python.h").exists()))
 
-    site.activity(f"compiling for {facts.get('architectures', 'the CPU')}")
-    with compilers.ccache(site) as ccache:
+    if target == "cpu" and platform.machine() == "x86_64":
+        facts["architectures"] = "AVX2" if chosen.get("VLLM_CPU_DISABLE_AVX512") == "true" else "this CPU"
+    # Each compile is sized to take all of the machine's memory, so they take turns.
+    lock, cancel = site.cache.root / "locks" / f"compile-{target}.lock", site.launcher.cancel
+    with locks.exclusive(lock, cancel, lambda: site.activity("waiting to compile")), compilers.ccache(site) as ccache:
+        site.activity(f"compiling for {facts.get('architectures', 'the CPU')}")
+        variables.setdefault("MAX_JOBS", str(parallel_jobs(target)))
         variables |= ccache
         done = site.run([python, "setup.py", "build_ext", "--inplace"], variables, [compilers.ccache_folder(variables)])
     if not done.ok:

@@ -158,6 +158,7 @@ def _fetch(site: Site, folder: Path, version: Version, lack: str) -> Facts:
     specs = [f"cuda-version={version}", *_PACKAGES, f"gxx_linux-{system}={_FETCHED_GCC}"]
     downloads = str(site.workspace / "tmp" / "conda")
     variables = {"CONDA_PKGS_DIRS": downloads, "MAMBA_ROOT_PREFIX": downloads, "RATTLER_CACHE_DIR": downloads}
+    command: list[str | Path]
     if installer := next(filter(None, map(shutil.which, ("micromamba", "mamba", "conda"))), None):
         (folder / "conda-meta").mkdir()
         (folder / "conda-meta" / "history").touch()  # makes the folder an environment to install into

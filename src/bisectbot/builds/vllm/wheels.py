@@ -132,7 +132,7 @@ class WheelSource:
         return url
 
     def _keep(self, site: Site, unpacked: Path, commit: str, folder: Path) -> Facts | None:
-        """A wheel holds no native source to compare, so its Python must be the commit's. A tag's name proves nothing."""
+        """A tag's name proves nothing, and a wheel holds no native source, so its Python must be the commit's."""
         tracked, names = tracked_files(self._repository, commit), outputs.files_under(unpacked, ["vllm"])
         shared = [name for name in names & tracked.keys() if name.endswith(".py") and "version" not in Path(name).name]
         # The build copies FlashAttention's Python over whatever the repository has there.

@@ -1,0 +1,5 @@
+"""`python -m bisectbot`."""
+
+from .cli.app import main
+
+main()

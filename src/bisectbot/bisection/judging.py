@@ -1,0 +1,48 @@
+"""From observations to verdicts. It is done afresh each time, since later runs can change what earlier ones mean."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ..observations import Entry, Observation
+from ..probing.signatures import Signature
+from ..results import Run
+from ..search.metric import Scale
+from ..search.model import Verdict
+from .request import Setup
+
+# A hang is a run that takes this many times as long as the good end's slowest.
+_TIMES_THE_GOOD_END = 10
+# Before the good end has given a time.
+_FIRST_TIMEOUT = 3600.0
+
+
+@dataclass(frozen=True)
+class Judge:
+    setup: Setup
+    metric: bool
+    signature: Signature
+    scale: Scale | None = None  # until there is one, every measurement passes
+
+    def verdict(self, seen: Observation) -> Verdict:
+        if seen.untestable is not None:
+            return Verdict.UNTESTABLE
+        if seen.passed:
+            return self.scale.verdict(seen.value) if self.scale and seen.value is not None else Verdict.PASS
+        if self.metric:
+            return Verdict.OTHER
+        same = self.setup.any_failure or (seen.expected if self.setup.expect else self.signature.matches(seen))
+        return Verdict.FAIL if same else Verdict.OTHER
+
+    def detail(self, seen: Observation) -> str:
+        return seen.untestable or (self.signature.cause(seen).line if seen.failed else "")
+
+    def run(self, entry: Entry) -> Run:
+        seen = entry.observation
+        kept = seen.model_dump(include={"commit", "value", "seconds", "made", "built_from", "build_log", "probe_log"})
+        verdict = "built" if seen.passed and not seen.probe_log else self.verdict(seen).value
+        return Run(phase=entry.phase, verdict=verdict, detail=self.detail(seen), **kept)
+
+
+def timeout_for(setup: Setup, at_good: Sequence[Observation], least: float) -> float:
+    times = [seen.seconds for seen in at_good if seen.passed]
+    return setup.timeout or (max(least, _TIMES_THE_GOOD_END * max(times)) if times else max(least, _FIRST_TIMEOUT))

@@ -1,0 +1,40 @@
+"""What a running search tells whoever is watching."""
+
+import time
+from dataclasses import dataclass, field
+
+from ..results import CommitInfo, Run
+
+
+@dataclass(frozen=True)
+class Activity:
+    commit: CommitInfo
+    doing: str
+    since: float = field(default_factory=time.monotonic)
+
+
+@dataclass(frozen=True)
+class Progress:
+    search_id: str
+    stage: str = "testing the ends"
+    size: int = 0  # commits in the range; 0 where there is none
+    left: int = 0  # those that hold 99% of the belief
+    span: tuple[int, int] = (0, 0)  # the first and last of them, by position
+    seconds_to_go: float | None = None
+    runs: int = 0
+    builds: int = 0
+    activities: tuple[Activity, ...] = ()
+    started: float = field(default_factory=time.monotonic)
+
+
+class Listener:
+    """Hears nothing. Its methods are called from the jobs' threads, and must be quick."""
+
+    def notice(self, text: str) -> None:
+        pass
+
+    def progress(self, progress: Progress) -> None:
+        pass
+
+    def finished(self, commit: CommitInfo, run: Run) -> None:
+        pass

@@ -1,0 +1,115 @@
+"""What the user asked for, from the command line, a comment or the schedule."""
+
+import math
+import re
+import shlex
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+
+from ..builds.recipe import BuildMode
+from ..errors import Mistake, did_you_mean
+
+MAX_JOBS = 64
+
+
+@dataclass(frozen=True, kw_only=True)
+class Setup:
+    """What to run at a commit, and how. Each field has the flag of its name."""
+
+    probe: str | None = None
+    command: tuple[str, ...] = ()
+    repo: str | None = None
+    config: Path | None = None  # only to repeat the command: the context holds what it says
+    params: dict[str, str] = field(default_factory=dict)
+    timeout: float | None = None
+    metric: str | None = None
+    expect: str | None = None
+    any_failure: bool = False
+    sanitize: bool = False
+    builds: BuildMode = "auto"
+    jobs: int = 1
+    ray: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.probe and self.command:
+            raise Mistake(f"There is both a --probe and a command ({shlex.join(self.command)}). Give one of them.")
+        if not self.probe and not self.command:
+            raise Mistake("Give a probe: --probe NAME, --probe FILE, or a command after `--`.")
+        if self.builds not in (modes := ("auto", "source", "wheels")):
+            raise Mistake(
+                f"--builds must be auto, source or wheels, not '{self.builds}'.{did_you_mean(self.builds, modes)}"
+            )
+        if not 1 <= self.jobs <= MAX_JOBS:
+            raise Mistake(f"--jobs must be from 1 to {MAX_JOBS}, not {self.jobs}.")
+        _require_positive("--timeout", self.timeout)
+        for flag, text in (("--metric", self.metric), ("--expect", self.expect), ("--repo", self.repo)):
+            if text is not None and not text.strip():
+                raise Mistake(f"{flag} is empty.")
+        given = [
+            flag
+            for flag, on in (("--metric", self.metric), ("--expect", self.expect), ("--any-failure", self.any_failure))
+            if on
+        ]
+        if len(given) > 1:
+            raise Mistake(f"{' and '.join(given)} each say what counts as bad. Give one of them.")
+        try:
+            re.compile(self.expect or "")
+        except (re.error, RecursionError, OverflowError) as error:
+            raise Mistake(f"--expect '{self.expect}' isn't a regular expression: {error}.") from error
+
+    def flags(self) -> list[str]:
+        """As they would be typed. --fresh is left out, so that the line resumes."""
+        words: list[str] = []
+        for option in sorted(fields(self), key=lambda option: option.name not in ("good", "bad")):
+            value, flag = getattr(self, option.name), "--" + option.name.replace("_", "-")
+            if option.name == "params":
+                words += [word for pair in value.items() for word in ("--set", "=".join(pair))]
+            elif value != option.default and option.name not in ("command", "fresh"):
+                words += (
+                    [flag] if value is True else [flag, f"{value:.10g}" if isinstance(value, float) else str(value)]
+                )
+        return [*words, "--", *self.command] if self.command else words
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request(Setup):
+    good: str
+    bad: str
+    confidence: float = 0.99
+    min_rate: float = 0.25
+    max_runs: int = 1000
+    max_time: float | None = None  # seconds, from this start
+    cold: bool = False
+    fresh: bool = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_confidence(self.confidence)
+        if not 0.01 <= self.min_rate <= 1:
+            raise Mistake(f"--min-rate must be from 0.01 to 1, not {self.min_rate:g}.")
+        _require_positive("--max-runs", self.max_runs)
+        _require_positive("--max-time", self.max_time)
+
+    def command_line(self) -> str:
+        return shlex.join(["bisectbot", "run", *self.flags()])
+
+
+def check_confidence(confidence: float) -> None:
+    if not 0.5 <= confidence <= 0.999999:
+        hint = f" Did you mean {confidence / 100:g}?" if 50 <= confidence < 100 else ""
+        raise Mistake(f"--confidence must be from 0.5 to 0.999999, not {confidence:g}.{hint}")
+
+
+def parse_params(pairs: list[str]) -> dict[str, str]:
+    params = {}
+    for pair in pairs:
+        name, equals, value = pair.partition("=")
+        if not equals or not re.fullmatch(r"[\w.-]+", name.strip()):
+            raise Mistake(f"--set '{pair}' isn't KEY=VALUE.")
+        params[name.strip()] = value
+    return params
+
+
+def _require_positive(flag: str, value: float | None) -> None:
+    if value is not None and not 0 < value < math.inf:
+        raise Mistake(f"{flag} must be above 0, not {value:g}.")

@@ -1,0 +1,85 @@
+"""The `bisectbot` program: its commands, and how each way of stopping becomes an exit status."""
+
+import io
+import signal
+import sys
+from typing import Annotated, NoReturn
+
+import typer
+
+from ..errors import BisectbotError, Cancelled, MachineFault, Mistake
+from . import cache, check, demo, probes, run, status
+
+app = typer.Typer(
+    rich_markup_mode=None, pretty_exceptions_enable=False, context_settings={"help_option_names": ["-h", "--help"]}
+)
+app.command("run", help=run.RUN_HELP)(run.run_or_plan)
+app.command("plan", help=run.PLAN_HELP)(run.run_or_plan)
+app.command()(check.check)
+app.command()(status.status)
+app.command()(demo.demo)
+app.add_typer(probes.app, name="probes")
+app.add_typer(cache.app, name="cache")
+
+
+@app.callback(invoke_without_command=True)
+def bisectbot(
+    ctx: typer.Context, version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False
+) -> None:
+    """Find the commit that broke vLLM, or any git project, with few builds and no wrong names.
+
+    \b
+    Examples:
+      bisectbot demo
+      bisectbot run --good v0.6.1 --bad v0.6.4 --probe fp8_zero
+    """
+    if version:
+        from importlib.metadata import version as version_of
+
+        print(f"bisectbot {version_of('bisectbot')}")
+        raise typer.Exit
+    if ctx.invoked_subcommand is None:
+        print(ctx.get_help())
+
+
+def main() -> NoReturn:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="replace")
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
+            signal.signal(number, signal.default_int_handler)
+    try:
+        exit_status = app(standalone_mode=False)
+    except (KeyboardInterrupt, typer.Abort, Cancelled):
+        exit_status = Cancelled.exit_status
+    except BisectbotError as error:
+        _stop(str(error), error.exit_status)
+    except OSError as error:
+        _stop(
+            f"{error.strerror or error}" + (f": {error.filename}" if error.filename else ""), MachineFault.exit_status
+        )
+    except Exception as error:
+        if hasattr(error, "format_message"):  # Typer's usage errors, whose classes moved between its releases
+            ctx = getattr(error, "ctx", None)
+            _stop(error.format_message() + (f"\nSee `{ctx.command_path} --help`." if ctx else ""), Mistake.exit_status)
+        # Python's own status for a crash, 1, would read as "no culprit".
+        sys.excepthook(type(error), error, error.__traceback__)
+        _stop(f"bisectbot itself failed: {error!r}. Please report this.", MachineFault.exit_status)
+    if exit_status == Cancelled.exit_status:
+        _stop(
+            "Interrupted. The same command resumes" + (", without --fresh." if "--fresh" in sys.argv else "."),
+            exit_status,
+        )
+    sys.exit(exit_status or 0)
+
+
+def _stop(message: str, exit_status: int) -> NoReturn:
+    from ..text import printable
+
+    print(f"bisectbot: {printable(message)}", file=sys.stderr)
+    if "--json" in sys.argv[: sys.argv.index("--") if "--" in sys.argv else None]:
+        import json
+
+        print(json.dumps({"schema": 1, "error": message, "exit_status": exit_status}))
+    sys.exit(exit_status)

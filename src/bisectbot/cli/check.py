@@ -1,0 +1,74 @@
+"""`check`."""
+
+from typing import TYPE_CHECKING, Annotated, cast
+
+from typer import Argument, Option
+
+from . import completion, options
+
+if TYPE_CHECKING:
+    from ..builds.recipe import BuildMode
+
+
+def check(
+    revision: Annotated[str, Argument(metavar="REV", autocompletion=completion.revisions, help="The commit to test.")],
+    probe: options.Probe = None,
+    command: options.Command = None,
+    repeat: Annotated[int, Option(metavar="N", help="Runs of the probe.")] = 1,
+    repo: options.Repo = None,
+    config: options.Config = None,
+    params: options.Set = None,
+    timeout: options.Timeout = None,
+    metric: options.Metric = None,
+    expect: options.Expect = None,
+    sanitize: options.Sanitize = False,
+    builds: options.Builds = "auto",
+    ray: options.Ray = None,
+    as_json: options.Json = False,
+) -> None:
+    """Build one commit and run a probe on it. The exit status is 0 whatever the verdict.
+
+    \b
+    Example:
+      bisectbot check v0.6.4 --probe fp8_zero --repeat 5
+    """
+    from ..bisection.checking import check_commit
+    from ..bisection.request import Setup, parse_params
+    from ..reports import phrases
+    from ..reports.terminal import plain, print_rows
+    from .live import watching
+    from .output import console, print_json
+
+    setup = Setup(
+        probe=probe,
+        command=tuple(command or ()),
+        repo=repo,
+        config=config,
+        params=parse_params(params or []),
+        timeout=timeout,
+        metric=metric,
+        expect=expect,
+        sanitize=sanitize,
+        builds=cast("BuildMode", builds),
+        ray=ray,
+    )
+    with watching(config) as context:
+        found = check_commit(setup, revision, repeat, context)
+    failure = next((run.detail for run in found.runs if run.verdict == "fail"), None)
+    values = [run.value for run in found.runs if run.value is not None]
+    if as_json:
+        counts = {"runs": len(found.runs), "passes": found.count("pass"), "failures": found.count("fail")}
+        facts = {
+            "failure": failure,
+            "values": values,
+            "summary": found.summary,
+            "machine": found.machine,
+            "logs": found.logs,
+        }
+        print_json({"id": found.id, "commit": found.commit.sha, "verdict": found.verdict, **counts, **facts})
+        return
+    out = console()
+    out.print(plain(found.summary, "bold"), soft_wrap=True)
+    rows = {"Failure": failure, "Values": ", ".join(f"{value:.6g}" for value in values)}
+    rows |= {"Machine": phrases.hardware(found.machine), "Logs": found.logs}
+    print_rows(out, [(label, plain(text)) for label, text in rows.items() if text])

@@ -1,0 +1,111 @@
+"""Progress on standard error: a live view in a terminal, and plain lines anywhere else."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from rich.console import Console, Group
+from rich.live import Live
+from rich.text import Text
+
+from ..bisection.progress import Listener, Progress
+from ..bisection.workbench import Context
+from ..config.settings import load_config
+from ..home import Home
+from ..reports import phrases
+from ..reports.terminal import plain, sentence
+from ..results import CommitInfo, Run
+from ..text import duration, plural, shorten
+from .output import console
+
+_MARKS = {"pass": ("✓", "green"), "fail": ("✗", "red"), "other": ("?", "yellow"), "untestable": ("?", "yellow")}
+_QUICK = ("checking out", "probing")
+_SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
+_WIDEST_BAR = 60
+
+
+class Lines(Listener):
+    def __init__(self, out: Console) -> None:
+        self._out = out
+        self._progress: Progress | None = None
+
+    def notice(self, text: str) -> None:
+        self._out.print(sentence(text), soft_wrap=True)
+
+    def progress(self, progress: Progress) -> None:
+        before, self._progress = self._progress, progress
+        if not before or before.stage != progress.stage:
+            self._out.print(_headline(progress))
+        for activity in progress.activities:
+            if activity.doing not in _QUICK and not (before and activity in before.activities):
+                self._out.print(plain(f"  · {activity.commit.sha[:9]} {activity.doing}"))
+
+    def finished(self, commit: CommitInfo, run: Run) -> None:
+        # Until the bad end has shown its failure there is nothing to differ from, and a number needs both ends.
+        early = run.phase == "ends" and run.verdict == "other"
+        mark = ("·", "") if run.value is not None else _MARKS["fail" if early else run.verdict]
+        made = ", ".join(f"{kind} {duration(seconds)}" for kind, seconds in run.made.items())
+        what = f" {'fails' if early else phrases.outcome_of(run):<7}"
+        line = Text.assemble("  ", mark, " ", (commit.sha[:9], "cyan"), what, (f"{duration(run.seconds):>7}  ", "dim"))
+        line.append_text(plain(f"({made}) " if made else "", "dim"))
+        line.append_text(plain(shorten(run.detail or commit.subject, 200)))
+        self._out.print(line, no_wrap=True, overflow="ellipsis")
+
+
+class LiveView(Lines):
+    def progress(self, progress: Progress) -> None:
+        self._progress = progress
+
+    def __rich__(self) -> Group:
+        if not (progress := self._progress):
+            return Group()
+        lines = [Text(), _headline(progress)]
+        if progress.size:
+            lines.append(_bar(progress, min(_WIDEST_BAR, self._out.width - 12)))
+        frame = _SPINNER[int(time.monotonic() * 4) % len(_SPINNER)]
+        for activity in progress.activities:
+            doing = f"{activity.doing}, {duration(time.monotonic() - activity.since)}  "
+            parts = (
+                f"  {frame} ",
+                (activity.commit.sha[:9], "cyan"),
+                " ",
+                plain(doing),
+                plain(activity.commit.subject, "dim"),
+            )
+            lines.append(Text.assemble(*parts, no_wrap=True, overflow="ellipsis"))
+        return Group(*lines)
+
+
+@contextmanager
+def watching(config: Path | None) -> Iterator[Context]:
+    """The context of a command that someone is waiting for."""
+    settings, out = load_config(config), console(stderr=True)
+    if not out.is_interactive:
+        yield Context(Home.default(), settings, Lines(out))
+        return
+    view = LiveView(out)
+    with Live(view, console=out, transient=True, redirect_stdout=False):
+        yield Context(Home.default(), settings, view)
+
+
+def _headline(progress: Progress) -> Text:
+    facts = [
+        plural(progress.builds, "build"),
+        plural(progress.runs, "run"),
+        f"{duration(time.monotonic() - progress.started)} so far",
+    ]
+    if progress.seconds_to_go is not None:
+        facts.append(f"about {duration(progress.seconds_to_go)} to go")
+    return Text.assemble(
+        plain(progress.stage[:1].upper() + progress.stage[1:], "bold"), (f"  ({', '.join(facts)})", "dim")
+    )
+
+
+def _bar(progress: Progress, width: int) -> Text:
+    """The range from its older end to its newer, with what is left of it filled in."""
+    first, last = (min(width - 1, max(0, position - 1) * width // progress.size) for position in progress.span)
+    last = width - 1 if progress.span[1] >= progress.size else last
+    return Text.assemble(
+        ("  old " + "─" * first, "dim"), ("█" * (last - first + 1), "cyan"), ("─" * (width - last - 1) + " new", "dim")
+    )

@@ -1,0 +1,42 @@
+"""Print a plan."""
+
+from rich.text import Text
+
+from ..bisection.planning import Plan, plan
+from ..bisection.request import Request
+from ..reports.terminal import print_rows, sentence
+from ..text import duration, plural, size
+from .live import watching
+from .output import console, print_json
+
+
+def show_plan(request: Request, as_json: bool) -> None:
+    with watching(request.config) as context:
+        made = plan(request, context)
+    if as_json:
+        print_json(_as_json(made))
+        return
+    out, estimate = console(), made.estimate
+    out.print(Text(f"The {'fix' if made.fix else 'culprit'} is one of {plural(made.commits, 'commit')}.", "bold"))
+    rows = [("Range", f"good {made.good[:9]}, bad {made.bad[:9]}"), ("Recipe", made.recipe)]
+    for kind, count in made.distinct.items():
+        if count:
+            line = f"{count:,} distinct, {made.cached[kind]:,} cached, about {estimate.entries[kind]:.0f} to make"
+            rows.append((f"{kind.capitalize()}s", line))
+    done = f", after {made.runs_so_far} so far" if made.runs_so_far else " if the bug shows every time"
+    rows += [("Runs", f"about {estimate.runs:.0f}{done}"), ("Time", f"about {duration(estimate.seconds)}")]
+    rows.append(("Disk", f"about {size(estimate.bytes)} more"))
+    print_rows(out, [(label, Text(text)) for label, text in rows])
+    for obstacle in made.obstacles:
+        out.print(sentence(f"In the way: {obstacle}", "yellow"), soft_wrap=True)
+
+
+def _as_json(made: Plan) -> dict[str, object]:
+    estimate = made.estimate
+    layers = {
+        f"{kind}s": {"distinct": count, "cached": made.cached[kind], "likely": round(estimate.entries[kind], 1)}
+        for kind, count in made.distinct.items()
+    }
+    ends = {"good": made.good, "bad": made.bad, "kind": "fix" if made.fix else "regression", "commits": made.commits}
+    likely = {"runs": round(estimate.runs), "seconds": round(estimate.seconds), "bytes": round(estimate.bytes)}
+    return ends | layers | likely | {"obstacles": made.obstacles}

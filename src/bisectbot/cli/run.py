@@ -1,0 +1,93 @@
+"""`run` and `plan`, which take the same arguments."""
+
+from typing import TYPE_CHECKING, Annotated, cast
+
+from typer import Context, Option
+
+from . import options
+
+if TYPE_CHECKING:
+    from ..bisection.request import Request
+    from ..builds.recipe import BuildMode
+
+RUN_HELP = """Find the commit between a good and a bad end. The same command resumes.
+
+\b
+Examples:
+  bisectbot run --good v0.6.1 --bad v0.6.4 --probe fp8_zero
+  bisectbot run --good v1.2 --bad HEAD -- make test
+"""
+PLAN_HELP = """Show the range, and the builds, runs and time that `run` would take. Builds nothing.
+
+\b
+Example:
+  bisectbot plan --good v0.6.1 --bad v0.6.4 --probe fp8_zero
+"""
+
+
+def run_or_plan(
+    ctx: Context,
+    good: options.Good,
+    bad: options.Bad,
+    probe: options.Probe = None,
+    command: options.Command = None,
+    repo: options.Repo = None,
+    config: options.Config = None,
+    params: options.Set = None,
+    timeout: options.Timeout = None,
+    confidence: options.Confidence = 0.99,
+    metric: options.Metric = None,
+    expect: options.Expect = None,
+    any_failure: options.AnyFailure = False,
+    sanitize: options.Sanitize = False,
+    builds: options.Builds = "auto",
+    jobs: options.Jobs = 1,
+    ray: options.Ray = None,
+    min_rate: Annotated[float, Option(metavar="P", help="The failure rate to rule out at the bad end.")] = 0.25,
+    max_runs: Annotated[int, Option(metavar="N", help="Stop after this many runs in all.")] = 1000,
+    max_time: Annotated[float | None, Option(metavar="SECONDS", help="Stop after this long.")] = None,
+    cold: Annotated[bool, Option("--cold", help="Also confirm on new builds of the culprit and its parent.")] = False,
+    fresh: options.Fresh = False,
+    as_json: options.Json = False,
+) -> None:
+    from ..bisection.request import Request, parse_params
+
+    request = Request(
+        good=good,
+        bad=bad,
+        probe=probe,
+        command=tuple(command or ()),
+        repo=repo,
+        config=config,
+        params=parse_params(params or []),
+        timeout=timeout,
+        confidence=confidence,
+        metric=metric,
+        expect=expect,
+        any_failure=any_failure,
+        sanitize=sanitize,
+        builds=cast("BuildMode", builds),
+        jobs=jobs,
+        ray=ray,
+        min_rate=min_rate,
+        max_runs=max_runs,
+        max_time=max_time,
+        cold=cold,
+        fresh=fresh,
+    )
+    if ctx.info_name == "plan":
+        from .plan import show_plan
+
+        show_plan(request, as_json)
+    else:
+        _run(request, as_json)
+
+
+def _run(request: "Request", as_json: bool) -> None:
+    from ..bisection.bisect import bisect
+    from .live import watching
+    from .output import finish
+
+    with watching(request.config) as context:
+        result = bisect(request, context)
+    finish(result, as_json)

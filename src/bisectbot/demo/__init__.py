@@ -1,0 +1,1 @@
+"""A small project with a real build step and a planted bug."""

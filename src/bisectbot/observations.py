@@ -1,0 +1,68 @@
+"""What one test of one commit showed. These are stored, so a new field needs a default."""
+
+from enum import IntEnum
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+
+class Stored(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class Rank(IntEnum):
+    """How well a kind of line names a failure's cause, best first."""
+
+    VERDICT = 0  # the probe's own words
+    GPU_FAULT = 1
+    EXCEPTION = 2
+    MESSAGE = 3  # any line that calls itself an error
+    AFTERMATH = 4  # what follows from any crash: a dead engine, a refused connection
+
+
+class Error(Stored):
+    rank: Rank
+    kind: str  # the class
+    text: str  # the message, masked
+    line: str  # as printed
+
+
+class Observation(Stored):
+    commit: str
+    untestable: str | None = None  # why it has no verdict
+    broken_entry: str | None = None  # the key of a build or environment that couldn't be made
+    surely_broken: bool = False  # the cause lies in that entry's own inputs
+    started: bool = True
+    status: int = 0  # negative for a signal
+    timed_out: bool = False
+    errors: tuple[Error, ...] = ()
+    expected: bool = False  # the output matched --expect
+    value: float | None = None
+    seconds: float = 0.0  # of the probe
+    made: dict[str, float] = {}  # seconds, by the kind of cache entry
+    built_from: Literal["source", "wheel"] | None = None
+    machine: dict[str, str] = {}
+    packages: dict[str, str] = {}  # only where the job asked
+    build_log: str | None = None  # names in the search's folder of logs
+    probe_log: str | None = None
+
+    @property
+    def passed(self) -> bool:
+        return self.untestable is None and self.status == 0 and not self.timed_out
+
+    @property
+    def failed(self) -> bool:
+        return self.untestable is None and not self.passed
+
+    @property
+    def why_not_started(self) -> str:
+        said = self.errors[-1].line if self.errors else f"exit status {self.status}"
+        return self.untestable or f"the probe can't be started: {said}"
+
+
+class Entry(Stored):
+    """An observation, and why it was made."""
+
+    observation: Observation
+    phase: str  # ends, search, proof, or the name of a check
+    suspect: str | None = None  # the commit whose proof or check it belongs to

@@ -1,0 +1,1 @@
+"""Finding probes, running them, and reading what they print."""

@@ -1,0 +1,95 @@
+"""From what was typed after --probe to a probe."""
+
+import ast
+import os
+import shutil
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+
+from ..errors import Mistake, did_you_mean
+from ..text import decode
+from .header import read_header
+from .probe import PYTHON, File, Probe, snapshot, with_companions
+
+_PACKAGE = Path(__file__).parent.parent
+# The wheel has them inside the package; a source checkout, at its top.
+BUNDLED = _PACKAGE / "probes" if (_PACKAGE / "probes").is_dir() else _PACKAGE.parent.parent / "probes"
+_SHELLS = {".sh": "sh", ".bash": "bash"}
+
+
+def named_probes(probe_dirs: Sequence[Path]) -> dict[str, Path]:
+    found: dict[str, Path] = {}
+    for folder in (*probe_dirs, BUNDLED):
+        if not folder.is_dir():
+            raise Mistake(f"probe_dirs: {folder} isn't a folder.")
+        for path in sorted(folder.iterdir()):
+            if path.is_file() and not path.name.startswith((".", "_")) and _looks_runnable(path):
+                found.setdefault(path.stem, path)
+    return dict(sorted(found.items()))
+
+
+def find_probe(text: str, probe_dirs: Sequence[Path], root: Path | None = None) -> Probe:
+    """A name, a file, or a pytest id. `root` is the user's working tree, if there is one."""
+    name, separator, test = text.partition("::")
+    known = named_probes(probe_dirs)
+    path = known.get(name) or Path(os.path.expanduser(name)).absolute()  # noqa: PTH111 (pathlib's raises on ~nobody)
+    if not os.path.isfile(path):  # noqa: PTH113 (pathlib's raises on a name that is too long)
+        if os.path.isdir(path):  # noqa: PTH112
+            raise Mistake(f"The probe '{text}' is a folder. Give a file, or a command after `--`.")
+        beside = [str(Path(name).with_name(other)) for other in _names_in(path.parent)] if Path(name).name else []
+        hint = did_you_mean(name, [*known, *beside]) or " `bisectbot probes list` shows the named ones."
+        raise Mistake(f"There is no probe '{text}'.{hint}")
+    file = snapshot(path, None if path.parent == BUNDLED else root)
+    source = "" if b"\0" in file.data[:100] else decode(file.data)
+    if path.suffix == ".py":
+        _check_syntax(file)
+    is_test = separator or (path.suffix == ".py" and path.name.startswith("test_") and _only_defines_tests(source))
+    words: tuple[str | File, ...] = (PYTHON, file) if is_test else (*_interpreter(file, source), file)
+    pytest_id = separator + test if is_test else None
+    files = with_companions([file], root, tracked_too=name in known and path.parent.resolve() != root)
+    return Probe(text, words, files, read_header(source, path), pytest_id)
+
+
+def _interpreter(file: File, source: str) -> list[str]:
+    """Named outright, so that the file needs no run bit."""
+    if file.path.suffix == ".py":
+        return [PYTHON]
+    if source.startswith("#!") and (line := source[2:].partition("\n")[0].split(None, 1)):
+        if not shutil.which(line[0]):
+            raise Mistake(f"The probe {file.path} can't be started: its interpreter, {line[0]}, isn't there.")
+        return [word.strip() for word in line]
+    runnable = os.access(file.path, os.X_OK)
+    if source and (runnable or file.path.suffix in _SHELLS):
+        return ["bash" if shutil.which("bash") else "sh"]
+    if not runnable:
+        raise Mistake(f"The probe {file.path} can't be started: it isn't executable, and has no #! line.")
+    return []
+
+
+def _check_syntax(file: File) -> None:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            ast.parse(file.data)
+    except (SyntaxError, ValueError) as error:
+        raise Mistake(f"The probe {file.path} can't be started: {str(error).replace('<unknown>, ', '')}.") from error
+
+
+def _only_defines_tests(source: str) -> bool:
+    """Run as a script, such a file would pass at every commit."""
+    return "def test" in source and "__main__" not in source and "\ntest" not in source
+
+
+def _looks_runnable(path: Path) -> bool:
+    if path.suffix in (".py", *_SHELLS):
+        return True
+    with path.open("rb") as file:
+        start = file.read(16)
+    return decode(start).startswith("#!") or (start.startswith(b"\x7fELF") and os.access(path, os.X_OK))
+
+
+def _names_in(folder: Path) -> list[str]:
+    try:
+        return [path.name for path in folder.iterdir() if path.is_file()][:2000]
+    except OSError:
+        return []

@@ -1,0 +1,21 @@
+"""The JSON that scripts are written against. Keys are only ever added."""
+
+from typing import Any
+
+from ..results import Result
+
+SCHEMA = 1
+_AS_STORED = (
+    *("id", "outcome", "kind", "culprit", "candidates", "confidence", "causes", "summary", "advice"),
+    *("good", "bad", "probe", "params", "command", "failure", "metric", "checks", "pins", "machine", "logs"),
+)
+
+
+def result_json(result: Result) -> dict[str, Any]:
+    stored = result.model_dump(mode="json", include=set(_AS_STORED))
+    untestable = [
+        {"commit": stretch.commit, "commits": stretch.last - stretch.first + 1, "reason": stretch.reason}
+        for stretch in result.stretches
+    ]
+    counts = {"builds": result.builds, "runs": result.probe_runs}
+    return {"schema": SCHEMA, **{name: stored[name] for name in _AS_STORED}, "untestable": untestable, **counts}

@@ -1,0 +1,71 @@
+"""Wording that every kind of report shares."""
+
+import math
+from collections.abc import Mapping
+from datetime import UTC, datetime
+
+from ..results import Cause, CommitInfo, Measure, Result, Run, Stretch
+from ..text import duration, plural
+
+VERDICTS = {"pass": "passes", "fail": "fails", "other": "fails otherwise", "untestable": "untestable", "built": "built"}
+
+
+def percent(confidence: float) -> str:
+    """Rounded down, so that it never claims more."""
+    digits = 1 if confidence <= 0.999 else 4
+    return f"{math.floor(confidence * 10 ** (digits + 2) + 1e-6) / 10**digits:g}%"
+
+
+def byline(commit: CommitInfo) -> str:
+    return f"{commit.author}, {datetime.fromtimestamp(min(commit.time, 2**37), UTC):%Y-%m-%d}"
+
+
+def hardware(machine: Mapping[str, str]) -> str:
+    labels = {
+        "driver": "driver ",
+        "cuda": "CUDA ",
+        "torch": "torch ",
+        "nvcc": "nvcc ",
+        "architectures": "built for ",
+        "wheel": "wheel ",
+    }
+    first = machine.get("gpu") or machine.get("system", "")
+    return ", ".join([first, *(label + machine[name] for name, label in labels.items() if name in machine)])
+
+
+def effort(result: Result) -> str:
+    return (
+        f"{plural(result.builds, 'build')}, {plural(result.probe_runs, 'run')}, "
+        f"{duration(sum(result.seconds.values()))}"
+    )
+
+
+def change(metric: Measure) -> str:
+    share = f"{(metric.bad - metric.good) / abs(metric.good):+.1%}, " if metric.good else ""
+    return (
+        f"{metric.name} is {metric.good:.6g} at the good end and {metric.bad:.6g} at the bad ({share}noise "
+        f"{metric.noise:.2g})"
+    )
+
+
+def cause(found: Cause) -> str:
+    good, bad = ("unset" if value is None else value or "empty" for value in (found.good, found.bad))
+    return f"{found.kind} {found.name}: good with {good}, bad with {bad}"
+
+
+def stretch(found: Stretch) -> str:
+    others = found.last - found.first
+    return found.commit[:9] + (f" and {plural(others, 'neighbour')}" if others else "") + f": {found.reason}"
+
+
+def hiding(result: Result) -> list[Stretch]:
+    """The untestable stretches that lie among the candidates, or just before them."""
+    if result.outcome != "range" or not result.belief:
+        return []
+    top = max(result.belief.values())
+    held = [position for position, chance in result.belief.items() if chance > top / 100]
+    return [found for found in result.stretches if found.last >= min(held) - 1 and found.first <= max(held)]
+
+
+def outcome_of(run: Run) -> str:
+    return VERDICTS[run.verdict] if run.value is None else f"{run.value:.6g}"

@@ -1,0 +1,91 @@
+"""A result for a terminal. Everything is `Text`, so no subject or log is ever read as markup."""
+
+from collections.abc import Iterator
+
+from rich.console import Console, RenderableType
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from ..results import Result
+from ..text import printable
+from . import phrases
+
+_MOST_LISTED = 20
+_MARKS = {"confirmed": ("✓", "green"), "contradicted": ("✗", "red"), "skipped": ("-", "dim"), "noted": ("·", "")}
+
+
+def plain(text: str, style: str = "") -> Text:
+    return Text(printable(text), style)
+
+
+def sentence(text: str, style: str = "") -> Text:
+    """With what stands in `backticks` set off."""
+    styled = plain(text, style)
+    styled.highlight_regex(r"`[^`]+`", "cyan")
+    return styled
+
+
+def print_rows(console: Console, rows: list[tuple[str, Text]]) -> None:
+    """Labelled lines. They are left to the terminal to wrap, so that a path or a command can be copied whole."""
+    width, previous = max((len(label) for label, _ in rows), default=0), None
+    for label, text in rows:
+        console.print(
+            Text.assemble((f"  {label if label != previous else '':<{width}}  ", "dim"), text), soft_wrap=True
+        )
+        previous = label
+
+
+def table(*headings: str) -> Table:
+    made = Table(box=None, pad_edge=False, header_style="dim")
+    for heading in headings:
+        made.add_column(heading, overflow="fold")
+    return made
+
+
+def print_result(console: Console, result: Result) -> None:
+    console.print()
+    console.print(sentence(result.summary, "bold green" if result.found else "bold yellow"), soft_wrap=True)
+    for block in _commits(result):
+        console.print(Padding(block, (0, 0, 0, 2), expand=False))
+    console.print()
+    print_rows(console, list(_rows(result)))
+    if result.advice:
+        console.print()
+    for line in result.advice:
+        console.print(sentence(line), soft_wrap=True)
+
+
+def _commits(result: Result) -> Iterator[RenderableType]:
+    if result.culprit:
+        commit = result.commits[result.culprit]
+        yield plain(commit.subject, "bold")
+        yield plain(phrases.byline(commit), "dim")
+        return
+    for sha in result.candidates[:_MOST_LISTED]:
+        yield Text.assemble((sha[:9], "cyan"), " ", plain(result.commits[sha].subject))
+    if (rest := len(result.candidates) - _MOST_LISTED) > 0:
+        yield Text(f"and {rest:,} more, which --json lists", "dim")
+
+
+def _rows(result: Result) -> Iterator[tuple[str, Text]]:
+    if result.culprit:
+        yield "Commit", Text(result.culprit)
+    for cause in result.causes:
+        yield "Cause", plain(phrases.cause(cause), "bold")
+    for pin in result.pins:
+        yield "Pin", plain(f"{pin.name} moved from {pin.old} to {pin.new}" + (f": {pin.link}" if pin.link else ""))
+    if result.failure:
+        yield "Failure", plain(result.failure)
+    if result.metric:
+        yield "Metric", plain(phrases.change(result.metric))
+    if result.found or result.outcome == "range":
+        yield "Confidence", Text(phrases.percent(result.confidence))
+    for check in result.checks:
+        yield "Checks", Text.assemble(_MARKS[check.state], " ", plain(f"{check.name}: {check.detail}"))
+    for stretch in phrases.hiding(result)[:_MOST_LISTED]:
+        yield "Untestable", plain(phrases.stretch(stretch))
+    yield "Machine", plain(phrases.hardware(result.machine))
+    yield "Took", Text(phrases.effort(result))
+    yield "Logs", plain(result.logs)
+    yield "Share", Text(f"bisectbot report {result.id} --html result.html", "cyan")

@@ -1,0 +1,131 @@
+"""How a search came out: all that a report needs. These are stored, so a new field needs a default."""
+
+from typing import Literal
+
+from .observations import Stored
+
+Outcome = Literal["culprit", "range", "environment", "not_reproduced", "good_fails", "inconclusive"]
+
+
+class CommitInfo(Stored):
+    sha: str
+    subject: str
+    author: str
+    time: int
+    tags: tuple[str, ...] = ()
+    position: int | None = None  # 0 for the older end
+
+    @property
+    def label(self) -> str:
+        return f"{self.sha[:9]} ({self.tags[0]})" if self.tags else self.sha[:9]
+
+
+class Run(Stored):
+    commit: str
+    phase: str
+    verdict: Literal["pass", "fail", "other", "untestable", "built"]  # other: a different failure
+    detail: str = ""  # the error, or why it is untestable
+    value: float | None = None
+    seconds: float = 0.0
+    made: dict[str, float] = {}
+    built_from: str | None = None
+    build_log: str | None = None
+    probe_log: str | None = None
+
+
+class Check(Stored):
+    name: str
+    state: Literal["confirmed", "contradicted", "skipped", "noted"]
+    detail: str
+
+
+class Cause(Stored):
+    kind: str  # build_env, env, packages, params or build
+    name: str
+    good: str | None
+    bad: str | None
+
+
+class Pin(Stored):
+    """Another project's source, pinned in the build files."""
+
+    name: str
+    old: str
+    new: str
+    link: str | None = None
+
+
+class Stretch(Stored):
+    """Neighbouring commits that can't be tested, for one reason."""
+
+    first: int  # positions
+    last: int
+    commit: str  # one that was tried
+    reason: str
+
+
+class Measure(Stored):
+    name: str
+    good: float
+    bad: float
+    noise: float
+
+
+class Result(Stored):
+    id: str
+    outcome: Outcome
+    kind: Literal["regression", "fix"] = "regression"
+    culprit: str | None = None
+    candidates: tuple[str, ...] = ()
+    confidence: float = 0.0
+    causes: tuple[Cause, ...] = ()
+
+    # Sentences, in which `backticks` mark a command or a name.
+    summary: str = ""
+    advice: tuple[str, ...] = ()
+    ending: str = ""  # finer than the outcome
+
+    repository: str = ""
+    good: str = ""
+    bad: str = ""
+    probe: str = ""
+    params: dict[str, str] = {}
+    command: str = ""  # repeats the search
+    failure: str | None = None
+    metric: Measure | None = None
+    parents: tuple[str, ...] = ()  # what the culprit was confirmed against
+    checks: tuple[Check, ...] = ()
+    pins: tuple[Pin, ...] = ()
+    changed_files: tuple[str, ...] = ()
+    machine: dict[str, str] = {}
+    logs: str = ""  # the folder
+
+    size: int = 0  # commits that could have been to blame
+    commits: dict[str, CommitInfo] = {}  # the ends, those tested, and the first candidates
+    runs: tuple[Run, ...] = ()
+    stretches: tuple[Stretch, ...] = ()
+    belief: dict[int, float] = {}  # by position, where it isn't negligible
+
+    @property
+    def found(self) -> bool:
+        return self.outcome in ("culprit", "environment")
+
+    @property
+    def builds(self) -> int:
+        return sum("build" in run.made for run in self.runs)
+
+    @property
+    def probe_runs(self) -> int:
+        return sum(run.probe_log is not None for run in self.runs)
+
+    @property
+    def seconds(self) -> dict[str, float]:
+        """Where the time went: probes, and each kind of thing made."""
+        spent = {"probe": sum(run.seconds for run in self.runs)}
+        for run in self.runs:
+            for kind, seconds in run.made.items():
+                spent[kind] = spent.get(kind, 0.0) + seconds
+        return spent
+
+    def label(self, sha: str) -> str:
+        return self.commits[sha].label if sha in self.commits else sha[:9]

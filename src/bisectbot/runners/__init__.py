@@ -1,0 +1,1 @@
+"""Where a test runs: check out, build, probe."""

@@ -1,0 +1,68 @@
+"""How jobs on one machine take turns: at its GPUs, and at the quiet that a timing probe needs."""
+
+import itertools
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from ..errors import Cancelled
+from ..system import locks
+from ..system.gpus import Gpu
+from .runner import Errand
+
+_POLL_SECONDS = 0.05
+
+
+class GpuPool:
+    """Locks are files, so two searches don't share a GPU either."""
+
+    def __init__(self, gpus: Sequence[Gpu], each: int, folder: Path) -> None:
+        self._gpus, self._each, self._folder = gpus, each, folder
+        self._uses: Counter[tuple[str, str]] = Counter()
+
+    @contextmanager
+    def take(self, commit: str, errand: Errand) -> Iterator[list[Gpu]]:
+        for attempt in itertools.count():
+            with ExitStack() as held:
+                # A commit's runs move from GPU to GPU, or one bad card could pass for a bad commit.
+                order = sorted(self._gpus, key=lambda gpu: self._uses[commit, gpu.uuid])
+                free = (gpu for gpu in order if held.enter_context(locks.if_unused(self._folder / f"{gpu.uuid}.lock")))
+                taken = list(itertools.islice(free, self._each))
+                if len(taken) == self._each:
+                    self._uses.update((commit, gpu.uuid) for gpu in taken)
+                    yield taken
+                    return
+            _wait(errand, attempt, "waiting for a GPU")
+
+
+@contextmanager
+def busy(folder: Path, errand: Errand) -> Iterator[None]:
+    """Held by every build. It starts only when no timing probe is running or waiting."""
+    with ExitStack() as held:
+        with locks.exclusive(
+            folder / "turn.lock", errand.cancel, lambda: errand.activity("waiting for a timing probe")
+        ):
+            held.enter_context(locks.in_use(folder / "busy.lock"))
+        yield
+
+
+@contextmanager
+def quiet(folder: Path, errand: Errand) -> Iterator[None]:
+    """Held by a timing probe: nothing else of ours runs beside it."""
+    with locks.exclusive(folder / "turn.lock", errand.cancel, lambda: errand.activity("waiting for a quiet machine")):
+        for attempt in itertools.count():
+            with locks.if_unused(folder / "busy.lock") as alone:
+                if alone:
+                    break
+            _wait(errand, attempt, "waiting for a quiet machine")
+        yield
+
+
+def _wait(errand: Errand, attempt: int, why: str) -> None:
+    if errand.cancel.is_set():
+        raise Cancelled("Cancelled.")
+    if attempt == 4:
+        errand.activity(why)
+    time.sleep(_POLL_SECONDS)

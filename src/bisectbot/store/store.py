@@ -1,0 +1,153 @@
+"""Searches, their observations, how long things take here, and the bot's and the watch's records."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Any, Generic, TypeVar
+
+from pydantic import BaseModel
+
+from ..errors import Mistake, did_you_mean
+from ..home import Home
+from ..observations import Entry
+from ..results import Result
+from ..system import locks
+from ..text import digest
+from .database import transaction
+
+_RECENT_TIMINGS = 12
+Model = TypeVar("Model", bound=BaseModel)
+
+
+@dataclass(frozen=True)
+class StoredSearch:
+    id: str
+    title: str
+    command: str
+    started: float
+    updated: float
+    note: str  # how far it has got, or why it stopped
+    result: Result | None
+    running: bool
+
+
+class Store:
+    def __init__(self, home: Home) -> None:
+        self.home = home
+        self.path = home.state / "bisectbot.sqlite"
+
+    def open_search(self, key: str, title: str, command: str, fresh: bool) -> str:
+        """The id of the latest search with this key, or of a new one."""
+        with transaction(self.path, write=True) as db:
+            latest = db.execute("SELECT max(generation) FROM searches WHERE key = ?", (key,)).fetchone()[0]
+            generation = 0 if latest is None else latest + fresh
+            search_id, now = digest(key, generation)[:10], time.time()
+            db.execute(
+                "INSERT INTO searches VALUES (?, ?, ?, ?, ?, ?, ?, '', NULL) "
+                "ON CONFLICT (id) DO UPDATE SET command = excluded.command",
+                (search_id, key, generation, title, command, now, now),
+            )
+        return search_id
+
+    def latest_id(self, key: str) -> str | None:
+        rows = self._read("SELECT id FROM searches WHERE key = ? ORDER BY generation DESC LIMIT 1", key)
+        return rows[0][0] if rows else None
+
+    def update(self, search_id: str, note: str, result: Result | None = None) -> None:
+        text = result.model_dump_json() if result else None
+        self._write(
+            "UPDATE searches SET note = ?, result = ?, updated = ? WHERE id = ?", note, text, time.time(), search_id
+        )
+
+    def searches(self, limit: int = 20) -> list[StoredSearch]:
+        """The latest first."""
+        return self._searches("ORDER BY updated DESC LIMIT ?", limit)
+
+    def search(self, id_or_prefix: str) -> StoredSearch:
+        found = self._searches("WHERE substr(id, 1, ?) = ? LIMIT 2", len(id_or_prefix), id_or_prefix)
+        if len(found) == 1:
+            return found[0]
+        if found:
+            raise Mistake(f"Several searches start with '{id_or_prefix}'. Give more of the id.")
+        hint = did_you_mean(id_or_prefix, (row[0] for row in self._read("SELECT id FROM searches")))
+        raise Mistake(f"There is no search '{id_or_prefix}'.{hint or ' `bisectbot status` lists them.'}")
+
+    def add_entry(self, search_id: str, entry: Entry) -> None:
+        self._write(
+            "INSERT INTO observations VALUES (NULL, ?, ?)", search_id, entry.model_dump_json(exclude_defaults=True)
+        )
+
+    def entries(self, search_id: str) -> list[Entry]:
+        rows = self._read("SELECT entry FROM observations WHERE search = ? ORDER BY number", search_id)
+        return [Entry.model_validate_json(text) for (text,) in rows]
+
+    def drop_entries(self, search_id: str, unwanted: Callable[[Entry], bool]) -> None:
+        with transaction(self.path, write=True) as db:
+            rows = db.execute("SELECT number, entry FROM observations WHERE search = ?", (search_id,)).fetchall()
+            numbers = [(number,) for number, text in rows if unwanted(Entry.model_validate_json(text))]
+            db.executemany("DELETE FROM observations WHERE number = ?", numbers)
+
+    def add_timing(self, scope: str, seconds: float) -> None:
+        self._write("INSERT INTO timings VALUES (NULL, ?, ?)", scope, seconds)
+
+    def typical_seconds(self, scope: str) -> float | None:
+        rows = self._read(
+            "SELECT seconds FROM timings WHERE scope = ? ORDER BY number DESC LIMIT ?", scope, _RECENT_TIMINGS
+        )
+        return fmean(seconds for (seconds,) in rows) if rows else None
+
+    def _searches(self, clause: str, *values: object) -> list[StoredSearch]:
+        found = []
+        for *row, result in self._read(
+            f"SELECT id, title, command, started, updated, note, result FROM searches {clause}", *values
+        ):
+            with locks.if_unused(self.home.search_lock(row[0])) as idle:
+                # The folder may have moved with the store.
+                logs = {"logs": str(self.home.logs(row[0]))}
+                parsed = Result.model_validate_json(result).model_copy(update=logs) if result else None
+                found.append(StoredSearch(row[0], row[1], row[2], row[3], row[4], row[5], parsed, not idle))
+        return found
+
+    def _read(self, query: str, *values: object) -> list[Any]:
+        with transaction(self.path) as db:
+            return db.execute(query, values).fetchall()
+
+    def _write(self, statement: str, *values: object) -> None:
+        with transaction(self.path, write=True) as db:
+            db.execute(statement, values)
+
+
+class Records(Generic[Model]):
+    """Values of one kind, by key, in the order in which they were first put."""
+
+    def __init__(self, store: Store, topic: str, model: type[Model]) -> None:
+        self._path, self._topic, self._model = store.path, topic, model
+
+    def get(self, key: str) -> Model | None:
+        with transaction(self._path) as db:
+            row = db.execute("SELECT value FROM records WHERE topic = ? AND key = ?", (self._topic, key)).fetchone()
+        return self._model.model_validate_json(row[0]) if row else None
+
+    def all(self) -> dict[str, Model]:
+        with transaction(self._path) as db:
+            rows = db.execute(
+                "SELECT key, value FROM records WHERE topic = ? ORDER BY rowid", (self._topic,)
+            ).fetchall()
+        return {key: self._model.model_validate_json(value) for key, value in rows}
+
+    def put(self, key: str, value: Model) -> None:
+        self.change(key, lambda _: value)
+
+    def change(self, key: str, update: Callable[[Model | None], Model | None]) -> Model | None:
+        """Read and write in one transaction. None stands for no record, both ways."""
+        with transaction(self._path, write=True) as db:
+            row = db.execute("SELECT value FROM records WHERE topic = ? AND key = ?", (self._topic, key)).fetchone()
+            if (value := update(self._model.model_validate_json(row[0]) if row else None)) is None:
+                db.execute("DELETE FROM records WHERE topic = ? AND key = ?", (self._topic, key))
+            else:
+                upsert = (
+                    "INSERT INTO records VALUES (?, ?, ?) ON CONFLICT (topic, key) DO UPDATE SET value = excluded.value"
+                )
+                db.execute(upsert, (self._topic, key, value.model_dump_json()))
+        return value

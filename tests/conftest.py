@@ -1,0 +1,32 @@
+"""Every test gets a home and a folder of its own, and no way to reach GitHub or a wheel index."""
+
+import os
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _isolated(tmp_path, monkeypatch, request):
+    nowhere = tmp_path / "nowhere"
+    for name in list(os.environ):
+        # Without cached bytecode each of the many processes that the tests start takes a second longer.
+        if name.startswith(("GITHUB_", "GH_", "GIT_", "CCACHE_", "VLLM_", "TORCH_", "PYTHONDONTWRITEBYTECODE")):
+            monkeypatch.delenv(name)
+    variables = {
+        "BISECTBOT_HOME": tmp_path / "home",
+        "GITHUB_API_URL": nowhere.as_uri(),
+        "GIT_CONFIG_GLOBAL": tmp_path / "gitconfig",
+        "GIT_CONFIG_NOSYSTEM": "1",
+        "CUDA_VISIBLE_DEVICES": "",
+        "OPENBLAS_NUM_THREADS": "1",
+    }
+    if not request.node.get_closest_marker("real_index"):
+        variables |= {"UV_DEFAULT_INDEX": nowhere.as_uri(), "UV_NO_CONFIG": "1", "UV_PYTHON_DOWNLOADS": "never"}
+    for name, value in variables.items():
+        monkeypatch.setenv(name, str(value))
+    (tmp_path / "gitconfig").write_text(f'[url "{nowhere.as_uri()}/"]\n\tinsteadOf = https://github.com/\n')
+    monkeypatch.chdir(tmp_path)

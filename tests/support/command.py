@@ -1,0 +1,58 @@
+"""The real command, as a process of its own."""
+
+import json
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+
+PROGRAM = [sys.executable, "-m", "bisectbot"]
+
+
+@dataclass
+class Done:
+    status: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+
+def start(*words, **options):
+    pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    return subprocess.Popen([*PROGRAM, *map(str, words)], text=True, errors="replace", **(pipes | options))
+
+
+def finish(process, timeout=240):
+    try:
+        out, err = process.communicate(timeout=timeout)
+    finally:
+        process.kill()
+    assert "bisectbot itself failed" not in (err or ""), err
+    return Done(process.returncode, out, err)
+
+
+def bisectbot(*words, **options):
+    return finish(start(*words, **options))
+
+
+def search(repo, *words, good="good", bad="bad"):
+    """The arguments of a `run --json` on this repository."""
+    return ["run", "--repo", repo.path, "--good", good, "--bad", bad, "--json", *words]
+
+
+def script(path, text):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text if text.startswith("#!") else f"#!/bin/sh\n{text}\n")
+    path.chmod(0o755)
+    return path
+
+
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.02)
+    return value
