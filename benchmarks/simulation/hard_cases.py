@@ -20,6 +20,7 @@ class Planted:
     guilty: Collection[int] = ()  # naming any other commit is wrong
     metric: bool = False
     fix: bool = False
+    since_fixed: int | None = None  # a guilty commit whose bug is gone by the bad end
 
 
 Case = Callable[[Graph, Random], Planted]
@@ -63,7 +64,13 @@ def machine_fails_in_bursts(graph: Graph, random: Random) -> Planted:
 
 def rates(start: float, changes: tuple[float, ...], graph: Graph, random: Random) -> Planted:
     steps = list(zip(_commits(graph, random, len(changes)), changes, strict=True))
-    return Planted(failing(stepped(graph, start, steps)), [node for node, change in steps if change > 0])
+    return Planted(failing(stepped(graph, start, steps)), [node for node, _ in steps])
+
+
+def comes_again(rate: float, graph: Graph, random: Random) -> Planted:
+    first, fix, second = _commits(graph, random, 3)
+    probe = failing(stepped(graph, 0, [(first, rate), (fix, -rate), (second, rate)]))
+    return Planted(probe, [first, second], since_fixed=first)
 
 
 def fixed(rate: float, graph: Graph, random: Random) -> Planted:
@@ -131,8 +138,8 @@ HARD: dict[str, Case] = {
     "a steady bug; good commits fail 20%": partial(rates, 0.2, (0.8,)),
     "a bug in 50% of runs; good commits fail 5%": partial(rates, 0.05, (0.45,)),
     "a bug in 70% of runs; good commits fail 20%": partial(rates, 0.2, (0.5,)),
-    "a bug comes, is fixed, and comes again": partial(rates, 0, (1, -1, 1)),
-    "the same, in 50% of runs": partial(rates, 0, (0.5, -0.5, 0.5)),
+    "a bug comes, is fixed, and comes again": partial(comes_again, 1.0),
+    "the same, in 50% of runs": partial(comes_again, 0.5),
     "the rate rises to 30%, then to 90%": partial(rates, 0, (0.3, 0.6)),
     "the bug shows in bursts, 5 runs in 10": bug_in_bursts,
     "a steady bug; the machine fails in bursts, 3 runs in 30": bug_among_bursts,

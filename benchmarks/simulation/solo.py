@@ -106,4 +106,6 @@ class Solo:
         wrong = trials - right - unnamed.total()
         endings = ", ".join(f"{count} {ending.replace('_', ' ')}" for ending, count in unnamed.most_common())
         runs = [len(trial.samples) for _, trial in played]
-        return [name, trials, right, wrong, endings, fmean(runs), max(runs)], right, wrong
+        stale = sum(trial.named == planted.since_fixed for planted, trial in played if planted.since_fixed)
+        found = f"{right} ({stale} the first coming)" if stale else right
+        return [name, trials, found, wrong, endings, fmean(runs), max(runs)], right, wrong

@@ -198,3 +198,11 @@ def test_a_number_that_is_not_finite_makes_its_commit_untestable(value):
     probe = measuring(stepped(LINE, 100, [(50, 10)]), 0.01)
     found = run(lambda node, *rest: value if node == 49 else probe(node, *rest), METRIC).conclusion
     assert (found.ending, found.nodes) == (Ending.RANGE, (49, 50))
+
+
+@pytest.mark.parametrize("fix", [False, True])
+def test_a_change_that_is_seen_undone_is_blamed_on_its_second_coming(fix):
+    sign = -1 if fix else 1
+    probe = failing(stepped(LINE, fix, [(10, sign), (45, -sign), (55, sign)]))
+    problem = Problem(LINE, 100, 0, fix=True) if fix else PROBLEM
+    assert search(problem, Machine(probe, 0), jobs=3).named == 55

@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from .aside import base_to_try, set_aside, undoing_to_try
 from .belief import Belief
-from .branches import base_to_try, set_aside
 from .choice import scores
 from .ends import check_ends, scale_of
 from .levels import Levels
@@ -36,7 +36,7 @@ class Search:
         self.samples = [self.scale.judged(sample) for sample in samples] if self.scale else samples
         self._evidence = self.samples
         self.tally = self._everything = Tally(problem.graph.size, self.samples)
-        if problem.side_bases and (aside := set_aside(problem, self.tally)).any():
+        if (aside := set_aside(problem, self.tally)).any():
             self._evidence = [sample for sample in self.samples if not aside[sample.step.node]]
             self.tally = Tally(problem.graph.size, self._evidence, aside)
         self.belief = Belief(problem, self.tally)
@@ -66,6 +66,8 @@ class Search:
             outcome = prove(belief, self._evidence, running)
             if isinstance(outcome, Step):
                 return outcome
+            if outcome.after is not None and (step := undoing_to_try(problem, self.tally, outcome.after)):
+                return None if step in running else step
             if belief.lead >= problem.confidence:
                 return self._levels.weighed(outcome) if self._levels else outcome
         return self._most_informative(costs, running)

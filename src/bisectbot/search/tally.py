@@ -67,7 +67,7 @@ class Tally:
         """Broken commits come in stretches, so judge each node by the nearest tried node on either side."""
         size = len(self.blocked)
         if not self.blocked.any():
-            return 1.0 - self.aside
+            return np.where(self.aside, 0.0, 1.0)
         tried = np.flatnonzero(self.blocked | (self.verdicts > 0))
         fences = np.concatenate([[-1], tried, [size]])
         fence_blocked = np.concatenate([[False], self.blocked[tried], [False]])

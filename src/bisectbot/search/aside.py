@@ -1,0 +1,75 @@
+"""Nodes whose results say nothing about the change that sets the ends apart, and the runs that find them out.
+
+- In a search for a fix, a branch that left before the bug came passes without holding the fix.
+- In a search for a regression, a branch that left during an earlier spell of the bug fails without holding the culprit.
+- Where a change was undone and made again, only its last coming explains the new end.
+"""
+
+import numpy as np
+
+from .belief import Belief
+from .ends import FAILURES_NEEDED
+from .graph import Ints, Mask
+from .model import Phase, Problem, Step
+from .rates import runs_to_rule_out
+from .tally import Tally
+
+# Runs that all agree before a node counts as steady. If luck did it, the next run that differs takes it back.
+_STEADY = 4
+
+
+def set_aside(problem: Problem, tally: Tally) -> Mask:
+    return _on_unsound_branches(problem, tally) | _before_an_undoing(problem, tally)
+
+
+def base_to_try(belief: Belief, everything: Tally) -> Step | None:
+    """If a fix seems to lie on a branch that is set aside, a failure at the branch's base opens it to the search."""
+    problem, aside = belief.problem, belief.tally.aside
+    if not problem.fix or not aside[belief.leaders].any():
+        return None
+    leading = np.zeros(problem.graph.size, dtype=np.int64)
+    leading[belief.leaders] = 1
+    untried = (problem.graph.sum_over_descendants(leading * aside) > 0) & (everything.fails == 0) & ~everything.blocked
+    enough = runs_to_rule_out(belief.average(belief.broken_rate), problem.confidence) + 1
+    bases = [base for base in sorted(problem.side_bases) if untried[base] and everything.passes[base] < enough]
+    return Step(bases[0], Phase.SEARCH) if bases else None
+
+
+def undoing_to_try(problem: Problem, tally: Tally, suspect: int) -> Step | None:
+    """A steady suspect can't explain a later node that behaves as of old. Run that again: it is built already."""
+    as_old, as_new = _behaviour(problem, tally)
+    if as_old[suspect]:
+        return None
+    later = _descendants(problem, np.arange(problem.graph.size) == suspect)
+    odd = np.flatnonzero(later & (as_old > 0) & (as_old < _STEADY) & (as_new == 0) & ~tally.blocked)
+    return Step(int(odd[-1]), Phase.SEARCH) if len(odd) else None
+
+
+def _on_unsound_branches(problem: Problem, tally: Tally) -> Mask:
+    roots = np.zeros(problem.graph.size, dtype=bool)
+    if not problem.side_bases:
+        return roots
+    roots[[problem.old, *problem.merge_bases]] = True
+    for base in problem.side_bases:
+        roots[base] = tally.fails[base] > 0 if problem.fix else tally.fails[base] < FAILURES_NEEDED
+    return ~_descendants(problem, roots)
+
+
+def _before_an_undoing(problem: Problem, tally: Tally) -> Mask:
+    as_old, as_new = _behaviour(problem, tally)
+    aside = np.zeros(problem.graph.size, dtype=bool)
+    changed, unchanged = (as_new >= _STEADY) & (as_old == 0), (as_old >= _STEADY) & (as_new == 0)
+    if changed.any() and unchanged.any():
+        for node in np.flatnonzero(unchanged & _descendants(problem, changed)).tolist():
+            aside |= problem.graph.ancestors(node) & (np.arange(problem.graph.size) != node)
+        aside[[problem.old, *problem.merge_bases]] = False
+    return aside
+
+
+def _behaviour(problem: Problem, tally: Tally) -> tuple[Ints, Ints]:
+    """By node: the runs that went as at the old end, and as at the new."""
+    return (tally.fails, tally.passes) if problem.fix else (tally.passes, tally.fails)
+
+
+def _descendants(problem: Problem, nodes: Mask) -> Mask:
+    return problem.graph.sum_over_ancestors(nodes.astype(float)) > 0.5
