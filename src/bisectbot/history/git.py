@@ -29,7 +29,8 @@ def git_bytes(folder: Path, *words: str | Path, feed: bytes = b"", variables: Ma
 
     for name in REPOSITORY_VARIABLES:
         os.environ.pop(name, None)
-    command = ["git", *(f for setting in _SETTINGS for f in ("-c", setting)), "-C", str(folder), *map(str, words)]
+    settings = (word for setting in _SETTINGS for word in ("-c", setting))
+    command = ["git", *settings, "-C", str(folder.absolute()), *map(str, words)]
     with tempfile.TemporaryFile() as stdin:
         stdin.write(feed)
         stdin.seek(0)
