@@ -80,6 +80,19 @@ def test_commits_that_share_a_broken_build_count_as_one_try():
     assert not tally.given_up[50]
 
 
+@pytest.mark.parametrize("tried", [True, False])
+def test_only_real_tries_make_a_stretch_be_given_up_on(tried):
+    refusals = [Sample(Step(node, Phase.SEARCH), Verdict.UNTESTABLE, tried=tried) for node in range(1, 100, 2)]
+    assert Tally(101, STEADY_ENDS + refusals).given_up[50] == tried
+
+
+def test_a_number_from_a_run_that_broke_down_is_no_measurement():
+    runs = [(0, Verdict.PASS, 1.0), (100, Verdict.PASS, 2.0), (50, Verdict.OTHER, 2.0)]
+    seen = [Sample(Step(node, Phase.SEARCH), verdict, value) for node, verdict, value in runs]
+    search = Search(Problem(PROBLEM.graph, 0, 100, metric=True), seen)
+    assert [sample.verdict for sample in search.samples] == [Verdict.PASS, Verdict.FAIL, Verdict.OTHER]
+
+
 @pytest.mark.parametrize("rate", [0.1, 0.3, 0.5, 0.8])
 def test_two_commits_that_share_a_rate_win_under_one_duel_in_a_hundred(rate):
     """Exact: the chance of every path through 40 runs, looking after each."""

@@ -66,7 +66,9 @@ class Evidence:
             for entry in self.entries
         ]
         self.unbuildable = self._sharing_a_broken_entry()
-        samples += [Sample(Step(case.node[sha], Phase.SEARCH), Verdict.UNTESTABLE) for sha in self.unbuildable]
+        samples += [
+            Sample(Step(case.node[sha], Phase.SEARCH), Verdict.UNTESTABLE, tried=False) for sha in self.unbuildable
+        ]
         self.search = Search(case.problem, samples)
         self.judge = replace(judge, scale=self.search.scale)
         self.timeout = timeout_for(case.request, self.at(span.good), bench.context.config.min_timeout)

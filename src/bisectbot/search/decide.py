@@ -9,7 +9,7 @@ from .belief import Belief
 from .choice import scores
 from .ends import check_ends, scale_of
 from .levels import Levels
-from .metric import finite
+from .metric import usable
 from .model import Conclusion, Costs, Ending, Phase, Problem, Sample, Step
 from .proof import check_machine, prove, settle_range, sides
 from .tally import Tally
@@ -29,7 +29,7 @@ class Search:
 
     def __init__(self, problem: Problem, samples: Sequence[Sample]) -> None:
         self.problem = problem
-        samples = [finite(sample) for sample in samples] if problem.metric else samples
+        samples = [usable(sample) for sample in samples] if problem.metric else samples
         scale = scale_of(problem, samples) if problem.metric else None
         self._levels = Levels(problem, scale, samples) if scale else None
         self.scale = self._levels.scale if self._levels else None

@@ -46,9 +46,13 @@ class Scale:
         return sample if sample.value is None else replace(sample, verdict=self.verdict(sample.value))
 
 
-def finite(sample: Sample) -> Sample:
-    """NaN and infinity lie on no scale, so they are failures of another kind."""
-    return sample if sample.value is None or math.isfinite(sample.value) else Sample(sample.step, Verdict.OTHER)
+def usable(sample: Sample) -> Sample:
+    """A run that broke down measured nothing, whatever it printed. NaN and infinity lie on no scale."""
+    if sample.value is None:
+        return sample
+    if sample.verdict in (Verdict.OTHER, Verdict.UNTESTABLE):
+        return replace(sample, value=None)
+    return sample if math.isfinite(sample.value) else Sample(sample.step, Verdict.OTHER)
 
 
 def values_at(node: int, samples: Sequence[Sample]) -> list[float]:

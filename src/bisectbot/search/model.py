@@ -35,6 +35,7 @@ class Sample:
     step: Step
     verdict: Verdict
     value: float | None = None
+    tried: bool = True  # False where a node is known to be untestable without a try
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from .model import Sample, Verdict
 _PATIENCE = 6
 # Half of all broken stretches are taken to reach further than this from a commit known to be in one.
 _STRETCH = 12.0
-# A stretch is given up on after this many separate tries: if a sixth of it could be tested, they would all miss
+# A stretch is given up on after more separate tries than this: if a sixth of it could be tested, they would all miss
 # about once in 100 times. One of under twice as many commits is tried in full.
 _TRIES_IN_A_STRETCH = 24
 
@@ -35,6 +35,8 @@ class Tally:
             node, counter = sample.step.node, counters[sample.verdict]
             counter[node] += 1
             silent_streak[node] = 0 if counter is self.fails or counter is self.passes else silent_streak[node] + 1
+        self._tried = np.zeros(size, dtype=bool)
+        self._tried[[sample.step.node for sample in samples if sample.tried]] = True
         self.verdicts = self.fails + self.passes
         self.blocked: Mask = silent_streak >= np.where(self.verdicts > 0, _PATIENCE, 1)
 
@@ -47,9 +49,10 @@ class Tally:
             return given_up
         verdicts_before = np.cumsum((self.verdicts > 0) & ~self.blocked)[blocked]
         for stretch in np.split(blocked, np.flatnonzero(np.diff(verdicts_before)) + 1):
-            # Neighbours count as one try: they may share one broken build.
             gaps = np.diff(stretch)
-            if np.count_nonzero(gaps > 1) >= _TRIES_IN_A_STRETCH:
+            # Neighbours count as one try: they tell little more than one does.
+            piece = np.cumsum(np.append(0, gaps > 1))
+            if len(np.unique(piece[self._tried[stretch]])) > _TRIES_IN_A_STRETCH:
                 narrow = gaps <= 2 * (stretch[-1] - stretch[0]) / _TRIES_IN_A_STRETCH
                 given_up[stretch[0] : stretch[-1]] |= np.repeat(narrow, gaps)
         return given_up
