@@ -31,7 +31,7 @@ _PYTHONS = ("3.12", "3.11")  # each fits every release since 0.6.1
 _QUIET = {"VLLM_NO_USAGE_STATS": "1", "DO_NOT_TRACK": "1", "VLLM_HOST_IP": "127.0.0.1"}
 _RUNTIME_CACHES = (
     *("VLLM_CACHE_ROOT", "VLLM_CONFIG_ROOT", "TRITON_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR", "TORCH_EXTENSIONS_DIR"),
-    *("CUDA_CACHE_PATH", "FLASHINFER_WORKSPACE_BASE", "DG_JIT_CACHE_DIR", "OUTLINES_CACHE_DIR", "NUMBA_CACHE_DIR"),
+    *("FLASHINFER_WORKSPACE_BASE", "DG_JIT_CACHE_DIR", "OUTLINES_CACHE_DIR", "NUMBA_CACHE_DIR"),
 )
 _NOT_FOR_BUILD_ENV = {
     "VLLM_USE_PRECOMPILED": "it can give every commit the nightly wheel. Use --builds wheels",
@@ -152,6 +152,9 @@ class VllmRecipe:
         runtime_key = digest(site.commit, keys.environment, entry.key)
         runtime = site.held.enter_context(site.cache.growing(Kind.RUNTIME, runtime_key, f"vLLM {site.commit[:9]}"))
         variables = _QUIET | {name: str(runtime / name.lower()) for name in _RUNTIME_CACHES}
+        # On an H100 the driver compiles FlashAttention 2 and Marlin from PTX, for minutes. That depends on no Python.
+        compiled = site.held.enter_context(site.cache.growing(Kind.RUNTIME, f"ptx-{entry.key}", "compiled PTX"))
+        variables["CUDA_CACHE_PATH"] = str(compiled)
         variables |= {"VLLM_TARGET_DEVICE": self.target, "BISECTBOT_PYTHON": str(environment.python)}
         if environment.root:  # container images often forbid bytecode, and compiling torch's takes longer than a probe
             variables["PYTHONDONTWRITEBYTECODE"] = ""
@@ -166,7 +169,7 @@ class VllmRecipe:
             variables,
             path=(extras / "bin", environment.python.parent),
             python_path=(extras,),
-            writable=(runtime,),
+            writable=(runtime, compiled),
             built_from="wheel" if entry.kind is Kind.WHEEL else "source",
             facts={name: value for name, value in facts.items() if value},
             packages=environment.facts["packages"],

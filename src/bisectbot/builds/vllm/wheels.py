@@ -101,9 +101,8 @@ class WheelSource:
                 site, "pip", "compile", wanted, "--generate-hashes", "--output-file", pinned, *options
             ).ok:
                 return False
-            done = environments.uv(
-                site, "pip", "install", "--require-hashes", "-r", pinned, "--target", scratch, *options
-            )
+            verify = ["--require-hashes"] * ("--hash=" in pinned.read_text())  # a folder publishes none
+            done = environments.uv(site, "pip", "install", *verify, "-r", pinned, "--target", scratch, *options)
         except MachineFault as error:
             raise (wheel_site.Unreachable(str(error)) if str(error).startswith("The network") else error) from None
         if "hash mismatch" in done.output.lower():
