@@ -33,25 +33,30 @@ class Sandbox:
     confine: bool = False  # under bubblewrap: read-only, but for what each command is given
     hidden: tuple[Path, ...] = ()
     shared: tuple[Path, ...] = ()  # writable for every command
+    guarded: tuple[Path, ...] = ()  # read-only, even inside a shared folder
+    variables: tuple[tuple[str, str], ...] = ()  # over the inherited ones
 
     def inherited(self) -> dict[str, str]:
-        return {
+        kept = {
             name: value
             for name, value in os.environ.items()
             if name not in REPOSITORY_VARIABLES
             and not _NEVER.fullmatch(name)
             and not (self.withhold_secrets and SECRET_NAME.search(name))
         }
+        return kept | dict(self.variables)
 
     def wrap(self, command: list[str], writable: Sequence[Path]) -> list[str]:
         if not self.confine:
             return command
         words = [*_BASE, *_DEVICES]
-        for path in (*self.shared, *writable):
+        mounts = {path.resolve(): "--ro-bind" for path in self.guarded}
+        mounts |= {path.resolve(): "--bind" for path in (*self.shared, *writable)}
+        for path, how in sorted(mounts.items()):  # a folder before what lies in it
             path.mkdir(parents=True, exist_ok=True)
-            words += ["--bind", str(path.resolve()), str(path.resolve())]
+            words += [how, str(path), str(path)]
         for path in map(Path.resolve, self.hidden):
-            if path.exists():
+            if os.path.exists(path):  # noqa: PTH110 (pathlib's raises in a folder that we may not enter)
                 words += ["--tmpfs", str(path)] if path.is_dir() else ["--ro-bind", "/dev/null", str(path)]
         return [*words, "--", *command]
 

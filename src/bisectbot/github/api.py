@@ -1,0 +1,204 @@
+"""Requests through PyGithub: authenticated, patient, and sent only to GITHUB_API_URL."""
+
+import json
+import re
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, TypeVar
+from urllib.parse import parse_qsl, urlsplit
+
+from github.Auth import AppAuth, Auth, Token
+from github.GithubException import GithubException
+from github.MainClass import Github
+from github.Requester import Requester
+from jwt import PyJWTError
+
+from ..errors import MachineFault, Mistake
+from ..text import duration, shorten
+from . import credentials
+from .addresses import api_url
+
+PAUSES = (1.0, 2.0, 4.0)  # between tries
+LONGEST_WAIT = 90.0  # for a rate limit; after a longer one the caller must come back
+_UNSTATED_WAIT = 60.0  # GitHub's advice for a limit that gives no time
+Value = TypeVar("Value")
+
+
+class Unavailable(MachineFault):
+    """It may work later. A write may have been stored all the same."""
+
+
+class Refused(MachineFault):
+    """Asking again won't help."""
+
+    def __init__(self, message: str, status: int) -> None:
+        super().__init__(message)
+        self.status = status
+
+    @property
+    def gone(self) -> bool:
+        return self.status in (404, 410)
+
+
+@dataclass(frozen=True)
+class Reply:
+    status: int
+    headers: Mapping[str, str]
+    data: Any
+
+
+class Api:
+    """PyGithub's own retries send a POST twice, and its objects follow the addresses in replies. So neither is used."""
+
+    def __init__(self, repository: str, anonymous_will_do: bool = False) -> None:
+        self.url, self._repository = api_url(), repository
+        self._app, self._token = credentials.app(), credentials.token()
+        if not (self._app or self._token or anonymous_will_do):
+            raise Mistake("Set GITHUB_TOKEN, or GITHUB_APP_ID and GITHUB_APP_KEY_FILE, to write to GitHub.")
+        self._requester: Requester | None = None
+        self._lock = threading.RLock()  # a requester has one connection
+        self._not_before = 0.0
+        self._last_pages: dict[str, tuple[Mapping[str, str], Reply]] = {}
+
+    def patiently(self, attempt: Callable[[], Value]) -> Value:
+        for pause in PAUSES:
+            try:
+                return attempt()
+            except Unavailable:
+                if (wait := self._not_before - time.monotonic()) > LONGEST_WAIT:
+                    raise
+                time.sleep(max(pause, wait))
+        return attempt()
+
+    def call(self, verb: str, path: str, body: object = None) -> Any:
+        """For what does no harm if it happens twice."""
+        return self.patiently(lambda: self.send(verb, path, body)).data
+
+    def pages(self, path: str, **query: str) -> Iterator[Any]:
+        query, count, page = {"per_page": "100", **query}, 0, 1
+        while True:
+            reply = self.patiently(lambda: self._page(path, query))  # noqa: B023 (called at once)
+            if not isinstance(reply.data, list):
+                raise Unavailable(f"{self.url}{path} gave no list. Is GITHUB_API_URL right?")
+            yield from reply.data
+            count, page = count + len(reply.data), page + 1
+            if following := re.search(r'<([^>]*)>; *rel="next"', reply.headers.get("link", "")):
+                query = dict(parse_qsl(urlsplit(following[1]).query))
+            elif reply.data and count < _number(reply.headers.get("x-total-count")):  # Gitea's way
+                query = {**query, "page": str(page)}
+            else:
+                return
+
+    def send(self, verb: str, path: str, body: object = None, query: Mapping[str, str] = {}, etag: str = "") -> Reply:
+        """One try."""
+
+        def request() -> Reply:
+            headers = {"If-None-Match": etag} if etag else {}
+            return self._exchange(
+                f"{verb} {path}", lambda: self._ready().requestJson(verb, path, {**query}, headers, body)
+            )
+
+        with self._lock:
+            try:
+                return request()
+            except Refused as error:
+                if error.status != 401 or not self._app:
+                    raise
+                self._requester = None  # PyGithub renews an App's token by the clock alone
+                return request()
+
+    def login(self) -> str:
+        if self._app:
+            return f"{self.patiently(lambda: self._as_app('/app'))['slug']}[bot]"
+        return str((self.call("GET", "/user") or {}).get("login", ""))
+
+    def token(self) -> str | None:
+        if not self._app:
+            return self._token
+        self.call("GET", f"/repos/{self._repository}")  # gets one, or renews it
+        with self._lock:
+            return self._requester.auth.token if self._requester and self._requester.auth else None
+
+    def _page(self, path: str, query: Mapping[str, str]) -> Reply:
+        """An unchanged page doesn't count against the rate limit."""
+        asked, last = self._last_pages.pop(path, (None, None))
+        reply = self.send(
+            "GET", path, query=query, etag=last.headers.get("etag", "") if last and asked == query else ""
+        )
+        reply = last if last and reply.status == 304 else reply
+        self._last_pages = dict([*self._last_pages.items(), (path, (query, reply))][-8:])
+        return reply
+
+    def _ready(self) -> Requester:
+        if self._requester is None:
+            auth: Auth | None = Token(self._token) if self._token else None
+            if self._app:
+                installation = self._as_app(f"/repos/{self._repository}/installation")["id"]
+                auth = AppAuth(self._app.id, self._app.key).get_installation_auth(installation)
+            self._requester = self._connect(auth)
+        return self._requester
+
+    def _as_app(self, path: str) -> Any:
+        assert self._app
+        requester = self._connect(AppAuth(self._app.id, self._app.key))
+        return self._exchange(f"the App's GET {path}", lambda: requester.requestJson("GET", path)).data
+
+    def _connect(self, auth: Auth | None) -> Requester:
+        return Github(
+            auth=auth,
+            base_url=self.url,
+            user_agent="bisectbot",
+            timeout=30,
+            retry=0,
+            seconds_between_requests=None,
+            seconds_between_writes=1.0 if self.url.startswith("https:") else None,  # as GitHub asks
+        ).requester
+
+    def _exchange(self, what: str, request: Callable[[], tuple[int, dict[str, Any], str]]) -> Reply:
+        if (wait := self._not_before - time.monotonic()) > 0:
+            raise Unavailable(f"GitHub's rate limit lasts another {duration(wait)}.")
+        try:
+            status, headers, text = request()
+            reply = Reply(status, headers, _parsed(text))
+        except GithubException as error:  # from getting an App's token
+            reply = Reply(error.status, error.headers or {}, error.data)
+        except PyJWTError as error:
+            raise Mistake(f"The App's key, {credentials.key_file()}, can't be used: {error}") from error
+        except (OSError, RuntimeError) as error:  # the second is a redirect to another host, which isn't followed
+            raise Unavailable(f"{self.url} can't be reached: {shorten(str(error), 300)}") from error
+        if reply.status < 300 or reply.status == 304:
+            return reply
+        raise self._fault(what, reply)
+
+    def _fault(self, what: str, reply: Reply) -> MachineFault:
+        said = shorten(str(reply.data.get("message", "")), 200) if isinstance(reply.data, dict) else ""
+        message = f"GitHub answered {reply.status} to {what}" + (f": {said.rstrip('.')}." if said else ".")
+        if wait := _rate_limit(reply, said):
+            self._not_before = time.monotonic() + wait
+            return Unavailable(f"{message} Its rate limit lasts {duration(wait)}.")
+        if reply.status >= 500 or reply.status == 408:
+            return Unavailable(message)
+        advice = {401: " The token has expired, or is wrong.", 403: " The token may lack a permission."}
+        return Refused(message + advice.get(reply.status, ""), reply.status)
+
+
+def _rate_limit(reply: Reply, said: str) -> float | None:
+    """The seconds to wait, if this is one."""
+    if reply.status in (403, 429, 503) and "retry-after" in reply.headers:
+        return max(0.01, _number(reply.headers["retry-after"], _UNSTATED_WAIT))
+    if reply.status in (403, 429) and reply.headers.get("x-ratelimit-remaining") == "0":
+        return min(3600.0, max(1.0, _number(reply.headers.get("x-ratelimit-reset")) - time.time() + 1))
+    return _UNSTATED_WAIT if reply.status == 429 or (reply.status == 403 and "rate limit" in said.lower()) else None
+
+
+def _number(header: str | None, otherwise: float = 0.0) -> float:
+    return float(header) if header and re.fullmatch(r"\d+(\.\d+)?", header) else otherwise
+
+
+def _parsed(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except ValueError:
+        return None

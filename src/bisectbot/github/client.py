@@ -1,0 +1,158 @@
+"""One repository on GitHub. Whatever is posted carries a hidden key, and is posted once however often it is asked."""
+
+import os
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from datetime import UTC, datetime
+from functools import cached_property
+from typing import Any, TypeVar
+from urllib.parse import quote
+
+from pydantic import ValidationError
+
+from ..errors import MachineFault, Mistake
+from ..reports.markdown import Links
+from ..reports.scrubbing import scrub
+from ..text import printable, shorten
+from .addresses import parse_repository
+from .api import Api, Refused, Unavailable
+from .markers import marked
+from .models import Comment, Issue, Post
+
+Kind = TypeVar("Kind", bound=Post)
+
+
+class Client:
+    """Methods raise `Unavailable` or `Refused`, both a MachineFault. Bodies must be escaped already."""
+
+    def __init__(self, repository: str, anonymous_will_do: bool = False) -> None:
+        self.repository = parse_repository(repository)
+        self.api = Api(self.repository, anonymous_will_do)
+        self._root = f"/repos/{self.repository}"
+        self._posted_as: set[str] = set()
+
+    @cached_property
+    def login(self) -> str | None:
+        """None if the token may not ask, as that of GitHub Actions may not."""
+        try:
+            return self.api.login() or None
+        except Refused as error:
+            if error.status == 401:
+                raise
+            return None
+
+    def is_ours(self, post: Post) -> bool:
+        """Anyone can type a hidden key, so one counts only in the bot's own posts."""
+        if self.login:
+            return post.user.login.lower() == self.login.lower()
+        return post.user.is_bot or not post.user.type or post.user.login in self._posted_as
+
+    def details(self) -> dict[str, Any]:
+        """The repository's own record. Asking for it shows that the name and the token are right."""
+        return dict(self._named(f"repository {self.repository}", self._root) or {})
+
+    def issue(self, number: int) -> Issue:
+        return _read(Issue, self._named(f"issue {self.repository}#{number}", f"{self._root}/issues/{number}"))
+
+    def find_issues(self, key_prefix: str) -> list[Issue]:
+        """The bot's own issues, open and closed, with a key that starts so. The newest comes first."""
+        found = (issue for issue in self._issues() if any(key.startswith(key_prefix) for key in issue.keys))
+        return sorted(filter(self.is_ours, found), key=lambda issue: -issue.number)
+
+    def create_issue_once(self, key: str, title: str, body: str) -> Issue:
+        """An issue with this key is returned as it is, even if it is closed."""
+        content = {"title": shorten(printable(" ".join(scrub(title).split())), 250), "body": marked(body, key)}
+        return self._once(Issue, key, self._issues, f"{self._root}/issues", content)
+
+    def edit_issue(self, number: int, body: str) -> None:
+        """Replaces the keys too: keep them with `marked(body, *issue.keys)`."""
+        self.api.call("PATCH", f"{self._root}/issues/{number}", {"body": body})
+
+    def close_issue(self, number: int) -> None:
+        self.api.call("PATCH", f"{self._root}/issues/{number}", {"state": "closed", "state_reason": "completed"})
+
+    def comments(self, issue: int) -> list[Comment]:
+        return [_read(Comment, data) for data in self.api.pages(f"{self._root}/issues/{issue}/comments")]
+
+    def comments_since(self, moment: datetime) -> list[Comment]:
+        """Those made or edited since, on any issue or pull request. The oldest comes first."""
+        since = f"{moment.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"
+        pages = self.api.pages(f"{self._root}/issues/comments", since=since, sort="created", direction="asc")
+        return sorted((_read(Comment, data) for data in pages), key=lambda comment: comment.id)
+
+    def own_comments(self, issue: int) -> dict[str, Comment]:
+        """By key."""
+        return self.by_key(self.comments(issue))
+
+    def by_key(self, comments: Iterable[Comment]) -> dict[str, Comment]:
+        return {key: comment for comment in comments for key in comment.keys if self.is_ours(comment)}
+
+    def comment_once(self, issue: int, key: str, body: str) -> Comment:
+        path = f"{self._root}/issues/{issue}/comments"
+        return self._once(Comment, key, lambda: self.comments(issue), path, {"body": marked(body, key)})
+
+    def edit_comment(self, comment: int, body: str) -> None:
+        self.api.call("PATCH", f"{self._root}/issues/comments/{comment}", {"body": body})
+
+    def delete_comment(self, comment: int) -> None:
+        self.api.call("DELETE", f"{self._root}/issues/comments/{comment}")
+
+    def react(self, comment: int, content: str) -> None:
+        """A courtesy: it never fails."""
+        with suppress(MachineFault):
+            self.api.send("POST", f"{self._root}/issues/comments/{comment}/reactions", {"content": content})
+
+    def can_write(self, login: str) -> bool:
+        try:
+            found = self.api.call("GET", f"{self._root}/collaborators/{quote(login, safe='')}/permission")
+        except Refused as error:
+            if error.gone:
+                return False
+            raise
+        return isinstance(found, dict) and found.get("permission") in ("admin", "write", "owner")  # the last is Gitea's
+
+    def links(self, sha: str | None) -> Links | None:
+        """For a report on this commit, if GitHub knows the pull request that merged it. It never fails."""
+        with suppress(MachineFault, LookupError, TypeError, AttributeError):
+            for pull in self.api.send("GET", f"{self._root}/commits/{sha}/pulls").data if sha else ():
+                if pull.get("merged_at", True):
+                    return Links(pull["html_url"].rpartition("/pull")[0], int(pull["number"]))
+        return None
+
+    def _named(self, what: str, path: str) -> Any:
+        try:
+            return self.api.call("GET", path)
+        except Refused as error:
+            if error.gone:
+                raise Mistake(f"There is no {what} at {self.api.url}, or GITHUB_TOKEN may not see it.") from error
+            raise
+
+    def _issues(self) -> list[Issue]:
+        author = self.login or ("github-actions[bot]" if os.environ.get("GITHUB_ACTIONS") == "true" else None)
+        only = {"creator": author, "created_by": author} if author else {}  # GitHub's name for it, and Gitea's
+        issues = (_read(Issue, data) for data in self.api.pages(f"{self._root}/issues", state="all", **only))
+        return [issue for issue in issues if issue.pull_request is None]
+
+    def _once(
+        self, kind: type[Kind], key: str, listed: Callable[[], list[Kind]], path: str, content: dict[str, str]
+    ) -> Kind:
+        sent = False
+
+        def attempt() -> Kind:
+            nonlocal sent
+            for post in listed():
+                if key in post.keys and (self.is_ours(post) or (sent and post.body == content["body"])):
+                    return post
+            sent = True
+            return _read(kind, self.api.send("POST", path, content).data)
+
+        post = self.api.patiently(attempt)
+        self._posted_as.add(post.user.login)
+        return post
+
+
+def _read(kind: type[Kind], data: object) -> Kind:
+    try:
+        return kind.model_validate(data)
+    except ValidationError as error:
+        raise Unavailable(f"GitHub's reply is no {kind.__name__.lower()}. Is GITHUB_API_URL right?") from error

@@ -1,0 +1,138 @@
+"""A result as a comment on GitHub: the answer first, and the steps and logs folded below it."""
+
+import itertools
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..results import Result, Run
+from ..system.logs import read_tail
+from ..text import duration, plural, shorten
+from . import phrases
+from .escaping import block, code, folded, link, prose
+from .scrubbing import scrub
+
+# A comment holds 65,536 characters. Counting bytes is the stricter, and this leaves room for a caller's own lines.
+MAX_BYTES = 56_000
+_MOST_LISTED = 20
+_LOG_LINES = 60
+_MARKS = {"confirmed": "✓", "contradicted": "✗", "skipped": "–", "noted": "·"}
+_ON_GITHUB = re.compile(r"(?:https://|ssh://git@|git@)github\.com[/:]([\w.-]+/[\w.-]+?)(?:\.git)?/?")
+
+
+@dataclass(frozen=True)
+class Links:
+    """What only GitHub knows of the culprit."""
+
+    repository: str | None = None  # its page
+    pull: int | None = None
+
+
+def result_markdown(result: Result, links: Links | None = None) -> str:
+    home = _ON_GITHUB.fullmatch(result.repository)
+    links = links or Links(f"https://github.com/{home[1]}" if home else None)
+    parts = [
+        f"### {prose(result.summary)}" if result.culprit else f"**{_title(result)}.** {prose(result.summary)}",
+        *_commits(result, links),
+        "\n".join(f"- {line}" for line in _facts(result)),
+        *map(prose, result.advice),
+        f"To repeat it:\n\n{block(result.command, 4000, 'sh')}" if result.command else "",
+        folded(f"Steps: {phrases.effort(result)}", block(_steps(result), 12_000)) if result.runs else "",
+        _log(result),
+    ]
+    kept, room = [], MAX_BYTES
+    for part in filter(None, parts):  # whole parts only: a cut could leave a code block open
+        if (size := len(part.encode()) + 2) <= room:
+            kept.append(part)
+            room -= size
+    return "\n\n".join(kept) + "\n"
+
+
+def _title(result: Result) -> str:
+    titles = {"range": "Narrowed down", "environment": "It is the set-up", "not_reproduced": "Not reproduced"}
+    return titles.get(result.outcome, "No commit is named")
+
+
+def _commits(result: Result, links: Links) -> Iterator[str]:
+    def named(sha: str, label: str) -> str:
+        return link(label, links.repository and f"{links.repository}/commit/{sha}")
+
+    if result.culprit:
+        commit = result.commits[result.culprit]
+        facts = [named(commit.sha, commit.sha), *_pull(commit.subject, links), code(phrases.byline(commit))]
+        yield f"{code(commit.subject)}\n\n{' · '.join(facts)}"
+        return
+    lines = [
+        f"- {named(sha, sha[:9])} {code(result.commits[sha].subject, 120) if sha in result.commits else ''}"
+        for sha in result.candidates[:_MOST_LISTED]
+    ]
+    if (rest := len(result.candidates) - _MOST_LISTED) > 0:
+        lines.append(f"- and {rest:,} more, which {code(f'bisectbot report {result.id} --json')} lists")
+    if lines:
+        yield "\n".join(lines) + "\n\nWhat was seen:"
+
+
+def _pull(subject: str, links: Links) -> Iterator[str]:
+    if not links.repository:
+        return
+    if links.pull:
+        yield link(f"pull request {links.pull}", f"{links.repository}/pull/{links.pull}")
+    elif claimed := re.search(r"\(#(\d{1,9})\)$", subject):
+        # Only the subject says so, and a link through this host leaves no trace on the pull request.
+        quiet = links.repository.replace("://github.com/", "://redirect.github.com/")
+        yield link(f"pull request {claimed[1]}", f"{quiet}/pull/{claimed[1]}")
+
+
+def _facts(result: Result) -> Iterator[str]:
+    for cause in result.causes[:_MOST_LISTED]:
+        yield f"**Cause:** {code(phrases.cause(cause))}"
+    for pin in result.pins[:_MOST_LISTED]:
+        moved = f"{code(pin.name, 80)} moved from {code(pin.old, 80)} to {code(pin.new, 80)}"
+        yield f"**Pin:** {moved}" + (f" ({link('compare', pin.link)})" if pin.link else "")
+    if result.found or result.outcome == "range":
+        yield f"**Confidence:** {phrases.percent(result.confidence)}"
+    for check in result.checks[:_MOST_LISTED]:
+        yield f"{_MARKS[check.state]} {prose(f'{check.name}: {check.detail}', 400)}"
+    if result.failure:
+        yield f"**Failure:** {code(result.failure, 500)}"
+    if result.metric:
+        yield f"**Metric:** {prose(phrases.change(result.metric), 300)}"
+    for stretch in phrases.hiding(result)[:5]:
+        yield f"**Untestable:** {code(phrases.stretch(stretch))}"
+    if result.size:
+        ends = f"good {result.label(result.good)}, bad {result.label(result.bad)}"
+        yield f"**Range:** {plural(result.size, 'commit')}, {prose(ends, 300)}; probe {code(result.probe, 100)}"
+    if result.machine:
+        yield f"**Machine:** {prose(phrases.hardware(result.machine), 400)}"
+
+
+def _steps(result: Result) -> str:
+    lines = []
+    for (sha, phase), group in itertools.groupby(result.runs, lambda run: (run.commit, run.phase)):
+        for outcome, same in itertools.groupby(group, phrases.outcome_of):
+            runs = list(same)
+            seconds = sum(run.seconds + sum(run.made.values()) for run in runs)
+            what = outcome + (f" ×{len(runs)}" if len(runs) > 1 else "")
+            about = runs[0].detail or (result.commits[sha].subject if sha in result.commits else "")
+            about = shorten(" ".join(scrub(about).split()), 80)
+            lines.append(f"{sha[:9]}  {phase:<7} {what:<12} {duration(seconds):>7}  {about}")
+    return "\n".join(lines)
+
+
+def _log(result: Result) -> str:
+    if not (run := _most_telling(result)) or not (name := run.probe_log or run.build_log):
+        return ""
+    # Scrubbed before it is cut, so that no secret loses the start by which it is known.
+    lines = scrub(read_tail(Path(result.logs) / name, 200_000)).strip().split("\n")[-_LOG_LINES:]
+    title = f"The end of the {'probe' if run.probe_log else 'build'}'s log at {run.commit[:9]}"
+    return folded(title, block("\n".join(shorten(line, 400) for line in lines), 8000)) if any(lines) else ""
+
+
+def _most_telling(result: Result) -> Run | None:
+    """Why a commit can't be tested, if that is what went wrong; else the failure, nearest to the culprit."""
+    stuck = [run for run in result.runs if run.verdict in ("untestable", "other")]
+    failed = [run for run in result.runs if run.verdict == "fail"]
+    near = [run for run in failed if run.commit in (result.culprit, *result.parents)]
+    hindered = result.outcome == "range" or result.ending == "end_untestable"
+    return next((runs[-1] for runs in (stuck if hindered else [], near, failed, stuck) if runs), None)
