@@ -6,12 +6,14 @@ from dataclasses import dataclass, field
 from functools import cached_property, partial
 from statistics import fmean
 
+import numpy as np
+
 from bisectbot.search.model import Ending, Phase
 
 from . import ours
 from .history import History
 from .ours import BUILD, Builds
-from .probes import Machine, bug, except_at
+from .probes import Machine, bug, except_at, holding
 from .report import Report
 from .rivals import GitBisect, bayesect
 
@@ -66,13 +68,13 @@ class Contest:
 
         for rate in RATES:
             made, time = row(rate, "", "bisectbot, from source", history.source)
-            wheel_made, wheel_time = row(rate, "", "bisectbot, with wheels", history.with_wheels)
             _, bayesect_time = row(rate, "git-bayesect, given our cache", "git-bayesect", history.source)
             row(rate, "git bisect, given our cache", "git bisect", history.source)
             _, git_time = row(rate, "", "git bisect", None)
             if rate in _MOST_BUILDS:
                 self.report.at_most(f"builds at rate {rate:g}", made, _MOST_BUILDS[rate])
             if rate == 1:
+                wheel_made, wheel_time = row(rate, "", "bisectbot, with wheels", history.with_wheels)
                 self.report.at_most("builds at rate 1, with wheels", wheel_made, 3.0)
                 self.report.at_most("time at rate 1, as a share of git bisect's", time / git_time, 0.55)
                 self.report.at_most("the same, with wheels", wheel_time / git_time, 0.4)
@@ -143,14 +145,14 @@ class Contest:
         return len(set(machine.tested) - {self.history.problem.good, self.history.problem.bad})
 
     def _hiding(self, culprit: int, untestable: Collection[int]) -> set[int]:
-        """The stretch that hides a culprit, and the first testable commit after it."""
-        line = self.history.main_line
-        first = last = line.index(culprit)
-        while line[first - 1] in untestable:
-            first -= 1
-        while line[last] in untestable:
-            last += 1
-        return set(line[first : last + 1])
+        """The commits that the same testable commits descend from as from the culprit."""
+        graph = self.history.problem.graph
+
+        def seen_from(node: int) -> set[int]:
+            return set(np.flatnonzero(holding(graph, node)).tolist()).difference(untestable)
+
+        witnesses = seen_from(culprit)
+        return {node for node in (*untestable, min(witnesses)) if seen_from(node) == witnesses}
 
 
 def _runs(attempts: list[Attempt], phase: Phase) -> float:

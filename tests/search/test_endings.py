@@ -26,14 +26,25 @@ def failing_at(graph, nodes):
 
 
 @pytest.mark.parametrize("culprit", [1, 2, 50, 99, 100])
-def test_a_steady_bug_takes_three_runs_at_the_ends_and_at_most_eight_in_the_proof(culprit):
+def test_a_steady_bug_takes_three_runs_at_the_ends_and_at_most_twelve_in_the_proof(culprit):
     trial = run(bug(LINE, culprit))
     phases = Counter(sample.step.phase for sample in trial.samples)
     assert (trial.named, trial.conclusion.before) == (culprit, (culprit - 1,))
     assert trial.conclusion.confidence >= 0.99
     assert phases[Phase.ENDS] == 3
-    assert 7 <= phases[Phase.PROOF] <= 8
+    assert 7 <= phases[Phase.PROOF] <= 12
     assert phases[Phase.SEARCH] <= 8
+
+
+def test_a_broken_parent_that_passes_eighteen_times_by_luck_does_not_get_its_child_blamed():
+    runs = Counter()
+
+    def every_other_run(node, *_):
+        runs[node] += 1
+        lucky = node == 49 and runs[node] <= 18
+        return Verdict.FAIL if node >= 49 and runs[node] % 2 and not lucky else Verdict.PASS
+
+    assert run(every_other_run).named == 49
 
 
 def test_a_range_of_one_commit_is_still_proved():

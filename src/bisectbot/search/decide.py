@@ -19,9 +19,12 @@ _WORTH_A_WORKER = 0.1
 _WORTH_FINISHING = 0.03
 # By this lead the search would mostly repeat the suspect and its parent, and the proof's runs do that as well.
 _LEAD_FOR_PROOF = 0.6
-# "No culprit" must be this much surer than a name: a few unlucky failures at the good end look just like it,
-# and more runs at the ends need no build.
-_PATIENCE = 20
+# The doubt that --confidence allows is divided by these, since the runs that remove it need no build.
+# The proof's runs feed the belief, so one streak of luck at a broken parent can fool both: with no margin,
+# about one search in 200 for an intermittent bug names the wrong commit.
+_MARGIN_FOR_A_NAME = 100
+# A few unlucky failures at the good end look just like "no culprit".
+_MARGIN_FOR_NO_CULPRIT = 20
 
 
 class Search:
@@ -51,7 +54,7 @@ class Search:
                 return next((step for step in unsettled if step.phase is Phase.ENDS or step not in running), None)
             if self._levels.gradual:
                 return Conclusion(Ending.GRADUAL)
-        if 1 - belief.no_culprit <= (1 - problem.confidence) / _PATIENCE:
+        if 1 - belief.no_culprit <= (1 - problem.confidence) / _MARGIN_FOR_NO_CULPRIT:
             ending = Ending.GOOD_FAILS if self.tally.fails[problem.good] else Ending.TOO_RARE
             return Conclusion(ending, confidence=belief.no_culprit)
         if pending := check_machine(problem, self._evidence):
@@ -68,8 +71,13 @@ class Search:
                 return outcome
             if outcome.after is not None and (step := undoing_to_try(problem, self.tally, outcome.after)):
                 return None if step in running else step
-            if belief.lead >= problem.confidence:
+            if outcome.ending is Ending.UNPROVEN:
+                if belief.lead >= problem.confidence:
+                    return outcome
+            elif 1 - belief.lead <= (1 - problem.confidence) / _MARGIN_FOR_A_NAME:
                 return self._levels.weighed(outcome) if self._levels else outcome
+            elif step := self._make_sure(running):
+                return step
         return self._most_informative(costs, running)
 
     def pointless(self, running: Sequence[Step]) -> list[Step]:
@@ -96,6 +104,13 @@ class Search:
         """One odd result shouldn't break off a proof while its suspect still leads."""
         suspects = {sample.step.suspect for sample in self.samples}
         return self.belief.lead > 0.5 and len(suspects) > 1 and sides(self.belief)[0] in suspects
+
+    def _make_sure(self, running: Sequence[Step]) -> Step | None:
+        """One more run on the side of the proof where the doubt lies, unless it lies somewhere else."""
+        after, before = sides(self.belief)
+        worth = scores(self.belief, Costs(), [step.node for step in running])
+        node = max((after, *before), key=lambda arm: worth[arm])
+        return Step(node, Phase.PROOF, after) if worth[node] > _WORTH_A_WORKER * worth.max() else None
 
     def _most_informative(self, costs: Costs, running: Sequence[Step]) -> Step | Conclusion | None:
         worth = scores(self.belief, costs, [step.node for step in running])

@@ -62,8 +62,7 @@ class Levels:
 
     def weighed(self, conclusion: Conclusion) -> Conclusion:
         """Add how much of the whole change a proven step makes. Crossing the line by a hair earns no blame."""
-        if conclusion.after is None or conclusion.ending is Ending.UNPROVEN:
-            return conclusion
+        assert conclusion.after is not None
         sign = -1 if self._problem.fix else 1
         share = min(sign * (self._level[conclusion.after] - self._level[node]) for node in conclusion.before)
         return Conclusion(Ending.GRADUAL) if share < _SMALLEST_STEP else replace(conclusion, share=share)
