@@ -7,11 +7,20 @@ from datetime import UTC, datetime, timedelta
 
 from packaging.version import InvalidVersion, Version
 
-# What a version can stand behind: a package's or an image's name, or a link to its release.
-_NAME = re.compile(r"(?:\S*/)?(?:vllm[\w-]*?\s*(?:==|[-:=@ ])\s*)?(?=v?\d+\.\d)", re.I)
-_VERSION = re.compile(r"v?(\d+(?:\.\d+){1,3}(?:(?:a|b|\.?rc)\d+)?(?:[.-]?post\d+)?)(\.dev\d*)?(?![\d.]*\d)(.*)", re.I)
-_REST = re.compile(r"|\+[\w.]+|-(?:cu\d+|cp\d+|x86_64|aarch64|ubuntu|rocm|cpu)[\w.+-]*|@\w+|\.tar\.gz", re.I)
-_HASH = re.compile(r"(?:[+.]g|@)([0-9a-f]{7,40})(?![0-9a-z])", re.I)
+# vLLM's package and its images, but not vllm-flash-attn or vllm-ascend, which have versions of their own.
+VLLM_NAME = r"vllm(?:-(?:openai|cpu|tpu|rocm|release|repo))*"
+# What a version can stand behind: that name, or a link to its release.
+_NAME = re.compile(rf"(?:\S*/)?(?:{VLLM_NAME}[\s=:@_-]*)?(?:version[\s:=]*)?(?=v?\.?\d+\.\d)", re.I)
+_VERSION = re.compile(
+    r"v?\.?(\d+(?:\.\d+){1,3}(?:(?:a|b|[.-]?rc)\d+)?(?:[. _-]?post\.?\d+)?)(\.dev\d*)?(?![\d.]*\d)(.*)", re.I | re.A
+)
+_REST = re.compile(
+    r"(?:\+[\w.]+)?(?:-(?:cu\d+|cp\d+|x86_64|aarch64|ubuntu|rocm|cpu)[\w.+-]*)?(?:@\w+|@sha256:\w+|\.tar\.gz)?"
+    r"(?: \(git sha: [\w.]+\)?)?",
+    re.I,
+)
+_LONGEST = 300
+_HASH = re.compile(r"(?:[+.]g|@|git sha: )([0-9a-f]{7,40})(?![0-9a-z])", re.I)
 _LINKED_HASH = re.compile(r"\S*(?:/commits?/|/tree/|nightly-)([0-9a-f]{7,40})/?", re.I)
 
 
@@ -24,6 +33,8 @@ class Spelling:
 def parse_spelling(text: str) -> Spelling | None:
     """`0.6.1`, `vllm-0.6.1.post2`, `vllm/vllm-openai:v0.6.1`, `0.6.1+cu118`, `0.5.4@<hash>`, `0.1.dev1+g<hash>`."""
     text = unicodedata.normalize("NFKC", text).strip(" \t\n`'\",;。、").removesuffix(".")
+    if len(text) > _LONGEST:
+        return None
     if linked := _LINKED_HASH.fullmatch(text):
         return Spelling(commit=linked[1].lower())
     name = _NAME.match(text)
@@ -31,7 +42,7 @@ def parse_spelling(text: str) -> Spelling | None:
     if not match or not _REST.fullmatch(match[3]):
         return None
     found = _HASH.search(match[3])
-    return Spelling(None if match[2] else Version(match[1]), found[1].lower() if found else None)
+    return Spelling(None if match[2] else Version(match[1].replace(" ", "")), found[1].lower() if found else None)
 
 
 def release_of(tag: str) -> Version | None:

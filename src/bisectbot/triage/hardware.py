@@ -1,0 +1,73 @@
+"""The reporter's GPU, and what this machine lacks."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+
+from packaging.version import Version
+
+from ..errors import MachineFault
+from ..probing.needs import fitting_gpus, gpus_needed, hardware_warning
+from ..probing.probe import Probe
+from ..system.gpus import Gpu
+from .findings import Finding, quote
+from .posts import Post
+
+_CAPABILITIES = {
+    "7.0": r"V100S?",
+    "7.5": r"T4|(?:RTX ?)?20[678]0 ?Ti|RTX ?20[678]0",
+    "8.0": r"A100|A800|A30",
+    "8.6": r"A10G?|A16|A40|(?:RTX ?)?A[2456]000|RTX ?30[5-9]0|3090",
+    "8.9": r"L4|L20|L40S?|RTX ?40[6-9]0D?|4090D?|RTX ?[456]000 Ada",
+    "9.0": r"H100|H200|H800|H20|GH200",
+    "10.0": r"G?B200|B100",
+    "10.3": r"G?B300",
+    "12.0": r"RTX ?50[6-9]0|5090|RTX PRO 6000",
+    "12.1": r"GB10",
+}
+_NOT_NVIDIA = r"MI[23]\d\d[AX]?|Radeon|Gaudi ?\d?|TPU|Ascend|910B"
+_NAME = re.compile(
+    rf"(?:(?<![\w.:=/-])|(?<=\dx))(?:{'|'.join(_CAPABILITIES.values())}|{_NOT_NVIDIA})(?!\w|\.\d)", re.I | re.A
+)
+_LISTED = re.compile(
+    r"GPU(?: 0| models and configuration {0,20}): {1,4}(?:GPU 0: )?(?!Could not)(\w[\w ()-]{2,60})", re.A
+)
+_PROSE_READ = 100_000
+
+
+def gpu_in(posts: Sequence[Post]) -> Finding | None:
+    own = [post for post in posts if post.by_reporter]
+    for post in own:
+        if match := _LISTED.search(post.text):
+            return Finding("gpu", match[1].strip(), quote(post.text, *match.span()), post.number)
+    for post in own:
+        prose = "\n".join(post.prose)[:_PROSE_READ]
+        names = {match[0].upper(): match for match in _NAME.finditer(prose)}
+        if names:  # of two, either may be the one that works
+            name, match = names.popitem()
+            return None if names else Finding("gpu", name, quote(prose, *match.span()), post.number)
+    return None
+
+
+def capability_of(name: str) -> Version | None:
+    known = (number for number, names in _CAPABILITIES.items() if re.search(rf"\b(?:{names})\b", name, re.I))
+    return next(map(Version, known), None)
+
+
+def shortfalls(
+    theirs: Finding | None, probe: Probe | None, params: Mapping[str, str], gpus: Sequence[Gpu]
+) -> Iterator[str]:
+    if theirs:
+        capability = capability_of(theirs.value)
+        alike = (gpu.capability == capability or theirs.value.lower() in gpu.name.lower() for gpu in gpus)
+        if not any(alike):
+            known = f" (compute capability {capability})" if capability else ""
+            ours = f"has {gpus[0].name} (compute capability {gpus[0].capability})" if gpus else "has no GPU"
+            yield f"The report's GPU is {theirs.value}{known}, and this machine {ours}. The bug may not show here."
+    if probe:
+        try:
+            fitting = fitting_gpus(probe, gpus_needed(probe, params), gpus)
+        except MachineFault as lack:
+            yield str(lack)
+        else:
+            if warning := hardware_warning(probe, fitting):
+                yield warning

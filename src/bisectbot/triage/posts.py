@@ -1,0 +1,126 @@
+"""A thread as clean posts, however it was saved or typed."""
+
+import json
+import re
+import unicodedata
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from ..text import without_colours
+
+_PUNCTUATION = {
+    **dict.fromkeys("\ufeff\u200b\u200c\u200d\u2060\ufe0f\u00ad\0", ""),
+    **dict.fromkeys("“”「」『』", '"'),
+    **dict.fromkeys("‘’", "'"),
+    **dict.fromkeys("\u2010\u2011\u2212", "-"),
+    **dict.fromkeys("\r\u2028\u2029\x85", "\n"),
+    **{"、": ",", "【": "[", "】": "]", "→": "->", "≥": ">=", "≤": "<=", "。": ". "},
+}
+_DOTTED = re.compile(r"(?<![\d.])\d{1,3}(?:。(?:\d{1,3}|post\d|dev\d{1,5})(?![\d]|\.\d)){1,5}")
+_NAME = r"@?([A-Za-z0-9][\w-]{0,38}(?:\[bot\])?)"
+# How an author is shown: in a saved thread, on GitHub's page, and by `gh issue view --comments`.
+_AUTHOR = re.compile(
+    rf"\n(?:\n\[{_NAME}\](?=\n\n)|[#* ]{{0,6}}{_NAME}\**(?: commented(?: on| [A-Z\d]|:|$)| · (?:comment|description) ·).{{0,40}}$|"
+    rf"author:\t{_NAME}$)",
+    re.M,
+)
+_TAGGED_TITLE = re.compile(r"^[# ]{0,4}(?:title:\t)?\[[A-Za-z ]{3,20}\]:.*", re.M)
+# Pasted outside a code block, a log loses its line ends.
+_RUN_TOGETHER = re.compile(
+    r" (?=(?:[\w.-]{1,80} :: |\(\w{1,30} pid=\d+\) )?(?:INFO|WARNING|ERROR|CRITICAL) \d\d-\d\d \d\d:)(?<!:: )(?<!\d\) )"
+)
+_LONG_LINE = 1000
+# Patterns, a probe's own among them, only ever see this much at once, which keeps their time linear.
+_PIECE = re.compile(r".{1,1500}(?:[.!?] |$)|.{1,1500} |.{1,1500}")
+_LOG = re.compile(
+    r"\b(?:DEBUG|INFO|WARNING|ERROR|CRITICAL)\b[: \]]|\[rank\d|\bpid=\d|^\s*(?:File \"|\[(?:pip3?|conda)\]|Traceback |"
+    r"frame #|[\w.]+(?:Error|Warning): |Requirement already|Collecting |Downloading |/bisect\b|bisectbot )"
+)
+_QUOTED_IF_LONGER = 40
+_WRAPPED_IF_LONGER = 60
+
+
+@dataclass(frozen=True)
+class Post:
+    number: int
+    author: str
+    by_reporter: bool
+    text: str
+    title: str = ""
+
+    @cached_property
+    def prose(self) -> list[str]:
+        """The lines that a person wrote, with those that an editor wrapped joined again."""
+        lines: list[str] = []
+        wrapped = False
+        for line in self.text.split("\n"):
+            if not line or _LOG.search(line, 0, 200):
+                wrapped = False
+            elif wrapped and re.match(r"[a-z\d](?![\w.-]*\s*[:=])", line) and len(lines[-1]) < _LONG_LINE:
+                lines[-1] += " " + line
+            else:
+                lines.append(line)
+            wrapped = bool(lines) and len(line) > _WRAPPED_IF_LONGER and lines[-1].endswith(line) and line[-1] != "."
+        return lines
+
+
+def read_posts(texts: Sequence[str]) -> list[Post]:
+    """The first text is the report, title first. Each may itself be a whole saved thread."""
+    parts = [part for text in texts for piece in _from_json(text) for part in _by_author(clean(piece))]
+    posts: list[Post] = []
+    earlier: set[str] = set()
+    for number, (author, text) in enumerate(parts):
+        # A reply quotes with `>`, or, once copied from the page, with no mark at all.
+        lines = [line for line in _lines(text) if line not in earlier and not (number and line.startswith(">"))]
+        earlier.update(line for line in lines if len(line) > _QUOTED_IF_LONGER)
+        text = "\n".join(lines)
+        by_reporter = number == 0 or (author != "" and author == parts[0][0])
+        posts.append(Post(number, author or f"#{number}", by_reporter, text, "" if number else _title(text)))
+    return posts
+
+
+def clean(text: str) -> str:
+    text = without_colours(text).replace("\r\n", "\n")
+    if not text.isascii():
+        text = _DOTTED.sub(lambda match: match[0].replace("。", "."), unicodedata.normalize("NFKC", text))
+    for typed, plain in _PUNCTUATION.items():
+        text = text.replace(typed, plain)
+    return "\n".join(line.rstrip() for line in text.split("\n"))
+
+
+def _from_json(text: str) -> list[str]:
+    """What `gh issue view --json title,body,comments` prints."""
+    try:
+        issue = json.loads(text.removeprefix("\ufeff"))
+        comments = issue.get("comments")
+        bodies = [comment["body"] or "" for comment in comments] if isinstance(comments, list) else []
+        return [f"{issue.get('title', '')}\n\n{issue['body'] or ''}", *map(str, bodies)]
+    except (ValueError, AttributeError, KeyError, TypeError, RecursionError):
+        return [text]
+
+
+def _by_author(text: str) -> list[tuple[str, str]]:
+    text = "\n\n" + text
+    marks = list(_AUTHOR.finditer(text))
+    ends = [*(mark.start() for mark in marks), len(text)]
+    parts = [(mark[mark.lastindex or 0], text[mark.end() : end]) for mark, end in zip(marks, ends[1:], strict=True)]
+    top = text[: ends[0]].strip()
+    # What stands before the first author is a title or the page's furniture, unless the report itself has no author.
+    if parts and ("\n" not in top or " opened this issue" in top or "· description ·" in marks[0][0]):
+        return [(parts[0][0], f"{top}\n\n{parts[0][1]}"), *parts[1:]]
+    return [("", top), *parts]
+
+
+def _lines(text: str) -> Iterator[str]:
+    for line in text.split("\n"):
+        if len(line) <= _LONG_LINE:
+            yield line
+        else:
+            for part in _RUN_TOGETHER.split(line):
+                yield from map(str.rstrip, _PIECE.findall(part))
+
+
+def _title(text: str) -> str:
+    tagged = _TAGGED_TITLE.search(text, 0, 2000)
+    return tagged[0] if tagged else text.lstrip("\n").partition("\n")[0]
