@@ -53,9 +53,10 @@ class Evidence:
         self.entries = [
             entry for entry in entries if entry.phase in tuple(Phase) and entry.observation.commit in case.node
         ]
-        signature = Signature.learn(
-            self.at(span.bad), self.at(span.good), [entry.observation for entry in self.entries]
-        )
+        everywhere = [entry.observation for entry in self.entries]
+        blank = Signature.learn([], [], everywhere)
+        at_bad = [seen for seen in self.at(span.bad) if not blank.is_among(seen, case.request.tolerate)]
+        signature = Signature.learn(at_bad, self.at(span.good), everywhere)
         judge = Judge(case.request, case.problem.metric, signature)
         samples = [
             Sample(

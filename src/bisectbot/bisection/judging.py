@@ -30,6 +30,8 @@ class Judge:
             return self.scale.verdict(seen.value) if self.scale and seen.value is not None else Verdict.PASS
         if self.metric:
             return Verdict.OTHER
+        if self.signature.is_among(seen, self.setup.tolerate):
+            return Verdict.PASS
         same = self.setup.any_failure or (seen.expected if self.setup.expect else self.signature.matches(seen))
         return Verdict.FAIL if same else Verdict.OTHER
 

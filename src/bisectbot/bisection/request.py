@@ -25,6 +25,8 @@ class Setup:
     metric: str | None = None
     expect: str | None = None
     any_failure: bool = False
+    tolerate: tuple[str, ...] = ()  # failures that count as passes
+    no_metric: bool = False  # follow a failure, though the probe declares a metric
     sanitize: bool = False
     builds: BuildMode = "auto"
     jobs: int = 1
@@ -64,6 +66,8 @@ class Setup:
             value, flag = getattr(self, option.name), "--" + option.name.replace("_", "-")
             if option.name == "params":
                 words += [word for pair in value.items() for word in ("--set", "=".join(pair))]
+            elif option.name == "tolerate":
+                words += [word for name in value for word in (flag, name)]
             elif value != option.default and option.name not in ("command", "fresh"):
                 words += (
                     [flag] if value is True else [flag, f"{value:.10g}" if isinstance(value, float) else str(value)]

@@ -1,7 +1,5 @@
 """Everything that it takes to test a commit, gathered and checked before any work."""
 
-import os
-import re
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -17,22 +15,18 @@ from ..history.contents import Parents
 from ..history.repository import UPSTREAM_VLLM, Repository, enclosing_repository
 from ..history.revisions import resolve
 from ..home import Home
-from ..probing import needs
 from ..probing.catalog import find_probe
 from ..probing.header import with_defaults
 from ..probing.probe import Probe, from_command
 from ..probing.running import Experiment
-from ..runners.local import LocalRunner
-from ..runners.runner import Runner
+from ..runners.cluster import joining
+from ..runners.local import LocalRunner, examine_machine
+from ..runners.runner import Assignment, Runner, shell_settings
 from ..store.store import Store
-from ..system.gpus import visible_gpus
-from ..system.sandbox import SECRET_NAME, Sandbox
+from ..system.sandbox import Sandbox
 from ..text import digest
 from .progress import Listener
 from .request import Setup
-
-# The shell's variables that change what vLLM does, and so what a verdict means.
-_SHAPES_A_RUN = re.compile(r"(VLLM|TORCH|PYTORCH|TRITON|NCCL)_\w+|CUDA_LAUNCH_BLOCKING")
 
 
 @dataclass(frozen=True)
@@ -62,50 +56,44 @@ class Workbench:
         """The last of `revisions` decides the recipe."""
         self.setup, self.context = setup, context
         config, notice = context.config, context.listener.notice
-        if config.python and not os.access(config.python, os.X_OK):
-            raise Mistake(f"python: {config.python} isn't a program. Give the path of an environment's bin/python.")
         for_vllm = load_probe(setup, config, None).declared.project == "vllm"
         self.repository = choose_repository(setup.repo, for_vllm, context)
         self.probe = probe = load_probe(setup, config, self.repository.local)
         self.params = with_defaults(probe.header, setup.params, probe.name)
-        judged_otherwise = setup.expect or setup.any_failure
+        judged_otherwise = setup.expect or setup.any_failure or setup.no_metric
         self.metric = setup.metric or (None if judged_otherwise else probe.declared.metric)
         experiment = Experiment(probe, self.params, self.metric, setup.expect, setup.sanitize)
+        assignment = Assignment(experiment, config, context.sandbox, setup.jobs, will_run)
 
-        gpus_each = needs.gpus_needed(probe, self.params)
-        gpus = needs.fitting_gpus(probe, gpus_each if will_run else 0, visible_gpus())
-        if gpus_each and config.target == "cpu":
-            raise Mistake(f"The probe {probe.name} needs a GPU, but the configuration says `target: cpu`.")
-        if warning := needs.hardware_warning(probe, gpus):
-            notice(warning)
+        # Before the repository is copied, which can take minutes.
+        if setup.ray is not None:
+            joining.join(setup.ray)
+        gpus = examine_machine(assignment, notice) if setup.ray is None else []
 
         self.repository.sync()
         self.commits = [resolve(self.repository, revision) for revision in revisions]
         self.store, self.cache = Store(context.home), Cache(context.home.cache)
-        self.recipe = choose_recipe(self.repository, self.commits[-1], config, gpus, self.cache, notice)
-        if self.recipe.uses_gpu and (probe.header or setup.jobs > 1):
-            gpus_each = max(gpus_each, 1)
-        used = gpus[: gpus_each * setup.jobs] if gpus_each else gpus if self.recipe.uses_gpu else []
-        self.runner: Runner = LocalRunner(
-            experiment, config, self.repository, self.recipe, self.cache, context.sandbox, used, gpus_each
-        )
+        self.runner: Runner
+        if setup.ray is None:
+            recipe = choose_recipe(self.repository, self.commits[-1], config, gpus, self.cache, notice)
+            self.runner = LocalRunner(assignment, self.repository, recipe, self.cache, gpus)
+        else:
+            from ..runners.cluster.runner import ClusterRunner  # it imports Ray
+
+            self.runner = ClusterRunner(assignment, self.repository, self.commits, notice, context.cancel)
+        self.recipe = self.runner.recipe
 
     def key(self, *question: object) -> str:
         """Equal only if an old verdict would still hold. Confidence, budgets and jobs don't change one."""
         setup = self.setup
-        shell = {
-            name: value
-            for name, value in os.environ.items()
-            if _SHAPES_A_RUN.fullmatch(name) and not SECRET_NAME.search(name)
-        }
-        judging = self.metric, setup.expect, setup.any_failure, setup.timeout, setup.sanitize
+        judging = self.metric, setup.expect, setup.any_failure, setup.tolerate, setup.timeout, setup.sanitize
         building = self.recipe.identity(), setup.builds, self.runner.hardware()
         return digest(
             self.repository.key,
             self.probe.digest,
             self.params,
             self.context.config.env,
-            shell,
+            shell_settings(),
             judging,
             building,
             question,

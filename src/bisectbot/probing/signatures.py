@@ -69,6 +69,16 @@ class Signature:
         root = self.cause(run)
         return _key(root) in self.keys or (self.any_message and self.root is not None and root.kind == self.root.kind)
 
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The failure as text, for `is_among`."""
+        return (self.root.kind,) if self.root and self.any_message else tuple(sorted(map(": ".join, self.keys)))
+
+    def is_among(self, run: Observation, names: Sequence[str]) -> bool:
+        """Whether the run failed, and one of these is its cause's class, its line, or that line masked."""
+        root = self.cause(run) if names and run.failed else None
+        return root is not None and not {root.kind, root.line, ": ".join(_key(root))}.isdisjoint(names)
+
     def cause(self, run: Observation) -> Error:
         return causes(run, self.harmless)[0]
 
