@@ -8,7 +8,6 @@
 #   - 'fp8 kv|kv.cache.{0,20}\bfp8'
 #   - 'fp8e4nv'
 #   - 'prefix_prefill|context_attention_fwd'
-#   - 'crash.?loop|first request'
 # params:
 #   model: {default: "", help: A folder or a Hugging Face name; empty for a tiny seeded Llama}
 #   kv_cache_dtype: {default: fp8, help: The cache's type}

@@ -1,13 +1,14 @@
 """From what a user typed to a commit in our copy."""
 
 import re
+from datetime import datetime
 
 from packaging.version import Version
 
 from ..errors import Mistake, did_you_mean
 from .git import git_or_none
 from .repository import Repository, commit_id
-from .spellings import parse_date, parse_spelling, release_of
+from .spellings import Spelling, parse_date, parse_spelling, release_of
 
 
 def resolve(repository: Repository, text: str) -> str:
@@ -23,7 +24,10 @@ def resolve(repository: Repository, text: str) -> str:
     if parse_date(text):
         raise Mistake(f"{repository.name} has no commit as old as {text}.")
     message = f"There is no revision '{text}' in {repository.name}."
-    message += did_you_mean(text, [*repository.tags(), *repository.branches()])
+    if spelling and not spelling.release:
+        message += f" Its commit, {spelling.commit}, may be on a fork."
+    else:
+        message += did_you_mean(text, [*repository.tags(), *repository.branches()])
     if repository.is_shallow:
         message += " The clone is shallow: `git fetch --unshallow --tags` gets the rest."
     elif problems:
@@ -40,16 +44,24 @@ def releases(repository: Repository) -> dict[Version, str]:
 def _find(repository: Repository, text: str) -> str | None:
     if sha := _revision(repository, text):
         return sha
-    if moment := parse_date(text):
-        tip = next(
-            filter(None, (_revision(repository, name) for name in ("origin/HEAD", "main", "master", "HEAD"))), "HEAD"
-        )
-        return (
-            git_or_none(repository.path, "rev-list", "-1", "--first-parent", f"--before={moment.isoformat()}", tip)
-            or None
-        )
-    if not (spelling := parse_spelling(text)):
-        return None
+    spelling = parse_spelling(text)
+    # 2024.11.5 is a release if there is such a tag, and otherwise a date.
+    if spelling and (sha := _spelled(repository, spelling)):
+        return sha
+    moment = parse_date(text)
+    return _last_before(repository, moment) if moment else None
+
+
+def _last_before(repository: Repository, moment: datetime) -> str | None:
+    """Where the main line stood then. A merged branch's commits weren't on it until their merge."""
+    names = ("origin/HEAD", "main", "master", "HEAD")
+    tip = next(filter(None, (_revision(repository, name) for name in names)), "HEAD")
+    # In seconds: git reads a date that it can't parse as now.
+    limit = f"--min-age={max(int(moment.timestamp()), 0)}"
+    return git_or_none(repository.path, "rev-list", "-1", "--first-parent", limit, tip) or None
+
+
+def _spelled(repository: Repository, spelling: Spelling) -> str | None:
     # In `0.5.4@<hash>` the hash is exact where we have it. If we don't, the release stands in.
     if spelling.commit and (sha := _revision(repository, spelling.commit)):
         return sha

@@ -2,10 +2,13 @@
 
 import re
 import unicodedata
+from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 
 from packaging.version import InvalidVersion, Version
+
+from ..errors import Mistake
 
 # vLLM's package and its images, but not vllm-flash-attn or vllm-ascend, which have versions of their own.
 VLLM_NAME = r"vllm(?:-(?:openai|cpu|tpu|rocm|release|repo))*"
@@ -21,7 +24,10 @@ _REST = re.compile(
 )
 _LONGEST = 300
 _HASH = re.compile(r"(?:[+.]g|@|git sha: )([0-9a-f]{7,40})(?![0-9a-z])", re.I)
-_LINKED_HASH = re.compile(r"\S*(?:/commits?/|/tree/|nightly-)([0-9a-f]{7,40})/?", re.I)
+_LINKED_HASH = re.compile(r"\S*(?:/commits?/|/tree/|nightly-)([0-9a-f]{7,40})/?|\S*/([0-9a-f]{40})(?:/\S*)?", re.I)
+_YEAR_FIRST = re.compile(r"(\d{4})[-/.年](\d\d?)[-/.月](\d\d?)日?(?:[T ] ?(\d.*))?", re.A)
+_YEAR_LAST = re.compile(r"\d\d?[-/.]\d\d?[-/.]\d{4}")
+_MONTH_NAMED = ("%b %d %Y", "%B %d %Y", "%d %b %Y", "%d %B %Y")
 
 
 @dataclass(frozen=True)
@@ -32,11 +38,11 @@ class Spelling:
 
 def parse_spelling(text: str) -> Spelling | None:
     """`0.6.1`, `vllm-0.6.1.post2`, `vllm/vllm-openai:v0.6.1`, `0.6.1+cu118`, `0.5.4@<hash>`, `0.1.dev1+g<hash>`."""
-    text = unicodedata.normalize("NFKC", text).strip(" \t\n`'\",;。、").removesuffix(".")
+    text = _as_typed(text).replace("%2B", "+")
     if len(text) > _LONGEST:
         return None
     if linked := _LINKED_HASH.fullmatch(text):
-        return Spelling(commit=linked[1].lower())
+        return Spelling(commit=(linked[1] or linked[2]).lower())
     name = _NAME.match(text)
     match = _VERSION.fullmatch(text[name.end() :]) if name else None
     if not match or not _REST.fullmatch(match[3]):
@@ -53,13 +59,23 @@ def release_of(tag: str) -> Version | None:
 
 
 def parse_date(text: str) -> datetime | None:
-    """An ISO date means the end of that day; without a zone, UTC."""
-    if not re.match(r"\d{4}-\d\d-\d\d($|[T ])", text):
-        return None
-    try:
-        moment = datetime.fromisoformat(text)
-    except ValueError:
-        return None
-    if len(text) == len("2024-01-01"):
-        moment += timedelta(days=1, seconds=-1)
-    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+    """A date alone means the end of that day; without a zone, UTC."""
+    text = _as_typed(text)
+    if _YEAR_LAST.fullmatch(text):
+        raise Mistake(f"The date '{text}' could have its day or its month first. Write it as YYYY-MM-DD.")
+    if match := _YEAR_FIRST.fullmatch(text):
+        time = (match[4] or "23:59:59").replace(" UTC", "Z").replace(" ", "")
+        try:
+            moment = datetime.fromisoformat(f"{match[1]}-{match[2]:0>2}-{match[3]:0>2}T{time}")
+        except ValueError as error:
+            raise Mistake(f"'{text}' isn't a date: {error}.") from error
+        return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+    for form in _MONTH_NAMED:
+        with suppress(ValueError):
+            return datetime.strptime(text.replace(",", ""), form).replace(hour=23, minute=59, second=59, tzinfo=UTC)
+    return None
+
+
+def _as_typed(text: str) -> str:
+    """Without the quotes and punctuation that come along when it is copied from a sentence."""
+    return unicodedata.normalize("NFKC", text).strip(" \t\r\n\ufeff`'\"“”‘’,;。、").removesuffix(".").replace("。", ".")

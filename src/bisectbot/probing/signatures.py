@@ -1,5 +1,6 @@
 """Whether two runs failed in the same way. The stack never counts: one bug shows in many."""
 
+import os
 import signal
 from collections import Counter
 from collections.abc import Sequence
@@ -45,7 +46,8 @@ class Signature:
     harmless: frozenset[Key]  # errors that passing runs print too
     root: Error | None = None
     keys: frozenset[Key] = frozenset()
-    any_message: bool = False
+    stem: str | None = None  # how the messages begin, if no two were alike
+    before_hanging: frozenset[Key] = frozenset()
 
     @classmethod
     def learn(
@@ -61,18 +63,31 @@ class Signature:
         chosen = max(counts, key=lambda key: (key not in shared and counts[key] > 1, counts[key]))
         alike = [found for found in failures if _key(found[0]) == chosen]
         root = alike[0][0]
-        same_kind = sum(kind == root.kind for kind, _ in counts)
-        varies = counts[chosen] == 1 and same_kind >= _ALWAYS_DIFFERENT
-        return cls(harmless, root, frozenset.intersection(*(frozenset(map(_key, found)) for found in alike)), varies)
+        same_kind = [text for kind, text in counts if kind == root.kind]
+        varies = counts[chosen] == 1 and len(same_kind) >= _ALWAYS_DIFFERENT
+        return cls(
+            harmless,
+            root,
+            keys=frozenset.intersection(*(frozenset(map(_key, found)) for found in alike)),
+            stem=os.path.commonprefix(same_kind).rpartition(" ")[0] if varies else None,
+            before_hanging=frozenset(key for run in at_bad if run.timed_out for key in _exceptions(run)),
+        )
 
     def matches(self, run: Observation) -> bool:
-        root = self.cause(run)
-        return _key(root) in self.keys or (self.any_message and self.root is not None and root.kind == self.root.kind)
+        found = causes(run, self.harmless)
+        if self.root is None:
+            return False
+        if found[0].kind == "(timeout)" and _exceptions(run) - self.harmless - self.before_hanging:
+            return False  # a worker died of something else, and the rest waited for it
+        if self.stem is not None and found[0].kind == self.root.kind:
+            return found[0].text.startswith(self.stem)
+        # Workers race to print, so the root needn't come first. But it must be there: what follows it follows any crash.
+        return _key(found[0]) in self.keys and _key(self.root) in map(_key, found)
 
     @property
     def names(self) -> tuple[str, ...]:
         """The failure as text, for `is_among`."""
-        return (self.root.kind,) if self.root and self.any_message else tuple(sorted(map(": ".join, self.keys)))
+        return (self.root.kind,) if self.root and self.stem is not None else tuple(sorted(map(": ".join, self.keys)))
 
     def is_among(self, run: Observation, names: Sequence[str]) -> bool:
         """Whether the run failed, and one of these is its cause's class, its line, or that line masked."""
@@ -81,6 +96,10 @@ class Signature:
 
     def cause(self, run: Observation) -> Error:
         return causes(run, self.harmless)[0]
+
+
+def _exceptions(run: Observation) -> set[Key]:
+    return {_key(error) for error in run.errors if error.rank is Rank.EXCEPTION}
 
 
 def _key(error: Error) -> Key:

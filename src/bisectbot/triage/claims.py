@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from enum import IntEnum
 from itertools import islice
 
-from .cues import CONDITION, HEDGE, SAME, Stance, stance_of, stances_in
+from .cues import CONDITION, HEDGE, SAME, Stance, praises, stance_of, stances_in
 from .findings import Finding, quote
 from .mentions import MAY_MENTION, Mention, Packages, mentions_in, revision_of
 from .posts import Post
@@ -105,8 +105,16 @@ def _written(sentence: _Sentence, others: Packages) -> Iterator[Claim]:
             yield replace(claim, stance="bad", basis=Basis.PRINTED if sentence.is_title else Basis.IMPLIED)
         elif said == "left" and sentence.post.number == 0:
             yield replace(claim, stance="good", basis=Basis.IMPLIED)
+        elif sentence.is_title and len(mentions) == 1 and _only_complains(sentence.text.lower()):
+            yield replace(claim, stance="bad", basis=Basis.IMPLIED)
         else:
             yield claim
+
+
+def _only_complains(title: str) -> bool:
+    return not praises(title) and not re.search(
+        r"than|compar|before|prior|after|until|between|vs|from|比|之前|<|>", title
+    )
 
 
 def _context(sentence: _Sentence, mentions: Sequence[Mention]) -> Stance | None:

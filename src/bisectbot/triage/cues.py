@@ -1,6 +1,7 @@
 """Whether a few words say that something works or fails, in English or Chinese. They come in lower case."""
 
 import re
+from functools import lru_cache
 from typing import Literal
 
 Stance = Literal["good", "bad"]
@@ -13,28 +14,30 @@ def words(english: str, chinese: str = "") -> re.Pattern[str]:
 
 _NOT = r"not|no|never|without|cannot|cant|dont|doesnt|didnt|wont|isnt|\w+n't|unable|neither|nor|none|nothing"
 _TROUBLE = (
-    r"fail\w*|crash\w*|breaks?|breaking|broken?|bugs?|buggy|issues?|problems?|problematic|\w*errors?|errored|exceptions?|"
-    r"hangs?|hanging|hung|stuck|freezes?|deadlocks?|ooms?|out of memory|segfaults?|dies|died|leaks?|regress\w*|slow\w*|"
-    r"degrad\w*|drop(?:s|ped)?|worse|wrong|incorrect\w*|garbage|garbled|gibberish|nonsense|corrupt\w*|bad|nans?|"
-    r"happen\w*|occur\w*|arises?|appear(?:s|ed)?(?! to)|repro|reproduc\w+|persists?|exists?|present|affect\w*|throws?|"
-    r"raises?|illegal memory|introduced|the case|(?:see|seeing|saw|seen|get|getting|got|hit|hitting|have|having|had|has|"
-    r"fac\w+|experienc\w+|encounter\w*|observ\w+|notic\w+) (?:this|it)(?! work| run)"
+    r"fail\w*|crash\w*|breaks?|breaking|broken?|bugs?|buggy|(?:issue|problem)(?! is that)s?|problematic|\w*errors?|"
+    r"errored|exceptions?|hangs?|hanging|hung|stuck|freezes?|deadlocks?|ooms?|out of memory|segfaults?|core dump\w*|"
+    r"dies|died|leaks?|regress\w*|slow\w*|degrad\w*|drop(?:s|ped)?|worse|wrong|incorrect\w*|garbage|garbled|gibberish|"
+    r"nonsense|corrupt\w*|bad|nans?|happen\w*|occur\w*|arises?|repro|reproduc\w+|persists?|affect\w*|throws?|raises?|"
+    r"illegal memory|the case|(?:still|also) (?:present|exists?|appears?|there)|(?:see|seeing|saw|seen|get|getting|got|"
+    r"hit|hitting|have|having|had|has|fac\w+|experienc\w+|encounter\w*|observ\w+|notic\w+) (?:this|it)(?! \w+ing)"
 )
+_SHOWS = r"happen\w*|occur\w*|aris\w+|appear\w*|repro\w*|exist\w*|present|raised|thrown|shows?|seen|observed|trigger\w*|there"
 _SAME = (
     r"(?:same|similar)(?: \w+)? (?:issues?|problems?|errors?|bugs?|here|thing|situation|behaviou?r|question)|"
-    r"same (?:for|on|with|in)|me too"
+    r"same (?:for|on|with|in)|me too|no luck|no avail"
 )
-_TROUBLE_ZH = "报错|出错|错误|失败|崩溃|异常|问题|乱码|卡死|卡住|挂[了掉]|变慢|下降|复现|出现|溢出|不行|不对|❌|✗"
+_TROUBLE_ZH = "报错|出错|错误|失败|崩溃|异常|问题|乱码|卡死|卡住|挂[了掉]|变慢|下降|降低|复现|出现|溢出|不行|不对|❌|✗"
 SAME = words(
     _SAME + r"|(?:also|still) (?:\w+ing|see|have|get|hit) (?:this|it)", r"同样的?(?:问题|错误)|也遇到|同问|^\+1"
 )
 _SUCCESS = (
-    r"work(?:s|ed|ing)?(?! ?around| on (?:it|this|a fix))|fine|ok|okay|good|(?<!as )well|correct(?:ly)?|normal(?:ly)?|"
-    r"properly|succe(?:ss|ssful|ssfully|eds?|eded)|pass(?:es|ed)?(?= *(?:$|§|on|in|with|at|\|))|perfect(?:ly)?|"
-    r"flawless(?:ly)?|smoothly|as expected|unaffected|(?:is|was) stable|sane|healthy"
+    r"(?<!'m )(?<!am )(?<!'re )(?<!we are )work(?:s|ed|ing)?(?! ?around| on (?:it|this|a fix))|fine|ok|okay|"
+    r"good(?! (?:catch|point|question|idea|news|to|morning|first))|(?<!as )well|correct(?:ly)?|normal(?:ly)?|properly|"
+    r"succe(?:ss|ssful|ssfully|eds?|eded)|pass(?:es|ed)?(?= *(?:$|§|on|in|with|at|\|))|perfect(?:ly)?|flawless(?:ly)?|"
+    r"smoothly|as expected|unaffected|(?:is|was) stable|sane|healthy|better|faster|(?:was|were) able to (?:run|load|serve)"
 )
-_CURE = r"fix(?:es|ed)?|(?:re)?solve[sd]?|help(?:s|ed)|gone|(?:go|goes|went) away|disappear\w*"
-_DOING = r"load|start|run|serve|launch|deploy|use|init\w*|import|build|install|respond|finish|support|generate|help"
+_CURE = r"(?<!-)fix(?:es|ed)|(?<=to )fix|(?:re)?solve[sd]?|help(?:s|ed)|gone|(?:go|goes|went) away|disappear\w*"
+_DOING = r"load|start|run|serve|launch|deploy|use|init\w*|import|build|install|respond|finish|support|generate|help|fix"
 _FILLER = (
     r"longer|more|any|such|this|that|these|the|a|an|it|same|to|be|been|able|even|really|ever|yet|seems?|appear|have|has|"
     r"had|having|see|seen|seeing|get|got|getting|hit|face|show|shows|cause|trigger|exhibit|produce|suffer|from|run|into|"
@@ -44,16 +47,19 @@ _FILLER = (
 _CUES = re.compile(
     rf"(?P<spoilt>\b(?:{_NOT}|stop(?:s|ped)?|fail\w* to)(?: [\w§]+){{0,3}}? (?:{_SUCCESS}|{_CURE})(?: (?:{_SUCCESS}))*\b|"
     r"(?:不|无法|没法|没有?|未)(?:能|再|可以)?(?:正常|成功|解决|修复|工作|可用|正确|可以)(?:运行|工作|使用)?)|"
-    rf"(?P<spared>\b(?:{_NOT}|fail\w* to(?= repro))(?: (?:{_FILLER})){{0,5}} (?:{_TROUBLE})(?: (?:{_FILLER}|{_TROUBLE})){{0,4}}(?!\w)|"
+    rf"(?P<spared>\b(?:{_TROUBLE}|this|it|behaviou?r)(?: \w+){{0,3}}? (?:{_NOT})(?: (?:{_FILLER})){{0,3}} (?:{_SHOWS})\b|"
+    rf"\b(?:{_NOT}|fail\w* to(?= repro))(?: (?:{_FILLER})){{0,5}} (?:{_TROUBLE})(?: (?:{_FILLER}|{_TROUBLE})){{0,4}}(?!\w)|"
     rf"(?:没有?|不会?|无法?|未|不再|不存在)(?:再|有|遇到|发现|这个|这种|此|该|任何|类似|上述|过)*(?:{_TROUBLE_ZH})(?:这个|此|该|过|{_TROUBLE_ZH})*)|"
     rf"(?P<unable>\b(?:{_NOT})(?: longer| be| able| to| even){{0,3}} (?:{_DOING})(?:s|e?d|ing)?\b(?: [\w-]+){{0,3}}?(?: (?:{_SUCCESS})\b|$)|"
     rf"\b(?:{_NOT})(?: longer| be| able| to| even){{0,3}} (?:{_DOING})(?:s|e?d|ing)?\b|无法|不能|不了|不起来)|"
-    rf"(?P<cure>\b(?:{_CURE})\b(?<!a fix)(?<!the fix)|解决|修复|消失|恢复正常)|"
+    rf"(?P<cure>\b(?:{_CURE})\b|解决|修复|消失|恢复正常)|"
     rf"(?P<success>\b(?:{_SUCCESS})\b|正常|成功|可以(?:的|了|运行|用|跑|$)|就好|好的|好了|可用|能跑|✅|✔|✓)|"
     rf"(?P<trouble>\b(?:{_SAME}|{_TROUBLE})\b|{_TROUBLE_ZH})",
     re.A,
 )
-_NEGATION = words(_NOT)
+_FAVOURABLE = ("spared", "cure", "success")
+NEGATION = words(_NOT, "[不没无未]")
+_NEGATED_VERB = words(r"(?:does|did|do|is|was|are|were) not|(?:does|did|do|is|was|are|were)n'?t|no longer|never")
 # Advice, questions and guesses report nothing that was seen.
 HEDGE = words(
     r"(?<!i )(?<!we )(?<!when i )try(?:ing)?(?! to (?!upgrad|downgrad|updat|install))|please|pls|should|might|may|maybe|perhaps|probably|"
@@ -72,20 +78,23 @@ CONDITION = words(
 )
 
 
-def stances_in(text: str) -> list[Stance]:
-    found = [(match.lastgroup, match.start()) for match in _CUES.finditer(text)]
-    kinds = {kind for kind, _ in found}
-    stances: list[Stance] = []
-    for kind, start in found:
-        if kind == "trouble" and "cure" in kinds:
-            continue  # "fixed the crash"
-        if kind in ("success", "cure") and _NEGATION.search(text, 0, start) and "spared" not in kinds:
-            return ["good", "bad"]  # a negation whose reach is unclear
-        stances.append("good" if kind in ("spared", "cure", "success") else "bad")
-    return stances
+@lru_cache(maxsize=4096)
+def stances_in(text: str) -> frozenset[Stance]:
+    kinds = {match.lastgroup for match in _CUES.finditer(text)}
+    if "cure" in kinds:
+        kinds.discard("trouble")  # "fixed the crash"
+    # A negation that belongs to no cue may still turn one round.
+    rest = _CUES.sub("¤", text)
+    if NEGATION.search(rest.rpartition("¤")[0]) or ("trouble" in kinds and _NEGATED_VERB.search(rest)):
+        return frozenset(OPPOSITE)
+    return frozenset("good" if kind in _FAVOURABLE else "bad" for kind in kinds)
+
+
+def praises(text: str) -> bool:
+    return any(match.lastgroup in _FAVOURABLE for match in _CUES.finditer(text))
 
 
 def stance_of(text: str) -> Stance | None:
     """None if the words say neither, or both."""
-    stances = set(stances_in(text))
-    return stances.pop() if len(stances) == 1 else None
+    stances = stances_in(text)
+    return next(iter(stances)) if len(stances) == 1 else None

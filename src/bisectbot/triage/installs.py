@@ -32,7 +32,7 @@ def installs_in(posts: Sequence[Post], gpu: Finding | None) -> tuple[list[Findin
             for part in _parts(sentence.lower()):
                 if len(ways := _ways(part)) == 1 and not HEDGE.search(part):
                     stance = stance_of(part)
-                    if stance or (post.by_reporter and ways == ["source build"]):
+                    if stance or (post.may_be_by_reporter and ways == ["source build"]):
                         value = ways[0] + {"good": " works", "bad": " fails", None: ""}[stance]
                         found.setdefault(value, Finding("build", value, quote(sentence), post.number))
     warnings = []

@@ -58,7 +58,7 @@ _EVERYDAY = re.compile(
 )
 # Packages with numbers like vLLM's own. A report's list of packages adds to them.
 _LOOKALIKES = (
-    r"flash.?infer[\w-]*|xformers|torch(?:vision|ao|codec|[_-]npu)|xgrammar|outlines\w*|llguidance|lm.format.enforcer|"
+    r"(?:flash.?)?infer[\w-]*|xformers|torch(?:vision|ao|codec|[_-]npu)|xgrammar|outlines\w*|llguidance|lm.format.enforcer|"
     r"compressed.tensors|llm.?compressor|bitsandbytes|bnb|(?:auto.?)(?:awq|gptq|round)|tokenizers|safetensors|peft|trl|"
     r"accelerate|deepspeed|huggingface.hub|fastapi|starlette|uvicorn|uvloop|httpx|sglang|verl|lmcache|nixl|mooncake|"
     r"lmdeploy|ollama|tensorrt.llm|trt.?llm|llama.?factory|langchain[\w-]*|llama.index|xinference|aiter|modelopt|gguf|"
@@ -107,7 +107,7 @@ def mentions_in(sentence: str, others: Packages) -> Iterator[Mention]:
             revision = revision_of(match["number"])
             vague = bool(re.fullmatch(r"v?\.?\d+\.\d+", match["number"], re.I))
             if named:
-                ours = match["number"].lstrip("vV.").startswith("0") or not vague
+                ours = not vague or _looks_like_ours(revision)
             elif last_was_ours is not None and _JOINED.fullmatch(between) and not (vague and between.strip() in ",("):
                 ours = last_was_ours and _looks_like_ours(revision)
             else:

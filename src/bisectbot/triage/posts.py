@@ -44,7 +44,7 @@ _WRAPPED_IF_LONGER = 60
 @dataclass(frozen=True)
 class Post:
     number: int
-    author: str
+    author: str  # or, where the thread doesn't say, # and the number
     by_reporter: bool
     text: str
     title: str = ""
@@ -53,16 +53,20 @@ class Post:
     def prose(self) -> list[str]:
         """The lines that a person wrote, with those that an editor wrapped joined again."""
         lines: list[str] = []
-        wrapped = False
+        last = ""
         for line in self.text.split("\n"):
             if not line or _LOG.search(line, 0, 200):
-                wrapped = False
-            elif wrapped and re.match(r"[a-z\d](?![\w.-]*\s*[:=])", line) and len(lines[-1]) < _LONG_LINE:
+                line = ""
+            elif last != self.title and _runs_on(last, line) and len(lines[-1]) < _LONG_LINE:
                 lines[-1] += " " + line
             else:
                 lines.append(line)
-            wrapped = bool(lines) and len(line) > _WRAPPED_IF_LONGER and lines[-1].endswith(line) and line[-1] != "."
+            last = line
         return lines
+
+    @property
+    def may_be_by_reporter(self) -> bool:
+        return self.by_reporter or self.author.startswith("#")
 
 
 def read_posts(texts: Sequence[str]) -> list[Post]:
@@ -119,6 +123,14 @@ def _lines(text: str) -> Iterator[str]:
         else:
             for part in _RUN_TOGETHER.split(line):
                 yield from map(str.rstrip, _PIECE.findall(part))
+
+
+def _runs_on(line: str, following: str) -> bool:
+    if len(line) <= _WRAPPED_IF_LONGER or not re.fullmatch(r"[A-Za-z,\d]", line[-1]):
+        return False
+    if re.match(r"(?:v|vllm.)?\d", following):
+        return line.lower().endswith((" in", " on", " to", " with", " from", " since", " and", " vllm", " version"))
+    return bool(re.match(r"[a-z]+\b(?![\w.-]{0,40} ?[:=])", following))
 
 
 def _title(text: str) -> str:

@@ -59,6 +59,8 @@ def propose(texts: Sequence[str], probes: Mapping[str, Header], gpus: Sequence[G
     if "model" in params and not is_hub_name(params["model"]):
         del params["model"]
         warnings.append("The report's model is a folder on the reporter's machine, so the probe keeps its own.")
+    if unsigned := {settings[name].post for name in params if not posts[settings[name].post].by_reporter}:
+        warnings.append(f"The settings are from comment {min(unsigned)}, which may not be the reporter's.")
     if gpus is not None:
         warnings += shortfalls(gpu, Probe(names[0], (), (), probes[names[0]], None) if names else None, params, gpus)
 

@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from .cues import CONDITION, HEDGE, OPPOSITE, Stance, stance_of, stances_in, words
+from .cues import CONDITION, HEDGE, NEGATION, OPPOSITE, SAME, Stance, stance_of, stances_in, words
 from .mentions import Mention, release_number
 
 Group = list[Mention]
-# `used`: it was run, and the sentence doesn't say how that went. `unsure`: the words can't be trusted either way.
+# Besides good and bad: `used`, with no word on how that went; `left` for another, or gone back to; and `unsure`.
 Reading = tuple[Mention, str]
 
 _LISTING = re.compile(r"(?:[\s,/&()]|\b(?:and|or|nor|also|as well as|in|on|with|vllm|version)\b|[和与及或=-])*", re.A)
@@ -25,7 +25,9 @@ _DOWN = words(
     r"stay\w* (?:on|with|at)|stick\w* (?:to|with)",
     "降级|回退|回滚|退回|降到|换回|降回",
 )
-_MOVE = words(r"switch\w*|mov(?:ed|ing)|going|went|chang(?:ed|ing)|regress\w+|drop\w*|degrad\w+", "->|=>|换[到成]|切换")
+_MOVE = words(
+    r"between|switch\w*|mov(?:ed|ing)|going|went|chang(?:ed|ing)|regress\w+|drop\w*|degrad\w+", "->|=>|换[到成]|切换"
+)
 _FROM_TO = re.compile(r"§[^§]{0,25}?(?:\bto\b|[-=]>|到|至|为)[^§]{0,25}§", re.A)
 _SINCE = re.compile(
     r"(?:\b(?:since|starting(?: from| with| in| at)?|as of|beginning with)|自从?|>=) §|§ ?(?:开始|起|onwards?|\+)", re.A
@@ -54,6 +56,13 @@ _ANOTHER_VERSION = words(
     r"now|latest|main|master|nightly|new(?:er|est)?|later|recent\w*|current\w*|any ?more|upgrad\w+|updat\w+|versions?|releases?",
     "最新|新版|升级|现在",
 )
+_RETURNED = words(
+    r"(?:i|we|had to|have to|forced to)(?: \w+)? (?:downgraded?|revert(?:ed)?|roll(?:ed)? back|(?:went|go) back)",
+    "只能|只好",
+)
+_IT_WAS_THE_VERSION = words(r"worked|used to|was|were|previously|before|fixe[sd]|(?:re)?solve[sd]", "之前|以前|解决")
+_RUNS = words(r"(?:load|run|start|serve)s?|loaded|started|ran")
+_INTERJECTION = re.compile(r"^(?:ok|okay|well|good|fine|correct|perfect)(?:,| (?=i |so |we ))")
 _BETWEEN = re.compile(r"\bbetween §")
 _BROKE = words(r"regress\w+|broke|introduced|degrad\w+|drop\w*")
 
@@ -74,8 +83,10 @@ def read_sentence(sentence: str, mentions: Sequence[Mention], context: Stance | 
     for index, clause in enumerate(clauses):
         clause.stance = stance_of(clause.text)
         earlier = next((other.stance for other in reversed(clauses[:index]) if other.stance), None)
-        if _ELLIPSIS.fullmatch(clause.text) and earlier:
-            clause.stance = OPPOSITE[earlier]
+        if _ELLIPSIS.fullmatch(clause.text) and index:
+            if not earlier and _RUNS.search(clauses[index - 1].text) and not NEGATION.search(clauses[index - 1].text):
+                earlier = clauses[index - 1].stance = "good"
+            clause.stance = OPPOSITE[earlier] if earlier else None
     for index, clause in enumerate(clauses):
         if not clause.groups:
             continue
@@ -87,6 +98,8 @@ def read_sentence(sentence: str, mentions: Sequence[Mention], context: Stance | 
         # An "if" or a "please" reaches to the end of its sentence.
         hedged = HEDGE.search(scope) or any(HEDGE.search(other.text) for other in clauses[:index] if not other.stance)
         for mention, said in _read_clause(clause, stance, bool(stances_in(scope))):
+            if said == "returned":  # with no word on how that went
+                said = "left" if _RETURNED.search(text) and not NEGATION.search(text) else "unsure"
             doubtful = hedged or (said == "good" and _not_the_version(clauses, scope, text))
             yield mention, "unsure" if doubtful else said
 
@@ -103,7 +116,7 @@ def _with_groups(sentence: str, mentions: Sequence[Mention]) -> tuple[str, list[
             text += between + "§"
             groups.append([mention])
         end = mention.end
-    text += sentence[end:].lower().replace("§", " ")
+    text = _INTERJECTION.sub("", text + sentence[end:].lower().replace("§", " "))
     return " ".join(_NAMING.sub(" §", " ".join(text.split())).replace("§", " § ").split()), groups
 
 
@@ -113,8 +126,8 @@ def _neighbours(clauses: Sequence[_Clause], index: int) -> list[_Clause]:
         return []
     for side in (clauses[index + 1 :], clauses[:index][::-1]):
         reach = next((count for count, other in enumerate(side) if other.groups), len(side))
-        if any(stances_in(other.text) for other in side[:reach]):
-            return list(side[:reach])
+        if first := next((other for other in side[:reach] if stances_in(other.text)), None):
+            return [other for other in side[:reach] if other is first or not HEDGE.search(other.text)]
     return []
 
 
@@ -127,10 +140,13 @@ def _not_the_version(clauses: Sequence[_Clause], scope: str, text: str) -> bool:
     """Whether what works and what fails differ in something else: "Llama works on §, but Qwen crashes"."""
     if CONDITION.search(scope):
         return True
-    if text.count("§") > 1 or _ANOTHER_VERSION.search(text) or _DOWN.search(text):
+    if (
+        text.count("§") > 1
+        or any(sign.search(text) for sign in (_ANOTHER_VERSION, _DOWN))
+        or _IT_WAS_THE_VERSION.search(scope)
+    ):
         return False
-    spoken = [clause for clause in clauses if clause.stance == "bad" and not clause.groups]
-    return bool(spoken) and not any(re.search(r"slow|慢", clause.text) for clause in spoken)
+    return any(clause.stance == "bad" and not clause.groups and not SAME.search(clause.text) for clause in clauses)
 
 
 def _read_clause(clause: _Clause, stance: Stance | None, has_cues: bool) -> Iterator[Reading]:
@@ -141,8 +157,8 @@ def _read_clause(clause: _Clause, stance: Stance | None, has_cues: bool) -> Iter
     elif _THAN.search(text):
         said = _comparison(text, groups)
     elif len(groups) == 2 and _FROM_TO.search(text) and any(verb.search(text) for verb in (_UP, _DOWN, _MOVE)):
-        arrival = stance or (None if has_cues else "good" if _DOWN.search(text) else None)
-        said = [OPPOSITE[arrival], arrival] if arrival else ["left", "used"] if not has_cues else [None, None]
+        silent = ["used", "returned"] if _DOWN.search(text) else ["left", "used"]
+        said = [OPPOSITE[stance], stance] if stance else [None, None] if has_cues else silent
     elif len(groups) > 1 and not stance:
         said = _each_its_own(text) or [None if has_cues else "used"] * len(groups)
     else:
@@ -154,7 +170,7 @@ def _read_clause(clause: _Clause, stance: Stance | None, has_cues: bool) -> Iter
 def _alone(text: str, stance: Stance | None, has_cues: bool) -> str | None:
     if _BEFORE.search(text):
         return "bad" if stance == "good" else None
-    if _OPEN_ENDED.search(text) and not (_UP.search(text) or _DOWN.search(text)):
+    if _BETWEEN.search(text) or (_OPEN_ENDED.search(text) and not (_UP.search(text) or _DOWN.search(text))):
         return None
     if text.count("§") == 1 and re.search(r"\bfrom §|[从由] §", text) and not _SINCE.search(text):
         if _UP.search(text) or _DOWN.search(text) or re.search(r"regression from", text):
@@ -162,7 +178,7 @@ def _alone(text: str, stance: Stance | None, has_cues: bool) -> str | None:
         return stance if re.search(r"\b(?:built|build\w*|install\w*|compil\w+)\b", text) else None
     if stance or has_cues:
         return stance
-    return "good" if _DOWN.search(text) else "used"
+    return "returned" if _DOWN.search(text) else "used"
 
 
 def _pair(text: str, pair: Group, stance: Stance | None) -> Sequence[str | None] | None:

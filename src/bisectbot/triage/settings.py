@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
-from .findings import Finding, quote
+from .findings import Finding, Kind, quote
 from .posts import Post
 
 _COUNT, _WORD, _SWITCH = r"[1-9]\d{0,8}", r"[A-Za-z][\w-]{0,39}", r"true|false"
@@ -41,22 +41,33 @@ _NAMED_MODEL = re.compile(
     re.A,
 )
 _HUB_NAME = re.compile(r"(?!(?:models?|data|checkpoints?|weights|path|outputs?|home|mnt)/)\w[\w.-]*/\w[\w.-]*", re.A)
+_ADVICE = re.compile(r"\b(?:info|warning|works?|workaround|without|tried|try|consider|adding|fixe[sd])\b|error: ", re.I)
 _DEFAULTS = ("none", "auto", "false", "1")
 _MOST_MATCHES = 2000
 
 
 def settings_in(posts: Sequence[Post]) -> dict[str, Finding]:
-    """The reporter's own. What was typed counts before what was logged, and the first before the later."""
+    """The reporter's own. If there are none, those of the first comment that may be theirs and has any."""
+    unsigned = ([post] for post in posts if post.may_be_by_reporter and not post.by_reporter)
+    own = [post for post in posts if post.by_reporter]
+    found = _settings(own)
+    if found.keys() <= {"model"}:
+        found = next((more for more in map(_settings, unsigned) if more.keys() - {"model"}), {}) | found
+    return found
+
+
+def _settings(posts: Sequence[Post]) -> dict[str, Finding]:
+    """What was typed counts before what was logged, and the first before the later."""
     found: dict[str, Finding] = {}
     for source in (_typed, _logged, _mentioned):
-        for post in (post for post in posts if post.by_reporter):
+        for post in posts:
             for typed, value, start in source(post.text):
                 name = typed.lower().replace("-", "_")
                 name, value = _normal(_ALIASES.get(name, name), value)
                 if name in _ENGINE and name not in found and _fits(name, value):
-                    words = quote(post.text, start, start + len(typed) + len(value))
-                    shown = ("model", value) if name == "model" else ("setting", f"{name}={value}")
-                    found[name] = Finding(*shown, words, post.number)  # type: ignore[arg-type]
+                    words = quote(post.text, start, start + len(typed) + len(value) + 3)
+                    kind: Kind = "model" if name == "model" else "setting"
+                    found[name] = Finding(kind, value if name == "model" else f"{name}={value}", words, post.number)
     return found
 
 
@@ -85,10 +96,11 @@ def _fits(name: str, value: str) -> bool:
 def _typed(text: str) -> Iterator[tuple[str, str, int]]:
     for match in islice(_SERVED.finditer(text), _MOST_MATCHES):
         yield "model", match["value"], match.start()
-    for match in islice(_FLAG.finditer(text), 20 * _MOST_MATCHES):
-        if match[0].startswith("--") or match["name"] in _ALIASES:
-            line = text[max(match.start() - 300, 0) : match.start()].rpartition("\n")[2]
-            if not _is_advice(line) and (match["name"] != "q" or "vllm serve" in line):
+    for match in islice(_FLAG.finditer(text), _MOST_MATCHES):
+        name = match["name"].replace("-", "_").removeprefix("no_")
+        if name in _ALIASES or (name in _ENGINE and match[0].startswith("--")):
+            line = _line_around(text, match.start())
+            if not _is_advice(line) and (match["name"] != "q" or "--" in line or "vllm serve" in line):
                 yield match["name"], match["value"] or "", match.start()
     for call in islice(_CALL.finditer(text), 50):
         if call["value"]:
@@ -98,20 +110,18 @@ def _typed(text: str) -> Iterator[tuple[str, str, int]]:
             if is_literal and "#" not in text[max(match.start() - 80, 0) : match.start()].rpartition("\n")[2]:
                 yield match["name"], match["value"], match.start()
     for match in islice(_VARIABLE.finditer(text), _MOST_MATCHES):
-        if not _is_advice(text[max(match.start() - 300, 0) : match.end() + 100], around=match[0]):
+        if not _is_advice(_line_around(text, match.start())):
             yield match["name"], match["value"], match.start()
 
 
-def _is_advice(line: str, around: str = "") -> bool:
-    """vLLM's log suggests flags, and people name those that make the bug go away."""
-    if around:
-        line = next(part for part in line.split("\n") if around in part)
-    return bool(
-        re.search(
-            r"\b(?:INFO|WARNING|[Ww]orks?|[Ww]orkaround|without|[Tt]ried|[Tt]ry|[Cc]onsider|[Aa]dding|fixe[sd])\b|Error: ",
-            line,
-        )
-    )
+def _line_around(text: str, position: int) -> str:
+    before, after = text[max(position - 200, 0) : position], text[position : position + 200]
+    return before.rpartition("\n")[2] + after.partition("\n")[0]
+
+
+def _is_advice(line: str) -> bool:
+    """People name the flags that make the bug go away, and vLLM's log suggests one or two."""
+    return line.count(" --") < 3 and bool(_ADVICE.search(line))
 
 
 def _logged(text: str) -> Iterator[tuple[str, str, int]]:
