@@ -3,7 +3,7 @@
 import shutil
 from pathlib import Path
 
-from .git import GitFailed, git, git_or_none
+from .git import GitFailed, git
 from .repository import Repository, without_credentials
 
 
@@ -45,9 +45,10 @@ def _make_writable(folder: Path) -> None:
 def _switch(repository: Repository, folder: Path, sha: str) -> None:
     # Unless the link leads into our copy, git would find some other repository, perhaps the user's around us.
     link = folder / ".git"
-    if not link.is_file() or not link.read_text(errors="replace").startswith(f"gitdir: {repository.path}/worktrees/"):
+    own = link.read_text(errors="replace").removeprefix("gitdir: ").rstrip("\n") if link.is_file() else ""
+    if not own.startswith(f"{repository.path}/worktrees/"):
         raise FileNotFoundError(link)
-    same_commit = git_or_none(folder, "rev-parse", "HEAD") == sha
+    same_commit = Path(own, "HEAD").read_text(errors="replace").strip() == sha
     git(folder, "checkout", "--quiet", "--force", "--detach", "--no-recurse-submodules", sha)
     # Python trusts a .pyc by its source's size and second, so they last only while the commit does.
     git(folder, "clean", "-qffdx", *(["--exclude=__pycache__"] if same_commit else []))

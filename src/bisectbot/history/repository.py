@@ -48,6 +48,7 @@ class Repository:
         self.key = digest(self.name)
         self.path = cache / "repositories" / f"{self.key}.git"
         self._notice = notice
+        self._tags: dict[str, str] | None = None
 
     def git(self, *words: str | Path, feed: str = "") -> str:
         return git(self.path, *words, feed=feed)
@@ -113,11 +114,12 @@ class Repository:
 
     def tags(self) -> dict[str, str]:
         """Each tag's commit. The repository's own tags win over its remotes'."""
-        lines = self.git(
-            "for-each-ref", "--format=%(refname) %(objectname) %(*objectname)", "refs/upstream", "refs/tags"
-        )
-        rows = [line.split() for line in reversed(lines.splitlines())]
-        return {match[2]: row[-1] for row in rows if (match := re.match(r"refs/(upstream/\d+/)?tags/(.*)", row[0]))}
+        if self._tags is None:
+            form = "--format=%(refname) %(objectname) %(*objectname)"
+            lines = self.git("for-each-ref", form, "refs/upstream", "refs/tags").splitlines()
+            named = ((re.match(r"refs/(upstream/\d+/)?tags/(\S*)", line), line.split()[-1]) for line in reversed(lines))
+            self._tags = {match[2]: sha for match, sha in named if match}
+        return self._tags
 
     def branches(self) -> list[str]:
         return self.git("for-each-ref", "--format=%(refname:lstrip=2)", "refs/heads").splitlines()
@@ -160,39 +162,21 @@ class Repository:
             source = self.remotes[0]  # a partial clone lacks the files of old commits
         if source != str(self.local):
             self._notice(f"Cloning {without_credentials(source)}")
+        options = ["--quiet", "--bare", "--dissociate", "--template=", "--origin=origin"]
         try:
-            git(
-                draft.parent,
-                "clone",
-                "--quiet",
-                "--bare",
-                "--dissociate",
-                "--template=",
-                "--origin=origin",
-                "--",
-                source,
-                draft,
-            )
+            git(draft.parent, "clone", *options, "--", source, draft)
         except MachineFault as error:
             raise self._explained(error, source) from error
         git(draft, "config", "--remove-section", "remote.origin")  # its URL may hold a token
         draft.rename(self.path)
 
     def _fetch(self, url: str, *words: str) -> None:
-        options = [word for word in words if word.startswith("--")]
+        self._tags = None
+        options = ["--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules"]
+        options += [word for word in words if word.startswith("--")]
         refs = [word for word in words if not word.startswith("--")]
         try:
-            self.git(
-                "fetch",
-                "--quiet",
-                "--no-tags",
-                "--no-write-fetch-head",
-                "--no-recurse-submodules",
-                *options,
-                "--",
-                url,
-                *refs,
-            )
+            self.git("fetch", *options, "--", url, *refs)
         except MachineFault as error:
             raise self._explained(error, url) from error
 

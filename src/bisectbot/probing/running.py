@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import shutil
 import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -55,7 +54,8 @@ def run_probe(
     experiment: Experiment, stage: Stage, launcher: Launcher, log: Path, timeout: float | None
 ) -> Observation:
     remove_tree(stage.scratch)
-    shutil.copytree(PROBEKIT, stage.scratch / "kit" / "probekit", ignore=shutil.ignore_patterns("__pycache__"))
+    (stage.scratch / "kit").mkdir(parents=True)
+    (stage.scratch / "kit" / "probekit").symlink_to(PROBEKIT)  # importable without the rest of bisectbot
     report = stage.scratch / "report.json"
     command, variables = _command(experiment, stage), _variables(experiment, stage, report)
     try:
