@@ -8,13 +8,16 @@ from . import options
 
 if TYPE_CHECKING:
     from ..store.store import StoredSearch
+    from ..watch.state import Track
+
+_LISTED = 20
 
 
 def status(
     search_id: Annotated[str | None, Argument(metavar="[ID]", help="A search's id, or its start.")] = None,
     as_json: options.Json = False,
 ) -> None:
-    """List the latest searches, or show one.
+    """List the latest searches and the watched probes, or show one search.
 
     \b
     Example:
@@ -22,10 +25,14 @@ def status(
     """
     from ..home import Home
     from ..store.store import Store
+    from ..watch.tracks import tracks_in
 
     store = Store(Home.default())
     if search_id is None:
-        _list(store.searches(), as_json)
+        tracks = list(tracks_in(store).all().values())
+        # A watched probe's own runs are filed as a search, for their logs.
+        latest = store.searches(_LISTED + len(tracks))
+        _list([one for one in latest if not one.command.startswith("bisectbot watch ")][:_LISTED], tracks, as_json)
     else:
         _show(store.search(search_id), str(store.home.logs(store.search(search_id).id)), as_json)
 
@@ -42,15 +49,16 @@ def _as_json(search: "StoredSearch") -> dict[str, object]:
     return {"id": search.id, "state": _state(search), **found, "command": search.command}
 
 
-def _list(searches: list["StoredSearch"], as_json: bool) -> None:
+def _list(searches: list["StoredSearch"], tracks: list["Track"], as_json: bool) -> None:
     import time
 
     from ..reports.terminal import plain, table
     from ..text import shorten
+    from ..watch.showing import track_json, tracks_table
     from .output import console, print_json
 
     if as_json:
-        print_json({"searches": list(map(_as_json, searches))})
+        print_json({"searches": list(map(_as_json, searches)), "watched": list(map(track_json, tracks))})
         return
     rows = table("Id", "When", "Search", "State", "")
     for search in searches:
@@ -59,7 +67,12 @@ def _list(searches: list["StoredSearch"], as_json: bool) -> None:
         rows.add_row(
             plain(search.id, "cyan"), when, plain(shorten(search.title, 60)), state, plain(shorten(search.note, 80))
         )
-    console().print(rows if searches else "No searches yet. Try `bisectbot demo`.")
+    if searches or not tracks:
+        console().print(rows if searches else "No searches yet. Try `bisectbot demo`.")
+    if searches and tracks:
+        console().print()
+    if tracks:
+        console().print(tracks_table(tracks))
 
 
 def _show(search: "StoredSearch", logs: str, as_json: bool) -> None:

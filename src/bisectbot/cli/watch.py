@@ -1,0 +1,142 @@
+"""`watch`."""
+
+import sys
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, cast
+
+from typer import Exit, Option
+
+from . import completion, options
+
+if TYPE_CHECKING:
+    from ..bisection.request import Setup
+    from ..builds.recipe import BuildMode
+    from ..config.watch import Watch
+
+
+def watch(
+    branch: Annotated[
+        str | None, Option(metavar="NAME", autocompletion=completion.revisions, help="By default main.")
+    ] = None,
+    probes: Annotated[
+        list[str] | None,
+        Option(
+            "--probe",
+            metavar="NAME|FILE",
+            autocompletion=completion.probes,
+            help="May be repeated. By default those of the configuration's `watch:` section.",
+        ),
+    ] = None,
+    once: Annotated[bool, Option("--once", help="One tick, for cron and Actions.")] = False,
+    interval: Annotated[str | None, Option(metavar="TIME", help="Between ticks, such as 6h. By default 1d.")] = None,
+    github: Annotated[str | None, Option(metavar="OWNER/REPO", help="Open and close issues there.")] = None,
+    repo: options.Repo = None,
+    config: options.Config = None,
+    params: options.Set = None,
+    timeout: options.Timeout = None,
+    metric: options.Metric = None,
+    confidence: Annotated[float | None, Option(metavar="P", help="Before naming a commit. By default 0.999.")] = None,
+    builds: options.Builds = "auto",
+    jobs: options.Jobs = 1,
+    ray: options.Ray = None,
+    fresh: Annotated[bool, Option("--fresh", help="Forget these probes' findings, history and baselines.")] = False,
+    as_json: options.Json = False,
+) -> None:
+    """Test a branch's head on a schedule. When a probe turns bad, find the culprit and say so, once.
+
+    \b
+    Examples:
+      bisectbot watch --branch main --probe fp8_zero --probe throughput
+      bisectbot watch --once --github my-org/vllm
+    """
+    from ..bisection.request import Setup, check_confidence, parse_params
+    from ..config.settings import load_config
+    from ..config.watch import Watched, seconds_in
+    from ..errors import Mistake
+
+    settings = load_config(config).watch
+    listed = {watched.label: watched for watched in settings.probes}
+    chosen = [listed.get(name) or Watched.model_construct(probe=name) for name in dict.fromkeys(probes or ())]
+    if not (chosen := chosen or settings.probes):
+        raise Mistake("Give a probe to watch: --probe NAME, or `probes` in the configuration's `watch:` section.")
+    if confidence is not None:
+        check_confidence(confidence)
+    try:
+        seconds = None if interval is None else seconds_in(interval)
+    except ValueError as error:
+        raise Mistake(f"--interval: {error}") from error
+    shared, typed = _given(timeout=timeout, metric=metric), parse_params(params or [])
+    flags = _given(repo=repo, branch=branch, github=github, interval=seconds, confidence=confidence)
+    flags["probes"] = [watched.model_copy(update={**shared, "params": watched.params | typed}) for watched in chosen]
+    setup = Setup(probe=chosen[0].probe, repo=repo, config=config, builds=cast("BuildMode", builds), jobs=jobs, ray=ray)
+    settings = settings.model_copy(update=flags)
+    if once:
+        raise Exit(_tick(settings, setup, fresh, as_json))
+    _loop(settings, setup, fresh, as_json)
+
+
+def _given(**flags: Any) -> dict[str, Any]:
+    from ..errors import Mistake
+
+    if empty := [name for name, value in flags.items() if isinstance(value, str) and not value.strip()]:
+        raise Mistake(f"--{empty[0]} is empty.")
+    return {name: value for name, value in flags.items() if value is not None}
+
+
+def _loop(settings: "Watch", setup: "Setup", fresh: bool, as_json: bool) -> None:
+    """A mistake at the start ends it. Whatever goes wrong later may be gone by the next tick."""
+    from ..errors import MachineFault, Mistake
+    from ..text import duration
+
+    first = True
+    while True:
+        due = time.time() + settings.interval
+        try:
+            if (status := _tick(settings, setup, fresh and first, as_json)) == Mistake.exit_status and first:
+                raise Exit(status)
+        except (Mistake, MachineFault, OSError) as error:
+            if first and isinstance(error, Mistake):
+                raise
+            _say(f"bisectbot: {error}")
+        first = False
+        _say(f"The next tick is in {duration(max(0, due - time.time()))}.")
+        while (left := due - time.time()) > 0:  # by the wall clock, which goes on while the machine sleeps
+            time.sleep(min(left, 60))
+
+
+def _tick(settings: "Watch", setup: "Setup", fresh: bool, as_json: bool) -> int:
+    from dataclasses import replace
+
+    from ..watch.showing import print_tick, tick_json
+    from ..watch.tick import Watcher
+    from .live import watching
+    from .output import console, print_json
+
+    with watching(setup.config) as context:
+        issues = None
+        if settings.github or context.config.sandbox == "always":
+            from ..github.safety import sandbox_for
+
+            checkout = Path(settings.repo) if settings.repo and Path(settings.repo).is_dir() else None
+            context = replace(context, sandbox=sandbox_for(context.config, context.home, checkout))
+        if settings.github:
+            from ..github.client import Client
+            from ..watch.issues import Issues
+
+            issues = Issues(Client(settings.github), settings.branch)
+        tick = Watcher(settings, setup, context, issues).tick(fresh)
+    if as_json:
+        print_json(tick_json(tick))
+    else:
+        print_tick(console(), tick)
+    sys.stdout.flush()
+    for error in tick.errors:
+        _say(f"bisectbot: {error}")
+    return tick.exit_status
+
+
+def _say(text: str) -> None:
+    from ..text import printable
+
+    print(printable(text), file=sys.stderr, flush=True)

@@ -1,0 +1,134 @@
+"""Findings as issues.
+
+An issue's hidden keys say which regression it is about, and which probes still suffer from it. So GitHub, and
+not the store, decides whether something has been posted, and a runner that lost its store can take up the thread.
+"""
+
+import base64
+from typing import NamedTuple
+
+from ..github.api import Refused
+from ..github.client import Client
+from ..github.markers import marked, unmarked
+from ..github.models import Issue
+from ..reports.escaping import code
+from ..reports.markdown import result_markdown
+from ..reports.scrubbing import scrub
+from ..results import Result
+from ..text import digest
+from . import wording
+from .state import Finding, Track
+
+_REMEMBERED = {"kind", "head", "what", "names", "tolerated", "fails", "passes", "was", "now"}
+_FOOTER = (
+    "The watch stays quiet while this lasts, and closes the issue when it is over. "
+    "If you close it, it won't be opened again."
+)
+
+
+class Claim(NamedTuple):
+    """One probe's part in an issue."""
+
+    issue: Issue
+    key: str
+    finding: Finding
+
+
+class Issues:
+    def __init__(self, client: Client, branch: str) -> None:
+        self._client, self._prefix = client, f"watch:{digest(branch)[:10]}:"
+
+    def recall(self, track: Track, probe_id: str) -> None:
+        """Take over what an earlier store reported, and that isn't over."""
+        for issue, _, finding in self._claims(probe_id, self._all()):
+            same = [own for own in track.unresolved() if _alike(own, finding)]
+            # Of the closed, only one kind could come again under another key.
+            if any(own.posted for own in same) or (issue.state != "open" and finding.kind != "untestable"):
+                continue
+            finding.seen = [finding.head, *(commit for own in same for commit in own.seen if commit != finding.head)]
+            finding.issue_number, finding.issue = issue.number, issue.html_url
+            track.findings = [finding, *(own for own in track.findings if own not in same)]
+            track.head = track.head if same else None  # to be tested for this too
+        track.recalled = True
+
+    def open(self, track: Track, probe_id: str, finding: Finding) -> Issue:
+        """The finding's issue: its own, or the one that another probe with the same culprit opened."""
+        issues, about = self._all(), self._about(probe_id, finding)
+        known = {other.issue_number for other in track.findings}
+        for issue, _, claimed in self._claims(probe_id, issues):
+            forgotten = issue.state == "open" and issue.number not in known and _alike(claimed, finding)
+            if forgotten or _is_about(issue, about):
+                return issue
+        said, key = self._text(wording.began(track, finding, code), finding.result), self._key(probe_id, finding)
+        earlier = [issue for issue in issues if _is_about(issue, about)]
+        if shared := next((issue for issue in earlier if self._open_keys(issue)), None):
+            if shared.state == "open":
+                self._client.comment_once(shared.number, f"watch-joined:{probe_id}", said)
+            self._client.edit_issue(shared.number, marked(shared.body, key))
+            return shared
+        body = marked(f"{said}\n\n{_FOOTER}", key)
+        return self._client.create_issue_once(f"{about}{len(earlier)}", wording.title(track, finding), body)
+
+    def close(self, track: Track, probe_id: str, finding: Finding) -> None:
+        """The key goes last, so that whatever fails before it is done again."""
+        assert finding.recovery
+        for issue, key, claimed in self._claims(probe_id, self._all()):
+            if issue.number != finding.issue_number or claimed.kind != finding.kind:
+                continue
+            if issue.state == "open":
+                last = self._open_keys(issue) == [key]
+                said = self._text(wording.ended(track, finding, code), finding.recovery.result)
+                said += "" if last else "\n\nThe issue stays open until its other probes recover too."
+                self._client.comment_once(issue.number, f"watch-over:{digest(key)}", said)
+                if last:
+                    self._client.close_issue(issue.number)
+            self._client.edit_issue(issue.number, marked(unmarked(issue.body), *(k for k in issue.keys if k != key)))
+
+    def _all(self) -> list[Issue]:
+        try:
+            return self._client.find_issues(self._prefix)
+        except Refused as error:
+            if error.gone:
+                self._client.details()  # a mistyped name is a mistake, and this says so
+            raise
+
+    def _text(self, sentences: str, result: Result | None) -> str:
+        report = result_markdown(result, self._client.links(result.culprit)) if result else ""
+        return f"{sentences}\n\n{report}".rstrip()
+
+    def _about(self, probe_id: str, finding: Finding) -> str:
+        """The same for every probe, and on every runner, that blames the same commits."""
+        result = finding.result
+        blamed = result.candidates if result and result.outcome in ("culprit", "range") else None
+        whose = None if finding.kind == "untestable" else (probe_id, finding.names)
+        return f"{self._prefix}about:{digest(blamed or (finding.kind, finding.head, whose))}:"
+
+    def _key(self, probe_id: str, finding: Finding) -> str:
+        texts = {"what": scrub(finding.what), "names": tuple(map(scrub, finding.names))}
+        public = finding.model_copy(update={**texts, "tolerated": tuple(map(scrub, finding.tolerated))})
+        data = public.model_dump_json(include=_REMEMBERED, exclude_defaults=True).encode()
+        return f"{self._prefix}open:{probe_id}:{base64.urlsafe_b64encode(data).decode()}"
+
+    def _open_keys(self, issue: Issue) -> list[str]:
+        return [key for key in issue.keys if key.startswith(f"{self._prefix}open:")]
+
+    def _claims(self, probe_id: str, issues: list[Issue]) -> list[Claim]:
+        claims, start = [], f"{self._prefix}open:{probe_id}:"
+        for issue in issues:
+            for key in (key for key in issue.keys if key.startswith(start)):
+                try:
+                    claims.append(
+                        Claim(issue, key, Finding.model_validate_json(base64.urlsafe_b64decode(key[len(start) :])))
+                    )
+                except ValueError:  # somebody edited it
+                    continue
+        return claims
+
+
+def _is_about(issue: Issue, about: str) -> bool:
+    return any(key.startswith(about) for key in issue.keys)
+
+
+def _alike(one: Finding, other: Finding) -> bool:
+    """Two steps of a metric are two regressions. Two sightings of one failure are one."""
+    return one.kind == other.kind != "step" and list(map(scrub, one.names)) == list(map(scrub, other.names))

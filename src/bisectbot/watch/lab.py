@@ -1,0 +1,75 @@
+"""All that the policy needs of the world: one probe, on one history, on one machine."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from ..observations import Observation
+from ..results import Result
+from ..search.model import Ending
+from .state import Track
+
+# First parents to go back beyond the oldest head that the watch has seen. Each may cost a build.
+_STRIDES = (1, 4, 16, 64, 256)
+
+
+@dataclass(frozen=True)
+class Question:
+    good: str
+    bad: str
+    metric: bool = False  # follow the number, and not a failure
+    tolerated: tuple[str, ...] = ()
+
+
+class Lab(Protocol):
+    def run(self, commit: str) -> Observation: ...
+
+    def search(self, question: Question, fresh: bool) -> Result: ...
+
+    def merge_base(self, one: str, other: str) -> str | None: ...
+
+    def ancestor(self, commit: str, steps: int) -> str:
+        """Along first parents, as far as there are any."""
+
+    def without(self, culprit: str, parent: str, at: str) -> str | None:
+        """A commit that is `at` with the culprit reverted, if that can be done."""
+
+
+def bisect(lab: Lab, question: Question) -> Result:
+    """Nobody is there to start it again, so a search that bad luck may have spoilt gets a second go."""
+    result = lab.search(question, fresh=False)
+    spoilt = result.ending in (Ending.UNPROVEN, Ending.MACHINE_CHANGED)
+    return lab.search(question, fresh=True) if spoilt else result
+
+
+def leads_to(lab: Lab, commit: str, head: str) -> bool:
+    return commit != head and lab.merge_base(commit, head) == commit
+
+
+def where_it_left(lab: Lab, commit: str, head: str) -> str | None:
+    """The commit itself or, after a force-push, the last of its ancestors that the head still has."""
+    base = lab.merge_base(commit, head)
+    return None if base == head else base
+
+
+def further_and_further_back(lab: Lab, track: Track, head: str) -> Iterator[str]:
+    """Good ends to try, the nearest first. Earlier heads come first: they are built, and have passed."""
+    heads = [point.commit for point in track.history]
+    if track.last_recovery in heads:  # beyond it lies an earlier regression, which could take the blame
+        heads = heads[heads.index(track.last_recovery) :]
+    tried, oldest = {head}, head
+    for earlier in _thinned(heads[::-1]):
+        if (commit := where_it_left(lab, earlier, head)) and commit not in tried:
+            tried.add(oldest := commit)
+            yield commit
+    if oldest == track.last_recovery:
+        return
+    for steps in _STRIDES:
+        if (commit := lab.ancestor(oldest, steps)) not in tried:
+            tried.add(commit)
+            yield commit
+
+
+def _thinned(commits: Sequence[str]) -> list[str]:
+    """The 1st, 2nd, 4th, 8th and so on, and the last."""
+    return [commit for n, commit in enumerate(commits, 1) if n.bit_count() == 1 or n == len(commits)]

@@ -1,0 +1,102 @@
+"""A tick, and the stored tracks, for a terminal and as JSON."""
+
+import time
+from typing import TYPE_CHECKING, Any
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from ..reports.as_json import result_json
+from ..reports.terminal import plain, print_result, sentence, table
+from ..text import shorten
+from . import wording
+from .numbers import level_of, noise_of
+from .state import Finding, Track
+
+if TYPE_CHECKING:
+    from .tick import Tick
+
+_STYLES = {"good": "green", "fixed": "bold green", "regressed": "bold red", "untestable": "yellow"}
+
+
+def tick_json(tick: "Tick") -> dict[str, Any]:
+    checks = [
+        {
+            "probe": check.watched.label,
+            "status": check.outcome.status,
+            "result": result_json(result) if (result := check.outcome.result) else None,
+            "detail": str(check.error) if check.error else detail(check.track),
+            "findings": list(map(_finding_json, check.track.unresolved())),
+        }
+        for check in tick.checks
+    ]
+    failed = {"error": "\n".join(map(str, tick.errors)), "exit_status": tick.exit_status} if tick.errors else {}
+    return {"branch": tick.branch, "head": tick.head, "checks": checks, **failed}
+
+
+def print_tick(console: Console, tick: "Tick") -> None:
+    for check in tick.checks:
+        news = [(wording.began(check.track, one, str), one.result, one.issue) for one in check.outcome.found]
+        for one in check.outcome.ended:
+            news.append(
+                (wording.ended(check.track, one, str), one.recovery.result if one.recovery else None, one.issue)
+            )
+        for sentences, result, issue in news:
+            console.print(sentence(sentences.replace("\n\n", "\n"), "bold"), soft_wrap=True)
+            if result:
+                print_result(console, result)
+            console.print(plain(f"Issue: {issue}\n" if issue else ""), soft_wrap=True)
+    rows = table("Probe", "Status", f"On {shorten(tick.branch, 60)} at {tick.head[:9]}")
+    for check in tick.checks:
+        said = str(check.error).partition("\n")[0] if check.error else detail(check.track)
+        rows.add_row(plain(check.watched.label), _status(check.outcome.status), plain(shorten(said, 160)))
+    console.print(rows)
+
+
+def track_json(track: Track) -> dict[str, Any]:
+    history = [point.model_dump(include={"commit", "time", "fails", "passes", "values"}) for point in track.history]
+    return {
+        **track.model_dump(
+            include={"repository", "branch", "probe", "status", "head", "checked", "metric", "baseline"}
+        ),
+        "detail": detail(track),
+        "findings": list(map(_finding_json, track.unresolved())),
+        "history": history,
+    }
+
+
+def tracks_table(tracks: list[Track]) -> Table:
+    rows = table("Watched", "Branch", "Head", "When", "Status", "")
+    for track in tracks:
+        when = time.strftime("%Y-%m-%d %H:%M", time.localtime(track.checked)) if track.checked else ""
+        head, said = plain((track.head or "")[:9], "cyan"), plain(shorten(detail(track), 160))
+        rows.add_row(plain(track.probe), plain(track.branch), head, when, _status(track.status or "started"), said)
+    return rows
+
+
+def detail(track: Track) -> str:
+    """One line on where the probe stands."""
+    if track.why_untestable:
+        return track.why_untestable
+    if findings := track.unresolved():
+        return "; ".join(map(_briefly, findings))
+    if not (track.baseline and track.history and (values := track.history[-1].values)):
+        return ""
+    return f"{track.metric} {level_of(values, noise_of([values])):.6g} (baseline {track.baseline.value:.6g})"
+
+
+def _briefly(finding: Finding) -> str:
+    culprit = finding.result and finding.result.culprit
+    since = f"since {culprit[:9]}" if culprit else f"first seen at {finding.head[:9]}"
+    return f"{since}: {finding.what}"
+
+
+def _finding_json(finding: Finding) -> dict[str, Any]:
+    result = finding.result
+    searched = {"search": result and result.id, "culprit": result and result.culprit}
+    return {"kind": finding.kind, "head": finding.head, "what": finding.what, **searched, "issue": finding.issue}
+
+
+def _status(status: str) -> Text:
+    return Text(status, _STYLES.get(status, "red"))

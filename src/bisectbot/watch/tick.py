@@ -1,0 +1,153 @@
+"""One tick: find the branch's head, apply the policy to each probe, store what changed, and then post it."""
+
+import os
+import time
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import TYPE_CHECKING
+
+from ..bisection.request import Setup
+from ..bisection.workbench import Context, Workbench, choose_repository, load_probe
+from ..config.watch import Watch, Watched
+from ..errors import BisectbotError, Cancelled, MachineFault, Mistake
+from ..history.repository import Repository
+from ..history.revisions import resolve
+from ..observations import Observation
+from ..store.store import Store
+from ..system import locks
+from ..text import digest
+from .bench import BenchLab, setting_of, watch_journal
+from .lab import leads_to
+from .policy import Outcome, Policy
+from .state import Track
+from .tracks import tracks_in
+
+if TYPE_CHECKING:
+    from .issues import Issues
+
+
+@dataclass
+class Check:
+    watched: Watched
+    probe_id: str  # the same on every runner
+    key: str
+    track: Track
+    outcome: Outcome = field(default_factory=lambda: Outcome("untestable"))
+    error: BisectbotError | None = None  # what kept the probe from being run
+
+
+@dataclass(frozen=True)
+class Tick:
+    branch: str
+    head: str
+    checks: list[Check]
+    errors: list[BisectbotError]
+
+    @property
+    def exit_status(self) -> int:
+        return min((error.exit_status for error in self.errors), default=0)
+
+
+class Watcher:
+    def __init__(self, watch: Watch, setup: Setup, context: Context, issues: "Issues | None" = None) -> None:
+        """`setup` holds what all probes share."""
+        self._watch, self._setup, self._context, self._issues = watch, setup, context, issues
+        self._branch, self._tracks = watch.branch, tracks_in(Store(context.home))
+        self._unreachable: MachineFault | None = None
+        for label, count in Counter(watched.label for watched in watch.probes).items():
+            if count > 1:
+                raise Mistake(f"The probe '{label}' is watched twice. Give each entry a `name` of its own.")
+
+    def tick(self, fresh: bool = False) -> Tick:
+        context, self._unreachable = self._context, None
+        probes = [load_probe(self._setup_of(watched), context.config, None) for watched in self._watch.probes]
+        repository = choose_repository(self._watch.repo, any(p.declared.project == "vllm" for p in probes), context)
+
+        def waiting() -> None:
+            context.listener.notice(f"Another tick is watching {self._branch}. Waiting for it.")
+
+        lock = context.home.search_lock(f"watch-{digest(repository.key, self._branch)}")
+        with locks.exclusive(lock, context.cancel, waiting):
+            repository.sync()
+            head = resolve(repository, self._branch)
+            checks = [self._check_of(watched, repository, fresh) for watched in self._watch.probes]
+            # All of them first, so that a mistake in the last stops the tick before anything is run.
+            benches = [self._bench_of(check, repository, head) for check in checks]
+            unbuilt: dict[str, Observation] = {}
+            for check, bench in zip(checks, benches, strict=True):
+                if bench:
+                    self._test(check, bench, head, unbuilt)
+            self._unless_unreachable(partial(self._post, checks))
+        errors = [check.error for check in checks if check.error]
+        if self._unreachable:
+            errors.append(MachineFault(f"{self._unreachable}\nNothing is lost: the next tick posts what is due."))
+        return Tick(self._branch, head, checks, errors)
+
+    def _setup_of(self, watched: Watched) -> Setup:
+        return replace(
+            self._setup, probe=watched.probe, params=watched.params, timeout=watched.timeout, metric=watched.metric
+        )
+
+    def _check_of(self, watched: Watched, repository: Repository, fresh: bool) -> Check:
+        probe_id = digest(os.path.normpath(watched.label), watched.params, watched.metric)[:10]
+        key = digest(repository.key, self._branch, probe_id)
+        track = None if fresh else self._tracks.get(key)
+        new = Track(repository=repository.name, branch=self._branch, probe=watched.label, recalled=fresh)
+        return Check(watched, probe_id, key, track or new)
+
+    def _bench_of(self, check: Check, repository: Repository, head: str) -> Workbench | None:
+        setup = replace(
+            self._setup_of(check.watched), repo=self._watch.repo or str(repository.local or repository.name)
+        )
+        try:
+            return Workbench(setup, self._context, [head])
+        except MachineFault as error:  # it may lack a GPU that the other probes don't need
+            check.error = error
+            return None
+
+    def _test(self, check: Check, bench: Workbench, head: str, unbuilt: dict[str, Observation]) -> None:
+        track = check.track
+        if self._issues and not track.recalled:
+            self._unless_unreachable(partial(self._issues.recall, track, check.probe_id))
+        if bench.repository.is_shallow and track.head not in (None, head):
+            bench.repository.fetch_upstream()
+        changed = track.model_copy(deep=True, update={"metric": bench.metric, "unfinished": None})
+        try:
+            with watch_journal(bench, changed) as journal:
+                lab = BenchLab(journal, changed, self._watch.confidence, unbuilt)
+                # A search can outlast a job's time limit. It resumes only if its ends stay the same.
+                heads = [track.unfinished] if track.unfinished and leads_to(lab, track.unfinished, head) else []
+                policy = Policy(lab, check.watched, setting_of(bench), self._watch.untestable_ticks)
+                if head != track.head:
+                    self._tracks.put(check.key, track.model_copy(update={"unfinished": [*heads, head][0]}))
+                check.outcome, check.track = policy.tick(changed, [*heads, head], time.time()), changed
+        except Cancelled:
+            raise
+        except BisectbotError as error:
+            check.error, track.unfinished = error, None
+        self._tracks.change(check.key, lambda _: check.track if check.track.status or check.track.findings else None)
+
+    def _post(self, checks: list[Check]) -> None:
+        """All that began, and then all that ended, so that probes with one culprit meet in one issue."""
+        issues, findings = self._issues, [(check, finding) for check in checks for finding in check.track.findings]
+        for check, finding in findings:
+            if issues and not finding.posted and not finding.from_start:
+                issue = issues.open(check.track, check.probe_id, finding)
+                finding.issue_number, finding.issue = issue.number, issue.html_url
+                self._tracks.put(check.key, check.track)
+        for check, finding in findings:
+            if finding.recovery and (issues or not finding.posted):
+                if issues and finding.posted:
+                    issues.close(check.track, check.probe_id, finding)
+                check.track.findings.remove(finding)
+                self._tracks.put(check.key, check.track)
+
+    def _unless_unreachable(self, action: Callable[[], None]) -> None:
+        """If GitHub is down, the tests go on, and it isn't waited for again in this tick."""
+        try:
+            if not self._unreachable:
+                action()
+        except MachineFault as error:
+            self._unreachable = error
