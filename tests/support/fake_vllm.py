@@ -8,11 +8,14 @@ In a probe, `vllm.native()` is the number compiled into the library, `vllm.archi
 that it was compiled for, and `vllm.python()` the number in its Python. `transformers` has a `__version__`.
 """
 
+import io
 import os
 import shutil
 import subprocess
 import sys
 import tempfile
+import venv
+import zipfile
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,6 +23,7 @@ from pathlib import Path
 import pytest
 
 from . import fake_gpus
+from .command import script
 from .package_index import Index, wheel
 from .repositories import Repo, git
 
@@ -194,3 +198,14 @@ def _stock(index):
         index.add(*wheel(name, "3.30", {f"{name}-3.30.data/scripts/{name}": "#!/bin/sh\n"}), long_ago)
     for name in ("packaging", "setuptools", "setuptools_scm", "wheel", "jinja2"):
         index.add(*wheel(name, "1.0"), long_ago)
+
+
+def own_environment(folder, torch="2.4.0", **facts):
+    """A user's environment with torch and the build tools, for `python:`. Returns its Python and site-packages."""
+    venv.create(folder, symlinks=True)
+    (packages,) = folder.glob("lib/*/site-packages")
+    with zipfile.ZipFile(io.BytesIO(wheel("torch", torch, torch_files(torch, **facts))[1])) as archive:
+        archive.extractall(packages)
+    for name in ("cmake", "ninja"):
+        script(folder / "bin" / name, "")
+    return folder / "bin" / "python", packages

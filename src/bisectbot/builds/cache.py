@@ -56,7 +56,11 @@ class Cache:
         self.root = root
 
     def keys(self, kind: Kind) -> set[str]:
-        return {marker.stem for marker in (self.root / f"{kind}s").glob("*.json")}
+        names = {path.name for path in (self.root / f"{kind}s").glob("*")}
+        return {name for name in names if f"{name}.json" in names}
+
+    def has(self, kind: Kind, key: str) -> bool:
+        return self._path(kind, key, ".json").exists() and self._path(kind, key).is_dir()
 
     def entries(self) -> list[Entry]:
         found = [entry for kind in Kind for key in self.keys(kind) if (entry := self._read(kind, key))]
@@ -106,7 +110,7 @@ class Cache:
         """Remove half-made entries, then the least recently used down to `limit` bytes. Returns the latter."""
         for kind in Kind:
             for folder in (self.root / f"{kind}s").glob("*/"):
-                if folder.is_dir() and not self._path(kind, folder.name, ".json").exists():
+                if folder.is_dir() and not self._read(kind, folder.name):
                     self._remove(kind, folder.name, only_half_made=True)
         kept, removed = self.entries(), []
         total = total_bytes(kept)
@@ -129,7 +133,7 @@ class Cache:
             entry = Entry(
                 kind, key, folder, content["facts"], marker.stat().st_mtime, content["small"], content["large"]
             )
-        except (OSError, ValueError, KeyError):
+        except (OSError, ValueError, KeyError, TypeError):
             return None
         return entry if folder.is_dir() else None
 
@@ -167,7 +171,7 @@ class Cache:
     def _remove(self, kind: Kind, key: str, only_half_made: bool = False) -> bool:
         marker = self._path(kind, key, ".json")
         with locks.if_unused(self._path(kind, key, ".use")) as unused:
-            if not unused or (only_half_made and marker.exists()):
+            if not unused or (only_half_made and self._read(kind, key)):
                 return False
             marker.unlink(missing_ok=True)
             remove_tree(self._path(kind, key))

@@ -8,16 +8,19 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
+from packaging.version import Version
+
 from ..system.processes import Finished, ask
 from ..text import shorten, without_colours
 from .cache import Kind
 from .recipe import Site, Unbuildable
 
-# One vLLM build for one architecture leaves under 1 GB in ccache; its default of 5 GB wouldn't outlast a few searches.
+# ccache's default is 5 GB, and an evicted CUDA object takes minutes to make again.
 CCACHE_SIZE = "20G"
 _SHAPES_A_BUILD = re.compile(
     r"CC|CXX|(C|CXX|CPP|LD|CUDA|RUST)FLAGS|CUDA(_HOME|_PATH|CXX|HOSTCXX|ARCHS)|NVCC_\w+|CMAKE_\w+|FETCHCONTENT_\w+|"
-    r"TORCH_CUDA_ARCH_LIST|\w+_SRC_DIR|VLLM_CPU_(DISABLE_\w+|AVX\w+|AMX\w+|X86|ARM\w+)|VLLM_FA_CMAKE_GPU_ARCHES"
+    r"TORCH_CUDA_ARCH_LIST|\w+_SRC_DIR|VLLM_CPU_(DISABLE_\w+|AVX\w+|AMX\w+|X86|ARM\w+)|VLLM_FA_CMAKE_GPU_ARCHES|"
+    r"ACL_ROOT_DIR|TORCH_NIGHTLY|VLLM_REQUIRE_RUST_FRONTEND"
 )
 _ONLY_SPEED = re.compile(r"MAX_JOBS|NVCC_THREADS|CMAKE_BUILD_PARALLEL_LEVEL|CCACHE_\w+|VERBOSE|GIT_CONFIG_\w+")
 _COMPILER_ERROR = re.compile(r"^\S.*\.(c|cc|cpp|cxx|cu|cuh|h|hpp)(:\d+:\d+|\(\d+\)): error\b.*", re.M)
@@ -37,6 +40,11 @@ def configured(build_env: Mapping[str, str]) -> dict[str, str]:
 @functools.cache
 def version_line(program: str) -> str | None:
     return (ask([*program.split(), "--version"]) or "").partition("\n")[0] or None
+
+
+def gcc_version(program: str) -> Version | None:
+    number = re.fullmatch(r"\d+(\.\d+)*", ask([program, "-dumpfullversion", "-dumpversion"]) or "")
+    return Version(number[0]) if number else None
 
 
 def program_exists(name: str, path: str | None = None) -> bool:

@@ -20,6 +20,15 @@ from .recipe import Site, Unbuildable
 
 # A pin can land before its release is uploaded, and releases get yanked, so later dates are tried in turn.
 _DAYS_OF_GRACE = (1, 14, 90)
+_INDEX_FAULTS = {
+    r"missing an upload date": (
+        "The package index gives no upload times, so requirements can't be resolved as of their date. "
+        "Use an index that does, or an environment of your own with `python:`."
+    ),
+    r"401 Unauthorized|403 Forbidden|429 Too Many": "The package index refused uv.",
+    r"[Nn]etwork (connectivity is|was) disabled": "uv is offline, and lacks a package. Set `python:`, or go online.",
+    r"[Hh]ash mismatch": "A package doesn't match its published hash.",
+}
 _DESCRIBE = """
 import importlib.metadata, json, sys, sysconfig
 found = reversed(list(importlib.metadata.distributions()))
@@ -86,33 +95,33 @@ def create(site: Site, folder: Path, wanted: Wanted) -> Facts:
         files: list[str | Path] = [folder / "wanted.txt"]
         # uv splits this option's value at spaces, which a URL doesn't have.
         files += ["--override", (folder / "overrides.txt").as_uri()] if overrides else []
-        words: list[str | Path] = [
-            "--quiet",
-            "--python",
-            python,
-            "--emit-index-url",
-            "--output-file",
-            resolved,
-            *options,
-        ]
+        words: list[str | Path] = ["--python", python, "--emit-index-url", "--output-file", resolved, *options]
         return uv(site, "pip", "compile", *files, *words, writable=[folder])
 
     as_of = None
     if wanted.as_of:
+        # A pin may be there to replace a requirement that no longer resolves.
+        pinned = {name_of(pin) for pin in wanted.pins}
+        others = [line for line in wanted.requirements if name_of(line) not in pinned]
+        choices = [wanted.requirements, *([others] if others != list(wanted.requirements) else [])]
         for days in _DAYS_OF_GRACE:
             as_of = (wanted.as_of + timedelta(days=days)).astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-            if (done := resolve(wanted.requirements, wanted.overrides, "--exclude-newer", as_of)).ok:
+            attempts = (resolve(lines, wanted.overrides, "--exclude-newer", as_of) for lines in choices)
+            if any((done := attempt).ok for attempt in attempts):
                 break
         else:
+            _blame_the_index_if_due(done, site)
             raise Unbuildable(f"its requirements don't resolve: {_complaint(done)}", folder.name, certain=True)
     # uv keeps the versions already in its output file wherever it can, so only what the pins need moves.
     if wanted.pins and not resolve([*wanted.loosened, *wanted.pins], wanted.overrides).ok:
         done = resolve([*wanted.loosened, *wanted.pins], [*wanted.overrides, *wanted.pins])
         if not done.ok:
+            _blame_the_index_if_due(done, site)
             raise Mistake(f"The packages {', '.join(wanted.pins)} can't be installed: {_complaint(done)}")
     # In a sandbox the environment is read-only to probes, so they couldn't cache bytecode themselves.
     options = ["--no-deps", *["--compile-bytecode"] * site.launcher.sandbox.confine]
     if not (done := uv(site, "pip", "install", *options, "--python", python, "-r", resolved, writable=[folder])).ok:
+        _blame_the_index_if_due(done, site)
         raise Unbuildable(f"its requirements don't install: {_complaint(done)}", folder.name)
     return describe(python) | {"as_of": as_of}
 
@@ -120,6 +129,12 @@ def create(site: Site, folder: Path, wanted: Wanted) -> Facts:
 def flush(folder: Path) -> None:
     """Get a large new entry onto the disk before its marker is."""
     ask(["sync", "--file-system", folder], timeout=600)
+
+
+def _blame_the_index_if_due(done: Finished, site: Site) -> None:
+    for sign, cause in _INDEX_FAULTS.items():
+        if re.search(sign, " ".join(done.output.split())):
+            raise MachineFault(f"{cause} The log: {site.log}")
 
 
 def _complaint(done: Finished) -> str:

@@ -4,13 +4,14 @@ import glob
 import os
 import shutil
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from ..history.checkouts import remove_tree
 from ..history.git import git_paths
 from .cache import Entry, Facts
 
-# Larger files are linked, not copied: vLLM's libraries reach a gigabyte. `intact` notices a write through a link.
+# Larger files are linked, not copied. `intact` notices a write through a link.
 _LINK_FROM = 8_000_000
 
 
@@ -61,8 +62,9 @@ def restore(entry: Entry, checkout: Path) -> None:
             remove_tree(target)
         target.unlink(missing_ok=True)
         if size >= _LINK_FROM:
-            target.hardlink_to(saved)
-        else:
+            with suppress(OSError):  # some file systems have no hard links
+                target.hardlink_to(saved)
+        if not target.exists():
             shutil.copy(saved, target, follow_symlinks=False)
 
 

@@ -115,7 +115,9 @@ class Prepared:
     packages: dict[str, str] = field(default_factory=dict)
 
 
-class Recipe(Protocol):
+class Outline(Protocol):
+    """What a search needs to know of a recipe, wherever that runs."""
+
     name: str
     uses_gpu: bool
     typical_seconds: Mapping[Kind, float]  # until this machine has its own figures
@@ -126,6 +128,8 @@ class Recipe(Protocol):
 
     def keys(self, commits: Parents) -> dict[str, Keys]: ...
 
+
+class Recipe(Outline, Protocol):
     def check(self, ends: Sequence[str], needed: Mapping[Kind, Sequence[str]]) -> None:
         """Raise now for what would stop a build later. `needed` has commits whose entries are yet to be made."""
 

@@ -63,10 +63,13 @@ def prune(
     """
     from ..builds.cache import Cache, total_bytes
     from ..config.settings import load_config
+    from ..errors import Mistake
     from ..home import Home
     from ..text import size
     from .output import console, print_json
 
+    if limit_gb is not None and not limit_gb >= 0:
+        raise Mistake(f"--limit-gb must be a number from 0 up, not {limit_gb}.")
     cache = Cache(Home.default().cache)
     before = total_bytes(cache.entries())
     removed = cache.prune(

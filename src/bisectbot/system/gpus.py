@@ -1,11 +1,16 @@
 """The GPUs that this process may use, as nvidia-smi reports them."""
 
 import os
-from dataclasses import dataclass
+import re
+import subprocess
+from dataclasses import dataclass, replace
 
 from packaging.version import InvalidVersion, Version
 
 from .processes import ask
+
+_FIELDS = "index,uuid,name,compute_cap,memory.free,driver_version"
+_QUERY = ["nvidia-smi", f"--query-gpu={_FIELDS}", "--format=csv,noheader,nounits"]
 
 
 @dataclass(frozen=True)
@@ -18,20 +23,49 @@ class Gpu:
     driver: str
 
 
-def visible_gpus() -> list[Gpu]:
-    fields = "index,uuid,name,compute_cap,memory.free,driver_version"
-    table = ask(["nvidia-smi", f"--query-gpu={fields}", "--format=csv,noheader,nounits"])
-    gpus = [gpu for line in (table or "").splitlines() if (gpu := _parsed(line))]
-    wanted = os.environ.get("CUDA_VISIBLE_DEVICES")
+def visible_gpus(wanted: str | None = None) -> list[Gpu]:
+    """`wanted` stands in for the shell's CUDA_VISIBLE_DEVICES."""
+    wanted = os.environ.get("CUDA_VISIBLE_DEVICES") if wanted is None else wanted
+    if wanted == "":
+        return []
+    gpus = [gpu for line in (ask(_QUERY) or "").splitlines() if (gpu := _parsed(line))]
     if wanted is None:
         return gpus
+    if "MIG-" in wanted:
+        gpus += _slices(gpus)
     chosen = []
     for name in map(str.strip, wanted.split(",")):
-        match = [gpu for gpu in gpus if name == gpu.index or (name.startswith("GPU-") and gpu.uuid.startswith(name))]
-        if not match:
+        match = [gpu for gpu in gpus if name == gpu.index or ("-" in name and gpu.uuid.startswith(name))]
+        if not match or match[0] in chosen:
             break  # as CUDA does: nothing after an invalid entry counts
         chosen.append(match[0])
     return chosen
+
+
+def driver_fault() -> str | None:
+    """What nvidia-smi says, if there is a GPU that it can't reach."""
+    if os.environ.get("CUDA_VISIBLE_DEVICES") == "":
+        return None
+    try:
+        done = subprocess.run(_QUERY, stdin=subprocess.DEVNULL, capture_output=True, timeout=60)
+    except OSError:
+        return None
+    except subprocess.TimeoutExpired:
+        return "it hangs."
+    said = re.search(rb".*(version mismatch|GPU is lost|Unknown Error|device handle).*", done.stdout + done.stderr)
+    return said[0].decode(errors="replace").strip().rstrip(".") + "." if said else None
+
+
+def _slices(gpus: list[Gpu]) -> list[Gpu]:
+    """MIG devices, which only `nvidia-smi -L` lists: each under its GPU."""
+    slices, whole = [], None
+    for line in (ask(["nvidia-smi", "-L"]) or "").splitlines():
+        if line.startswith("GPU "):
+            whole = next((gpu for gpu in gpus if gpu.uuid in line), None)
+        elif whole and (part := re.search(r"MIG (\S*?(\d+)gb\S*) .*UUID: (MIG-[^)]+)", line)):
+            name = f"{whole.name} MIG {part[1]}"
+            slices.append(replace(whole, index=part[3], uuid=part[3], name=name, free_gb=float(part[2])))
+    return slices
 
 
 def _parsed(line: str) -> Gpu | None:

@@ -43,4 +43,6 @@ def _run_the_hidden_sitecustomize() -> None:
 
 if __name__ == "sitecustomize" and "BISECTBOT_CHECKOUT" in os.environ:
     _run_the_hidden_sitecustomize()
+    # With an editable vLLM's finder gone, a module that this commit lacks is simply missing.
+    sys.meta_path[:] = [one for one in sys.meta_path if not one.__module__.startswith("__editable___vllm_")]
     sys.meta_path.insert(0, OnlyThisCheckout(os.environ["BISECTBOT_CHECKOUT"]))

@@ -14,6 +14,7 @@ from ...history.git import git_or_none
 from ...text import shorten
 from ..cache import Facts
 from ..recipe import Site, Unbuildable
+from .source import library_path
 
 _ABOUT_TORCH = """
 import json, os, torch
@@ -50,7 +51,8 @@ def describe_torch(site: Site, python: Path) -> Facts:
     done = site.run([python, "-c", _ABOUT_TORCH])
     if not done.ok:
         raise Unbuildable(f"its torch can't be imported: {_last_line(done.output)}")
-    facts: Facts = json.loads(_last_line(done.output, 10_000))
+    # Warnings can come before it, and after.
+    facts: Facts = json.loads(re.findall(r'^\{"version".*\}$', done.output, re.M)[-1])
     return facts
 
 
@@ -66,7 +68,8 @@ def check_libraries(site: Site, python: Path, folder: Path, facts: Facts) -> Non
     if not names.keys() & set(core):
         raise Unbuildable("the build made no native library", folder.name)
     libraries = [str(names[name]) for name in ("_core_C", *core) if name in names]
-    done = site.run([python, "-c", _LOAD, json.dumps(libraries), json.dumps(facts.get("stubs", []))])
+    arguments = json.dumps(libraries), json.dumps(facts.get("stubs", []))
+    done = site.run([python, "-c", _LOAD, *arguments], library_path(folder))
     if not done.ok:
         if "libcuda.so.1: cannot open" in done.output:
             raise MachineFault("vLLM's CUDA libraries need NVIDIA's driver, which this machine lacks.")
@@ -122,5 +125,5 @@ def _project_table(checkout: Path) -> Facts:
         return {}
 
 
-def _last_line(output: str, limit: int = 300) -> str:
-    return shorten(output.strip().rpartition("\n")[2], limit)
+def _last_line(output: str) -> str:
+    return shorten(output.strip().rpartition("\n")[2], 300)

@@ -1,5 +1,6 @@
 """Where vLLM keeps its requirements and native code, from 0.6.1 on."""
 
+import platform
 import posixpath
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -8,6 +9,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from packaging.requirements import InvalidRequirement, Requirement
+from packaging.version import Version
 
 from ...history.git import git_or_none, git_paths
 from ...history.repository import Repository
@@ -69,6 +71,16 @@ def read_requirements(repository: Repository, commits: Iterable[str], target: st
         included = {(sha, inner) for sha, path in wanted for inner in _includes(path, texts[sha][path])}
         wanted = [(sha, path) for sha, path in included if path not in texts[sha]]
     return {sha: _assembled(own, running, building) for sha, own in texts.items()}
+
+
+def oldest_gcc(cmake_text: str, target: str) -> Version:
+    """CMake files state their limits in the errors with which they stop."""
+    limits = [Version("9")]
+    for error in re.findall(r'FATAL_ERROR\s+"([^"]*)"', cmake_text):
+        for_others = ("CUDA" in error and target != "cuda") or ("X86" in error and platform.machine() != "x86_64")
+        if not for_others and (limit := re.search(r"(?:GCC|gcc/g\+\+) >= (\d+(\.\d+)?)", error)):
+            limits.append(Version(limit[1]))
+    return max(limits)
 
 
 def tracked_files(repository: Repository, commit: str) -> dict[str, str]:

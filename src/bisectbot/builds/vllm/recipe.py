@@ -11,11 +11,11 @@ from pathlib import Path
 import psutil
 
 from ...config.settings import Config
-from ...errors import Mistake
+from ...errors import MachineFault, Mistake
 from ...history.contents import Parents
 from ...history.repository import Repository
 from ...system import faults
-from ...system.gpus import Gpu
+from ...system.gpus import Gpu, driver_fault
 from ...system.sandbox import Sandbox
 from ...text import digest
 from .. import compilers, environments, outputs
@@ -28,19 +28,21 @@ from .source import Environment
 from .wheels import NoWheel, WheelSource
 
 _PYTHONS = ("3.12", "3.11")  # each fits every release since 0.6.1
+_FIRST_ENVIRONMENT_BYTES = 5e9  # 0.6.1's takes 5.6 GB. Later ones share its files.
 _QUIET = {"VLLM_NO_USAGE_STATS": "1", "DO_NOT_TRACK": "1", "VLLM_HOST_IP": "127.0.0.1"}
 _RUNTIME_CACHES = (
     *("VLLM_CACHE_ROOT", "VLLM_CONFIG_ROOT", "TRITON_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR", "TORCH_EXTENSIONS_DIR"),
     *("FLASHINFER_WORKSPACE_BASE", "DG_JIT_CACHE_DIR", "OUTLINES_CACHE_DIR", "NUMBA_CACHE_DIR"),
+    *("TILELANG_CACHE_DIR", "TVM_FFI_CACHE_DIR", "CUTE_DSL_CACHE_DIR"),
 )
 _NOT_FOR_BUILD_ENV = {
-    "VLLM_USE_PRECOMPILED": "it can give every commit the nightly wheel. Use --builds wheels",
-    "VLLM_PRECOMPILED_WHEEL_LOCATION": "it gives every commit the same kernels. Use --builds wheels",
+    **dict.fromkeys(source.PRECOMPILED, "it can give every commit the same wheel's kernels. Use --builds wheels"),
     "VLLM_TARGET_DEVICE": "set `target:` instead",
 }
 
 
 class VllmRecipe:
+    # Guesses, which only `plan` shows.
     typical_bytes: Mapping[Kind, float] = {Kind.ENVIRONMENT: 6e8, Kind.BUILD: 5e8, Kind.WHEEL: 8e8}
 
     def __init__(
@@ -50,6 +52,8 @@ class VllmRecipe:
             raise Mistake(f"build_env can't hold {name}: {_NOT_FOR_BUILD_ENV[name]}.")
         self._repository, self._config, self._gpus, self._notice = repository, config, gpus, notice
         self.target = config.target if config.target != "auto" else "cuda" if gpus else "cpu"
+        if config.target == "auto" and not gpus and (fault := driver_fault()):
+            raise MachineFault(f"nvidia-smi fails: {fault} To build for the CPU instead, set `target: cpu`.")
         self.name = f"vLLM for {self.target.upper()}"
         self.uses_gpu = self.target == "cuda" and bool(gpus)
         self.typical_seconds: Mapping[Kind, float] = {
@@ -57,8 +61,9 @@ class VllmRecipe:
             Kind.WHEEL: 60.0,
             Kind.BUILD: 1800.0 if self.target == "cuda" else 240.0,
         }
+        self._cache = cache
         self._survey = Survey(repository, self.target, config.packages)
-        self._wheels = WheelSource(repository, config.wheels, cache.root, notice)
+        self._wheels = WheelSource(repository, config.wheels, cache, notice)
 
         self._own = environments.describe(config.python) if config.python else None
         self._own_torch: Facts | None = None
@@ -71,7 +76,7 @@ class VllmRecipe:
 
         present = " ".join(sorted({str(gpu.capability) for gpu in gpus})) if self.target == "cuda" else ""
         detected = {"TORCH_CUDA_ARCH_LIST": present} if present else {}
-        if self.target == "cpu":  # AVX-512 takes a build of oneDNN too, which is several times the rest
+        if self.target == "cpu":  # for AVX-512, vLLM would clone and build oneDNN too
             detected = {"VLLM_CPU_DISABLE_AVX512": "true"}
         self._variables = {
             "PATH": os.defpath,
@@ -102,20 +107,19 @@ class VllmRecipe:
         return self._toolchain, self._own, sorted(self._config.packages), self._config.wheels.model_dump()
 
     def keys(self, commits: Parents) -> dict[str, Keys]:
-        missing = self._wheels.missing()
-        keys_of = functools.cache(functools.partial(self._keys, missing=missing))
+        keys_of = functools.cache(self._keys)
         return {
             sha: keys_of(own.native, own.torch, own.environment) for sha, own in self._survey.contents(commits).items()
         }
 
-    def _keys(self, native: str, torch: str, environment: str, missing: set[str]) -> Keys:
+    def _keys(self, native: str, torch: str, environment: str) -> Keys:
         wheel = None
         if self._may_use_wheels and (not self._own or self._own["packages"]["torch"].partition("+")[0] == torch):
-            key = digest(native, torch, platform.machine(), self._config.wheels.model_dump())
-            offered = self._survey.releases_like(native, torch) or (
-                self._wheels.site and self._survey.commits_like(native, torch)
-            )
-            wheel = key if offered and key not in missing else None
+            # A wheel is shown to load only once, and the user's torch may be built for another CUDA than the index's.
+            own = self._own and (self._config.python, self._own["packages"]["torch"])
+            key = digest(native, torch, own, platform.machine(), self._config.wheels.model_dump())
+            releases, commits = self._survey.releases_like(native, torch), self._survey.commits_like(native, torch)
+            wheel = key if self._wheels.expected(key, releases, commits) else None
         environment_key = None if self._own else digest(self._python, platform.machine(), environment)
         return Keys(environment_key, digest(native, torch, self._toolchain), wheel)
 
@@ -127,18 +131,18 @@ class VllmRecipe:
             environments.uv_program()
         if unbuilt := needed.get(Kind.BUILD):
             self._check_tools(unbuilt)
-        first_environment = 8e9 * bool(needed.get(Kind.ENVIRONMENT))
-        faults.require_disk(
-            self._repository.path, first_environment + source.SCRATCH_BYTES[self.target] * bool(unbuilt)
-        )
+        first_environment = bool(needed.get(Kind.ENVIRONMENT)) and not self._cache.keys(Kind.ENVIRONMENT)
+        room = _FIRST_ENVIRONMENT_BYTES * first_environment + source.SCRATCH_BYTES[self.target] * bool(unbuilt)
+        faults.require_disk(self._cache.root, room)
 
     def _check_tools(self, commits: Sequence[str]) -> None:
-        scripts = self._repository.read([(sha, "cmake/cpu_extension.cmake") for sha in commits])
+        names = ("CMakeLists.txt", "cmake/cpu_extension.cmake") if self.target == "cpu" else ()
+        scripts = self._repository.read([(sha, name) for sha in commits for name in names])
         source.check_tools(self.target, self._variables, [text or "" for text in scripts])
 
     def prepare(self, site: Site) -> Prepared:
         native, theirs = self._survey.at(site.commit).native, self._survey.at(site.environment_of)
-        keys = self._keys(native, theirs.torch, theirs.environment, self._wheels.missing())
+        keys = self._keys(native, theirs.torch, theirs.environment)
         if site.mode == "wheels" and not keys.wheel:
             raise Unbuildable("no wheel has its native inputs")
         environment = self._environment(site, keys)
@@ -149,9 +153,10 @@ class VllmRecipe:
         outputs.restore(entry, site.checkout)
         extras = installation.install(site, self.target)
 
-        runtime_key = digest(site.commit, keys.environment, entry.key)
+        runtime_key = digest(site.commit, keys.environment, entry.key, self._config.env)
         runtime = site.held.enter_context(site.cache.growing(Kind.RUNTIME, runtime_key, f"vLLM {site.commit[:9]}"))
         variables = _QUIET | {name: str(runtime / name.lower()) for name in _RUNTIME_CACHES}
+        variables |= source.library_path(entry.path)
         # On an H100 the driver compiles FlashAttention 2 and Marlin from PTX, for minutes. That depends on no Python.
         compiled = site.held.enter_context(site.cache.growing(Kind.RUNTIME, f"ptx-{entry.key}", "compiled PTX"))
         variables["CUDA_CACHE_PATH"] = str(compiled)
@@ -198,7 +203,7 @@ class VllmRecipe:
         return Environment(entry.path / "bin" / "python", entry.facts, entry.path)
 
     def _native(self, site: Site, keys: Keys, environment: Environment, inputs: tuple[str, str]) -> Entry:
-        label = {"label": f"{self.name} {site.commit[:9]}"}
+        label, torch = {"label": f"{self.name} {site.commit[:9]}"}, environment.facts["torch"]["version"]
 
         def from_wheel(folder: Path) -> Facts:
             commits = sorted(self._survey.commits_like(*inputs), key=lambda sha: sha != site.commit)
@@ -216,7 +221,11 @@ class VllmRecipe:
             facts = source.compile_into(site, folder, environment, self.target, self._variables)
             installation.check_libraries(site, environment.python, folder, facts)
             site.reset()
-            return facts | label
+            return facts | label | {"torch": torch}
+
+        def fits(build: Entry) -> bool:
+            """A pin such as torch>=2.5 doesn't say which torch it was compiled against."""
+            return build.facts.get("torch", torch) == torch and outputs.intact(build)
 
         if site.cold:
             keys = replace(keys, build=digest(keys.build, site.cold), wheel=None)
@@ -227,7 +236,7 @@ class VllmRecipe:
             except NoWheel:
                 if site.mode == "wheels":
                     raise Unbuildable("no wheel has its native inputs", keys.wheel, certain=True) from None
-        return site.use(Kind.BUILD, str(keys.build), from_source, outputs.intact)
+        return site.use(Kind.BUILD, str(keys.build), from_source, fits)
 
 
 def _cpu_flags() -> list[str]:

@@ -17,11 +17,15 @@ from .. import compilers, outputs, prerequisites
 from ..cache import Facts
 from ..recipe import Site
 from . import toolkits, torch_stand_in
-from .layout import VERSION_FILES
+from .layout import VERSION_FILES, oldest_gcc
 
-# Peak memory of one compiler, with room to spare. CUTLASS and FlashAttention kernels set the CUDA figure.
+# The memory allowed for each compiler. MAX_JOBS overrides it.
 _BYTES_PER_JOB = {"cuda": 6e9, "cpu": 2.5e9}
-SCRATCH_BYTES = {"cuda": 10e9, "cpu": 2e9}
+# A build isn't started with less disk than this. It may need more.
+SCRATCH_BYTES = {"cuda": 3e9, "cpu": 1e9}
+# Each of these would have setup.py download a wheel, perhaps the nightly one.
+PRECOMPILED = ("VLLM_USE_PRECOMPILED", "VLLM_USE_PRECOMPILED_RUST", "VLLM_PRECOMPILED_WHEEL_LOCATION")
+CXX_RUNTIME = "cxx-runtime"  # a folder in a build's entry
 
 
 @dataclass(frozen=True)
@@ -40,7 +44,7 @@ def parallel_jobs(target: str) -> int:
 
 
 def check_tools(target: str, variables: Mapping[str, str], cpu_scripts: Sequence[str]) -> None:
-    """`cpu_scripts` are the texts of cmake/cpu_extension.cmake at the commits to be built."""
+    """`cpu_scripts` are the texts of the CMake files at the commits to be built."""
     compiler = variables.get("CXX", "g++")
     missing = [
         name for name in (compiler.split()[0], "ccache") if not compilers.program_exists(name, variables.get("PATH"))
@@ -49,6 +53,12 @@ def check_tools(target: str, variables: Mapping[str, str], cpu_scripts: Sequence
         # Up to 0.6.3 it links the system's oneDNN; later releases build their own.
         headers = ["numa.h"] + ["dnnl.h"] * any("dnnl" in text and "FetchContent" not in text for text in cpu_scripts)
         missing += [header for header in headers if not prerequisites.has_header(compiler, header, dict(variables))]
+        needed, found = oldest_gcc("\n".join(cpu_scripts), target), compilers.gcc_version(compiler.split()[-1])
+        if found and found < needed and "clang" not in compiler:
+            raise MachineFault(
+                f"The build needs gcc {needed} or later, and {compiler} is {found}. "
+                "Install a newer one, and name it: `build_env: {CC: gcc-13, CXX: g++-13}`."
+            )
     if target == "cuda" and not variables.get("TORCH_CUDA_ARCH_LIST"):
         raise MachineFault('There is no GPU to build for. Name one: `build_env: {TORCH_CUDA_ARCH_LIST: "9.0"}`.')
     prerequisites.require(missing)
@@ -61,13 +71,13 @@ def compile_into(site: Site, folder: Path, environment: Environment, target: str
     first = [python.parent]
     # Release, as vLLM's own wheels are built: debug information makes CUDA builds several times larger.
     variables = {"CMAKE_BUILD_TYPE": "Release", "NVCC_THREADS": "1", **chosen}
-    variables |= {"VLLM_TARGET_DEVICE": target, "VLLM_USE_PRECOMPILED": "", "VLLM_DISABLE_SCCACHE": "1"}
-    variables |= {"SETUPTOOLS_SCM_PRETEND_VERSION": "0.0.0", "VLLM_PRECOMPILED_WHEEL_LOCATION": ""}
+    variables |= {"VLLM_TARGET_DEVICE": target, "VLLM_DISABLE_SCCACHE": "1", **dict.fromkeys(PRECOMPILED, "")}
+    variables["SETUPTOOLS_SCM_PRETEND_VERSION"] = "0.0.0"
     facts: Facts = {}
     if target == "cuda":
-        toolkit, compiler = toolkits.choose(
-            site, Version(torch["cuda"]), chosen, may_fetch=environment.root is not None
-        )
+        gcc = oldest_gcc((site.checkout / "CMakeLists.txt").read_text(errors="replace"), target)
+        toolkit, compiler = toolkits.choose(site, Version(torch["cuda"]), gcc, chosen, environment.root is not None)
+        _keep_a_newer_cxx_runtime(toolkit.root, compiler, folder / CXX_RUNTIME, chosen)
         variables |= toolkit.variables(compiler)
         first.append(toolkit.root / "bin")
         stubs = sorted(toolkit.root.glob("lib*/stubs/libcuda.so"))
@@ -105,6 +115,24 @@ def compile_into(site: Site, folder: Path, environment: Environment, target: str
     return facts | outputs.save(
         site.checkout, outputs.made_by_build(site.checkout, ["vllm"]) - set(VERSION_FILES), folder
     )
+
+
+def library_path(folder: Path) -> dict[str, str]:
+    """The variables that it takes to load the libraries in this cache entry."""
+    if not (runtime := folder / CXX_RUNTIME).is_dir():
+        return {}
+    return {"LD_LIBRARY_PATH": os.pathsep.join(filter(None, [str(runtime), os.environ.get("LD_LIBRARY_PATH")]))}
+
+
+def _keep_a_newer_cxx_runtime(toolkit: Path, compiler: Path, into: Path, chosen: Mapping[str, str]) -> None:
+    """What a fetched gcc compiles may not load with an older gcc's libstdc++, and the toolkit can be evicted."""
+    system = compilers.gcc_version(shutil.which("g++", path=chosen["PATH"]) or "g++")
+    fetched = compilers.gcc_version(str(compiler)) if compiler.is_relative_to(toolkit) else None
+    if fetched and (system is None or system.major < fetched.major):
+        into.mkdir()
+        for name in ("libstdc++.so.6", "libgcc_s.so.1"):
+            if (library := toolkit / "lib" / name).exists():
+                shutil.copy(library, into)
 
 
 def _at_a_fixed_path(site: Site, environment: Environment) -> Path:

@@ -2,10 +2,8 @@
 
 import functools
 import os
-import platform
 import re
 import shutil
-import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,35 +11,28 @@ from pathlib import Path
 from packaging.version import Version
 
 from ...errors import MachineFault
-from ...system import faults
 from ...system.gpus import Gpu
 from ...system.processes import ask
-from .. import environments
 from ..cache import Facts, Kind
+from ..compilers import gcc_version
 from ..recipe import Site
+from . import conda
 
 # conda-forge's earlier CUDA 12 packages are untried, and any 12.x serves a torch built with 12.
 _OLDEST_FETCHED = Version("12.4")
-_PACKAGES = ("cuda-nvcc", "cuda-libraries-dev", "cuda-nvtx", "cuda-nvtx-dev", "cuda-nvml-dev", "cuda-profiler-api")
 _FETCHED_GCC = 12
-_TOOLKIT_BYTES = 6e9
+_USUAL_FOLDERS = ("/usr/local", "/opt")
 _OLDEST_DRIVER = {11: 450, 12: 525, 13: 580}
 # The oldest CUDA that compiles for each compute capability, from the newest down.
 _FIRST_CUDA = (
     ("12.1", "12.9"),
     ("12.0", "12.8"),
     ("11.0", "13.0"),
+    ("10.7", "13.4"),
     ("10.3", "12.9"),
     ("10.0", "12.8"),
     ("8.9", "11.8"),
 )
-_INSTALL_WITH_RATTLER = """
-import asyncio, rattler, sys
-async def main(prefix, *specs):
-    found = await rattler.solve(["conda-forge"], list(specs), virtual_packages=rattler.VirtualPackage.detect())
-    await rattler.install(found, prefix, show_progress=False)
-asyncio.run(main(*sys.argv[1:]))
-"""
 
 
 @dataclass(frozen=True)
@@ -76,7 +67,7 @@ def installed_toolkits(variables: Mapping[str, str]) -> list[Toolkit]:
     roots = [Path(variables[name]) for name in ("CUDA_HOME", "CUDA_PATH") if variables.get(name)]
     on_path = (Path(folder, "nvcc") for folder in variables.get("PATH", "").split(os.pathsep))
     roots += [nvcc.resolve().parent.parent for nvcc in on_path if nvcc.is_file()]
-    roots += [root for parent in ("/usr/local", "/opt") for root in sorted(Path(parent).glob("cuda*"), reverse=True)]
+    roots += [root for parent in _USUAL_FOLDERS for root in sorted(Path(parent).glob("cuda*"), reverse=True)]
     return [toolkit for root in dict.fromkeys(map(Path.resolve, roots)) if (toolkit := _toolkit_at(root))]
 
 
@@ -114,73 +105,52 @@ def check_gpus(gpus: Sequence[Gpu], torch: Facts) -> None:
 
 
 def oldest_fitting(torch_cuda: Version, architectures: str) -> Version:
-    """torch's own CUDA, or the later one of its major version that the architectures call for."""
+    """The oldest CUDA of torch's major version that compiles for these architectures."""
     newest = max((Version(found) for found in re.findall(r"\d+\.\d+", architectures)), default=Version("0"))
-    needed = next((Version(cuda) for capability, cuda in _FIRST_CUDA if newest >= Version(capability)), torch_cuda)
+    needed = next((Version(cuda) for capability, cuda in _FIRST_CUDA if newest >= Version(capability)), Version("0"))
     if needed.major > torch_cuda.major:
         raise MachineFault(
             f"Compute capability {newest} needs CUDA {needed}, but this commit's torch uses {torch_cuda}."
         )
-    return max(needed, torch_cuda)
+    return max(needed, Version(f"{torch_cuda.major}.0"))
 
 
-def choose(site: Site, torch_cuda: Version, variables: Mapping[str, str], may_fetch: bool) -> tuple[Toolkit, Path]:
+def choose(
+    site: Site, torch_cuda: Version, oldest_gcc: Version, variables: Mapping[str, str], may_fetch: bool
+) -> tuple[Toolkit, Path]:
     oldest = oldest_fitting(torch_cuda, variables["TORCH_CUDA_ARCH_LIST"])
     installed = installed_toolkits(variables)
     for toolkit in installed:
-        fits = toolkit.version.major == oldest.major and (toolkit.version >= oldest or oldest == torch_cuda)
-        if fits and (compiler := _host_compiler(toolkit, variables)):
+        fits = toolkit.version.major == oldest.major and toolkit.version >= oldest
+        if fits and (compiler := _host_compiler(toolkit, oldest_gcc, variables)):
             return toolkit, compiler
-    version = max(oldest, _OLDEST_FETCHED) if oldest.major == _OLDEST_FETCHED.major else oldest
     found = ", ".join(f"{toolkit.version} (gcc up to {toolkit.newest_gcc})" for toolkit in installed) or "none"
-    lack = f"This commit needs CUDA {oldest.major}'s nvcc and a gcc that it accepts. Installed: {found}."
+    lack = (
+        f"This commit needs the nvcc of CUDA {oldest} or a later {oldest.major}.x, "
+        f"and a gcc from {oldest_gcc} on that it accepts. Installed: {found}."
+    )
     if not may_fetch:
         raise MachineFault(f"{lack} With `python:` set nothing is fetched, so install one and set CUDA_HOME.")
-    entry = site.use(Kind.TOOLKIT, f"cuda-{version}", lambda folder: _fetch(site, folder, version, lack))
+    version = max(oldest, torch_cuda, *[_OLDEST_FETCHED] * (oldest.major == _OLDEST_FETCHED.major))
+    gcc = max(_FETCHED_GCC, oldest_gcc.major)
+
+    def make(folder: Path) -> Facts:
+        if not conda.fetch(site, folder, version, gcc):
+            raise MachineFault(f"{lack} Fetching CUDA {version} from conda-forge failed. The log: {site.log}")
+        return {"label": f"CUDA {version}, gcc {gcc}"}
+
+    entry = site.use(Kind.TOOLKIT, f"cuda-{version}" + f"-gcc-{gcc}" * (gcc != _FETCHED_GCC), make)
     toolkit = Toolkit(entry.path, version)
-    return toolkit, _host_compiler(toolkit, variables) or next(entry.path.glob("bin/*-conda-linux-gnu-g++"))
+    own = _host_compiler(toolkit, oldest_gcc, variables)
+    return toolkit, own or next(entry.path.glob("bin/*-conda-linux-gnu-g++"))
 
 
-def _host_compiler(toolkit: Toolkit, variables: Mapping[str, str]) -> Path | None:
+def _host_compiler(toolkit: Toolkit, oldest: Version, variables: Mapping[str, str]) -> Path | None:
     """The system's own if it will do, since it matches the C++ library that is loaded at run time."""
     newest = toolkit.newest_gcc
     for name in (variables.get("CXX", "g++"), *(f"g++-{major}" for major in range(min(newest, 20), 8, -1))):
         path = shutil.which(name, path=variables.get("PATH"))
-        if path and 9 <= int((ask([path, "-dumpversion"]) or "0").partition(".")[0]) <= newest:
+        version = gcc_version(path) if path else None
+        if path and version and version >= oldest and version.major <= newest:
             return Path(path)
     return None
-
-
-def _fetch(site: Site, folder: Path, version: Version, lack: str) -> Facts:
-    site.activity(f"fetching CUDA {version}")
-    faults.require_disk(folder, _TOOLKIT_BYTES)
-    system = "64" if platform.machine() == "x86_64" else platform.machine()
-    specs = [f"cuda-version={version}", *_PACKAGES, f"gxx_linux-{system}={_FETCHED_GCC}"]
-    downloads = str(site.workspace / "tmp" / "conda")
-    variables = {"CONDA_PKGS_DIRS": downloads, "MAMBA_ROOT_PREFIX": downloads, "RATTLER_CACHE_DIR": downloads}
-    command: list[str | Path]
-    if installer := next(filter(None, map(shutil.which, ("micromamba", "mamba", "conda"))), None):
-        (folder / "conda-meta").mkdir()
-        (folder / "conda-meta" / "history").touch()  # makes the folder an environment to install into
-        command = [installer, "install", "--yes", "--prefix", folder, "--override-channels", "--channel", "conda-forge"]
-    else:
-        variables["UV_CACHE_DIR"] = downloads
-        command = [environments.uv_program(), "run", "--no-project", "--python", sys.executable, "--with", "py-rattler"]
-        command += ["python", "-c", _INSTALL_WITH_RATTLER, folder]
-    if not site.run([*command, *specs], variables, [folder]).ok:
-        raise MachineFault(f"{lack} Fetching CUDA {version} from conda-forge failed. The log: {site.log}")
-    shutil.rmtree(downloads, ignore_errors=True)
-    _lay_out_as_nvidia_does(folder)
-    environments.flush(folder)
-    return {"label": f"CUDA {version}"}
-
-
-def _lay_out_as_nvidia_does(root: Path) -> None:
-    """torch's CMake files look in include/ and lib64/; conda keeps those under targets/."""
-    for name in ("include", "lib"):
-        (root / name).mkdir(exist_ok=True)
-        for path in root.glob(f"targets/*/{name}/*"):
-            if not os.path.lexists(link := root / name / path.name):
-                link.symlink_to(path)
-    if not (root / "lib64").exists():
-        (root / "lib64").symlink_to("lib")

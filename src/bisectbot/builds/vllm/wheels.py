@@ -6,6 +6,7 @@ import time
 import zipfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from ...config.settings import Wheels
@@ -14,7 +15,7 @@ from ...history.checkouts import remove_tree
 from ...history.repository import UPSTREAM_VLLM, Repository
 from ...system import logs
 from .. import environments, outputs
-from ..cache import Facts
+from ..cache import Cache, Facts, Kind
 from ..recipe import Site
 from . import wheel_site
 from .layout import VERSION_FILES, tracked_files
@@ -23,6 +24,7 @@ from .source import Environment
 # A commit's wheel appears some hours after the commit does.
 _MISS_SECONDS = 6 * 3600
 _COMMITS_TRIED = 4
+_INDEX, _SITE = "release wheels", "per-commit wheels"
 
 
 class NoWheel(Exception):
@@ -36,20 +38,27 @@ class Release:
 
 
 class WheelSource:
-    def __init__(self, repository: Repository, settings: Wheels, cache: Path, notice: Callable[[str], None]) -> None:
+    def __init__(self, repository: Repository, settings: Wheels, cache: Cache, notice: Callable[[str], None]) -> None:
         self._repository = repository
         self._index = settings.index
         self._notice = notice
-        self._misses = cache / "missing-wheels"
+        self._cache, self._misses = cache, cache.root / "missing-wheels"
         upstream = UPSTREAM_VLLM.removesuffix(".git").partition("github.com/")[2]
         from_upstream = any(re.search(rf"{upstream}(\.git)?/?$", url) for url in (repository.name, *repository.remotes))
         site = settings.commits or (wheel_site.DEFAULT_SITE if from_upstream else "none")
         self.site = None if site == "none" else site
-        self._unreachable: set[str] = set()
+        self._down: set[str] = set()  # each would cost its time limit again for every wheel
 
-    def missing(self) -> set[str]:
-        recent = time.time() - _MISS_SECONDS
-        return self._unreachable | {path.name for path in self._misses.glob("*") if path.stat().st_mtime > recent}
+    def expected(self, key: str, releases: Sequence[Release], commits: Sequence[str]) -> bool:
+        """Whether the wheel is in the cache, or may be had from one of these."""
+        if not releases and not (self.site and commits):
+            return False
+        if self._cache.has(Kind.WHEEL, key):
+            return True
+        miss = self._misses / key
+        if miss.exists() and miss.stat().st_mtime > time.time() - _MISS_SECONDS:
+            return False
+        return bool((releases and _INDEX not in self._down) or (self.site and commits and _SITE not in self._down))
 
     def unpack(
         self, site: Site, folder: Path, environment: Environment, releases: Sequence[Release], commits: Sequence[str]
@@ -57,34 +66,34 @@ class WheelSource:
         """Fill `folder` from the first of these wheels that exists."""
         site.activity("fetching a wheel")
         scratch = site.workspace / "tmp" / "wheel"
-        try:
-            for release in releases:
-                remove_tree(scratch)
-                if self._release(site, scratch, environment, release) and (
-                    facts := self._keep(site, scratch, release.commit, folder)
-                ):
-                    return facts | {"wheel": f"vllm {release.version}"}
-            for commit in commits[:_COMMITS_TRIED] if self.site else ():
-                remove_tree(scratch)
-                url = self._commit(site, scratch, environment, commit)
-                if url and (facts := self._keep(site, scratch, commit, folder)):
-                    return facts | {"wheel": url}
-        except wheel_site.Unreachable as error:
-            if site.mode == "wheels":
-                raise
-            self._notice(f"{str(error).splitlines()[0]} Building from source instead.")
-            self._unreachable.add(folder.name)
-            raise NoWheel from error
-        finally:
+        offers = [(_INDEX, one.commit, partial(self._release, release=one)) for one in releases]
+        offers += [(_SITE, sha, partial(self._commit, commit=sha)) for sha in commits[:_COMMITS_TRIED] if self.site]
+        for place, commit, download in offers:
+            if place in self._down:
+                continue
             remove_tree(scratch)
-        self.record_miss(folder.name)
+            scratch.mkdir(parents=True)
+            try:
+                if (name := download(site, scratch, environment)) and (
+                    facts := self._keep(site, scratch, commit, folder)
+                ):
+                    return facts | {"wheel": name}
+            except wheel_site.Unreachable as error:
+                if site.mode == "wheels":
+                    raise
+                self._notice(f"{str(error).splitlines()[0]} Going on without {place}.")
+                self._down.add(place)
+            finally:
+                remove_tree(scratch)
+        if not any(place in self._down for place, _, _ in offers):
+            self.record_miss(folder.name)
         raise NoWheel
 
     def record_miss(self, key: str) -> None:
         self._misses.mkdir(parents=True, exist_ok=True)
         (self._misses / key).touch()
 
-    def _release(self, site: Site, scratch: Path, environment: Environment, release: Release) -> bool:
+    def _release(self, site: Site, scratch: Path, environment: Environment, release: Release) -> str | None:
         options: list[str | Path] = ["--no-deps", "--no-cache", "--only-binary=:all:", "--python", environment.python]
         if self._index:
             local = "://" not in self._index
@@ -93,14 +102,13 @@ class WheelSource:
                 if local
                 else ["--default-index", self._index]
             )
-        scratch.mkdir(parents=True)
         wanted, pinned = scratch / "wanted.txt", scratch / "pinned.txt"
         wanted.write_text(f"vllm==={release.version}\n")
         try:
             if not environments.uv(
                 site, "pip", "compile", wanted, "--generate-hashes", "--output-file", pinned, *options
             ).ok:
-                return False
+                return None
             verify = ["--require-hashes"] * ("--hash=" in pinned.read_text())  # a folder publishes none
             done = environments.uv(site, "pip", "install", *verify, "-r", pinned, "--target", scratch, *options)
         except MachineFault as error:
@@ -109,10 +117,9 @@ class WheelSource:
             raise MachineFault(
                 f"The wheel of vllm {release.version} doesn't match its published hash. The log: {site.log}"
             )
-        return done.ok
+        return f"vllm {release.version}" if done.ok else None
 
     def _commit(self, site: Site, scratch: Path, environment: Environment, commit: str) -> str | None:
-        scratch.mkdir(parents=True)
         written = re.search(
             r'^__version__ = "(\d[^"]*)"', self._repository.read([(commit, "vllm/version.py")])[0] or "", re.M
         )
@@ -133,7 +140,11 @@ class WheelSource:
     def _keep(self, site: Site, unpacked: Path, commit: str, folder: Path) -> Facts | None:
         """A tag's name proves nothing, and a wheel holds no native source, so its Python must be the commit's."""
         tracked, names = tracked_files(self._repository, commit), outputs.files_under(unpacked, ["vllm"])
-        shared = [name for name in names & tracked.keys() if name.endswith(".py") and "version" not in Path(name).name]
+        shared = [
+            name
+            for name in names & tracked.keys()
+            if name.endswith(".py") and not name.endswith(("/version.py", *VERSION_FILES))
+        ]
         # The build copies FlashAttention's Python over whatever the repository has there.
         own = [name for name in shared if not name.startswith(("vllm/vllm_flash_attn/", "vllm/third_party/"))]
         different = sorted(name for name in own if _blob_id(unpacked / name) != tracked[name])

@@ -1,0 +1,48 @@
+"""Test single commits in this process, through the real recipe and runner."""
+
+import threading
+from pathlib import Path
+
+from bisectbot.bisection.bisect import bisect
+from bisectbot.bisection.progress import Listener
+from bisectbot.bisection.request import Request, Setup
+from bisectbot.bisection.workbench import Context, Workbench
+from bisectbot.config.settings import Config
+from bisectbot.home import Home
+from bisectbot.runners.runner import Errand, Job
+
+
+class Notices(Listener):
+    def __init__(self):
+        self.heard = []
+
+    def notice(self, text):
+        self.heard.append(text)
+
+
+def context(config=None):
+    return Context(Home.default(), Config.model_validate(config or {}), Notices())
+
+
+def search_in_process(repo, probe, config=None, **flags):
+    return bisect(Request(repo=str(repo.path), probe=str(probe), good="good", bad="bad", **flags), context(config))
+
+
+class Bench(Workbench):
+    def __init__(self, repo, probe, config=None, **flags):
+        super().__init__(Setup(repo=str(repo.path), probe=str(probe), **flags), context(config), ["bad"])
+        self.repo, self.notices, self.doings = repo, self.context.listener.heard, []
+        self.logs = Path(self.context.home.logs("test"))
+        self.cancel = threading.Event()
+
+    def test(self, number, **job):
+        errand = Errand("test", self.logs / str(number), self.cancel, self.doings.append)
+        return self.runner.run(Job(self.repo[number], **{"builds": self.setup.builds} | job), errand)
+
+    def says(self, number, **job):
+        """What a passing probe printed there."""
+        log = self.logs / f"{number}-probe.log"
+        log.unlink(missing_ok=True)
+        self.last = seen = self.test(number, **job)
+        assert seen.passed, seen
+        return log.read_text().strip()
