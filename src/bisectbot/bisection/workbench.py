@@ -1,8 +1,9 @@
 """Everything that it takes to test a commit, gathered and checked before any work."""
 
+import copy
 import threading
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ..builds.cache import Cache, Kind
@@ -23,6 +24,7 @@ from ..runners.cluster import joining
 from ..runners.local import LocalRunner, examine_machine
 from ..runners.runner import Assignment, Runner, shell_settings
 from ..store.store import Store
+from ..system.gpus import Gpu
 from ..system.sandbox import Sandbox
 from ..text import digest
 from .progress import Listener
@@ -73,6 +75,21 @@ class Workbench:
         self.repository.sync()
         self.commits = [resolve(self.repository, revision) for revision in revisions]
         self.store, self.cache = Store(context.home), Cache(context.home.cache)
+        self._equip(assignment, gpus)
+
+    def varied(self, config: Config, setup: Setup | None = None) -> "Workbench":
+        """The same probe and commits, under other settings or parameters."""
+        other = copy.copy(self)
+        other.setup, other.context = setup or self.setup, replace(self.context, config=config)
+        other.params = with_defaults(self.probe.header, other.setup.params, self.probe.name)
+        experiment = replace(self._assignment.experiment, params=other.params)
+        assignment = replace(self._assignment, experiment=experiment, config=config)
+        other._equip(assignment, examine_machine(assignment, lambda _: None) if self.setup.ray is None else [])
+        return other
+
+    def _equip(self, assignment: Assignment, gpus: Sequence[Gpu]) -> None:
+        setup, context, self._assignment = self.setup, self.context, assignment
+        config, notice = context.config, context.listener.notice
         self.runner: Runner
         if setup.ray is None:
             recipe = choose_recipe(self.repository, self.commits[-1], config, gpus, self.cache, notice)

@@ -1,7 +1,8 @@
 """Tests on this machine."""
 
+import os
 import platform
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -10,43 +11,58 @@ from ..builds.cache import Cache, Facts, Kind
 from ..builds.compilers import program_exists
 from ..builds.recipe import Prepared, Recipe, Site, Unbuildable
 from ..config.settings import Config
-from ..errors import MachineFault
+from ..errors import MachineFault, Mistake
 from ..history.checkouts import check_out, update_submodules
 from ..history.git import GitFailed
 from ..history.repository import Repository
 from ..observations import Observation
-from ..probing.running import SANITIZER, Experiment, Stage, run_probe
+from ..probing import needs
+from ..probing.running import SANITIZER, Stage, run_probe
 from ..system.gpus import Gpu, visible_gpus
 from ..system.processes import Launcher, ask
-from ..system.sandbox import Sandbox
 from ..text import digest, shorten
 from . import sharing
-from .runner import Errand, Job
+from .runner import Assignment, Errand, Job
+
+
+def examine_machine(assignment: Assignment, notice: Callable[[str], None]) -> list[Gpu]:
+    """The GPUs that suit the probe. Raises if this machine can't do the work."""
+    config, probe = assignment.config, assignment.experiment.probe
+    if config.python and not os.access(config.python, os.X_OK):
+        raise Mistake(f"python: {config.python} isn't a program. Give the path of an environment's bin/python.")
+    count = needs.gpus_needed(probe, assignment.experiment.params)
+    if count and config.target == "cpu":
+        raise Mistake(f"The probe {probe.name} needs a GPU, but the configuration says `target: cpu`.")
+    gpus = needs.fitting_gpus(probe, count if assignment.will_run else 0, gpus_in_sight(config))
+    if warning := needs.hardware_warning(probe, gpus):
+        notice(warning)
+    return gpus
+
+
+def gpus_in_sight(config: Config) -> list[Gpu]:
+    return visible_gpus(config.env.get("CUDA_VISIBLE_DEVICES"))
 
 
 class LocalRunner:
     def __init__(
-        self,
-        experiment: Experiment,
-        config: Config,
-        repository: Repository,
-        recipe: Recipe,
-        cache: Cache,
-        sandbox: Sandbox,
-        gpus: Sequence[Gpu] = (),
-        gpus_each: int = 0,  # 0: the probe isn't given any of its own
+        self, assignment: Assignment, repository: Repository, recipe: Recipe, cache: Cache, gpus: Sequence[Gpu]
     ) -> None:
-        self._experiment, self._config, self._repository, self._recipe = experiment, config, repository, recipe
-        self._cache, self._sandbox, self._gpus = cache, sandbox, gpus
-        self._locks = cache.root / "locks"
-        self._pool = sharing.GpuPool(gpus, gpus_each, self._locks)
-        header = experiment.probe.header
-        # A number from a probe that declares nothing may well be a time.
-        self._timing = header.timing if header else experiment.metric is not None
+        """`gpus` are those of `examine_machine`."""
+        self._experiment, self._config, self._sandbox = assignment.experiment, assignment.config, assignment.sandbox
+        self._repository, self.recipe, self._cache = repository, recipe, cache
+        self._locks, self._timing = cache.root / "locks", assignment.timing
+        probe = self._experiment.probe
+        self.gpus_each = needs.gpus_needed(probe, self._experiment.params)
+        if recipe.uses_gpu and not self.gpus_each:
+            # A probe that declares nothing may use every GPU, unless other jobs need theirs.
+            self.gpus_each = 1 if probe.header or assignment.jobs > 1 else len(gpus)
+        # Others may be using this machine too.
+        self.gpus = sorted(gpus, key=lambda gpu: -round(min(gpu.free_gb, 1e6)))[: self.gpus_each * assignment.jobs]
+        self.lender: sharing.GpuLender = sharing.GpuPool(self.gpus, self.gpus_each, self._locks)
 
     def hardware(self) -> dict[str, str]:
         facts = {"system": f"{platform.system()} {platform.machine()}"}
-        for gpu in self._gpus[:1]:
+        for gpu in self.gpus[:1]:
             facts |= {"gpu": gpu.name, "capability": str(gpu.capability), "driver": gpu.driver}
         return facts
 
@@ -56,7 +72,7 @@ class LocalRunner:
     def check(self, ends: Sequence[str], needed: Mapping[Kind, Sequence[str]]) -> None:
         if self._experiment.sanitize and not program_exists(SANITIZER, self._config.env.get("PATH")):
             raise MachineFault(f"--sanitize needs {SANITIZER} on PATH. It comes with the CUDA toolkit, in its bin/.")
-        self._recipe.check(ends, needed)
+        self.recipe.check(ends, needed)
 
     def run(self, job: Job, errand: Errand) -> Observation:
         with ExitStack() as held:
@@ -64,7 +80,7 @@ class LocalRunner:
             try:
                 with sharing.busy(self._locks, errand):
                     site.reset()
-                    prepared = self._recipe.prepare(site)
+                    prepared = self.recipe.prepare(site)
                     tools = self._pytest(site, prepared.python)
             except Unbuildable as error:
                 seen = Observation(
@@ -124,7 +140,7 @@ class LocalRunner:
 
     def _probe(self, job: Job, errand: Errand, site: Site, prepared: Prepared, tools: list[Path]) -> Observation:
         with ExitStack() as held:
-            gpus = held.enter_context(self._pool.take(job.commit, errand))
+            gpus = held.enter_context(self.lender.take(job.commit, errand))
             held.enter_context((sharing.quiet if self._timing else sharing.busy)(self._locks, errand))
             state = held.enter_context(
                 self._cache.growing(Kind.RUNTIME, f"probe-{errand.search_id}", "a probe's files")
@@ -148,12 +164,8 @@ class LocalRunner:
             )
             errand.activity("probing")
             seen = run_probe(self._experiment, stage, site.launcher, errand.log("probe"), job.timeout)
-            if (
-                self._gpus
-                and not seen.passed
-                and not {gpu.uuid for gpu in self._gpus} <= {gpu.uuid for gpu in visible_gpus()}
-            ):
-                raise MachineFault(
-                    f"A GPU was lost while the probe ran: nvidia-smi doesn't list it. The log: {errand.log('probe')}"
-                )
+            if gpus and not seen.passed:
+                listed = {gpu.uuid for gpu in gpus_in_sight(self._config)}
+                if any(gpu.uuid not in listed for gpu in gpus):
+                    raise MachineFault(f"A GPU was lost while the probe ran. The log: {errand.log('probe')}")
             return seen

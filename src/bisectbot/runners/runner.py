@@ -1,5 +1,7 @@
 """What a runner is."""
 
+import os
+import re
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -7,8 +9,22 @@ from pathlib import Path
 from typing import Protocol
 
 from ..builds.cache import Kind
-from ..builds.recipe import BuildMode
+from ..builds.recipe import BuildMode, Outline
+from ..config.settings import Config
 from ..observations import Observation
+from ..probing.running import Experiment
+from ..system.sandbox import SECRET_NAME, Sandbox
+
+# The shell's variables that change what vLLM does, and so what a verdict means.
+_SHAPES_A_RUN = re.compile(r"(VLLM|TORCH|PYTORCH|TRITON|NCCL)_\w+|CUDA_LAUNCH_BLOCKING")
+
+
+def shell_settings() -> dict[str, str]:
+    return {
+        name: value
+        for name, value in os.environ.items()
+        if _SHAPES_A_RUN.fullmatch(name) and not SECRET_NAME.search(name)
+    }
 
 
 @dataclass(frozen=True)
@@ -20,6 +36,24 @@ class Job:
     cold: str | None = None  # a name for a build made anew, with no help from any cache
     build_only: bool = False
     list_packages: bool = False
+    compared_for: str | None = None  # jobs for the same suspect share a machine, or a bad one could pass for it
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """What a machine must know to test commits."""
+
+    experiment: Experiment
+    config: Config
+    sandbox: Sandbox
+    jobs: int = 1
+    will_run: bool = True  # False for a plan, which needs no GPU
+
+    @property
+    def timing(self) -> bool:
+        """A number from a probe that declares nothing may well be a time."""
+        header = self.experiment.probe.header
+        return header.timing if header else self.experiment.metric is not None
 
 
 @dataclass(frozen=True)
@@ -36,6 +70,9 @@ class Errand:
 
 
 class Runner(Protocol):
+    @property
+    def recipe(self) -> Outline: ...
+
     def hardware(self) -> dict[str, str]:
         """Results are compared only while this stays the same."""
 

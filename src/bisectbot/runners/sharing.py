@@ -4,8 +4,9 @@ import itertools
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
+from typing import Protocol
 
 from ..errors import Cancelled
 from ..system import locks
@@ -13,6 +14,11 @@ from ..system.gpus import Gpu
 from .runner import Errand
 
 _POLL_SECONDS = 0.05
+
+
+class GpuLender(Protocol):
+    def take(self, commit: str, errand: Errand) -> AbstractContextManager[list[Gpu]]:
+        """One probe's GPUs, which nothing else gets meanwhile."""
 
 
 class GpuPool:

@@ -1,0 +1,1 @@
+"""Tests on a Ray cluster whose machines share no disk."""

@@ -1,0 +1,57 @@
+"""A probe's GPUs are reserved from Ray while it runs, and not during the build before it."""
+
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import ray
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from ...errors import Cancelled, MachineFault
+from ...system.gpus import Gpu
+from ..runner import Errand
+
+
+def on_node(node_id: str) -> dict[str, Any]:
+    return {"num_cpus": 0, "scheduling_strategy": NodeAffinitySchedulingStrategy(node_id, soft=False)}
+
+
+def _hold() -> Iterator[list[str]]:
+    yield list(map(str, ray.get_gpu_ids()))
+    while True:
+        time.sleep(0.05)  # a cancel can't interrupt one long sleep
+
+
+# It never touches its GPUs, so its process can be used again.
+_HOLD = ray.remote(max_calls=0, max_retries=0)(_hold)
+
+
+class Reservations:
+    def __init__(self, gpus: Sequence[Gpu], each: int) -> None:
+        self._gpus, self._each = gpus, each
+        self._here = on_node(ray.get_runtime_context().get_node_id())
+
+    @contextmanager
+    def take(self, commit: str, errand: Errand) -> Iterator[list[Gpu]]:
+        holder = _HOLD.options(num_gpus=self._each, **self._here).remote()
+        try:
+            while not ray.wait([holder], timeout=1)[0]:
+                if errand.cancel.is_set():
+                    raise Cancelled("Cancelled.")
+                errand.activity("waiting for a GPU")
+            try:
+                names = ray.get(next(holder))
+            except ray.exceptions.RayError as error:
+                raise MachineFault(f"Ray reserved no GPU: {type(error).__name__}.") from error
+            given = [
+                gpu
+                for name in names
+                for gpu in self._gpus
+                if name == gpu.index or ("-" in name and gpu.uuid.startswith(name))
+            ]
+            if len(given) != self._each:
+                raise MachineFault(f"Ray gave out GPU {', '.join(names)}, which nvidia-smi doesn't list.")
+            yield given
+        finally:
+            ray.cancel(holder)

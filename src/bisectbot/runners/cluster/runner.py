@@ -1,0 +1,200 @@
+"""Choose the nodes whose results can be compared, and send each job to the one that has its build."""
+
+import threading
+import time
+import uuid
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from importlib.metadata import version
+from typing import TypeVar
+
+import ray
+
+from ...builds.cache import Kind
+from ...builds.recipe import Keys, layers_for
+from ...errors import BisectbotError, MachineFault
+from ...history.contents import Parents
+from ...history.repository import Repository
+from ...observations import Observation
+from ...system import logs
+from ...system.cancelling import Cancel
+from ...text import plural
+from ..runner import Assignment, Errand, Job, shell_settings
+from .link import Link
+from .node import News, Profile
+from .shipping import Manifest
+
+T = TypeVar("T")
+# A machine that shuts down may stop the probe a moment before it stops answering.
+_STOPPED_FROM_OUTSIDE = (-9, -15, 137, 143)
+_SECONDS_TO_GO_DOWN = 3
+# Each suspect's node. The two sides of a comparison may have different set-ups, and so different runners.
+_PLACES: dict[str, str] = {}
+
+
+class ClusterRunner:
+    """It stands in for the nodes' recipe too, since only they know their compilers and GPUs."""
+
+    def __init__(
+        self,
+        assignment: Assignment,
+        repository: Repository,
+        commits: Sequence[str],
+        notice: Callable[[str], None],
+        cancel: threading.Event,
+    ) -> None:
+        self._repository, self._notice, self._cancel = repository, notice, cancel
+        self._lock = threading.RLock()
+        self._said: set[str] = set()
+        self._faults: list[str] = []
+        self._keys: dict[str, Keys] = {}
+        records = sorted((record for record in ray.nodes() if record["Alive"]), key=lambda record: record["NodeID"])
+        self._links = [Link(record, assignment.jobs, self._say_once) for record in records]
+        manifest = Manifest.of(repository)
+
+        def prepare(link: Link, cancel: threading.Event) -> Profile:
+            link.call("open", version("bisectbot"), manifest, shell_settings(), cancel=cancel)
+            link.call("examine", assignment, link.gpus_in_ray, cancel=cancel)
+            link.send(repository, [*manifest.tags.values(), *commits], cancel)
+            link.call("git", "take_tags", cancel=cancel)
+            profile: Profile = link.call("equip", commits[-1], link.gpus_in_ray, cancel=cancel)
+            link.ready, link.probes_at_once = profile.ready, profile.probes_at_once
+            return profile
+
+        self._profile = chosen = self._keep_one_kind(self._on_each(prepare))
+        self.recipe = self
+        self.name, self.uses_gpu = chosen.name, chosen.uses_gpu
+        self.typical_seconds, self.typical_bytes = chosen.typical_seconds, chosen.typical_bytes
+        notice(f"Using {plural(len(self._links), 'Ray node')}: {', '.join(link.name for link in self._links)}.")
+
+    def identity(self) -> object:
+        return self._profile.kind
+
+    def hardware(self) -> dict[str, str]:
+        return self._profile.hardware
+
+    def keys(self, commits: Parents) -> dict[str, Keys]:
+        def ask(link: Link, cancel: threading.Event) -> dict[str, Keys]:
+            link.send(self._repository, commits, cancel)
+            return dict(link.call("keys", dict(commits), cancel=cancel))
+
+        first, *others = self._on_each(ask).values()
+        for sha, keys in first.items():
+            if keys.wheel and not all(theirs[sha].wheel for theirs in others):  # one has found it missing
+                first[sha] = replace(keys, wheel=None)
+        self._keys |= first
+        return first
+
+    def ready(self) -> Mapping[Kind, set[str]]:
+        links = list(self._links)
+        return {kind: set().union(*(link.ready[kind] for link in links)) for kind in self._profile.ready}
+
+    def check(self, ends: Sequence[str], needed: Mapping[Kind, Sequence[str]]) -> None:
+        self._on_each(lambda link, cancel: link.call("check", ends, needed, cancel=cancel))
+
+    def run(self, job: Job, errand: Errand) -> Observation:
+        keys = self._keys.get(job.commit) or self.keys({job.commit: ()})[job.commit]
+        while True:
+            with self._lock:
+                layers = layers_for(keys, job.builds, self.ready())
+                link = self._place(job, layers)
+                link.running.append(layers)
+            try:
+                return self._run_on(link, job, errand)
+            except MachineFault as fault:
+                self._drop(link, str(fault))
+                self._require_a_node()
+                for log in map(errand.log, ("build", "probe")):
+                    if log.exists():
+                        logs.note(log, f"{link.name} failed, so the job starts again on another node")
+            finally:
+                with self._lock:
+                    link.running.remove(layers)
+
+    def _place(self, job: Job, layers: list[tuple[Kind, str]]) -> Link:
+        def burden(link: Link) -> tuple[float, ...]:
+            coming = {layer for own in link.running for layer in own if layer[1] not in link.ready[layer[0]]}
+            lacks = {kind for kind, key in layers if key not in link.ready[kind] and (kind, key) not in coming}
+            must_build = bool(lacks - {Kind.ENVIRONMENT})
+            # A node compiles one build at a time.
+            return must_build, must_build and len(coming), len(link.running) / max(1, link.probes_at_once), len(lacks)
+
+        self._require_a_node()
+        link = min(self._links, key=lambda link: (link.name != _PLACES.get(job.compared_for or ""), burden(link)))
+        if job.compared_for:
+            _PLACES[job.compared_for] = link.name
+        return link
+
+    def _run_on(self, link: Link, job: Job, errand: Errand) -> Observation:
+        link.send(self._repository, filter(None, (job.commit, job.environment_of)), errand.cancel)
+        ticket, doing = uuid.uuid4().hex, None
+        link.call("start", ticket, job, errand.search_id, errand.logs)
+        errand.logs.parent.mkdir(parents=True, exist_ok=True)
+        while True:
+            news: News = link.call("news", ticket, errand.cancel.is_set())
+            for name, data in news.logs.items():
+                with errand.logs.with_name(name).open("ab") as log:
+                    log.write(data)
+            if news.doing not in (None, doing):
+                errand.activity(f"{(doing := news.doing)} on {link.name}")
+            if news.outcome is not None:
+                break
+        link.ready = news.ready or link.ready
+        if isinstance(seen := news.outcome, BisectbotError):
+            raise seen
+        if seen.status in _STOPPED_FROM_OUTSIDE:
+            time.sleep(_SECONDS_TO_GO_DOWN)
+            link.call("ping")
+        return seen.model_copy(update={"machine": seen.machine and seen.machine | {"node": link.name}})
+
+    def _on_each(self, work: Callable[[Link, threading.Event], T]) -> dict[Link, T]:
+        """On all nodes at once. Those that fail are dropped."""
+        answers, cancel = {}, Cancel(self._cancel)
+        with ThreadPoolExecutor(16) as pool:
+            try:
+                for link, future in {link: pool.submit(work, link, cancel) for link in list(self._links)}.items():
+                    try:
+                        answers[link] = future.result()
+                    except MachineFault as fault:
+                        self._drop(link, str(fault))
+            finally:
+                cancel.set()
+        self._require_a_node()
+        return answers
+
+    def _keep_one_kind(self, profiles: Mapping[Link, Profile]) -> Profile:
+        """The kind with the most GPUs, or else the most nodes."""
+
+        def strength(profile: Profile) -> tuple[int, int, str]:
+            alike = [one for one in profiles.values() if one.kind == profile.kind]
+            return sum(one.probes_at_once for one in alike), len(alike), profile.kind
+
+        best = max(profiles.values(), key=strength)
+        for link, profile in profiles.items():
+            if profile.hardware != best.hardware:
+                ours, theirs = (", ".join(one.hardware.values()) for one in (best, profile))
+                self._drop(link, f"Its results couldn't be compared: it has {theirs}, and the others have {ours}.")
+            elif profile.kind != best.kind:
+                self._drop(link, "Its results couldn't be compared: its compilers, Python, CPU or settings differ.")
+        self._faults.clear()
+        return best
+
+    def _drop(self, link: Link, why: str) -> None:
+        with self._lock:
+            if link not in self._links:
+                return
+            self._links.remove(link)
+            self._faults.append(f"{link.name}: {why}")
+            if self._links:
+                self._notice(f"Going on without the node {link.name}. {why}")
+        link.close()
+
+    def _require_a_node(self) -> None:
+        if not self._links:
+            raise MachineFault("\n".join(["No Ray node can do the work.", *self._faults]))
+
+    def _say_once(self, text: str) -> None:
+        if text not in self._said:
+            self._said.add(text)
+            self._notice(text)
