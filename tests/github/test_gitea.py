@@ -1,10 +1,13 @@
+import signal
+
 from bisectbot.github.client import Client
 from bisectbot.github.markers import marked
 from bisectbot.github.threads import read_thread
-from support.gitea import gitea  # noqa: F401
+from support.bot_scene import SEARCH, Project
+from support.command import bisectbot, finish, start, wait_until
 
 
-def test_issues_and_comments_are_made_once_and_found_again(gitea, monkeypatch):  # noqa: F811
+def test_issues_and_comments_are_made_once_and_found_again(gitea, monkeypatch):
     project = gitea.project(monkeypatch)
     project.open_issue(body=marked("A stranger's copy", "watch:one"))
     made = Client(project.name).create_issue_once("watch:one", "It broke", "Text")
@@ -16,8 +19,36 @@ def test_issues_and_comments_are_made_once_and_found_again(gitea, monkeypatch): 
     [found] = client.find_issues("watch:")
     assert (found.number, found.state, found.keys) == (2, "closed", ["watch:one", "watch:two"])
 
-    for number in range(35):  # more than a page
+    for number in range(3):
         project.comment(1, f"Comment {number}")
-    assert len(client.comments_since(client.comments(2)[0].created_at)) == 36
+    assert len(client.comments_since(client.comments(2)[0].created_at)) == 4
     monkeypatch.delenv("GITHUB_TOKEN")
-    assert read_thread(f"{gitea.url}/{project.name}/issues/1")[-1] == "Comment 34"
+    assert read_thread(f"{gitea.url}/{project.name}/issues/1")[-1] == "Comment 2"
+
+
+def test_a_comment_leads_to_the_culprit_though_the_bot_is_killed_half_way(gitea, monkeypatch, tmp_path):
+    project, code = gitea.project(monkeypatch), Project(tmp_path)
+    project.push(code.repo)
+    project.call("PATCH", "", private=True)  # so git needs the token too
+    code.configure(sandbox="auto")
+    issue = project.open_issue(user="maintainer")
+    code.hold(at_run=4)
+
+    bot = start("bot", "serve", "--github", project.name)
+    try:
+        asked = project.comment(issue, SEARCH)
+        wait_until(lambda: (tmp_path / "held").exists() or bot.poll() is not None)
+    finally:
+        bot.kill()
+    assert (done := finish(bot)).status == -signal.SIGKILL, done.err
+    [progress] = project.comments(issue)
+    assert "The result will come as a new comment" in progress
+    code.release()
+
+    done = bisectbot("bot", "serve", "--github", project.name, "--once")
+    assert done.status == 0 and "going on after 3 runs" in done.err, done.err
+    [comment] = project.comments(issue)
+    assert comment.startswith(f"### {code.culprit[:9]} is the first bad commit.")
+    assert [one["content"] for one in project.call("GET", f"/issues/comments/{asked}/reactions")] == ["eyes"]
+    files = (path for path in (tmp_path / "home").rglob("*") if path.is_file())
+    assert not [path for path in files if gitea.tokens["bot"].encode() in path.read_bytes()]

@@ -25,10 +25,10 @@ def api_url() -> str:
     return url
 
 
-def is_our_server(url: str) -> bool:
-    """Whether a page's or a clone's address is on the server that GITHUB_API_URL names."""
-    theirs, ours = _server(url), _server(api_url())
-    return bool(theirs and ours and theirs == ours)
+def web_origin() -> str:
+    """Where that API's server has its pages and repositories."""
+    parts = urlsplit(api_url())
+    return f"{parts.scheme}://{parts.netloc.removeprefix('api.')}"
 
 
 def parse_repository(text: str) -> str:

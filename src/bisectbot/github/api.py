@@ -178,7 +178,7 @@ class Api:
         if wait := _rate_limit(reply, said):
             self._not_before = time.monotonic() + wait
             return Unavailable(f"{message} Its rate limit lasts {duration(wait)}.")
-        if reply.status >= 500 or reply.status == 408:
+        if reply.status == 408 or (reply.status >= 500 and reply.status != 501):  # 501: not implemented
             return Unavailable(message)
         advice = {401: " The token has expired, or is wrong.", 403: " The token may lack a permission."}
         return Refused(message + advice.get(reply.status, ""), reply.status)

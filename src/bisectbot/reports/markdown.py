@@ -18,7 +18,6 @@ MAX_BYTES = 56_000
 _MOST_LISTED = 20
 _LOG_LINES = 60
 _MARKS = {"confirmed": "✓", "contradicted": "✗", "skipped": "–", "noted": "·"}
-_ON_GITHUB = re.compile(r"(?:https://|ssh://git@|git@)github\.com[/:]([\w.-]+/[\w.-]+?)(?:\.git)?/?")
 
 
 @dataclass(frozen=True)
@@ -30,8 +29,7 @@ class Links:
 
 
 def result_markdown(result: Result, links: Links | None = None) -> str:
-    home = _ON_GITHUB.fullmatch(result.repository)
-    links = links or Links(f"https://github.com/{home[1]}" if home else None)
+    links = links or Links(phrases.github_page(result))
     parts = [
         f"### {prose(result.summary)}" if result.culprit else f"**{_title(result)}.** {prose(result.summary)}",
         *_commits(result, links),

@@ -57,7 +57,7 @@ class Sandbox:
             words += [how, str(path), str(path)]
         for path in map(Path.resolve, self.hidden):
             if os.path.exists(path):  # noqa: PTH110 (pathlib's raises in a folder that we may not enter)
-                words += ["--tmpfs", str(path)] if path.is_dir() else ["--ro-bind", "/dev/null", str(path)]
+                words += ["--tmpfs", str(path)] if path.is_dir() else ["--dev-bind", "/dev/null", str(path)]
         return [*words, "--", *command]
 
 

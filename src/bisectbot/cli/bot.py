@@ -1,0 +1,88 @@
+"""`bot handle` and `bot serve`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option, Typer
+
+from . import options
+
+if TYPE_CHECKING:
+    from ..github.bot import Bot
+
+app = Typer(rich_markup_mode=None, no_args_is_help=True, help="Answer /bisect comments on GitHub.")
+Repo = Annotated[
+    str | None,
+    Option(metavar="PATH|URL", help="The code. By default the current repository, else a clone of GitHub's."),
+]
+
+
+@app.command()
+def handle(
+    event: Annotated[Path, Option(metavar="FILE", envvar="GITHUB_EVENT_PATH", help="The event, as JSON.")],
+    repo: Repo = None,
+    config: options.Config = None,
+    gate: Annotated[bool, Option("--gate", help="Do all but search, and set the step's output `search`.")] = False,
+    logs: Annotated[Path | None, Option(metavar="FOLDER", help="Copy the search's logs here, scrubbed.")] = None,
+    keep_trying: Annotated[float, Option(metavar="SECONDS", min=0, help="To post, while GitHub is down.")] = 0,
+    as_json: options.Json = False,
+) -> None:
+    """Answer one event of GitHub Actions: a comment, or a manual run.
+
+    \b
+    Example:
+      bisectbot bot handle --event "$GITHUB_EVENT_PATH"
+    """
+    from ..github.events import read_event
+    from ..github.markers import unmarked
+    from .output import print_json
+
+    content = read_event(event)
+    if not (mention := content.mention()):
+        print_json({"action": "ignored", "result": None}) if as_json else print("The event holds no command.")
+        return
+
+    from ..errors import Mistake
+    from ..github import handling
+    from ..reports.as_json import result_json
+
+    bot = _bot(content.repository_name, repo, content.repository.clone_url, config, will_search=not gate)
+    done = handling.handle(bot, mention, gate, logs, keep_trying)
+    if not mention.issue and done.action in ("mistake", "proposal"):  # nobody would see the reply
+        raise Mistake(unmarked(done.reply))
+    if as_json:
+        print_json({"action": done.action, "result": result_json(done.result) if done.result else None})
+    elif done.result:
+        print(done.result.summary)
+    elif done.action == "repeat":
+        print("This command has been answered already.")
+
+
+@app.command()
+def serve(
+    github: Annotated[str, Option(metavar="OWNER/REPO", envvar="GITHUB_REPOSITORY", help="Whose comments to answer.")],
+    repo: Repo = None,
+    config: options.Config = None,
+    once: Annotated[bool, Option("--once", help="Exit when every command has been answered.")] = False,
+) -> None:
+    """Poll a repository for commands, and run its searches in turn. It needs no inbound port.
+
+    \b
+    Example:
+      GITHUB_TOKEN=... bisectbot bot serve --github vllm-project/vllm
+    """
+    from ..github import serving
+
+    serving.serve(_bot(github, repo, None, config), once)
+
+
+def _bot(name: str, repo: str | None, clone_url: str | None, config: Path | None, will_search: bool = True) -> "Bot":
+    from ..bisection.workbench import Context
+    from ..config.settings import load_config
+    from ..github.bot import open_bot
+    from ..home import Home
+    from .live import Lines
+    from .output import console
+
+    context = Context(Home.default(), load_config(config), Lines(console(stderr=True)))
+    return open_bot(name, context, repo, clone_url, config, will_search)

@@ -1,0 +1,14 @@
+"""The `bot:` section."""
+
+from pydantic import PositiveFloat, PositiveInt
+
+from .documents import Section
+
+
+class Bot(Section):
+    users: list[str] = []  # may command the bot, besides everyone with write permission
+    models: list[str] = []  # that a comment may name
+    max_queue: PositiveInt = 10  # searches, waiting or running
+    max_time: PositiveFloat = 12 * 3600  # seconds for one search; the token of a job in Actions lasts twice that
+    jobs: PositiveInt = 1
+    interval: PositiveFloat = 20  # seconds between looks at GitHub, and between edits of the progress comment

@@ -1,0 +1,25 @@
+import os
+from unittest import mock
+
+import pytest
+
+from bisectbot.github import api
+from support.bot_scene import Scene
+from support.gitea import gitea  # noqa: F401
+from support.github_stand_in import StandIn
+
+
+@pytest.fixture
+def github(monkeypatch):
+    stand_in = StandIn()
+    monkeypatch.setenv("GITHUB_API_URL", stand_in.url)
+    monkeypatch.setenv("GITHUB_TOKEN", "the-bots-token")
+    monkeypatch.setattr(api, "PAUSES", (0, 0))
+    with mock.patch.dict(os.environ):  # the bot adds git's credentials to it
+        yield stand_in
+    stand_in.stop()
+
+
+@pytest.fixture
+def scene(tmp_path, github):
+    return Scene(tmp_path, github)

@@ -1,0 +1,47 @@
+import pytest
+
+from bisectbot.config.settings import Config
+from bisectbot.errors import MachineFault
+from bisectbot.github import safety
+from bisectbot.home import Home
+from bisectbot.system.sandbox import why_unusable
+from support.bot_scene import SEARCH
+from support.repositories import git
+
+
+def test_builds_and_probes_get_no_secret_and_none_is_posted(scene, github, monkeypatch, tmp_path):
+    monkeypatch.setenv("CLOUD_SECRET", "withheld-value")
+    look = f"env >> {tmp_path}/seen; git config --list >> {tmp_path}/seen"
+    scene.configure(more=f"env: {{HF_TOKEN: granted-value}}\nbuild: {{command: '{look}'}}")
+    scene.probe.write_text(f'{look}; echo "ValueError: $HF_TOKEN"; test "$(cat n)" -lt 3')
+    assert scene.handle(SEARCH, logs=tmp_path / "logs").result.culprit == scene.culprit
+    seen = (tmp_path / "seen").read_text()
+    assert "granted-value" in seen and "withheld-value" not in seen and "the-bots-token" not in seen
+    published = github.said()[0] + "".join(log.read_text() for log in (tmp_path / "logs").iterdir())
+    assert "ValueError: ***" in published and "granted-value" not in published
+
+
+def test_the_sandbox_keeps_the_store_and_keys_out_of_reach(scene, github, monkeypatch, tmp_path):
+    if why := why_unusable():
+        pytest.skip(why)
+    monkeypatch.setenv("HOME", str(tmp_path / "user"))
+    (tmp_path / "user/.ssh").mkdir(parents=True)
+    for name in ("user/.ssh/id", "app.pem", "open"):
+        (tmp_path / name).write_text(f"content of {name}\n")
+    git(scene.repo.path, "config", "http.extraheader", "content of the checkout's configuration")
+    files = "open user/.ssh/id app.pem code/.git/config home/state/bisectbot.sqlite"
+    scene.probe.write_text(f"touch here && cd {tmp_path} && cat {files} > seen; touch home/cache/made; exit 125")
+    scene.configure(sandbox="always")
+    monkeypatch.setattr(safety, "key_file", lambda: tmp_path / "app.pem")
+    scene.handle(SEARCH, repo=str(scene.repo.path))
+    assert (tmp_path / "seen").read_text() == "content of open\n"
+    assert not (tmp_path / "home/cache/made").exists()
+    assert "can't be tested" in github.said()[0] and "Read-only file system" in github.said()[0]
+
+
+def test_where_bubblewrap_fails_only_always_stops(monkeypatch):
+    monkeypatch.setattr(safety, "why_unusable", lambda: "no namespaces")
+    sandbox = safety.sandbox_for(Config(), Home.default())
+    assert (sandbox.confine, sandbox.withhold_secrets) == (False, True)
+    with pytest.raises(MachineFault, match="no namespaces"):
+        safety.sandbox_for(Config(sandbox="always"), Home.default())
