@@ -67,7 +67,8 @@ class Loop:
     def _job(self, step: Step, evidence: Evidence) -> Job | None:
         request, sha, good = self._case.request, self._case.shas[step.node], self._case.span.good
         if request.timeout or sha == good or evidence.at(good):
-            return Job(sha, request.builds, evidence.timeout)
+            suspect = None if step.suspect is None else self._case.shas[step.suspect]
+            return Job(sha, request.builds, evidence.timeout, compared_for=suspect)
         # The good end's time sets the limit for a hang. Until it is known, a second worker can only build.
         if self._built_ahead:
             return None
