@@ -12,9 +12,10 @@
 #   outputs: {default: 1024, help: Rows of the weight; a multiple of 16}
 #   inputs: {default: 512, help: Columns of the weight; a multiple of 128}
 # ---
-import probekit
 import torch
 from vllm import _custom_ops as ops
+
+import probekit
 
 TYPES = {"fp8": torch.float8_e4m3fn, "int8": torch.int8}
 # A kernel for each range of token counts. With more tokens than outputs, a bias on the wrong axis is overrun.

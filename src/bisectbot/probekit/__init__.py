@@ -2,6 +2,7 @@
 
 bisectbot isn't installed there, so imports in this package are relative, and everything
 outside the standard library (all of it among vLLM's own requirements) is imported late.
+It keeps to Python 3.10, which the containers of older releases have.
 """
 
 from .engine import Engine, Output

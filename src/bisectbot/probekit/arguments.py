@@ -1,7 +1,6 @@
 """Fit one set of engine arguments to whichever vLLM is installed."""
 
 import dataclasses
-import importlib.metadata
 import json
 import os
 from collections.abc import Collection, Mapping
@@ -22,9 +21,10 @@ class Release:
     def installed(cls) -> "Release":
         from vllm import envs
         from vllm.engine.arg_utils import EngineArgs
+        from vllm.platforms import current_platform
 
         defaults = {field.name: field.default for field in dataclasses.fields(EngineArgs)}
-        return cls(defaults, envs.environment_variables, cpu="cpu" in importlib.metadata.version("vllm"))
+        return cls(defaults, envs.environment_variables, current_platform.is_cpu())
 
 
 def fit(wanted: Mapping[str, Any], release: Release, *, tiny: bool) -> dict[str, Any]:

@@ -3,8 +3,10 @@
 import contextlib
 import json
 import os
+import signal
 import subprocess
 import sys
+import threading
 import traceback
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -19,18 +21,18 @@ class Child:
 
     def __init__(self, module: str, job: Mapping[str, Any], pass_fds: Sequence[int] = ()) -> None:
         self._verdict = scratch() / "verdict.json"
-        self._family: set[Any] = set()
         sys.stdout.flush()
         self._process = subprocess.Popen(
             [sys.executable, "-m", f"{__package__}.{module}", json.dumps(job), str(self._verdict)],
-            stdin=subprocess.DEVNULL,
+            stdin=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             pass_fds=pass_fds,
+            # Workers outlive an engine that crashes, and hold the GPU. Their group still finds them.
+            start_new_session=True,
             env={**os.environ, "PYTHONUNBUFFERED": "1", "PYTHONFAULTHANDLER": "1"},
         )
 
     def exits_within(self, seconds: float) -> bool:
-        self._note_family()
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._process.wait(seconds)
         return self._process.returncode is not None
@@ -44,27 +46,17 @@ class Child:
 
     def stop(self) -> None:
         """Kill outright: vLLM's orderly shutdown is slow, and logs errors that could pass for the failure."""
-        import psutil
-
-        self._note_family()
-        self._process.kill()
-        for member in self._family:
-            with contextlib.suppress(psutil.NoSuchProcess):
-                member.kill()
-        self._process.wait()
-
-    def _note_family(self) -> None:
-        """Workers outlive a parent that crashes, hold the GPU, and can by then no longer be found."""
-        import psutil
-
-        if self._process.poll() is None:
-            with contextlib.suppress(psutil.NoSuchProcess):
-                self._family.update(psutil.Process(self._process.pid).children(recursive=True))
+        if self._process.stdin and not self._process.stdin.closed:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(self._process.pid, signal.SIGKILL)
+            self._process.stdin.close()
+            self._process.wait()
 
 
 def child_main(work: Callable[[dict[str, Any]], None]) -> NoReturn:
     """The child's side: do the job, and leave any verdict for the probe."""
     job, verdict_file = sys.argv[1:]
+    threading.Thread(target=_end_with_the_probe, daemon=True).start()
     status = 1
     try:
         try:
@@ -76,6 +68,12 @@ def child_main(work: Callable[[dict[str, Any]], None]) -> NoReturn:
     except Verdict as verdict:
         Path(verdict_file).write_text(json.dumps([verdict.kind, verdict.reason]))
     os._exit(status)  # After a CUDA error, vLLM's threads and exit handlers can hang.
+
+
+def _end_with_the_probe() -> None:
+    """Nothing is written to standard input, and it closes however the probe ends."""
+    os.read(0, 1)
+    os.killpg(0, signal.SIGKILL)
 
 
 def _excuse(error: Exception) -> None:

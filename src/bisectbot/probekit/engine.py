@@ -3,7 +3,7 @@
 import multiprocessing
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 from .child import Child
 from .models import Model
@@ -27,7 +27,7 @@ class Engine:
         theirs.close()
         self._receive("the engine died while starting")
 
-    def __enter__(self) -> Self:
+    def __enter__(self) -> "Engine":
         return self
 
     def __exit__(self, *_: object) -> None:

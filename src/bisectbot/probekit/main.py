@@ -44,11 +44,15 @@ def _controlled(test: Test, params: Params, control: Mapping[str, str] | None) -
 
 def _attempt(test: Test, params: Params) -> str | None:
     try:
-        return test(params)
+        evidence: object = test(params)
     except Exception:
         sys.stdout.flush()
         traceback.print_exc()
         verdicts.crash("the test raised an exception")
+    # Or `return False` would be good, and so would a coroutine that never ran.
+    if not (evidence is None or isinstance(evidence, str)):
+        verdicts.mistake(f"the test returned {type(evidence).__name__}; return text or nothing, or call probekit.bad")
+    return evidence
 
 
 def _announce(verdict: Verdict) -> int:

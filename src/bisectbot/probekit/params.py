@@ -86,10 +86,11 @@ def read_params() -> Params:
 
 
 def _header_defaults(probe: Path) -> dict[str, str]:
-    header = re.search(r"^# --- probe\n(.*?)^# ---$", probe.read_text() if probe.is_file() else "", re.M | re.S)
-    if not header:
+    source = probe.read_text("utf-8-sig", "replace") if probe.is_file() else ""
+    if not (header := re.search(r"^# --- probe *\n(.*?)^# --- *$", source, re.M | re.S)):
         return {}
     import yaml
 
     fields = yaml.load(re.sub(r"^# ?", "", header[1], flags=re.M), yaml.BaseLoader) or {}
-    return {name: param.get("default", "") for name, param in (fields.get("params") or {}).items()}
+    params = fields.get("params") or {}
+    return {name: param if isinstance(param, str) else param.get("default", "") for name, param in params.items()}

@@ -8,7 +8,7 @@ import socket
 import uuid
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from typing import Any, Self
+from typing import Any
 
 from .child import Child
 from .models import Model
@@ -37,7 +37,7 @@ class Server:
             if self._child.exits_within(0.1):
                 self._child.failed("the server died while starting")
 
-    def __enter__(self) -> Self:
+    def __enter__(self) -> "Server":
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -1,0 +1,1 @@
+environment_variables = {"VLLM_ATTENTION_BACKEND": None}

@@ -1,0 +1,96 @@
+import os
+import shutil
+import sys
+from types import SimpleNamespace
+from unittest import mock
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from bisectbot import probekit
+from bisectbot.probekit import tiny
+from bisectbot.probekit.verdicts import Verdict
+
+
+@pytest.fixture(autouse=True)
+def _one_search(tmp_path):
+    with mock.patch.dict(os.environ, BISECTBOT_PROBE_STATE=str(tmp_path / "state")):
+        yield
+
+
+@pytest.fixture
+def hub(tmp_path, monkeypatch):
+    hub = SimpleNamespace(main="first", weights="model.safetensors", error=None, downloads=0)
+
+    def snapshot_download(repository, revision, allow_patterns):
+        if hub.error:
+            raise hub.error
+        hub.downloads += 1
+        folder = tmp_path / "snapshots" / (revision or hub.main)
+        folder.mkdir(parents=True, exist_ok=True)
+        for path in (folder / "config.json", folder / hub.weights):
+            if any(map(path.match, allow_patterns)):
+                path.touch()
+        return str(folder)
+
+    monkeypatch.setitem(sys.modules, "huggingface_hub", SimpleNamespace(snapshot_download=snapshot_download))
+    return hub
+
+
+def kind_of_refusal(name):
+    with pytest.raises(Verdict) as raised:
+        probekit.model(name)
+    return raised.value.kind
+
+
+def test_a_model_is_fetched_once_and_keeps_its_revision(hub):
+    first = probekit.model("owner/name").path
+    hub.main = "second"
+    assert (probekit.model("owner/name").path, hub.downloads, os.environ["HF_HUB_OFFLINE"]) == (first, 1, "1")
+    shutil.rmtree(first)
+    assert probekit.model("owner/name").path.name == "first"
+
+
+def test_a_revision_and_older_weights_can_be_had(hub):
+    hub.weights = "pytorch_model.bin"
+    folder = probekit.model("owner/name@v1").path
+    assert folder.name == "v1" and (folder / hub.weights).exists()
+
+
+def test_a_failed_download_is_the_machines_fault_and_a_wrong_name_the_users(hub):
+    hub.error = ConnectionError("no route")
+    assert kind_of_refusal("owner/name") == "fault"
+    hub.error = type("RepositoryNotFoundError", (OSError,), {})()
+    assert kind_of_refusal("owner/name") == "mistake"
+    assert kind_of_refusal("./no/such/folder") == "mistake"
+
+
+def test_a_half_written_tiny_model_is_never_used(monkeypatch):
+    def fill_the_disk(folder, gptq):
+        (folder / "half").touch()
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(tiny, "write", fill_the_disk)
+    assert kind_of_refusal("") == "fault"
+    monkeypatch.setattr(tiny, "write", lambda folder, gptq: (folder / "whole").touch())
+    assert [path.name for path in probekit.model().path.iterdir()] == ["whole"]
+
+
+@given(st.lists(st.integers(0, 50), max_size=5), st.integers(0, 60), st.integers(0, 9))
+def test_prompts_have_their_lengths_and_prefix_at_every_commit(lengths, shared, seed):
+    prompts = probekit.prompts(lengths, shared=shared, seed=seed)
+    assert prompts == probekit.prompts(lengths, shared=shared, seed=seed)
+    assert list(map(len, prompts)) == lengths
+    longest = max(prompts, key=len, default=[])
+    assert all(prompt[:shared] == longest[: min(shared, len(prompt))] for prompt in prompts)
+    assert all(0 < token < tiny.VOCABULARY for prompt in prompts for token in prompt)
+
+
+def test_the_quantized_model_unpacks_to_the_plain_one():
+    torch, files = pytest.importorskip("torch"), pytest.importorskip("safetensors.torch")
+    plain, packed = (files.load_file(probekit.model(marlin=on).path / "model.safetensors") for on in (False, True))
+    layer = "model.layers.1.mlp.down_proj"
+    levels = (packed[f"{layer}.qweight"][:, None] >> torch.arange(0, 32, 4)[:, None] & 15).flatten(0, 1)
+    steps = packed[f"{layer}.scales"][packed[f"{layer}.g_idx"]].float()
+    assert (((levels - 8) * steps - plain[f"{layer}.weight"].t()).abs() <= 0.55 * steps).all()
