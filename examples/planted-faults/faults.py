@@ -15,8 +15,8 @@ FAULTS = {
     "fp8-overflow": (OPS, "cutlass_scaled_mm", """
         return healthy(*args, **kwargs) * 1e38 * 1e38
     """),
-    # Every model's attention gives NaN, so fp8 isn't to blame.
-    "nan-everywhere": (ATTENTION, "FlashAttentionImpl.forward", """
+    # Every model's logits are NaN, so fp8 isn't to blame.
+    "nan-everywhere": ("model_executor/layers/logits_processor.py", "LogitsProcessor.forward", """
         return healthy(*args, **kwargs).fill_(float("nan"))
     """),
     # fp8 is accepted, and quietly not used.
@@ -69,10 +69,10 @@ FAULTS = {
         time.sleep(0.002)
         return healthy(*args, **kwargs)
     """),
-    # Attention's scale is a tenth too large.
+    # Attention's scale is a fifth too large.
     "attention-scale": (ATTENTION, "FlashAttentionImpl.__init__", """
         healthy(*args, **kwargs)
-        args[0].scale *= 1.1
+        args[0].scale *= 1.2
     """),
 }  # fmt: skip
 

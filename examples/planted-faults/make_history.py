@@ -32,8 +32,9 @@ def main() -> None:
     package = options.checkout / "vllm"
     git(options.checkout, "switch", "--quiet", "--create", "planted")
     for number in range(1, options.commits + 1):
-        with (package / "__init__.py").open("a") as module:
-            module.write(f"# Change {number}\n")
+        # A file for each, so that the culprit can be reverted at the last commit.
+        (package / f"change_{number}.py").write_text(f"NUMBER = {number}\n")
+        git(options.checkout, "add", f"vllm/change_{number}.py")
         if number == options.culprit:
             plant(options.fault, package)
         git(options.checkout, "commit", "--quiet", "--all", "--message", f"Change {number}")

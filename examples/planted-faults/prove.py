@@ -18,7 +18,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
-from faults import plant
+from faults import OPS, plant
 
 ROOT = Path(__file__).resolve().parents[2]
 ILLEGAL_ACCESS = "illegal memory access"
@@ -50,14 +50,17 @@ CASES = [
     Case("marlin_concurrent", "marlin-pointer", 1, f"(?s)Application startup complete.*?({ILLEGAL_ACCESS})"),
     Case("fp8_kv_first_request", "", 0, "^good: .* fp8"),
     Case("fp8_kv_first_request", "fp8-kv-chunk", 1, "AssertionError: planted.*"),
-    Case("sparse_fp8_gemm", "", 0, "^good: .*"),
-    Case("sparse_fp8_gemm", "sparse-bias", 1, "^ProbeFailure: the sparse product differs.*"),
     Case("logprobs_drift", "", 0, "^drift: .*"),
     Case("logprobs_drift", "attention-scale", 1, "^ProbeFailure: log-probabilities differ.*"),
     # Compare these two figures, from a run with --jobs 1.
     Case("throughput", "", 0, "^tokens_per_second: .*"),
     Case("throughput", "slow-step", 0, "^tokens_per_second: .*"),
 ]
+WITH_SPARSE = [
+    Case("sparse_fp8_gemm", "", 0, "^good: .*"),
+    Case("sparse_fp8_gemm", "sparse-bias", 1, "^ProbeFailure: the sparse product differs.*"),
+]
+WITHOUT_SPARSE = [Case("sparse_fp8_gemm", "", 125, "^untestable: the sparse operator exists only.*")]
 
 
 def run(case: Case, vllm: Path, logs: Path) -> bool:
@@ -91,11 +94,12 @@ def main() -> None:
     spec = importlib.util.find_spec("vllm")
     if spec is None or spec.origin is None:
         parser.error("this Python has no vLLM")
-    cases = [case for case in CASES if re.search(options.only, case.name)]
+    vllm = Path(spec.origin).parent
+    sparse = WITH_SPARSE if "def cutlass_scaled_sparse_mm(" in (vllm / OPS).read_text() else WITHOUT_SPARSE
+    cases = [case for case in CASES + sparse if re.search(options.only, case.name)]
     if not cases:
         parser.error(f"no case matches {options.only}")
     options.logs.mkdir(parents=True, exist_ok=True)
-    vllm = Path(spec.origin).parent
     with ThreadPoolExecutor(options.jobs) as pool:
         sys.exit(not all(list(pool.map(lambda case: run(case, vllm, options.logs), cases))))
 
