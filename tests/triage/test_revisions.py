@@ -5,13 +5,13 @@ from datetime import UTC, datetime
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support.command import bisectbot
-from support.repositories import Repo, git
 
 from bisectbot.errors import Mistake
 from bisectbot.history.repository import Repository
 from bisectbot.history.revisions import resolve
 from bisectbot.history.spellings import parse_date, parse_spelling
+from support.command import bisectbot
+from support.repositories import Repo, git
 
 
 def noon(day):

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from ..triage.proposal import Proposal
 
 _LIMIT = 10_000_000
+_SHORT_ADDRESS = re.compile(r"[\w.-]{1,99}/[\w.-]{1,99}(?:#\d{1,9}|/[\w.-]{1,99}/issues/\d{1,9})")
 _MOST_QUOTES = 2  # for each value; --json has them all
 _MOST_VALUES = 20
 _LABELS = {"bad": "Fails", "good": "Works", "unsure": "Unsure", "gpu": "GPU"}
@@ -35,7 +36,7 @@ def triage(
 
     \b
     Example:
-      bisectbot triage https://github.com/vllm-project/vllm/issues/10389
+      bisectbot triage https://github.com/vllm-project/vllm/issues/NUMBER
     """
     from dataclasses import asdict
 
@@ -59,7 +60,7 @@ def _read(report: str) -> list[str]:
     from ..errors import Mistake
     from ..text import decode, read_text, size
 
-    if re.match(r"https?://", report, re.I):
+    if re.match(r"https?://", report, re.I) or (_SHORT_ADDRESS.fullmatch(report) and not Path(report).exists()):
         from ..github.threads import read_thread
 
         return read_thread(report)

@@ -69,7 +69,7 @@ class Signature:
             harmless,
             root,
             keys=frozenset.intersection(*(frozenset(map(_key, found)) for found in alike)),
-            stem=os.path.commonprefix(same_kind).rpartition(" ")[0] if varies else None,
+            stem=os.path.commonprefix(same_kind).rpartition(" ")[0] if varies else None,  # noqa: RUF071 (not paths)
             before_hanging=frozenset(key for run in at_bad if run.timed_out for key in _exceptions(run)),
         )
 
@@ -81,7 +81,7 @@ class Signature:
             return False  # a worker died of something else, and the rest waited for it
         if self.stem is not None and found[0].kind == self.root.kind:
             return found[0].text.startswith(self.stem)
-        # Workers race to print, so the root needn't come first. But it must be there: what follows it follows any crash.
+        # Workers race to print, so the root needn't come first. But it must be there: its sequels follow any crash.
         return _key(found[0]) in self.keys and _key(self.root) in map(_key, found)
 
     @property

@@ -8,12 +8,13 @@ from itertools import islice
 
 from .cues import CONDITION, HEDGE, SAME, Stance, praises, stance_of, stances_in
 from .findings import Finding, quote
-from .mentions import MAY_MENTION, Mention, Packages, mentions_in, revision_of
+from .mentions import Mention, Packages, may_mention, mentions_in, revision_of
 from .posts import Post
 from .sentences import read_sentence
 
 # Far more than people write. It bounds the time that a generated text can take.
-MOST_SENTENCES = 1000
+_MOST_CHARACTERS = 40_000
+_MOST_PRINTED = 100
 _PRINTED = re.compile(
     r"(?:vLLM Version {0,40}: {0,4}|vLLM API server version |LLM engine \(|vLLM server version )(v?\d[\w.+@-]{2,80})"
     r"(?: \(git sha: ([\da-f]{7,40}))?"
@@ -57,13 +58,16 @@ class _Sentence:
 def claims_in(posts: Sequence[Post]) -> tuple[list[Claim], bool]:
     """The claims, and whether some sentences were left unread."""
     others = Packages(post.text for post in posts)
-    sentences = list(islice((sentence for post in posts for sentence in _sentences(post)), MOST_SENTENCES + 1))
     claims = [claim for post in posts for claim in _printed(post)]
-    claims += [claim for sentence in sentences[:MOST_SENTENCES] for claim in _written(sentence, others)]
+    room = _MOST_CHARACTERS
+    for sentence in (sentence for post in posts for sentence in _sentences(post)):
+        if (room := room - len(sentence.text) - 20) < 0:
+            break
+        claims += _written(sentence, others)
     by_post: dict[int, list[Claim]] = {}
     for claim in _one_name_each(claims):
         by_post.setdefault(claim.post.number, []).append(claim)
-    return [claim for own in by_post.values() for claim in _settled(own)], len(sentences) > MOST_SENTENCES
+    return [claim for own in by_post.values() for claim in _settled(own)], room < 0
 
 
 def sentences_of(line: str) -> list[str]:
@@ -73,21 +77,21 @@ def sentences_of(line: str) -> list[str]:
 def _sentences(post: Post) -> Iterator[_Sentence]:
     heading, seen = "", set()
     for line, next_line in zip(post.prose, [*post.prose[1:], ""], strict=False):
-        if not MAY_MENTION.search(line):
+        if not may_mention(line):
             if not line.startswith("```"):
                 heading = line if len(line) < _SHORT and (line.rstrip("*").endswith(":") or line[0] == "#") else ""
             continue
         is_title = line == post.title
         parts = sentences_of(_TAGS.sub("", line) if is_title else line)
         for text, following in zip(parts, [*parts[1:], "" if is_title else next_line], strict=True):
-            if text not in seen and MAY_MENTION.search(text) and not _PRINTED.search(text):
+            if text not in seen and may_mention(text) and not _PRINTED.search(text):
                 seen.add(text)
                 yield _Sentence(post, text, is_title, heading if len(parts) == 1 else "", following)
 
 
 def _printed(post: Post) -> Iterator[Claim]:
     found: dict[str, Claim] = {}
-    for match in islice(_PRINTED.finditer(post.text), MOST_SENTENCES):
+    for match in islice(_PRINTED.finditer(post.text), _MOST_PRINTED):
         if revision := revision_of(match[1].rstrip(".")) or match[2]:
             found.setdefault(revision, Claim(revision, "bad", Basis.PRINTED, post, quote(post.text, *match.span())))
     yield from found.values()
@@ -99,8 +103,8 @@ def _written(sentence: _Sentence, others: Packages) -> Iterator[Claim]:
     for mention, said in read_sentence(sentence.text, mentions, _context(sentence, mentions)):
         words = quote(sentence.text, mention.start, mention.end)
         claim = Claim(mention.revision, None, Basis.SAID, sentence.post, words, mention.vague)
-        if said == "good" or said == "bad":
-            yield replace(claim, stance=said)
+        if said in ("good", "bad"):
+            yield replace(claim, stance="good" if said == "good" else "bad")
         elif said == "used":
             yield replace(claim, stance="bad", basis=Basis.PRINTED if sentence.is_title else Basis.IMPLIED)
         elif said == "left" and sentence.post.number == 0:
@@ -127,7 +131,7 @@ def _context(sentence: _Sentence, mentions: Sequence[Mention]) -> Stance | None:
         r"(?:and |but |now |then )*(?:it|this|that|everything|works|same|still|no |the (?:issue|problem|error|bug))",
         following,
     )
-    if refers_back and len(following) < _SHORT and not MAY_MENTION.search(following):
+    if refers_back and len(following) < _SHORT and not may_mention(following):
         moved = re.search(r"tried|tested|grad|revert|back|switch|updat", sentence.text, re.I)
         stance = None if HEDGE.search(following) or CONDITION.search(following) else stance_of(following)
         return stance if moved or stance == "bad" else None

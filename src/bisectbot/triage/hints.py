@@ -12,7 +12,7 @@ from .posts import Post
 
 def fitting_probes(posts: Sequence[Post], probes: Mapping[str, Header]) -> tuple[list[str], list[Finding], list[str]]:
     """The names, best first; the words that matched; and warnings."""
-    texts = ["\n".join(dict.fromkeys(post.text.split("\n"))) + "\n" for post in posts]
+    texts = [post.text + "\n" for post in posts]
     text, ends = "".join(texts), list(accumulate(map(len, texts)))
     lower = text.replace("İ", "I").lower()  # the one letter that grows in lower case
     # Ignoring case makes a search several times slower, and most hints have none to ignore.

@@ -14,7 +14,8 @@ _SOURCE = re.compile(
     r"from (?:the )?source|source[ -](?:build|install)|(?:own|local) build|pip install -e|源码|自己编译"
 )
 _WHEEL = re.compile(
-    r"pypi|wheel|\bwhl\b|pre-?(?:built|compiled)|pip install vllm|(?:from|via|with) pip\b(?! install -e)|official (?:docker|image)|pip ?安装|官方镜像"
+    r"pypi|wheel|\bwhl\b|pre-?(?:built|compiled)|pip install vllm|(?:from|via|with) pip\b(?! install -e)|"
+    r"official (?:docker|image)|pip ?安装|官方镜像"
 )
 _CONTRAST = re.compile(r";|\b(?:but|while|whereas|however)\b|但|而")
 _ARCHITECTURES = re.compile(

@@ -21,10 +21,7 @@ _CANDIDATE = re.compile(
     rf"https://github\.com/vllm-project/vllm/(?:commit|tree)/)(?P<hash>{_HASH})\b",
     _FLAGS,
 )
-MAY_MENTION = re.compile(
-    r"\d\.\d{1,3}\.\d|v\.?\d\.\d|(?:vllm|version|版本).{0,20}\d\.\d|(?:commit|sha|hash|main|nightly).{1,12}[\da-f]{7}",
-    re.I,
-)
+_SOME_NUMBER = re.compile(r"\.\d(?:\d{0,2}\.\d|(?<=v\d\.\d))|(?:vllm|version|版本).{0,20}\d\.\d|[\da-f]{7}")
 _VLLM_BEFORE = re.compile(
     rf"(?<![\w-]){VLLM_NAME}(?:\[\w+\])?(?:'s|的)?(?:[ ._]*(?:version|ver|release|image|docker|tag|版本号?|镜像)_*)*"
     r"(?: is| was|是|为)?[\s:=@(\"'<>~|_-]*$",
@@ -47,18 +44,24 @@ _PREPOSITION = re.compile(r"\b(?:in|on|since|to|from|and|than|but|while|vs) $", 
 
 # A bare number is vLLM's only after an everyday word: any other word is likely to name a package.
 _EVERYDAY = re.compile(
-    r"a|about|after|against|all|also|although|an|and|as|at|back|before|between|both|but|by|even|except|for|from|however|"
-    r"i\.e|e\.g|in|including|into|it|like|my|neither|nor|not|now|of|on|only|onto|or|our|over|since|so|still|than|that|the|"
-    r"then|this|though|through|till|to|under|unlike|until|upto|versus|vs|when|where|whereas|which|while|with|yet|because|"
+    r"a|about|after|against|all|also|although|an|and|as|at|back|before|between|both|but|by|even|except|"
+    r"for|from|however|"
+    r"i\.e|e\.g|in|including|into|it|like|my|neither|nor|not|now|of|on|only|onto|or|our|over|since|so|"
+    r"still|than|that|the|"
+    r"then|this|though|through|till|to|under|unlike|until|upto|versus|vs|when|where|whereas|which|while|"
+    r"with|yet|because|"
     r"(?:us|tr[iy]|test|check|install|reinstall|run|ran|upgrad|downgrad|updat|revert|pinn?|confirm|build|built|deploy|"
-    r"work|fail|pass|crash|affect|releas|start|see|hit|think|believ|found|notic|seem)(?:e|e?s|e?d|n?ing)?|rollback|"
-    r"(?:new|old|lat|earli)(?:e|er|est)?|(?:current|previous|recent|official)(?:ly)?|prior|last|first|same|stable|production|"
+    r"ha[vd]|has|took|got|get|pull|compil|work|fail|pass|crash|affect|releas|start|see|hit|think|believ|"
+    r"found|notic|seem)(?:e|e?s|e?d|n?ing)?|rollback|"
+    r"(?:new|old|lat|earli)(?:e|er|est)?|(?:current|previous|recent|official)(?:ly)?|prior|last|first|"
+    r"same|stable|production|"
     r"docker|image|container|tag|tagged|wheel|pypi|pip|branch|main|nightly|edit|note|fyi|yes|ok|fine|"
     r"good|bad|broken|bug|issue|problem|error|regression|performance|here|me|env|environment|baseline|known"
 )
 # Packages with numbers like vLLM's own. A report's list of packages adds to them.
 _LOOKALIKES = (
-    r"(?:flash.?)?infer[\w-]*|xformers|torch(?:vision|ao|codec|[_-]npu)|xgrammar|outlines\w*|llguidance|lm.format.enforcer|"
+    r"(?:flash.?)?infer[\w-]*|xformers|torch(?:vision|ao|codec|[_-]npu)|xgrammar|outlines\w*|llguidance|"
+    r"lm.format.enforcer|"
     r"compressed.tensors|llm.?compressor|bitsandbytes|bnb|(?:auto.?)(?:awq|gptq|round)|tokenizers|safetensors|peft|trl|"
     r"accelerate|deepspeed|huggingface.hub|fastapi|starlette|uvicorn|uvloop|httpx|sglang|verl|lmcache|nixl|mooncake|"
     r"lmdeploy|ollama|tensorrt.llm|trt.?llm|llama.?factory|langchain[\w-]*|llama.index|xinference|aiter|modelopt|gguf|"
@@ -91,6 +94,13 @@ class Packages:
 
     def __contains__(self, word: str) -> bool:
         return word in self._names or bool(self._lookalike.fullmatch(word))
+
+
+def may_mention(text: str) -> bool:
+    """A quick first look."""
+    text = text.lower()
+    found = _SOME_NUMBER.search(text)
+    return bool(found and _CANDIDATE.search(text))
 
 
 def mentions_in(sentence: str, others: Packages) -> Iterator[Mention]:

@@ -3,6 +3,7 @@
 import json
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,13 +16,15 @@ _PUNCTUATION = {
     **dict.fromkeys("‘’", "'"),
     **dict.fromkeys("\u2010\u2011\u2212", "-"),
     **dict.fromkeys("\r\u2028\u2029\x85", "\n"),
-    **{"、": ",", "【": "[", "】": "]", "→": "->", "≥": ">=", "≤": "<=", "。": ". "},
+    **dict(zip("、【】→≥≤。", (",", "[", "]", "->", ">=", "<=", ". "), strict=True)),
 }
 _DOTTED = re.compile(r"(?<![\d.])\d{1,3}(?:。(?:\d{1,3}|post\d|dev\d{1,5})(?![\d]|\.\d)){1,5}")
+_PIP_SHOW = re.compile(r"Name: ([\w.-]{1,60})\nVersion: ")
 _NAME = r"@?([A-Za-z0-9][\w-]{0,38}(?:\[bot\])?)"
 # How an author is shown: in a saved thread, on GitHub's page, and by `gh issue view --comments`.
 _AUTHOR = re.compile(
-    rf"\n(?:\n\[{_NAME}\](?=\n\n)|[#* ]{{0,6}}{_NAME}\**(?: commented(?: on| [A-Z\d]|:|$)| · (?:comment|description) ·).{{0,40}}$|"
+    rf"\n(?:\n\[{_NAME}\](?=\n\n)|[#* ]{{0,6}}{_NAME}\**(?: commented(?: on| [A-Z\d]|:|$)| · (?:comment|"
+    rf"description) ·).{{0,40}}$|"
     rf"author:\t{_NAME}$)",
     re.M,
 )
@@ -38,6 +41,9 @@ _LOG = re.compile(
     r"frame #|[\w.]+(?:Error|Warning): |Requirement already|Collecting |Downloading |/bisect\b|bisectbot )"
 )
 _QUOTED_IF_LONGER = 40
+# The bulk of a large report is log lines that differ only in their numbers.
+_MOST_ALIKE = 100
+MOST_POSTS = 2000
 _WRAPPED_IF_LONGER = 60
 
 
@@ -74,7 +80,7 @@ def read_posts(texts: Sequence[str]) -> list[Post]:
     parts = [part for text in texts for piece in _from_json(text) for part in _by_author(clean(piece))]
     posts: list[Post] = []
     earlier: set[str] = set()
-    for number, (author, text) in enumerate(parts):
+    for number, (author, text) in enumerate(parts[: MOST_POSTS + 1]):
         # A reply quotes with `>`, or, once copied from the page, with no mark at all.
         lines = [line for line in _lines(text) if line not in earlier and not (number and line.startswith(">"))]
         earlier.update(line for line in lines if len(line) > _QUOTED_IF_LONGER)
@@ -90,7 +96,8 @@ def clean(text: str) -> str:
         text = _DOTTED.sub(lambda match: match[0].replace("。", "."), unicodedata.normalize("NFKC", text))
     for typed, plain in _PUNCTUATION.items():
         text = text.replace(typed, plain)
-    return "\n".join(line.rstrip() for line in text.split("\n"))
+    text = "\n".join(line.rstrip() for line in text.split("\n"))
+    return _PIP_SHOW.sub(r"\1==", text)
 
 
 def _from_json(text: str) -> list[str]:
@@ -117,12 +124,17 @@ def _by_author(text: str) -> list[tuple[str, str]]:
 
 
 def _lines(text: str) -> Iterator[str]:
-    for line in text.split("\n"):
-        if len(line) <= _LONG_LINE:
-            yield line
-        else:
-            for part in _RUN_TOGETHER.split(line):
-                yield from map(str.rstrip, _PIECE.findall(part))
+    shapes: Counter[bytes] = Counter()
+    for whole in re.sub(r"\n{3,}", "\n\n", text).split("\n"):
+        for line in [whole] if len(whole) <= _LONG_LINE else _pieces(whole):
+            shape = line.encode(errors="replace").translate(None, b"0123456789")
+            shapes[shape] += 1
+            if shapes[shape] <= _MOST_ALIKE or not line:
+                yield line
+
+
+def _pieces(line: str) -> list[str]:
+    return [piece.rstrip() for part in _RUN_TOGETHER.split(line) for piece in _PIECE.findall(part)]
 
 
 def _runs_on(line: str, following: str) -> bool:

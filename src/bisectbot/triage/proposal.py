@@ -9,12 +9,12 @@ from ..probing.header import Header
 from ..probing.output import errors_in
 from ..probing.probe import Probe
 from ..system.gpus import Gpu
-from .claims import MOST_SENTENCES, claims_in
+from .claims import claims_in
 from .findings import Finding, quote
 from .hardware import gpu_in, shortfalls
 from .hints import fitting_probes
 from .installs import installs_in
-from .posts import Post, read_posts
+from .posts import MOST_POSTS, Post, read_posts
 from .settings import is_hub_name, settings_in, value_of
 from .versions import weigh
 
@@ -51,8 +51,8 @@ def propose(texts: Sequence[str], probes: Mapping[str, Header], gpus: Sequence[G
     gpu, settings = gpu_in(posts), settings_in(posts)
     installs, build_warnings = installs_in(posts, gpu)
     warnings = [*versions.warnings, *build_warnings, *doubts]
-    if unread:
-        warnings.append(f"Only the first {MOST_SENTENCES:,} sentences with a version in them were read.")
+    if unread or len(posts) > MOST_POSTS:
+        warnings.append("The thread is so long that its end wasn't read for versions.")
 
     declared = probes[names[0]].params if names else {}
     params = {name: value_of(settings[name]) for name in declared if name in settings}

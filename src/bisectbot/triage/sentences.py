@@ -16,7 +16,8 @@ _NAMING = re.compile(
     r"(?:\b(?:the |vllm[\w/-]{0,20}|versions?|releases?|docker|images?|tag)|版本|镜像|[ :@'\"]|(?<![<>])=){1,12}§", re.A
 )
 _CLAUSES = re.compile(
-    r"[,;()]| - |\b(?:but|while|whereas|however|(?:al)?though|yet|and|so|because|which|then|unlike)\b|但是?|不过|然而|而|却",
+    r"[,;()]| - |\b(?:but|while|whereas|however|(?:al)?though|yet|and|so|because|which|then|unlike)\b|"
+    r"但是?|不过|然而|而|却",
     re.A,
 )
 _UP = words(r"upgrad\w+|updat(?:e|ed|ing)|bump\w*|migrat\w+", "升级|更新|升到")
@@ -45,15 +46,18 @@ _THAN = re.compile(
     re.A,
 )
 _WORSE = words(
-    r"slow\w*|worse|regress\w*|degrad\w*|drop\w*|less accurate|more (?:gpu )?(?:memory|vram)|(?:lower|less) throughput|higher latency",
+    r"slow\w*|worse|regress\w*|degrad\w*|drop\w*|less accurate|more (?:gpu )?(?:memory|vram)|(?:lower|"
+    r"less) throughput|higher latency",
     "慢|差|下降",
 )
 _BETTER = words(r"faster|better", "快|好")
 _ELLIPSIS = re.compile(
-    r" ?(?:(?:it )?(?:does |did |is |do )?(?:not|\w+n't)(?: in| on| with| for)? §|§ (?:does|did|is|was|do)(?: not|n'?t)?|§ ?则?不会)[ .!]*"
+    r" ?(?:(?:it )?(?:does |did |is |do )?(?:not|cannot|\w+n't)(?: in| on| with| for)? §|§ (?:does|did|is|"
+    r"was|do)(?: not|n'?t)?|§ ?则?不会)[ .!]*"
 )
 _ANOTHER_VERSION = words(
-    r"now|latest|main|master|nightly|new(?:er|est)?|later|recent\w*|current\w*|any ?more|upgrad\w+|updat\w+|versions?|releases?",
+    r"now|latest|main|master|nightly|new(?:er|est)?|later|recent\w*|current\w*|any ?more|upgrad\w+|"
+    r"updat\w+|versions?|releases?",
     "最新|新版|升级|现在",
 )
 _RETURNED = words(
@@ -127,6 +131,8 @@ def _neighbours(clauses: Sequence[_Clause], index: int) -> list[_Clause]:
     for side in (clauses[index + 1 :], clauses[:index][::-1]):
         reach = next((count for count, other in enumerate(side) if other.groups), len(side))
         if first := next((other for other in side[:reach] if stances_in(other.text)), None):
+            if any(re.match(r" ?(?:until|till|before)\b", other.text) for other in [clauses[index], *side[:reach]]):
+                break  # they tell of another time
             return [other for other in side[:reach] if other is first or not HEDGE.search(other.text)]
     return []
 

@@ -24,9 +24,13 @@ _ENGINE = {
     "model": r"[\w./~][\w./@+-]{1,200}",
 }
 _ALIASES = {
-    **{"tp": "tensor_parallel_size", "pp": "pipeline_parallel_size", "dp": "data_parallel_size", "q": "quantization"},
-    **{"model_tag": "model", "max_seq_len": "max_model_len", "chunked_prefill_enabled": "enable_chunked_prefill"},
-    **{"tensor_parallel": "tensor_parallel_size"},
+    **dict.fromkeys(("tp", "tensor_parallel"), "tensor_parallel_size"),
+    "pp": "pipeline_parallel_size",
+    "dp": "data_parallel_size",
+    "q": "quantization",
+    "model_tag": "model",
+    "max_seq_len": "max_model_len",
+    "chunked_prefill_enabled": "enable_chunked_prefill",
 }
 _VALUE = r"""(?P<quote>["']?)(?P<value>[\w./~][\w./@+-]{0,200})(?P=quote)(?![\w./@+$({\[-])"""
 _FLAG = re.compile(rf"""-(?<![\w-]-)-?(?P<name>[a-z][\w-]{{0,40}})(?:(?:=| +|["'], *|\n *- +){_VALUE})?""", re.A)

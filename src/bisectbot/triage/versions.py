@@ -9,7 +9,11 @@ from packaging.version import Version
 from .claims import Basis, Claim
 from .mentions import release_number
 
-_MOVED_ON = re.compile(r"\b(?:latest|main|master|nightly|newer|upgrad\w+)\b|最新|升级", re.I)
+_MOVED_ON = re.compile(
+    r"\b(?:(?:latest|newer|new) (?:versions?|vllm|release|image|commit)|(?:on|in|latest|from) main|main branch|nightly|"
+    r"upgrad\w+)\b|最新|升级",
+    re.I,
+)
 _MOST_NAMED = 5
 
 

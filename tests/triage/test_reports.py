@@ -1,0 +1,216 @@
+"""Whole reports, each with the difficulties of a real one."""
+
+import json
+import shlex
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from packaging.version import Version
+
+from bisectbot.probing.catalog import named_probes
+from bisectbot.probing.header import Header, read_header, with_defaults
+from bisectbot.system.gpus import Gpu
+from bisectbot.text import decode
+from bisectbot.triage.proposal import propose
+
+PROBES = {name: read_header(path.read_text(), path) for name, path in named_probes([]).items()}
+NO_GOOD, FOLDER = "No good version", "model is a folder"
+EXPECTED = {
+    "source-build": {
+        "good": [],
+        "bad": ["0.5.3"],
+        "probes": ["fp8_zero"],
+        "params": {"quantization": "fp8", "max_num_seqs": "2"},
+        "warnings": ["Contradiction: 0.5.3", NO_GOOD, "wheel is said to work", "ARCH_LIST lacks 8.9", FOLDER],
+        "found": {"gpu": "NVIDIA L4", "model": "/data/tuned-7b", "error": None},
+    },
+    "contradictions": {
+        "good": ["0.6.3", "0.6.4.post1"],
+        "bad": ["0.7.2", "0.7.0", "0.6.4"],
+        "probes": ["preempt_illegal_access", "marlin_concurrent"],
+        "params": {"dtype": "half"},
+        "warnings": ["Contradiction: 0.6.4.post1", FOLDER],
+        "found": {"gpu": "NVIDIA GeForce RTX 3090", "error": "CUDA: illegal memory access"},
+    },
+    "copied-page": {
+        "good": [],
+        "bad": ["0.7.1"],
+        "probes": ["marlin_concurrent"],
+        "params": {"model": "example/chat-GPTQ", "max_num_seqs": "48", "enable_prefix_caching": "true"},
+        "warnings": [NO_GOOD],
+        "found": {"gpu": "NVIDIA A10", "error": "CUDA: illegal memory access"},
+    },
+    "run-together": {
+        "good": ["0.6.2"],
+        "bad": ["0.6.5"],
+        "probes": ["fp8_kv_first_request"],
+        "params": {"model": "example/chat-70B", "kv_cache_dtype": "fp8_e4m3", "enforce_eager": "true"},
+        "warnings": [],
+        "found": {"gpu": None, "error": "AssertionError: fp8e4nv needs a newer card"},
+    },
+    "never-worked": {
+        "good": [],
+        "bad": ["c0ffee1"],
+        "probes": ["sparse_fp8_gemm"],
+        "params": {},
+        "warnings": [NO_GOOD],
+        "found": {"build": "source build", "error": "RuntimeError: Error Internal"},
+    },
+}
+
+
+def report(name):
+    return (Path(__file__).parent / "reports" / f"{name}.txt").read_text(encoding="utf-8")
+
+
+def conclusions(*texts):
+    proposal = propose(texts, PROBES, None)
+    values = {(found.kind, found.value) for found in proposal.findings}
+    return proposal.good, proposal.bad, proposal.probes, proposal.params, proposal.warnings, values
+
+
+def gpu(name, capability):
+    return Gpu("0", "GPU-0", name, Version(capability), 40, "550")
+
+
+@pytest.mark.parametrize("name", EXPECTED)
+def test_a_report_gives_its_versions_probes_and_warnings(name):
+    proposal, expected = propose([report(name)], PROBES, None), EXPECTED[name]
+    for field in ("good", "bad", "probes", "params"):
+        assert getattr(proposal, field) == expected[field]
+    assert all(part in warning for part, warning in zip(expected["warnings"], proposal.warnings, strict=True))
+    found = {finding.kind: finding.value for finding in proposal.findings}
+    assert {kind: found.get(kind) for kind in expected["found"]} == expected["found"]
+    with_defaults(PROBES[proposal.probes[0]], proposal.params, proposal.probes[0])
+
+
+@pytest.mark.parametrize("name", EXPECTED)
+def test_each_finding_quotes_the_report(name):
+    text = " ".join(report(name).replace("，", ",").replace("：", ":").split())
+    for finding in propose([report(name)], PROBES, None).findings:
+        assert finding.words.strip("… ") in text
+        assert finding.kind not in ("good", "bad", "gpu", "model") or finding.value in finding.words
+
+
+SAVED_AS = {
+    "Windows": lambda text: b"\xef\xbb\xbf" + text.replace("\n", "\r\n").encode(),
+    "UTF-16": lambda text: text.encode("utf-16"),
+    "Chinese punctuation": lambda text: (
+        text.replace(". ", "。").translate(str.maketrans(",:;()?!", "，：；（）？！")).encode()
+    ),
+    "other spaces": lambda text: text.replace(" ", "\u00a0").replace("\n", " \n").encode(),
+}
+
+
+@pytest.mark.parametrize("way", SAVED_AS)
+@pytest.mark.parametrize("name", EXPECTED)
+def test_a_report_reads_the_same_however_it_was_saved(name, way):
+    assert conclusions(decode(SAVED_AS[way](report(name)))) == conclusions(report(name))
+
+
+def test_a_megabyte_of_log_hides_nothing():
+    log = "".join(f"INFO 02-10 07:00:00 metrics.py:4] Generation: {n}.5 tokens/s, cache: 0.6%\n" for n in range(14_000))
+    text = report("contradictions")
+    assert len(log) > 1_000_000
+    assert conclusions(text.replace("vllm serve", log + "vllm serve")) == conclusions(text)
+
+
+def test_a_thread_too_long_to_read_says_so():
+    comments = [f"Same error on 0.6.1 with machine {number} of ours." for number in range(3000)]
+    assert any("wasn't read" in warning for warning in propose(["Crash", *comments], {}, None).warnings)
+
+
+def test_what_gh_prints_reads_as_the_issue():
+    issue = {"title": "Crash in 0.6.1", "body": None, "comments": [{"body": "0.6.0 works."}]}
+    assert conclusions(json.dumps(issue))[:2] == (["0.6.0"], ["0.6.1"])
+
+
+def test_settings_from_a_comment_without_an_author_are_flagged():
+    proposal = propose(["It is much slower", "vllm serve example/m -tp 2"], PROBES, None)
+    assert proposal.params == {"model": "example/m", "tensor_parallel_size": "2"}
+    assert "comment 1, which may not be the reporter's" in proposal.warnings[-1]
+
+
+@pytest.mark.parametrize(
+    ("text", "params"),
+    [
+        ("vllm serve a/b --max_num_seqs=4 -q awq", {"model": "a/b", "max_num_seqs": "4", "quantization": "awq"}),
+        ('args: ["--dtype", "half", "--no-enforce-eager"]', {"dtype": "half", "enforce_eager": "false"}),
+        ("args:\n  - --kv-cache-dtype\n  - fp8", {"kv_cache_dtype": "fp8"}),
+        ("export VLLM_ATTENTION_BACKEND=XFORMERS", {"attention_backend": "XFORMERS"}),
+        (
+            "LLM('a/b', dtype=torch.float16, max_num_seqs=count, quantization=None)",
+            {"model": "a/b", "dtype": "float16"},
+        ),
+        ("INFO non-default args: {'model': 'a/b', 'max_num_seqs': 8}", {"model": "a/b", "max_num_seqs": "8"}),
+        ("It works with --enforce-eager.", {}),
+        ("vllm serve $MODEL --dtype ${TYPE} --max-num-seqs 4$(id) --quantization 'x;rm' --model `id`", {}),
+    ],
+)
+def test_settings_as_people_give_them(text, params):
+    assert propose([f"It is much slower\n\n{text}"], PROBES, None).params == params
+
+
+@pytest.mark.parametrize(
+    ("gpus", "lacks"),
+    [
+        ([gpu("NVIDIA L40S", "8.9")], []),
+        ([gpu("NVIDIA H100", "9.0")], ["report's GPU is NVIDIA L4", "only on compute capability 8.9"]),
+        ([gpu("NVIDIA A100", "8.0")], ["report's GPU is NVIDIA L4", "needs 1 GPU, compute capability 8.9+"]),
+        ([], ["this machine has no GPU", "needs 1 GPU"]),
+    ],
+)
+def test_hardware_that_this_machine_lacks(gpus, lacks):
+    usual = len(EXPECTED["source-build"]["warnings"])
+    warnings = propose([report("source-build")], PROBES, gpus).warnings[usual:]
+    assert all(part in warning for part, warning in zip(lacks, warnings, strict=True))
+
+
+def test_a_report_that_fits_no_probe_gets_none():
+    proposal = propose(["The docs have a typo"], PROBES, None)
+    assert (proposal.probes, proposal.complete) == ([], False)
+    assert proposal.command_line() == "bisectbot run --good auto --bad REV --probe FILE"
+
+
+PIECES = [
+    "0.6.1",
+    "v0.7",
+    "vllm",
+    "commit abc1234",
+    "works",
+    "not",
+    "fails",
+    "from",
+    "to",
+    "than",
+    "between",
+    "and",
+    "but",
+]
+PIECES += [
+    "§",
+    ",",
+    ".",
+    "\n",
+    "\n\n[a]\n\n",
+    "--model",
+    "a/b;$(id)",
+    "'",
+    "升级",
+    "->",
+    "0.6.2.dev1",
+    "\ud800",
+    "\x1b[2J",
+]
+
+
+@given(st.lists(st.lists(st.sampled_from(PIECES), max_size=30).map(" ".join), max_size=3))
+def test_any_thread_gives_a_line_that_a_shell_only_splits(texts):
+    proposal = propose(texts, {"my probe": Header(hints=["."], params={"model": ""})}, [])
+    words = shlex.split(proposal.command_line())
+    assert {words[3], words[5]} <= {"auto", "REV", "0.6.1", "0.7.0", "abc1234"}
+    assert words[7] in ("my probe", "FILE")
+    assert not set(proposal.good) & set(proposal.bad)
+    assert all(finding.words.isprintable() for finding in proposal.findings)

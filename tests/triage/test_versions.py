@@ -1,0 +1,146 @@
+"""The versions said to work and to fail."""
+
+import pytest
+
+from bisectbot.triage.proposal import propose
+
+ENV = "vLLM Version: 0.6.1\n"
+
+
+def read(text):
+    """¶ starts a comment."""
+    return propose(f"Something is off\n\n{text}".split("¶"), {}, None)
+
+
+def versions(text):
+    proposal = read(text)
+    return proposal.good, proposal.bad
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "works on 0.6.0, 0.6.1 crashes",
+        "Good: v0.6.0 Bad: v0.6.1",
+        "Last known good version: 0.6.0\nFirst bad version: 0.6.1",
+        "**Working versions:**\n- 0.6.0\n\n**Broken versions:**\n- 0.6.1",
+        "| version | result |\n| v0.6.0 | ✅ |\n| v0.6.1 | ❌ |",
+        "v0.6.0 -> OK\nv0.6.1 -> crash",
+        "This happens in 0.6.1 but not in 0.6.0.",
+        "The model loads on 0.6.0 but not on 0.6.1.",
+        "vllm-0.6.0 is fine for me while vllm-0.6.1 isn't.",
+        "It used to work in 0.6.0 and no longer works in 0.6.1.",
+        "It worked with 0.6.0. After upgrading to 0.6.1 the server hangs.",
+        "I upgraded from 0.6.0 to 0.6.1 and now get an OOM.",
+        "Throughput regressed between v0.6.1 and v0.6.0",
+        "0.6.1 is a third slower than 0.6.0",
+        "0.6.0 is faster than 0.6.1",
+        "Regression: v0.6.0 -> v0.6.1",
+        "I can't reproduce it on v0.6.0, only on v0.6.1.",
+        "It works in 0.6.0 with CUDA 12.1 but fails in 0.6.1+cu118 with CUDA 11.8.",
+        "`vllm/vllm-openai:v0.6.0` works but `vllm/vllm-openai:v0.6.1` does not work",
+        "Works in v0.6.0, broken in v0.6.1 - any idea why?",
+        "We have served this model for months, and it has never once crashed on\n0.6.0. With 0.6.1 it hangs.",
+        "0.6.0 可以正常运行，0.6.1 就报错了。",
+        "从0.6.0升级到0.6.1之后就崩溃了",
+        "vllm0.6.1无法启动，回退到0。6。0就好了",
+        "在０．６．０版本没有这个问题；0.6.1版本会出现",
+        "vLLM Version: 0.6.0\n0.6.0 is fine; 0.6.1 segfaults.",
+        ENV + "I downgraded to 0.6.0 and the problem went away.",
+        ENV + "We had to roll back to 0.6.0.",
+        ENV + "I tried 0.6.0. It works.",
+        ENV + "The crash does not seem to occur with 0.6.0",
+        ENV + "The error is not raised in 0.6.0",
+        ENV + "This is a regression from v0.6.0.",
+        ENV + "If I use 0.6.0, there is no such error.",
+        ENV + "This model crashes, while it worked on 0.6.0.",
+        ENV + "¶Going back to 0.6.0 fixed it, but it is slower.",
+    ],
+)
+def test_ways_to_say_that_one_works_and_the_next_fails(text):
+    assert versions(text) == (["0.6.0"], ["0.6.1"])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "I downgraded to 0.6.0 but the problem persists.",
+        "Downgrading to 0.6.0 didn't help.",
+        "I also tried 0.6.0. Same error.",
+        "I also tried downgrading to 0.6.0, no luck.",
+        "¶Same problem here.\nversoin: 0.6.0",
+        "¶我也遇到了，我的vllm版本是0.6.0。",
+    ],
+)
+def test_ways_to_say_that_another_fails_too(text):
+    assert versions(ENV + text) == ([], ["0.6.1", "0.6.0"])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "¶Does 0.6.0 work for you?",
+        "¶Try downgrading to 0.6.0.",
+        "¶Downgrade to 0.6.0.",
+        "¶This should be fixed in 0.6.2.",
+        "¶We are working on the 0.6.2 release.",
+        "¶Good catch, 0.6.0 added this flag.",
+        "¶> 0.6.0 works\n\nNot for me.",
+        "¶/bisect good=0.6.0 bad=0.6.2",
+        "¶I get sound output.\nvLLM Version: 0.6.2",
+        "I haven't tested whether 0.6.0 works.",
+        "I downgraded to 0.6.0 and saw no difference at all",
+        "The answers differ between 0.5.4 and 0.5.5.",
+        "0.6.0 works with --enforce-eager.",
+        "On vllm 0.6.0 Llama works, but Qwen crashes.",
+        "It works with torch 2.3.1, xformers 0.0.27 and triton 0.4.1.",
+        "Downgrading outlines from 0.1.1 to 0.0.46 fixed it.",
+        "With flashinfer 0.1.6，there were no issues.",
+        "FlashInfer works for me on 0.2.2.",
+        "vllm-flash-attn 0.5.4 works, and so does vllm-ascend==0.7.3.",
+        "Version 0.5.4 of somelib works.",
+        "Upgrading somelib to 0.5.4 fixed it.",
+        "somelib回退到0.5.4就正常了",
+        "It works with a temperature of 0.7, and crashes at 0.9 on 127.0.0.1.",
+        "WARNING 01-02 03:04:05 old.py:6] This fails since v0.5.0",
+    ],
+)
+def test_what_is_no_report_on_a_vllm_version_is_not_taken(text):
+    assert versions(ENV + text) == ([], ["0.6.1"])
+
+
+@pytest.mark.parametrize(
+    ("text", "bad"),
+    [
+        ("vLLM Version                 : 0.10.1.1", "0.10.1.1"),
+        ("vLLM Version: 0.5.4@" + "9b" * 20, "0.5.4"),
+        ("vLLM Version: 0.1.dev12+gabc1234.d20250103", "abc1234"),
+        ("vLLM Version: 0.6.2.dev0 (git sha: abc1234)", "abc1234"),
+        ("INFO 01-02 03:04:05 llm.py:6] Initializing a V1 LLM engine (v0.9.0rc1) with config:", "0.9.0rc1"),
+        ("vllm            0.5.3.post1\nvllm-flash-attn    2.5.9.post1", "0.5.3.post1"),
+        ("docker run vllm/vllm-openai:v0.15.1-cu130 --port 80", "0.15.1"),
+        ("It crashes since vLLM0.6.4post1", "0.6.4.post1"),
+        ("It crashes on main at abc1234, that is commit abc1234def.", "abc1234def"),
+        ("vllm 0.8 crashes. I have vllm==0.8.5", "0.8.5"),
+        ("vLLM Version: 0.6.2.dev0", None),
+        ("vLLM Version: N/A\nPyTorch version: 2.5.1", None),
+    ],
+)
+def test_spellings(text, bad):
+    assert versions(text) == ([], [bad] if bad else [])
+
+
+def test_one_word_against_another_gives_neither():
+    proposal = read(ENV + "¶0.6.0 works.¶0.6.0 crashes too.")
+    assert (proposal.good, proposal.bad) == ([], ["0.6.1"])
+    assert proposal.warnings[0].startswith("Contradiction: 0.6.0")
+
+
+def test_the_good_version_that_leaves_least_to_search_comes_first():
+    assert versions(ENV + "0.5.4, 0.6.0 and 0.7.0 work.")[0] == ["0.6.0", "0.5.4", "0.7.0"]
+
+
+def test_a_later_good_version_makes_it_a_search_for_the_fix():
+    proposal = read(ENV + "¶Upgrading to 0.6.2 solved it for me.")
+    assert proposal.good == ["0.6.2"]
+    assert "finds the fix" in proposal.warnings[0]
