@@ -5,7 +5,7 @@ from pathlib import Path
 
 
 def make_history(folder: Path, commits: int, native_every: int) -> Path:
-    """Tagged `good` and `bad` at its ends. The file `n` holds each commit's number, and `native` changes now and then."""
+    """Its ends are `good` and `bad`. The file `n` holds the commit's number, and `native` changes now and then."""
     subprocess.run(["git", "init", "--quiet", "--bare", "--initial-branch=main", folder], check=True)
     stream = []
     for number in range(commits + 1):

@@ -93,7 +93,8 @@ class Result(Stored):
     command: str = ""  # repeats the search
     failure: str | None = None
     metric: Measure | None = None
-    parents: tuple[str, ...] = ()  # what the culprit was confirmed against
+    after: str | None = None  # the first commit that can be tested and has the change: the culprit, if there is one
+    parents: tuple[str, ...] = ()  # what that was confirmed against
     checks: tuple[Check, ...] = ()
     pins: tuple[Pin, ...] = ()
     changed_files: tuple[str, ...] = ()

@@ -33,7 +33,7 @@ class Explainer:
                 where = (
                     f"one of {count}" if len(self._shas) > 1 else f"{self._label(self._shas[0])} or hidden in a parent"
                 )
-                summary = f"The {what} is {where}, which can't be told apart because of commits that can't be tested."
+                summary = f"The {what} is {where}, and untestable commits hide which."
                 return Explanation(
                     "range", summary, ("Read these commits, or make the probe or the build cope with them.",)
                 )

@@ -1,14 +1,15 @@
 """The `bisectbot` program: its commands, and how each way of stopping becomes an exit status."""
 
 import io
+import itertools
 import signal
 import sys
-from typing import Annotated, NoReturn
+from typing import Annotated, Any, NoReturn
 
 import typer
 
 from ..errors import BisectbotError, Cancelled, MachineFault, Mistake
-from . import cache, check, demo, probes, run, status
+from . import bot, cache, check, demo, doctor, env, probes, report, run, status, triage, watch
 
 app = typer.Typer(
     rich_markup_mode=None, pretty_exceptions_enable=False, context_settings={"help_option_names": ["-h", "--help"]}
@@ -16,8 +17,14 @@ app = typer.Typer(
 app.command("run", help=run.RUN_HELP)(run.run_or_plan)
 app.command("plan", help=run.PLAN_HELP)(run.run_or_plan)
 app.command()(check.check)
+app.command()(env.env)
+app.command()(triage.triage)
+app.command()(watch.watch)
 app.command()(status.status)
+app.command()(report.report)
+app.command()(doctor.doctor)
 app.command()(demo.demo)
+app.add_typer(bot.app, name="bot")
 app.add_typer(probes.app, name="probes")
 app.add_typer(cache.app, name="cache")
 
@@ -50,7 +57,7 @@ def main() -> NoReturn:
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
             signal.signal(number, signal.default_int_handler)
     try:
-        exit_status = app(standalone_mode=False)
+        exit_status = app(prog_name="bisectbot", standalone_mode=False)
     except (KeyboardInterrupt, typer.Abort, Cancelled):
         exit_status = Cancelled.exit_status
     except BisectbotError as error:
@@ -61,8 +68,7 @@ def main() -> NoReturn:
         )
     except Exception as error:
         if hasattr(error, "format_message"):  # Typer's usage errors, whose classes moved between its releases
-            ctx = getattr(error, "ctx", None)
-            _stop(error.format_message() + (f"\nSee `{ctx.command_path} --help`." if ctx else ""), Mistake.exit_status)
+            _stop(_usage_message(error), Mistake.exit_status)
         # Python's own status for a crash, 1, would read as "no culprit".
         sys.excepthook(type(error), error, error.__traceback__)
         _stop(f"bisectbot itself failed: {error!r}. Please report this.", MachineFault.exit_status)
@@ -72,6 +78,17 @@ def main() -> NoReturn:
             exit_status,
         )
     sys.exit(exit_status or 0)
+
+
+def _usage_message(error: Any) -> str:
+    message: str = error.format_message()
+    # Typer names the flag, but not always the value.
+    flags = getattr(getattr(error, "param", None), "opts", ())
+    words = [part for word in sys.argv for part in (word.split("=", 1) if word.startswith("--") else [word])]
+    for flag, value in itertools.pairwise(words):
+        if flag in flags and value not in message:
+            message = f"{message.rstrip('.')}: '{value}'."
+    return message + (f"\nSee `{error.ctx.command_path} --help`." if getattr(error, "ctx", None) else "")
 
 
 def _stop(message: str, exit_status: int) -> NoReturn:

@@ -39,6 +39,10 @@ def run_or_plan(
     metric: options.Metric = None,
     expect: options.Expect = None,
     any_failure: options.AnyFailure = False,
+    tolerate: Annotated[
+        list[str] | None, Option(metavar="ERROR", help="A failure with this class or line passes. May be repeated.")
+    ] = None,
+    no_metric: Annotated[bool, Option("--no-metric", help="Follow a failure, not the probe's own metric.")] = False,
     sanitize: options.Sanitize = False,
     builds: options.Builds = "auto",
     jobs: options.Jobs = 1,
@@ -47,6 +51,7 @@ def run_or_plan(
     max_runs: Annotated[int, Option(metavar="N", help="Stop after this many runs in all.")] = 1000,
     max_time: Annotated[float | None, Option(metavar="SECONDS", help="Stop after this long.")] = None,
     cold: Annotated[bool, Option("--cold", help="Also confirm on new builds of the culprit and its parent.")] = False,
+    post: Annotated[str | None, Option(metavar="ISSUE-URL", help="Post the result to this issue.")] = None,
     fresh: options.Fresh = False,
     as_json: options.Json = False,
 ) -> None:
@@ -65,6 +70,8 @@ def run_or_plan(
         metric=metric,
         expect=expect,
         any_failure=any_failure,
+        tolerate=tuple(tolerate or ()),
+        no_metric=no_metric,
         sanitize=sanitize,
         builds=cast("BuildMode", builds),
         jobs=jobs,
@@ -80,14 +87,19 @@ def run_or_plan(
 
         show_plan(request, as_json)
     else:
-        _run(request, as_json)
+        _run(request, post, as_json)
 
 
-def _run(request: "Request", as_json: bool) -> None:
+def _run(request: "Request", post: str | None, as_json: bool) -> None:
     from ..bisection.bisect import bisect
     from .live import watching
     from .output import finish
 
     with watching(request.config) as context:
-        result = bisect(request, context)
+        if post:
+            from ..github.posting import bisect_and_post
+
+            result = bisect_and_post(request, context, post)
+        else:
+            result = bisect(request, context)
     finish(result, as_json)

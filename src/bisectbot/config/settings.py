@@ -7,7 +7,9 @@ from typing import Annotated, Literal, Self
 from packaging.requirements import InvalidRequirement, Requirement
 from pydantic import AfterValidator, PositiveFloat, ValidationInfo, field_validator, model_validator
 
+from .bot import Bot
 from .documents import RelativePath, Section, load
+from .watch import Watch
 
 DEFAULT_FILE = Path("bisectbot.yaml")
 
@@ -67,6 +69,8 @@ class Config(Section):
     min_timeout: PositiveFloat = 10
     cache_limit_gb: PositiveFloat = 100
     sandbox: Literal["auto", "always", "never"] = "auto"
+    bot: Bot = Bot()
+    watch: Watch = Watch()
 
     @model_validator(mode="after")
     def _packages_need_an_environment(self) -> Self:

@@ -1,6 +1,7 @@
 """Wording that every kind of report shares."""
 
 import math
+import re
 from collections.abc import Mapping
 from datetime import UTC, datetime
 
@@ -8,6 +9,12 @@ from ..results import Cause, CommitInfo, Measure, Result, Run, Stretch
 from ..text import duration, plural
 
 VERDICTS = {"pass": "passes", "fail": "fails", "other": "fails otherwise", "untestable": "untestable", "built": "built"}
+_ON_GITHUB = re.compile(r"(?:https://|ssh://git@|git@)github\.com[/:]([\w.-]+/[\w.-]+?)(?:\.git)?/?")
+
+
+def github_page(result: Result) -> str | None:
+    found = _ON_GITHUB.fullmatch(result.repository)
+    return f"https://github.com/{found[1]}" if found else None
 
 
 def percent(confidence: float) -> str:

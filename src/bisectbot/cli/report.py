@@ -1,0 +1,54 @@
+"""`report`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from . import options
+
+
+def report(
+    search_id: Annotated[str, Argument(metavar="ID", help="A search's id, or its start.")],
+    html: Annotated[Path | None, Option(metavar="FILE", help="Write one page that loads nothing from outside.")] = None,
+    markdown: Annotated[bool, Option("--markdown", help="Print the bot's comment.")] = False,
+    bisect_log: Annotated[bool, Option("--git-bisect-log", help="Print a file for `git bisect replay`.")] = False,
+    as_json: options.Json = False,
+) -> None:
+    """Show a finished search as a page, a comment or a log for git.
+
+    \b
+    Example:
+      bisectbot report 3f2a --html result.html
+    """
+    from ..errors import Mistake
+    from ..home import Home
+    from ..reports.bisect_log import git_bisect_log
+    from ..reports.html import result_html
+    from ..reports.markdown import result_markdown
+    from ..reports.terminal import plain
+    from ..store.store import Store
+    from .output import console, print_json, show_result
+
+    if sum(map(bool, (html, markdown, bisect_log))) > 1:
+        raise Mistake("Give one of --html, --markdown and --git-bisect-log.")
+    search = Store(Home.default()).search(search_id)
+    if not (result := search.result):
+        raise Mistake(f"Search {search.id} has no result to report. See `bisectbot status {search.id}`.")
+    if html:
+        try:
+            html.write_text(result_html(result), encoding="utf-8")
+        except (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError) as error:
+            raise Mistake(f"Can't write {html}: {error.strerror}.") from error
+        if as_json:
+            print_json({"id": result.id, "html": str(html.absolute())})
+        else:
+            console().print(plain(f"Wrote {html}"), soft_wrap=True)
+    elif markdown or bisect_log:
+        text = result_markdown(result) if markdown else git_bisect_log(result)
+        if as_json:
+            print_json({"id": result.id, "markdown" if markdown else "git_bisect_log": text})
+        else:
+            print(text, end="")
+    else:
+        show_result(result, as_json)

@@ -1,0 +1,1 @@
+"""What this machine has and lacks, with the cure for each lack."""

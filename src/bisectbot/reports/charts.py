@@ -1,0 +1,151 @@
+"""What to draw of a result. Across is in percent and down is in pixels, so a narrow screen keeps its text's size."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+from ..results import Result, Run
+
+_CLOSE_UP = 9  # commits: as many as a phone has room to label
+_BINS = 120
+_OF_THE_COMMIT_ITSELF = ("ends", "search", "proof", "build ahead")
+
+
+@dataclass(frozen=True)
+class Mark:
+    x: float
+    title: str
+    count: int = 1
+    share: float = 1.0  # of its lane's height
+    width: float = 0.0
+    fails: bool = False
+
+
+@dataclass(frozen=True)
+class Chart:
+    caption: str
+    close_up: bool
+    ends: tuple[str, str]  # the labels at the left and the right
+    belief: list[Mark]
+    fails: list[Mark]
+    passes: list[Mark]
+    builds: list[Mark]
+    untestable: list[Mark]
+    values: list[Mark]
+    levels: list[Mark]  # the ends' values
+    culprit: float | None
+
+
+def charts(result: Result) -> list[Chart]:
+    """The whole range and, if that is long, the commits around the likeliest."""
+    last = max((commit.position or 0 for commit in result.commits.values()), default=0)
+    if not last:
+        return []
+    made = [_Frame(result, 0, last).chart("The whole range", close_up=last < _CLOSE_UP)]
+    if last >= _CLOSE_UP and result.outcome in ("culprit", "range") and result.belief:
+        top = max(result.belief.values())
+        likely = [position for position, chance in result.belief.items() if chance > top / 100]
+        margin = max(1, (_CLOSE_UP - len(likely)) // 2)
+        first, final = max(0, min(likely) - margin), min(last, max(likely) + margin)
+        made.append(_Frame(result, first, final).chart("Around the change", close_up=final - first < 2 * _CLOSE_UP))
+    return made
+
+
+class _Frame:
+    def __init__(self, result: Result, first: int, last: int) -> None:
+        self._result, self._first, self._last = result, first, last
+        self._step = 100 / (last - first + 1)
+        self._runs: dict[int, list[Run]] = defaultdict(list)
+        for run in result.runs:
+            position = result.commits[run.commit].position if run.commit in result.commits else None
+            # A check's runs are of another build or environment than the commit's own.
+            if position is not None and first <= position <= last and run.phase in _OF_THE_COMMIT_ITSELF:
+                self._runs[position].append(run)
+
+    def chart(self, caption: str, close_up: bool) -> Chart:
+        result = self._result
+        culprit = result.commits[result.culprit].position if result.culprit else None
+        values, levels = self._measurements()
+        return Chart(
+            caption,
+            close_up,
+            (self._name(self._first), self._name(self._last)),
+            self._belief(),
+            self._counted("fail", "fails"),
+            self._counted("pass", "passes"),
+            [
+                Mark(self._x(position), f"{self._name(position)} was built")
+                for position, runs in self._runs.items()
+                if any("build" in run.made for run in runs)
+            ],
+            self._untestable(),
+            values,
+            levels,
+            None if culprit is None else self._x(culprit),
+        )
+
+    def _x(self, position: float) -> float:
+        return round((position - self._first + 0.5) * self._step, 3)
+
+    def _name(self, position: int) -> str:
+        result = self._result
+        for commit in result.commits.values():
+            if commit.position == position:
+                end = {result.good: "good ", result.bad: "bad "}.get(commit.sha, "")
+                return end + (commit.tags[0][:20] if commit.tags else commit.sha[:9])
+        return f"commit {position:,}"
+
+    def _counted(self, verdict: str, word: str) -> list[Mark]:
+        counts = {position: sum(run.verdict == verdict for run in runs) for position, runs in self._runs.items()}
+        return [
+            Mark(self._x(position), f"{self._name(position)} {word} {count} of {len(self._runs[position])}", count)
+            for position, count in counts.items()
+            if count
+        ]
+
+    def _belief(self) -> list[Mark]:
+        per_bin = -(-(self._last - self._first + 1) // _BINS)
+        bins: dict[int, float] = defaultdict(float)
+        for position, chance in self._result.belief.items() if self._result.candidates else ():
+            if self._first <= position <= self._last:
+                bins[(position - self._first) // per_bin] += chance
+        top, width = max(bins.values(), default=1.0), per_bin * self._step
+        return [
+            Mark(
+                round((number + 0.15) * width, 3),
+                f"{min(chance, 0.999):.1%}",
+                share=chance / top,
+                width=round(0.7 * width, 3),
+            )
+            for number, chance in bins.items()
+            if chance > top / 100
+        ]
+
+    def _untestable(self) -> list[Mark]:
+        spans = ((max(one.first, self._first), min(one.last, self._last), one.reason) for one in self._result.stretches)
+        return [
+            Mark(self._x(first - 0.5), reason, width=round(max(0.4, (last - first + 1) * self._step), 3))
+            for first, last, reason in spans
+            if first <= last
+        ]
+
+    def _measurements(self) -> tuple[list[Mark], list[Mark]]:
+        if not (metric := self._result.metric):
+            return [], []
+        measured = [
+            (position, run.value, run) for position, runs in self._runs.items() for run in runs if run.value is not None
+        ]
+        numbers = [metric.good, metric.bad, *(value for _, value, _ in measured)]
+        low, span = min(numbers), (max(numbers) - min(numbers)) or 1.0
+        values = [
+            Mark(
+                self._x(position),
+                f"{self._name(position)}: {value:.6g}",
+                share=(value - low) / span,
+                fails=run.verdict == "fail",
+            )
+            for position, value, run in measured
+        ]
+        ends = (("good", metric.good), ("bad", metric.bad))
+        return values, [
+            Mark(0, f"{end} {value:.4g}", share=(value - low) / span, fails=end == "bad") for end, value in ends
+        ]

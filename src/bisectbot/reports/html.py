@@ -1,0 +1,82 @@
+"""A result as one page that loads nothing and runs nothing."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import jinja2
+from markupsafe import Markup, escape
+
+from ..results import Result, Run
+from ..system.logs import read_tail
+from ..text import duration, plural, printable, without_colours
+from . import phrases
+from .charts import charts
+from .scrubbing import scrub
+
+_LOG_BYTES = 20_000  # the end of each log
+_ALL_LOGS_BYTES = 2_000_000
+_TITLES = {
+    "probe": "Probes",
+    "build": "Builds",
+    "environment": "Environments",
+    "wheel": "Wheels",
+    "toolkit": "CUDA toolkits",
+}
+
+
+@dataclass(frozen=True)
+class Log:
+    name: str
+    text: str
+
+
+def result_html(result: Result) -> str:
+    pages = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        finalize=lambda value: value if isinstance(value, Markup) or not isinstance(value, str) else _shown(value),
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    pages.filters |= {"sentence": _sentence, "duration": duration, "plural": plural}
+    total = sum(result.seconds.values()) or 1.0
+    spent = [
+        (_TITLES.get(kind, kind.capitalize()), seconds, seconds / total) for kind, seconds in result.seconds.items()
+    ]
+    return pages.get_template("page.html").render(
+        result=result,
+        phrases=phrases,
+        charts=charts(result),
+        logs=_logs(result),
+        spent=spent,
+        home=phrases.github_page(result),
+    )
+
+
+def _shown(text: str) -> str:
+    return printable(scrub(text))
+
+
+def _sentence(text: str) -> Markup:
+    parts = (escape(part) for part in _shown(text).split("`"))
+    return Markup().join(Markup("<code>{}</code>").format(part) if n % 2 else part for n, part in enumerate(parts))
+
+
+def _logs(result: Result) -> dict[int, list[Log]]:
+    """By the run's number. When there are too many, those nearest to the answer come first."""
+
+    def rank(numbered: tuple[int, Run]) -> tuple[bool, bool]:
+        run = numbered[1]
+        return run.commit not in (result.culprit, *result.parents), run.verdict == "pass"
+
+    logs: dict[int, list[Log]] = {}
+    room = _ALL_LOGS_BYTES
+    for number, run in sorted(enumerate(result.runs), key=rank):
+        for name in filter(None, (run.build_log, run.probe_log)) if room > 0 else ():
+            # Scrubbed before it is cut, so that no secret loses the start by which it is known.
+            text = scrub(without_colours(read_tail(Path(result.logs) / name, 2 * _LOG_BYTES)))[-_LOG_BYTES:]
+            if text := text.replace("\r\n", "\n").replace("\r", "\n").strip():
+                logs.setdefault(number, []).append(Log(name, text))
+                room -= len(text)
+    return logs
