@@ -1,5 +1,6 @@
 """The whole job, from a request to a result. The command line, the bot and the watch all call this."""
 
+from ..errors import Mistake
 from ..history.ranges import range_between
 from ..observations import Entry
 from ..results import Result
@@ -11,40 +12,70 @@ from .checks import cross_examine
 from .concluding import conclude
 from .journal import Journal, open_journal
 from .loop import Loop
+from .past import AUTO, Past
 from .request import Request
-from .trials import Trials
+from .trials import CulpritTrials
+from .walking import Settled, Walk
 from .workbench import Context, Workbench
 
 
 def open_case(request: Request, context: Context, will_run: bool = True) -> Case:
-    bench = Workbench(request, context, [request.good, request.bad], will_run)
-    return Case(bench, request, range_between(bench.repository, *bench.commits))
+    """With `--good auto`, the case of the walk's first stop."""
+    automatic = request.good == AUTO
+    bench = Workbench(request, context, [request.bad] if automatic else [request.good, request.bad], will_run)
+    if automatic and bench.metric:
+        raise Mistake(
+            f"--good auto can't tell whether an older {bench.metric} is better or worse. Name the good end, "
+            "or let the probe fail past a limit and add --no-metric."
+        )
+    bad = bench.commits[-1]
+    good = Past(bench.repository, bad).stops()[0] if automatic else bench.commits[0]
+    return Case(bench, request, range_between(bench.repository, good, bad))
+
+
+def key_of(case: Case) -> str:
+    return case.bench.key(AUTO, case.span.bad) if case.request.good == AUTO else case.key
 
 
 def bisect(request: Request, context: Context) -> Result:
     case = open_case(request, context)
-    bench, span = case.bench, case.span
-    bench.check([span.good, span.bad], case.parents)
+    bench = case.bench
+    bench.check([case.span.good, case.span.bad], case.parents)
     title = f"{bench.probe.name}, {request.good} to {request.bad}"
-    with open_journal(bench, case.key, title, request.command_line(), request.fresh) as journal:
-        _give_the_ends_another_chance(journal)
-        resuming = f", going on after {plural(len(journal.entries), 'run')}" if journal.entries else ""
-        context.listener.notice(
-            f"Search {journal.id}{resuming}: "
-            f"the {'fix' if span.fix else 'culprit'} among {plural(span.size, 'commit')}, "
-            f"good {journal.commit(span.good).label}, bad {journal.commit(span.bad).label}; {bench.recipe.name}."
-        )
+    with open_journal(bench, key_of(case), title, request.command_line(), request.fresh) as journal:
+        give_the_ends_another_chance(journal)
+        context.listener.notice(opening(journal, f"{_question(case, journal)}; {bench.recipe.name}."))
         stop = Cancel(context.cancel, request.max_time)
-        conclusion = Loop(case, journal, stop).run()
-        evidence = Evidence(case, journal.entries)
-        checked = []
-        if conclusion.ending is Ending.CULPRIT:
-            culprit = case.shas[conclusion.nodes[0]]
-            checked = cross_examine(Trials(evidence, journal, culprit, stop), span.parents[culprit])
-        return journal.finish(conclude(evidence, journal, conclusion, checked))
+        if request.good == AUTO:
+            ended = Walk(request, journal, Past(bench.repository, case.span.bad), stop).run()
+        else:
+            ended = Settled(case, Loop(case, journal, stop).run())
+        return journal.finish(ended if isinstance(ended, Result) else _checked_result(ended, journal, stop))
 
 
-def _give_the_ends_another_chance(journal: Journal) -> None:
+def opening(journal: Journal, question: str) -> str:
+    resuming = f", going on after {plural(len(journal.entries), 'run')}" if journal.entries else ""
+    return f"Search {journal.id}{resuming}: {question}"
+
+
+def _question(case: Case, journal: Journal) -> str:
+    span, bad = case.span, journal.commit(case.span.bad).label
+    if case.request.good == AUTO:
+        return f"a good end before {bad}, and then the culprit"
+    among = plural(span.size, "commit")
+    return f"the {'fix' if span.fix else 'culprit'} among {among}, good {journal.commit(span.good).label}, bad {bad}"
+
+
+def _checked_result(ended: Settled, journal: Journal, stop: Cancel) -> Result:
+    case, conclusion = ended.case, ended.conclusion
+    evidence, checked = Evidence(case, journal.entries), []
+    if conclusion.ending is Ending.CULPRIT:
+        culprit = case.shas[conclusion.nodes[0]]
+        checked = cross_examine(CulpritTrials(evidence, journal, culprit, stop), case.span.parents[culprit])
+    return conclude(evidence, journal, conclusion, checked)
+
+
+def give_the_ends_another_chance(journal: Journal) -> None:
     """Whoever runs the command again has probably mended what kept an end from being tested."""
     store = journal.bench.store
     earlier = store.search(journal.id).result

@@ -1,24 +1,17 @@
 """Attempts to prove a culprit innocent, after it has been confirmed against its parent."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 
 from ..builds.cache import Kind
 from ..history.contents import reverted
 from ..results import Cause, Check
 from ..runners.runner import Job
-from .trials import Arm, Trials
+from .checked import Checked
+from .moved_packages import check_environment
+from .trials import Arm, CulpritTrials
 
 
-@dataclass(frozen=True)
-class Checked:
-    check: Check
-    acquits: bool = False  # the commit must not be named
-    causes: tuple[Cause, ...] = ()
-    advice: tuple[str, ...] = ()
-
-
-def cross_examine(trials: Trials, parents: Sequence[str]) -> list[Checked]:
+def cross_examine(trials: CulpritTrials, parents: Sequence[str]) -> list[Checked]:
     checked: list[Checked] = []
     for check in _CHECKS:
         for one in check(trials, parents):
@@ -28,11 +21,11 @@ def cross_examine(trials: Trials, parents: Sequence[str]) -> list[Checked]:
     return checked
 
 
-def _expected_broken(trials: Trials, sha: str) -> bool:
+def _expected_broken(trials: CulpritTrials, sha: str) -> bool:
     return (sha == trials.culprit) != trials.evidence.case.span.fix
 
 
-def _same_kind_of_build(trials: Trials, parents: Sequence[str]) -> Iterator[Checked]:
+def _same_kind_of_build(trials: CulpritTrials, parents: Sequence[str]) -> Iterator[Checked]:
     """A wheel and a source build can behave differently, and then a change of kind looks like a culprit."""
     name, pair = "same kind of build", (trials.culprit, *parents)
     kinds = {sha: {seen.built_from for seen in trials.evidence.at(sha) if seen.built_from} for sha in pair}
@@ -65,7 +58,7 @@ def _same_kind_of_build(trials: Trials, parents: Sequence[str]) -> Iterator[Chec
         yield Checked(Check(name=name, state="contradicted", detail=detail), True, causes, advice)
 
 
-def _cold_rebuild(trials: Trials, parents: Sequence[str]) -> Iterator[Checked]:
+def _cold_rebuild(trials: CulpritTrials, parents: Sequence[str]) -> Iterator[Checked]:
     case, name = trials.evidence.case, "cold rebuild"
     if not case.request.cold:
         return
@@ -88,7 +81,7 @@ def _cold_rebuild(trials: Trials, parents: Sequence[str]) -> Iterator[Checked]:
     yield Checked(Check(name=name, state="confirmed", detail="built anew, " + "; ".join(details)))
 
 
-def _revert(trials: Trials, parents: Sequence[str]) -> Iterator[Checked]:
+def _revert(trials: CulpritTrials, parents: Sequence[str]) -> Iterator[Checked]:
     case, name = trials.evidence.case, "revert"
     end, which = case.span.new, "good" if case.span.fix else "bad"
     if trials.culprit == end:
@@ -125,8 +118,9 @@ def _revert(trials: Trials, parents: Sequence[str]) -> Iterator[Checked]:
 
 
 _BUILT = {"source": "source", "wheel": "its wheel"}
-_CHECKS: tuple[Callable[[Trials, Sequence[str]], Iterator[Checked]], ...] = (
+_CHECKS: tuple[Callable[[CulpritTrials, Sequence[str]], Iterator[Checked]], ...] = (
     _same_kind_of_build,
     _cold_rebuild,
+    check_environment,
     _revert,
 )

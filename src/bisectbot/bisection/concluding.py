@@ -8,13 +8,14 @@ from ..results import Check, Measure, Result, Stretch
 from ..search.model import Conclusion, Ending, Verdict
 from ..search.proof import proof_counts
 from .case import Evidence
-from .checks import Checked
+from .checked import Checked
 from .explaining import Explainer, Explanation
 from .journal import Journal
+from .pins import moved_pins
 
 _MOST_DESCRIBED = 200  # candidates with their subjects, and changed files
 # The model's arithmetic gives more nines, but runs are never as independent as it takes them to be.
-_MOST_CONFIDENCE = 0.999
+MOST_CONFIDENCE = 0.999
 _WITH_CANDIDATES = (Ending.CULPRIT, Ending.RANGE, Ending.BUDGET, Ending.UNPROVEN)
 
 
@@ -42,9 +43,9 @@ def conclude(evidence: Evidence, journal: Journal, conclusion: Conclusion, check
         kind="fix" if span.fix else "regression",
         culprit=culprit,
         candidates=tuple(candidates),
-        confidence=min(confidence, max(_MOST_CONFIDENCE, case.request.confidence)),
+        confidence=min(confidence, max(MOST_CONFIDENCE, case.request.confidence)),
         causes=tuple(cause for one in checked for cause in one.causes),
-        summary=explanation.summary,
+        summary=" ".join([explanation.summary, *(one.summary for one in checked if one.summary)]),
         advice=(*explanation.advice, *(line for one in checked for line in one.advice)),
         ending="acquitted" if acquitted else conclusion.ending,
         repository=bench.repository.name,
@@ -55,8 +56,10 @@ def conclude(evidence: Evidence, journal: Journal, conclusion: Conclusion, check
         command=case.request.command_line(),
         failure=evidence.judge.detail(failures[0]) if failures else None,
         metric=Measure(name=str(bench.metric), good=scale.good, bad=scale.bad, noise=scale.noise) if scale else None,
+        after=None if conclusion.after is None else case.shas[conclusion.after],
         parents=tuple(parents),
         checks=(*_proof(evidence, conclusion), *(one.check for one in checked)),
+        pins=tuple(moved_pins(bench.repository, parents[0], culprit)) if culprit else (),
         changed_files=tuple(_printable_paths(bench.repository.changed_files(parents[0], culprit))) if culprit else (),
         machine=machines[-1] if machines else bench.runner.hardware(),
         logs=str(journal.logs),

@@ -6,10 +6,12 @@ from ..builds.cache import Kind
 from ..builds.recipe import layers_for
 from ..errors import MachineFault
 from ..probing import needs
-from ..system.gpus import visible_gpus
-from .bisect import open_case
-from .case import Evidence
+from ..runners.local import gpus_in_sight
+from ..text import listed
+from .bisect import key_of, open_case
+from .case import Case, Evidence
 from .costs import Estimate, Prices
+from .past import AUTO, Past
 from .request import Request
 from .workbench import Context
 
@@ -31,17 +33,19 @@ class Plan:
 def plan(request: Request, context: Context) -> Plan:
     case = open_case(request, context, will_run=False)
     bench, span = case.bench, case.span
+    if request.good == AUTO:
+        context.listener.notice(_about_the_walk(case))
     obstacles = []
     try:
         if not request.ray:
-            needs.fitting_gpus(bench.probe, needs.gpus_needed(bench.probe, bench.params), visible_gpus())
+            needs.fitting_gpus(bench.probe, needs.gpus_needed(bench.probe, bench.params), gpus_in_sight(context.config))
     except MachineFault as error:
         obstacles.append(str(error))
     try:
         bench.check([span.good, span.bad], case.parents)
     except MachineFault as error:
         obstacles.append(str(error))
-    earlier = None if request.fresh else bench.store.latest_id(case.key)
+    earlier = None if request.fresh else bench.store.latest_id(key_of(case))
     evidence = Evidence(case, bench.store.entries(earlier) if earlier else [])
     ready, keys = bench.runner.ready(), set(bench.recipe.keys(case.parents).values())
     entries = {entry for own in keys for mode in (request.builds, "source") for entry in layers_for(own, mode, ready)}
@@ -58,3 +62,11 @@ def plan(request: Request, context: Context) -> Plan:
         Prices(case).estimate(evidence),
         obstacles,
     )
+
+
+def _about_the_walk(case: Case) -> str:
+    repository = case.bench.repository
+    stops = repository.commits(Past(repository, case.span.bad).stops()).values()
+    names = [commit.tags[0] if commit.tags else commit.sha[:9] for commit in stops]
+    rest = f" If it isn't, `run` goes on to {listed(names[1:], 10)}." if names[1:] else ""
+    return f"This is the plan if {names[0]} is good.{rest}"

@@ -1,0 +1,1 @@
+"""One commit under two set-ups: which of their differences causes the failure."""
