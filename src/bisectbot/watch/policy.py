@@ -58,6 +58,8 @@ class Policy:
         first = runs.again(head)
         if not first.started and (first.untestable or not track.history):
             raise Mistake(f"At {head[:9]}, {first.why_not_started}")
+        if first.untestable and first.probe_log:  # the probe's own skip may be an accident, as a failure may
+            first = runs.again(head)
         track.head, track.setting, track.why_untestable = head, self.setting, first.untestable or ""
         if first.untestable:
             return

@@ -28,6 +28,7 @@ def tick_json(tick: "Tick") -> dict[str, Any]:
             "result": result_json(result) if (result := check.outcome.result) else None,
             "detail": str(check.error) if check.error else detail(check.track),
             "findings": list(map(_finding_json, check.track.unresolved())),
+            "logs": check.track.logs,
         }
         for check in tick.checks
     ]
@@ -46,6 +47,8 @@ def print_tick(console: Console, tick: "Tick") -> None:
             console.print(sentence(sentences.replace("\n\n", "\n"), "bold"), soft_wrap=True)
             if result:
                 print_result(console, result)
+            else:
+                console.print(plain(f"Logs: {check.track.logs}"), soft_wrap=True)
             console.print(plain(f"Issue: {issue}\n" if issue else ""), soft_wrap=True)
     rows = table("Probe", "Status", f"On {shorten(tick.branch, 60)} at {tick.head[:9]}")
     for check in tick.checks:
@@ -62,6 +65,7 @@ def track_json(track: Track) -> dict[str, Any]:
         ),
         "detail": detail(track),
         "findings": list(map(_finding_json, track.unresolved())),
+        "logs": track.logs,
         "history": history,
     }
 

@@ -71,6 +71,7 @@ class Track(BaseModel):
     status: Status | None = None
     head: str | None = None
     checked: float = 0.0
+    logs: str = ""  # the folder, for runs outside a search
     setting: str = ""  # a digest of the probe, its environment and the hardware
     unfinished: str | None = None  # a head whose check was interrupted
     why_untestable: str = ""

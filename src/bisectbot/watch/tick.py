@@ -116,6 +116,7 @@ class Watcher:
         changed = track.model_copy(deep=True, update={"metric": bench.metric, "unfinished": None})
         try:
             with watch_journal(bench, changed) as journal:
+                changed.logs = str(journal.logs)
                 lab = BenchLab(journal, changed, self._watch.confidence, unbuilt)
                 # A search can outlast a job's time limit. It resumes only if its ends stay the same.
                 heads = [track.unfinished] if track.unfinished and leads_to(lab, track.unfinished, head) else []

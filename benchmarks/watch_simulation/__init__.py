@@ -1,0 +1,1 @@
+"""Nights of a made-up project, watched by the real policy and searched by the real search."""
