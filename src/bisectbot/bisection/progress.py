@@ -26,6 +26,11 @@ class Progress:
     activities: tuple[Activity, ...] = ()
     started: float = field(default_factory=time.monotonic)
 
+    def cells(self, width: int) -> tuple[int, int]:
+        """The first and the last cell of what is left, in a bar of this width."""
+        first, last = (min(width - 1, max(0, position - 1) * width // self.size) for position in self.span)
+        return first, width - 1 if self.span[1] >= self.size else last
+
 
 class Listener:
     """Hears nothing. Its methods are called from the jobs' threads, and must be quick."""

@@ -104,8 +104,7 @@ def _headline(progress: Progress) -> Text:
 
 def _bar(progress: Progress, width: int) -> Text:
     """The range from its older end to its newer, with what is left of it filled in."""
-    first, last = (min(width - 1, max(0, position - 1) * width // progress.size) for position in progress.span)
-    last = width - 1 if progress.span[1] >= progress.size else last
+    first, last = progress.cells(width)
     return Text.assemble(
         ("  old " + "─" * first, "dim"), ("█" * (last - first + 1), "cyan"), ("─" * (width - last - 1) + " new", "dim")
     )
