@@ -20,6 +20,7 @@ from .recipe import Site, Unbuildable
 
 # A pin can land before its release is uploaded, and releases get yanked, so later dates are tried in turn.
 _DAYS_OF_GRACE = (1, 14, 90)
+_RESOLVED = "resolved.txt"
 _INDEX_FAULTS = {
     r"missing an upload date": (
         "The package index gives no upload times, so requirements can't be resolved as of their date. "
@@ -87,9 +88,21 @@ def create(site: Site, folder: Path, wanted: Wanted) -> Facts:
     site.activity("making the environment")
     if not (done := uv(site, "venv", "--no-project", "--python", wanted.python, folder, writable=[folder])).ok:
         raise MachineFault(f"uv can't make an environment with Python {wanted.python}: {_complaint(done)}")
-    python, resolved = folder / "bin" / "python", folder / "resolved.txt"
+    python, resolved = folder / "bin" / "python", folder / _RESOLVED
+    as_of = resolve(site, folder, python, wanted)
+    # In a sandbox the environment is read-only to probes, so they couldn't cache bytecode themselves.
+    options = ["--no-deps", *["--compile-bytecode"] * site.launcher.sandbox.confine]
+    if not (done := uv(site, "pip", "install", *options, "--python", python, "-r", resolved, writable=[folder])).ok:
+        _blame_the_index_if_due(done, site)
+        raise Unbuildable(f"its requirements don't install: {_complaint(done)}", folder.name)
+    return describe(python) | {"as_of": as_of}
 
-    def resolve(requirements: Sequence[str], overrides: Sequence[str], *options: str) -> Finished:
+
+def resolve(site: Site, folder: Path, python: Path | str, wanted: Wanted) -> str | None:
+    """Write the exact versions into `folder`. Returns the date that they are of."""
+    resolved = folder / _RESOLVED
+
+    def attempt(requirements: Sequence[str], overrides: Sequence[str], *options: str) -> Finished:
         (folder / "wanted.txt").write_text("\n".join(requirements) + "\n")
         (folder / "overrides.txt").write_text("\n".join(overrides) + "\n")
         files: list[str | Path] = [folder / "wanted.txt"]
@@ -106,24 +119,19 @@ def create(site: Site, folder: Path, wanted: Wanted) -> Facts:
         choices = [wanted.requirements, *([others] if others != list(wanted.requirements) else [])]
         for days in _DAYS_OF_GRACE:
             as_of = (wanted.as_of + timedelta(days=days)).astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-            attempts = (resolve(lines, wanted.overrides, "--exclude-newer", as_of) for lines in choices)
-            if any((done := attempt).ok for attempt in attempts):
+            attempts = (attempt(lines, wanted.overrides, "--exclude-newer", as_of) for lines in choices)
+            if any((done := one).ok for one in attempts):
                 break
         else:
             _blame_the_index_if_due(done, site)
             raise Unbuildable(f"its requirements don't resolve: {_complaint(done)}", folder.name, certain=True)
     # uv keeps the versions already in its output file wherever it can, so only what the pins need moves.
-    if wanted.pins and not resolve([*wanted.loosened, *wanted.pins], wanted.overrides).ok:
-        done = resolve([*wanted.loosened, *wanted.pins], [*wanted.overrides, *wanted.pins])
+    if wanted.pins and not attempt([*wanted.loosened, *wanted.pins], wanted.overrides).ok:
+        done = attempt([*wanted.loosened, *wanted.pins], [*wanted.overrides, *wanted.pins])
         if not done.ok:
             _blame_the_index_if_due(done, site)
             raise Mistake(f"The packages {', '.join(wanted.pins)} can't be installed: {_complaint(done)}")
-    # In a sandbox the environment is read-only to probes, so they couldn't cache bytecode themselves.
-    options = ["--no-deps", *["--compile-bytecode"] * site.launcher.sandbox.confine]
-    if not (done := uv(site, "pip", "install", *options, "--python", python, "-r", resolved, writable=[folder])).ok:
-        _blame_the_index_if_due(done, site)
-        raise Unbuildable(f"its requirements don't install: {_complaint(done)}", folder.name)
-    return describe(python) | {"as_of": as_of}
+    return as_of
 
 
 def flush(folder: Path) -> None:

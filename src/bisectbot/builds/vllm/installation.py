@@ -44,6 +44,7 @@ from {module} import {function}
 if __name__ == "__main__":
     sys.exit({function}())
 """
+CORE_LIBRARIES = ("_C", "_C_stable_libtorch", "_moe_C", "_moe_C_stable_libtorch")
 _OLD_SCRIPTS = {"vllm": "vllm.scripts:main"}
 
 
@@ -64,7 +65,7 @@ def check_libraries(site: Site, python: Path, folder: Path, facts: Facts) -> Non
         if re.fullmatch(r"vllm/_\w+\..*so", name)
     }
     # Where there are several CPU variants, the plain one needs instructions that this machine may lack.
-    core = ["_C_AVX2"] if "_C_AVX2" in names else ["_C", "_C_stable_libtorch", "_moe_C", "_moe_C_stable_libtorch"]
+    core = ("_C_AVX2",) if "_C_AVX2" in names else CORE_LIBRARIES
     if not names.keys() & set(core):
         raise Unbuildable("the build made no native library", folder.name)
     libraries = [str(names[name]) for name in ("_core_C", *core) if name in names]

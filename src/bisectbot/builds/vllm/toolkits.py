@@ -97,11 +97,16 @@ def check_gpus(gpus: Sequence[Gpu], torch: Facts) -> None:
                 f"The {gpu.name} (compute capability {gpu.capability}) is too {age} for this commit's torch "
                 f"{torch['version']}, which supports {torch['architectures']}. Use another GPU, or other ends."
             )
-        if int(gpu.driver.partition(".")[0]) < _OLDEST_DRIVER.get(major, 0):
+        if needed := newer_driver_needed(major, gpu):
             raise MachineFault(
                 f"This commit's torch {torch['version']} uses CUDA {major}, which needs NVIDIA's driver "
-                f"{_OLDEST_DRIVER[major]} or later. This machine has {gpu.driver}."
+                f"{needed} or later. This machine has {gpu.driver}."
             )
+
+
+def newer_driver_needed(cuda_major: int, gpu: Gpu) -> int | None:
+    oldest = _OLDEST_DRIVER.get(cuda_major, 0)
+    return oldest if int(gpu.driver.partition(".")[0]) < oldest else None
 
 
 def oldest_fitting(torch_cuda: Version, architectures: str) -> Version:

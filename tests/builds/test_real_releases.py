@@ -1,0 +1,108 @@
+"""The CUDA recipe's plan, against vLLM's real releases. Nothing is installed or compiled.
+
+Set BISECTBOT_VLLM_RELEASES to a repository that has the tags below. It asks the package index.
+"""
+
+import os
+import re
+import sys
+from contextlib import ExitStack
+
+import pytest
+from packaging.version import Version
+
+from bisectbot.builds import compilers, environments
+from bisectbot.builds.cache import Cache
+from bisectbot.builds.recipe import Site
+from bisectbot.builds.vllm import installation, layout, source
+from bisectbot.history.git import git_or_none
+from bisectbot.history.repository import Repository
+from bisectbot.history.revisions import resolve
+from bisectbot.system.processes import Launcher
+
+RELEASES = os.environ.get("BISECTBOT_VLLM_RELEASES")
+pytestmark = [pytest.mark.real_index, pytest.mark.skipif(not RELEASES, reason="BISECTBOT_VLLM_RELEASES isn't set")]
+
+OLD = {"requirements-cuda.txt", "requirements-common.txt"}
+NEW = {"requirements/cuda.txt", "requirements/common.txt"}
+# The requirement files, torch, and the oldest gcc.
+EXPECTED = {
+    "v0.6.1": (OLD, "2.4.0", "9"),
+    "v0.8.5": (NEW | {"requirements/build.txt"}, "2.6.0", "9"),
+    "v0.11.0": (NEW | {"requirements/build.txt"}, "2.8.0", "9"),
+    "v0.20.2": (NEW | {"requirements/build/cuda.txt"}, "2.11.0", "9"),
+    "v0.35.0": (NEW | {"requirements/build/cuda.txt"}, "2.14.0", "13"),
+}
+SET_BY_THE_RECIPE = {*source.PRECOMPILED, "VLLM_TARGET_DEVICE", "VLLM_DISABLE_SCCACHE"}
+# These concern other devices, the version's name, the choice of a precompiled wheel, or where Python and tools are.
+HARMLESS = re.compile(
+    r".*ROCM.*|VLLM_CPU_.*|.*VERSION.*|VLLM_(TEST_USE_)?PRECOMPILED_.*|VLLM_DOCKER_BUILD_CONTEXT|G\w+_TOKEN|"
+    r"PYTHONPATH|LD_LIBRARY_PATH|VLLM_KERNEL_SYMBOL_MAP"
+)
+each_release = pytest.mark.parametrize("tag", EXPECTED)
+
+
+@pytest.fixture(scope="module")
+def repository(tmp_path_factory):
+    repository = Repository(RELEASES, tmp_path_factory.mktemp("releases"))
+    repository.sync()
+    return repository
+
+
+def found_in(repository, tag, pattern, *paths):
+    return set((git_or_none(repository.path, "grep", "-hoP", pattern, tag, "--", *paths) or "").splitlines())
+
+
+@each_release
+def test_its_requirements_resolve_as_of_their_date_with_all_that_setup_imports(repository, tag, tmp_path):
+    commit, (files, torch, _) = resolve(repository, tag), EXPECTED[tag]
+    requirements = layout.read_requirements(repository, [commit], "cuda")[commit]
+    assert layout.is_vllm(repository.path, commit) and (set(requirements.files), requirements.torch) == (files, torch)
+
+    (tmp_path / "checkout").mkdir()
+    cache, log = Cache(tmp_path / "cache"), tmp_path / "log"
+    site = Site(commit, commit, "source", None, tmp_path, cache, Launcher(), log, print, print, ExitStack())
+    as_of = requirements.changed(repository, commit)
+    wanted = environments.Wanted(sys.executable, requirements.lines, layout.OVERRIDES, as_of)
+    print(tag, "as of", environments.resolve(site, tmp_path, sys.executable, wanted))
+    resolved = dict(re.findall(r"^([\w.-]+)==(\S+)", (tmp_path / "resolved.txt").read_text(), re.M))
+    print(len(resolved), "packages:", {name: resolved[name] for name in ("torch", "transformers", "cmake")})
+
+    imported = found_in(repository, tag, r"^(from|import) \K\w+", "setup.py") - sys.stdlib_module_names
+    assert resolved["torch"] == torch and {"ninja", *map(environments.name_of, imported)} <= resolved.keys()
+    (cmake,) = found_in(repository, tag, r"cmake_minimum_required\(VERSION \K[\d.]+", "CMakeLists.txt")
+    assert Version(resolved["cmake"]) >= Version(cmake)
+
+
+@each_release
+def test_each_variable_that_its_build_reads_is_set_keyed_or_harmless(repository, tag, monkeypatch):
+    pattern = r'(ENV\{|envs\.|getenv\("|environ\.get\(")\K[A-Z_0-9]+'
+    read = found_in(repository, tag, pattern, "setup.py", "CMakeLists.txt", "cmake", "tools/build_*.py")
+    assert "MAX_JOBS" in read
+    with monkeypatch.context() as shell:
+        for name in read:
+            shell.setenv(name, "1")
+        keyed = compilers.shaping({}).keys()
+    matter = compilers.configured(dict.fromkeys(read, "")).keys()
+    assert [name for name in matter - keyed - SET_BY_THE_RECIPE if not HARMLESS.fullmatch(name)] == []
+
+
+@each_release
+def test_each_file_that_its_build_names_is_an_input(repository, tag):
+    tracked = set(repository.git("ls-tree", "-r", "--name-only", tag).splitlines())
+    in_cmake = found_in(repository, tag, r"^[^#]*?\K\b[\w.-]+(/[\w.-]+)+\.\w+", "CMakeLists.txt", "cmake") & tracked
+    loaded = found_in(repository, tag, r"""join\(ROOT_DIR, ["']\K\w+["'], ["']\w+\.py""", "setup.py")
+    named = in_cmake | {re.sub(r"""["'], ["']""", "/", path) for path in loaded}
+    outside = {path for path in named if not f"{path}/".startswith(tuple(f"{one}/" for one in layout.NATIVE_INPUTS))}
+    # setup.py reads only the variables above through envs.py, and writes the version files.
+    assert len(named) > 20 and outside <= {"vllm/envs.py", *layout.VERSION_FILES}
+
+
+@each_release
+def test_its_outputs_are_under_vllm_and_its_limits_are_known(repository, tag):
+    names = found_in(repository, tag, r'CMakeExtension\(\s*name="\K[\w.]+', "setup.py")
+    assert all(name.startswith("vllm.") for name in names)
+    assert {f"vllm.{name}" for name in installation.CORE_LIBRARIES} & names
+    (text,) = repository.read([(tag, "CMakeLists.txt")])
+    assert layout.oldest_gcc(text, "cuda") == Version(EXPECTED[tag][2])
+    assert re.search(r'PYTHON_SUPPORTED_VERSIONS .*"3\.11" "3\.12"', text)
