@@ -1,6 +1,7 @@
 """Whole reports, each with the difficulties of a real one."""
 
 import json
+import re
 import shlex
 from pathlib import Path
 
@@ -67,7 +68,7 @@ def report(name):
 
 def conclusions(*texts):
     proposal = propose(texts, PROBES, None)
-    values = {(found.kind, found.value) for found in proposal.findings}
+    values = {(found.kind, found.value.replace(" ", "")) for found in proposal.findings}
     return proposal.good, proposal.bad, proposal.probes, proposal.params, proposal.warnings, values
 
 
@@ -88,18 +89,21 @@ def test_a_report_gives_its_versions_probes_and_warnings(name):
 
 @pytest.mark.parametrize("name", EXPECTED)
 def test_each_finding_quotes_the_report(name):
-    text = " ".join(report(name).replace("，", ",").replace("：", ":").split())
+    text = "".join(report(name).replace("，", ",").replace("：", ":").split())
     for finding in propose([report(name)], PROBES, None).findings:
-        assert finding.words.strip("… ") in text
+        assert finding.words.strip("…").replace(" ", "") in text
         assert finding.kind not in ("good", "bad", "gpu", "model") or finding.value in finding.words
+
+
+def full_width(mark):
+    """With no space after it, as in Chinese. Brackets keep theirs."""
+    return mark[0].translate(str.maketrans(".,:;()?!", "。，：；（）？！")).rstrip("" if mark[0][0] in "()" else " ")
 
 
 SAVED_AS = {
     "Windows": lambda text: b"\xef\xbb\xbf" + text.replace("\n", "\r\n").encode(),
     "UTF-16": lambda text: text.encode("utf-16"),
-    "Chinese punctuation": lambda text: (
-        text.replace(". ", "。").translate(str.maketrans(",:;()?!", "，：；（）？！")).encode()
-    ),
+    "Chinese punctuation": lambda text: re.sub(r"\. |[,:;()?!] ?(?=\S)", full_width, text).encode(),
     "other spaces": lambda text: text.replace(" ", "\u00a0").replace("\n", " \n").encode(),
 }
 

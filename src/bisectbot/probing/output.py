@@ -74,7 +74,9 @@ _MASKS = (
     # A file's name says which is meant; its folder differs from one checkout to the next.
     (re.compile(r"(?<![\w/.@+-])(?:~|[\w.@+-]++)?(?:/(?![\w.@+-]+\.[a-z]{1,12}\b(?![\w/@+-]))[\w.@+-]++)+/?"), "PATH/"),
     (
-        re.compile(r"\btmp\w{6,}|\b0x[0-9a-f]+\b|(?<![a-z\d])(?=[a-f-]{0,40}\d)[0-9a-f]{7,}(?:-[0-9a-f]{4,})*\b", re.I),
+        re.compile(
+            r"\btmp\w{6,}|\b0x[0-9a-f]+\b|(?<![a-z\d])(?=\w{7})(?=[a-f-]{0,40}\d)[0-9a-f]{7,}(?:-[0-9a-f]{4,})*\b", re.I
+        ),
         "#",
     ),
     # The digits in fp8, float16 or sm90 are part of a name.

@@ -29,7 +29,7 @@ _NAME = re.compile(
     rf"(?:(?<![\w.:=/-])|(?<=\dx))(?:{'|'.join(_CAPABILITIES.values())}|{_NOT_NVIDIA})(?!\w|\.\d)", re.I | re.A
 )
 _LISTED = re.compile(
-    r"GPU(?: 0| models and configuration {0,20}): {1,4}(?:GPU 0: )?(?!Could not)(\w[\w ()-]{2,60})", re.A
+    r"GPU(?: 0| models and configuration {0,20}): {0,4}(?:GPU 0: ?)?(?!Could not)(\w[\w ()-]{2,60})", re.A
 )
 _PROSE_READ = 100_000
 

@@ -19,7 +19,7 @@ _WHEEL = re.compile(
 )
 _CONTRAST = re.compile(r";|\b(?:but|while|whereas|however)\b|但|而")
 _ARCHITECTURES = re.compile(
-    r"(?:CUDA Archs: |TORCH_CUDA_ARCH_LIST=[\"']?)(\d{1,2}\.\d(?:[ ;]?(?:\d{1,2}\.\d[af]?|\+PTX)){0,30})"
+    r"(?:CUDA Archs: ?|TORCH_CUDA_ARCH_LIST=[\"']?)(\d{1,2}\.\d(?:[ ;]?(?:\d{1,2}\.\d[af]?|\+PTX)){0,30})"
 )
 _MOST_LINES = 200
 

@@ -93,6 +93,7 @@ def read_posts(texts: Sequence[str]) -> list[Post]:
 def clean(text: str) -> str:
     text = without_colours(text).replace("\r\n", "\n")
     if not text.isascii():
+        text = re.sub("：(?=[A-Za-z])", ": ", text)  # the wide colon includes its space
         text = _DOTTED.sub(lambda match: match[0].replace("。", "."), unicodedata.normalize("NFKC", text))
     for typed, plain in _PUNCTUATION.items():
         text = text.replace(typed, plain)
