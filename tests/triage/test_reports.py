@@ -149,6 +149,7 @@ def test_settings_from_a_comment_without_an_author_are_flagged():
             {"model": "a/b", "dtype": "float16"},
         ),
         ("INFO non-default args: {'model': 'a/b', 'max_num_seqs': 8}", {"model": "a/b", "max_num_seqs": "8"}),
+        pytest.param("INFO args: Namespace(" + "other=None, " * 300 + "dtype='half')", {"dtype": "half"}, id="long"),
         ("It works with --enforce-eager.", {}),
         ("vllm serve $MODEL --dtype ${TYPE} --max-num-seqs 4$(id) --quantization 'x;rm' --model `id`", {}),
     ],

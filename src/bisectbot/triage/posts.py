@@ -35,7 +35,7 @@ _RUN_TOGETHER = re.compile(
 )
 _LONG_LINE = 1000
 # Patterns, a probe's own among them, only ever see this much at once, which keeps their time linear.
-_PIECE = re.compile(r".{1,1500}(?:[.!?] |$)|.{1,1500} |.{1,1500}")
+_PIECE = re.compile(r".{1,1500}(?:[.!?] |$)|.{1,1500},|.{1,1500} |.{1,1500}")
 _LOG = re.compile(
     r"\b(?:DEBUG|INFO|WARNING|ERROR|CRITICAL)\b[: \]]|\[rank\d|\bpid=\d|^\s*(?:File \"|\[(?:pip3?|conda)\]|Traceback |"
     r"frame #|[\w.]+(?:Error|Warning): |Requirement already|Collecting |Downloading |/bisect\b|bisectbot )"

@@ -38,7 +38,7 @@ _KEYWORD = re.compile(rf"""(?<![\w.-])(?P<name>\w{{5,30}})(?: ?= ?|["']: ?){_VAL
 _VARIABLE = re.compile(rf"""VLLM_(?P<name>ATTENTION_BACKEND|FLASH_ATTN_VERSION)(?:["']\])? ?[=:] ?{_VALUE}""", re.A)
 _SERVED = re.compile(rf"vllm serve[ \\\n]{{1,20}}{_VALUE}", re.A)
 _CALL = re.compile(rf"(?:LLM|EngineArgs)\(\s{{0,40}}(?:(?=[\"']){_VALUE})?(?:[^()]|\([^()]{{0,200}}\)){{0,1500}}", re.A)
-_LOGGED = re.compile(r"(?:with config:|non-default args:|args: ?Namespace\().*")
+_LOGGED = re.compile(r"(?:with config:|non-default args:|args: ?Namespace\().*(?:(?<=,)\n.*){0,9}")
 _NAMED_MODEL = re.compile(
     r"""(?:[Mm]odel(?:_name|_id)?["']? ?[:=] ?["']?|huggingface\.co/(?!docs|datasets|spaces|blog|collections|papers))"""
     r"(?P<value>[A-Za-z\d][\w.-]{0,95}/[\w.-]{0,95}\w)",
