@@ -41,7 +41,7 @@ def test_a_package_that_the_culprit_does_not_even_name(search):
 
 
 def test_a_fix_that_came_with_torch(search):
-    change = fake_vllm.requirements("transformers", "extra==1", torch="2.5.1")
+    change = fake_vllm.requirements("transformers<4.46", "extra==1", torch="2.5.1")
     _, causes, builds = search(change, "torch.__version__ == '2.5.1'", fix=True)
     assert causes == [("packages", "torch", "2.5.1", "2.4.0")]
     assert builds == 2

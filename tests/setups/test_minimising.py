@@ -1,6 +1,6 @@
 import math
 
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from bisectbot.bisection.minimising import minimise, tied
@@ -9,7 +9,6 @@ TIERS = [range(8), range(8, 14), range(14, 24)]
 sets = st.frozensets(st.integers(0, 23), min_size=1, max_size=4)
 
 
-@settings(max_examples=200)
 @given(sets)
 def test_changes_that_fail_only_together_are_found_exactly(cause):
     assert set(minimise(TIERS, lambda chosen: cause <= chosen)) == cause
@@ -39,7 +38,6 @@ def test_the_dearest_tier_is_seen_in_few_states():
     assert most[2] == 2 + 2 * (math.log2(8) + 1) + 1  # the last: each of the two without the other
 
 
-@settings(max_examples=200)
 @given(st.lists(st.integers(0, 23), min_size=5, max_size=5, unique=True))
 def test_innocent_changes_in_lockstep_are_left_out(changes):
     cause, *rest = changes

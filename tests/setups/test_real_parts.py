@@ -11,8 +11,10 @@ from packaging.version import Version
 from bisectbot.bisection.workbench import Workbench
 from bisectbot.errors import MachineFault
 from bisectbot.setups.compare import compare
+from bisectbot.setups.fitting import fit
 from bisectbot.setups.index import Index as Offers
 from bisectbot.setups.request import Comparison
+from bisectbot.setups.sides import Side
 from support import fake_vllm
 from support.command import bisectbot
 from support.package_index import Index, wheel
@@ -62,13 +64,12 @@ def index(monkeypatch):
         monkeypatch.setenv("UV_DEFAULT_INDEX", index.url)
         for version in ("1.0", "1.1", "1.2", "1.2.post1", "1.3rc1", "1.3", "1.4"):
             index.add(*wheel("lib", version, {f"lib-{version}.data/scripts/lib": f"#!/bin/sh\necho {version}\n"}))
-        for version in ("1", "2"):
-            index.add(*wheel("other", version))
+        index.add(*wheel("other", "2"))
         yield index
 
 
 def test_the_first_bad_release_from_two_freezes(tmp_path, index):
-    write("good", "lib==1.0\nother==1\nprivate==1\n")
+    write("good", "lib==1.0\nother==2\nprivate==1\n")
     write("bad", "lib==1.4\nother==2+local\nprivate==2\n")
     probe = ("sh", "-c", "! lib | grep -q '^1.[34]'")
 
@@ -93,7 +94,7 @@ def test_vllm_from_collect_env_text(tmp_path, monkeypatch):
         "Versions of relevant libraries:\n[pip3] torch==2.4.0+cu121\nvLLM Version: {}\nCUDA Archs: {}; ROCm: Disabled\n"
     )
     write("good", text.format("0.6.1", "Not Set"))
-    write("bad", text.format("0.6.2", "8.0 9.0+PTX") + "NCCL_DEBUG=INFO\nCUDA_VISIBLE_DEVICES=7\n")
+    write("bad", text.format("0.6.2", "8.0 9.0+PTX") + "CUDA_VISIBLE_DEVICES=7\n")
     with fake_vllm.machine(tmp_path, monkeypatch, gpus=["8.9"]) as lab:
         repo = fake_vllm.history(tmp_path / "vllm", 1)
         probe = lab.probe("assert '8.9' in vllm.architectures()")
@@ -104,6 +105,15 @@ def test_vllm_from_collect_env_text(tmp_path, monkeypatch):
         assert len(lab.compiles) == 2
         assert {run.built_from for run in result.runs} == {"source"}
         assert "vLLM (0.6.1 against 0.6.2); CUDA_VISIBLE_DEVICES" in result.checks[-1].detail
+
+
+def test_a_pin_on_the_commits_own_torch_does_not_rule_out_wheels(tmp_path):
+    request = comparison(fake_vllm.history(tmp_path / "vllm", 1), command=("true",))
+    bench = Workbench(request, context(), ["HEAD"])
+    for versions, kept in ((("2.4.0", "2.4.0"), False), (("2.4.0", "2.5.1"), True), (("2.5.1", "2.5.1"), True)):
+        sides = [Side(Path("side"), "yaml", {("packages", "torch"): f"torch=={version}"}) for version in versions]
+        fit(bench, *sides)
+        assert [bool(side.settings) for side in sides] == [kept, kept]
 
 
 @pytest.mark.real_index

@@ -97,16 +97,21 @@ def _proof(evidence: Evidence, conclusion: Conclusion) -> list[Check]:
 
 
 def _stretches(evidence: Evidence) -> list[Stretch]:
+    tally, shown = evidence.search.tally, evidence.untestable()
     stretches: list[Stretch] = []
-    by_position = {evidence.case.node[sha]: seen for sha, seen in evidence.untestable().items()}
-    for position, seen in sorted(by_position.items()):
-        reason = (
-            evidence.judge.detail(seen) if seen.untestable else f"a different failure: {evidence.judge.detail(seen)}"
-        )
-        if stretches and (stretches[-1].last, stretches[-1].reason) == (position - 1, reason):
-            stretches[-1] = stretches[-1].model_copy(update={"last": position})
+    for position in np.flatnonzero(tally.given_up).tolist():
+        sha, previous = evidence.case.shas[position], stretches[-1] if stretches else None
+        adjoins = previous is not None and previous.last == position - 1
+        if seen := shown.get(sha):
+            sha, reason = seen.commit, "a different failure: " * seen.failed + evidence.judge.detail(seen)
+        elif previous and adjoins and not tally.aside[position]:
+            reason = previous.reason  # untried, between two that can't be tested
         else:
-            stretches.append(Stretch(first=position, last=position, commit=seen.commit, reason=reason))
+            reason = "set aside: it comes before the bug's last coming, or lies on a branch that never had it"
+        if previous and adjoins and previous.reason == reason:
+            stretches[-1] = previous.model_copy(update={"last": position})
+        else:
+            stretches.append(Stretch(first=position, last=position, commit=sha, reason=reason))
     return stretches
 
 

@@ -1,8 +1,11 @@
 """Fit sides that came from other machines to this one, and say what couldn't be carried over."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 
 from ..bisection.workbench import Workbench
+from ..builds.environments import name_of
+from ..builds.vllm.layout import read_requirements
 from ..errors import Mistake
 from ..text import listed
 from .differences import builds_vllm
@@ -29,7 +32,19 @@ def fit(bench: Workbench, good: Side, bad: Side) -> list[str]:
     # What one side has in a form that can't be repeated isn't missing there. Both then get the other side's.
     for side, other in (sides, sides[::-1]):
         side.settings |= {name: other.settings[name] for name in side.left_out if name in other.settings}
+    if builds_vllm(bench):
+        _unpin_its_own_torch(bench, sides)
     return _untried(good, bad)
+
+
+def _unpin_its_own_torch(bench: Workbench, sides: Sequence[Side]) -> None:
+    """Every freeze has a pin on torch, and any such pin rules out wheels. One that changes nothing isn't worth that."""
+    (sha,), config = bench.commits, bench.context.config
+    own = read_requirements(bench.repository, [sha], "cpu" if config.target == "cpu" else "cuda")[sha].torch
+    given = {pinned_version(pin) for side in sides if (pin := side.packages().get("torch"))}
+    if own and given == {own} and "torch" not in map(name_of, config.packages):
+        for side in sides:
+            side.settings.pop(("packages", "torch"), None)
 
 
 def _keep_what_the_index_has(side: Side, index: Index) -> None:

@@ -14,6 +14,7 @@ from .sides import KINDS, Side, SideFile
 
 MAX_SETTINGS = 2000
 _LONGEST_LINE = 2000
+_FORMS = "A side is YAML (build_env, env, packages, params), `pip freeze` output or vLLM's collect_env text."
 _FENCE = re.compile(r"^[ \t]*(```|~~~).*$", re.M)
 # Any key will do, so that a mistyped one gets YAML's error. A requirement has a colon only in its URL.
 _YAML = re.compile(r"""^(---[ \t]*$|[ \t]*(\{|["']?[\w.-]+["']?[ \t]*:(?!//)))""", re.M)
@@ -38,7 +39,10 @@ def read_side(path: Path, which: str) -> Side:
 
 
 def _from_yaml(text: str, path: Path) -> Side:
-    side, file = Side(path, "yaml"), parse("" if text.strip() in ("~", "null") else text, SideFile, path)
+    try:
+        side, file = Side(path, "yaml"), parse("" if text.strip() in ("~", "null") else text, SideFile, path)
+    except Mistake as error:
+        raise Mistake(f"{error} {_FORMS}") from error
     for kind in KINDS:
         if kind != "packages":
             side.settings |= {(kind, name): value for name, value in getattr(file, kind).items()}
@@ -74,8 +78,6 @@ def _requirement(line: str, place: str) -> Requirement:
     except InvalidRequirement:
         variable = re.fullmatch(r"(?:export )?([A-Z_][A-Z\d_]*)=(?!=)(.*)", line)
         hint = (
-            f"Write a variable in YAML: `env: {{{variable[1]}: {shorten(variable[2], 40)}}}`."
-            if variable
-            else "A side is YAML (build_env, env, packages, params), `pip freeze` output or vLLM's collect_env text."
+            f"Write a variable in YAML: `env: {{{variable[1]}: {shorten(variable[2], 40)}}}`." if variable else _FORMS
         )
         raise Mistake(f"{place}: '{shorten(line, 80)}' isn't a requirement such as numpy==1.26.4. {hint}") from None
