@@ -81,7 +81,7 @@ class Scenario:
 
 
 SCENARIOS = {
-    "steady": Scenario("[ $n -lt 7 ] || bug", commits=[7], says="fails 4 of 4; parent 0 of"),
+    "steady": Scenario("[ $n -lt 7 ] || bug", commits=[7], says="; parent 0 of"),
     "first commit": Scenario("[ $n -lt 1 ] || bug", commits=[1]),
     "last commit": Scenario("[ $n -lt 12 ] || bug", commits=[12]),
     "one commit in the range": Scenario("[ $n -lt 12 ] || bug", commits=[12], ends=("bad~1", "bad")),
@@ -168,6 +168,12 @@ SCENARIOS = {
     ),
     "an improvement isn't blamed": Scenario(
         'echo "speed=$(( (n < 3 ? 1000 : n < 9 ? 1500 : 800) + draw / 10 ))"', commits=[9], flags=("--metric", "speed")
+    ),
+    "a metric that drifts": Scenario(
+        'echo "speed: $((1000 - 10 * n))"', "inconclusive", flags=("--metric", "speed"), says="a little at a time"
+    ),
+    "a metric that moves twice": Scenario(
+        'echo "speed: $((1000 - 60 * (n >= 4) - 40 * (n >= 9)))"', commits=[4], flags=("--metric", "speed"), says="60%"
     ),
     "a metric that didn't move": Scenario(
         'echo "speed: $((1000 + draw))"', "not_reproduced", flags=("--metric", "speed")

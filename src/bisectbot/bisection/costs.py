@@ -17,7 +17,7 @@ _SECONDS_FOR_THE_DISK = 5.0
 _SECONDS_PER_CHECKOUT = 0.1
 # A steady bug's ends and proof, as the benchmark measures them.
 _RUNS_AT_THE_ENDS = 3
-_RUNS_OF_THE_PROOF = 7
+_RUNS_OF_THE_PROOF = 8
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,47 @@ class Explanation:
     advice: tuple[str, ...] = ()
 
 
+# Below this share of a metric's change, other commits matter too.
+_NEARLY_ALL = 0.75
+_WORDS: dict[Ending, tuple[Outcome, str, str]] = {
+    Ending.RANGE: (
+        "range",
+        "Untestable commits hide the {sought}: it is one of {count}.",
+        "Read these commits, or make the probe or the build cope with them.",
+    ),
+    Ending.GOOD_FAILS: (
+        "good_fails",
+        "The good end fails in the same way: it {at_good}, and the bad end {at_bad}.",
+        "Try an older good end, or `--good auto`. If it once passed, `bisectbot env` finds what else has changed.",
+    ),
+    Ending.TOO_RARE: (
+        "inconclusive",
+        "The failure is too rare to follow: the bad end {at_bad}.",
+        "Make the probe fail more often: more load, more rounds, or `--sanitize`.",
+    ),
+    Ending.MACHINE_CHANGED: (
+        "inconclusive",
+        "The good end passed at first and fails now, so something changed on this machine. No commit is named.",
+        "Mend the machine, then start again with `--fresh`.",
+    ),
+    Ending.BUDGET: (
+        "inconclusive",
+        "The budget ran out with {count} left.",
+        "The same command goes on, given a larger `--max-runs` or `--max-time`.",
+    ),
+    Ending.GRADUAL: (
+        "inconclusive",
+        "The number moved a little at a time: no commit makes even a third of the change.",
+        "The page of `bisectbot report` plots the values. Search a shorter range for the largest step in it.",
+    ),
+    Ending.UNPROVEN: (
+        "inconclusive",
+        "The results fit no single change: run again, the likeliest commit didn't differ from its parent.",
+        "The failure may come and go with time or load, or build up slowly. Try `--fresh` on a quiet machine.",
+    ),
+}
+
+
 class Explainer:
     def __init__(self, evidence: Evidence, journal: Journal, conclusion: Conclusion) -> None:
         self._evidence, self._journal, self._conclusion = evidence, journal, conclusion
@@ -23,88 +64,44 @@ class Explainer:
         self._shas = [self._case.shas[node] for node in conclusion.nodes]
 
     def explain(self) -> Explanation:
-        count = plural(len(self._shas), "commit")
         match self._conclusion.ending:
             case Ending.CULPRIT:
-                which = "fixed it" if self._span.fix else "is the first bad commit"
-                return Explanation("culprit", f"{self._label(self._shas[0])} {which}.")
-            case Ending.RANGE:
-                what = "fix" if self._span.fix else "culprit"
-                where = (
-                    f"one of {count}" if len(self._shas) > 1 else f"{self._label(self._shas[0])} or hidden in a parent"
-                )
-                summary = f"The {what} is {where}, and untestable commits hide which."
-                return Explanation(
-                    "range", summary, ("Read these commits, or make the probe or the build cope with them.",)
-                )
+                return self._culprit()
             case Ending.NOT_REPRODUCED:
                 return self._not_reproduced()
-            case Ending.GOOD_FAILS:
-                summary = (
-                    f"The good end fails in the same way: it {self._counts(self._span.good)}, "
-                    f"and the bad end {self._counts(self._span.bad)}."
-                )
-                advice = (
-                    "Try an older good end, or `--good auto`. If it once passed, the set-up has changed: "
-                    "`bisectbot env` finds how."
-                )
-                return Explanation("good_fails", summary, (advice,))
-            case Ending.TOO_RARE:
-                summary = f"The failure is too rare to follow: the bad end {self._counts(self._span.bad)}."
-                return Explanation(
-                    "inconclusive",
-                    summary,
-                    ("Make the probe fail more often: more load, more rounds, or `--sanitize`.",),
-                )
             case Ending.END_UNTESTABLE:
                 return self._end_untestable()
             case Ending.BEFORE_RANGE:
                 return self._before_range()
-            case Ending.MACHINE_CHANGED:
-                summary = (
-                    "The good end passed at first and fails now, so something changed on this machine. "
-                    "No commit is named."
-                )
-                return Explanation("inconclusive", summary, ("Mend the machine, then start again with `--fresh`.",))
-            case Ending.BUDGET:
-                summary = f"The budget ran out with {count} left."
-                return Explanation(
-                    "inconclusive", summary, ("The same command goes on, given a larger `--max-runs` or `--max-time`.",)
-                )
-            case _:
-                summary = (
-                    "The results fit no single change: "
-                    "the likeliest commit didn't differ from its parent when both were run again."
-                )
-                advice = (
-                    "The failure may come and go with time or load, or build up over many commits. "
-                    "Try `--fresh` on a quiet machine."
-                )
-                return Explanation("inconclusive", summary, (advice,))
+        outcome, summary, advice = _WORDS[self._conclusion.ending]
+        facts = {"sought": "fix" if self._span.fix else "culprit", "count": plural(len(self._shas), "commit")}
+        facts |= {"at_good": self._counts(self._span.good), "at_bad": self._counts(self._span.bad)}
+        return Explanation(outcome, summary.format(**facts), (advice,))
+
+    def _culprit(self) -> Explanation:
+        label, share = self._label(self._shas[0]), self._conclusion.share
+        if share is not None and share < _NEARLY_ALL:
+            advice = "Other commits make the rest. Search the ranges before and after this one to find them."
+            return Explanation("culprit", f"{label} makes about {share:.0%} of the change.", (advice,))
+        return Explanation("culprit", f"{label} {'fixed it' if self._span.fix else 'is the first bad commit'}.")
 
     def _not_reproduced(self) -> Explanation:
-        request, at_bad, scale = self._request, self._evidence.at(self._span.bad), self._evidence.search.scale
-        if scale:
-            summary = (
-                "The ends don't differ by more than noise: "
-                f"{self._case.bench.metric} is {scale.good:.6g} at the good end "
-                f"and {scale.bad:.6g} at the bad end, with a noise of {scale.noise:.2g}."
-            )
-            advice = ["Make the probe steadier, or use the reporter's settings (`--set`)."]
+        request, evidence = self._request, self._evidence
+        advice = ["Use the reporter's settings (`--set`) and hardware."]
+        if evidence.search.scale:
+            summary = f"The ends' {self._case.bench.metric} doesn't differ by more than its noise."
+            advice.append("For a smaller change, make the probe steadier.")
         else:
             summary = (
                 f"The bad end passes: it {self._counts(self._span.bad)}, which rules out a failure rate of "
                 f"{request.min_rate * 100:.3g}% at {request.confidence * 100:.6g}% confidence."
             )
-            advice = ["Use the reporter's settings (`--set`) and hardware. For a rarer failure, lower `--min-rate`."]
-        if any(seen.failed for seen in self._evidence.at(self._span.good)):
-            advice.insert(
-                0, "The good end fails. Are the ends swapped? `--bad` is the one that fails, whichever is older."
-            )
-        if any(seen.built_from == "wheel" for seen in at_bad):
+            advice.append("For a rarer failure, lower `--min-rate`.")
+        if any(seen.failed for seen in evidence.at(self._span.good)):
+            advice.insert(0, "The good end fails. Are the ends swapped? `--bad` is the one that fails, old or new.")
+        if any(seen.built_from == "wheel" for seen in evidence.at(self._span.bad)):
             advice.append(
-                "It passed from a wheel. If the report is of a source build, try `--builds source`, "
-                "and `bisectbot env`."
+                "It passed from a wheel. For a source build's bug, try `--builds source` and `bisectbot env`."
             )
         return Explanation("not_reproduced", summary, tuple(advice))
 
@@ -113,37 +110,29 @@ class Explainer:
         seen, which = self._evidence.at(sha)[-1], "good" if sha == self._span.good else "bad"
         reason = self._evidence.judge.detail(seen).replace("`", "'").rstrip(".")
         advice = ["Mend that and run the same command again, or choose another end."]
-        if seen.failed:
-            wanted = (
-                "gives no measurement"
-                if self._case.problem.metric
-                else "doesn't match --expect"
-                if self._request.expect
-                else None
-            )
-            reason = f"its failure {wanted} ({reason})" if wanted else f"it fails in another way ({reason})"
-            advice += [] if wanted else ["If every failure is the bug, add `--any-failure`."]
+        if seen.failed and self._case.problem.metric:
+            reason = f"it fails, and gives no measurement ({reason})"
+        elif seen.failed and self._request.expect:
+            reason = f"its failure doesn't match --expect ({reason})"
+        elif seen.failed:
+            reason = f"it fails in another way ({reason})"
+            advice.append("If every failure is the bug, add `--any-failure`.")
         log = seen.probe_log or seen.build_log
         where = f" Its log: `{self._journal.logs / log}`" if log else ""
-        return Explanation(
-            "inconclusive", f"The {which} end, {self._label(sha)}, can't be tested: {reason}.{where}", tuple(advice)
-        )
+        summary = f"The {which} end, {self._label(sha)}, can't be tested: {reason}.{where}"
+        return Explanation("inconclusive", summary, tuple(advice))
 
     def _before_range(self) -> Explanation:
         base = next(sha for sha in self._shas if sha in self._span.bases)
+        label = self._label(base)
         if self._span.fix:
-            summary = (
-                f"{self._label(base)}, which is older than the bad end, passes, and a merge brought its behaviour back."
-            )
-            again = replace(self._request, good=base)
-            return Explanation("inconclusive", summary, (f"To find what broke it: `{again.command_line()}`",))
-        what = "The merge base" if base in self._span.merge_bases else "An ancestor of the good end"
-        summary = (
-            f"{what}, {self._label(base)}, is bad already, so the good end's branch holds a fix that the bad end lacks."
-        )
-        return Explanation(
-            "inconclusive", summary, (f"To find the fix: `{replace(self._request, bad=base).command_line()}`",)
-        )
+            summary = f"{label}, which is older than the bad end, passes, and a merge brought its behaviour back."
+            advice = f"To find what broke it: `{replace(self._request, good=base).command_line()}`"
+        else:
+            what = "The merge base" if base in self._span.merge_bases else "An ancestor of the good end"
+            summary = f"{what}, {label}, is bad already, so the good end's branch holds a fix that the bad end lacks."
+            advice = f"To find the fix: `{replace(self._request, bad=base).command_line()}`"
+        return Explanation("inconclusive", summary, (advice,))
 
     def _counts(self, sha: str) -> str:
         tally, node = self._evidence.search.tally, self._case.node[sha]
