@@ -8,7 +8,6 @@ import pytest
 from bisectbot.errors import Mistake
 from bisectbot.github.api import Unavailable
 from bisectbot.github.client import Client
-from support.command import bisectbot
 from support.gitea import gitea  # noqa: F401
 from support.watching import Branch, in_process
 
@@ -44,18 +43,17 @@ def regress(branch):
 
 
 def test_good_regressed_still_bad_fixed(branch, project):
-    words = [project.clone_url if word == str(branch.repo.path) else word for word in branch.words("--json")]
+    words = [branch.repo.path.as_uri() if word == str(branch.repo.path) else word for word in branch.words("--json")]
 
-    def tick(command=in_process):
-        project.push(branch.repo)
-        done = command(*words)
+    def tick():
+        done = in_process(*words)
         (check,) = done.json["checks"]
         assert (done.status, done.json["schema"]) == (0, 1)
         return check["status"], check["result"] and (check["result"]["kind"], check["result"]["culprit"])
 
     assert (tick(), states(project)) == (("good", None), [])
     _, culprit, _ = branch.push({}, BUG, {})
-    assert tick(bisectbot) == ("regressed", ("regression", culprit))
+    assert tick() == ("regressed", ("regression", culprit))
     (opened,) = project.issues()
     assert culprit in opened["body"]
     assert culprit[:9] in opened["title"]

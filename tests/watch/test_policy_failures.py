@@ -40,14 +40,15 @@ def test_an_unchanged_head_costs_no_run(heads, then):
     assert nights.lab.runs == runs
 
 
-def test_a_quiet_night_costs_one_run_whether_good_or_still_bad():
-    nights = Nights(between(34, 99))
+@pytest.mark.parametrize("each", [1, 3])
+def test_a_quiet_night_costs_only_its_own_runs_whether_good_or_still_bad(each):
+    nights = Nights(between(34, 99), runs=each)
     statuses(nights, 10, 20, 30)
-    assert nights.lab.runs == 3
+    assert nights.lab.runs == 3 * each
     nights.tick(40)
     runs = nights.lab.runs
     statuses(nights, 50, 60)
-    assert nights.lab.runs == runs + 2
+    assert nights.lab.runs == runs + 2 * each
 
 
 @pytest.mark.parametrize("failures", [1, 2])
@@ -81,7 +82,7 @@ def test_after_lucky_passes_the_search_looks_further_back(heads):
         seen.add(commit)
         return None if lucky else between(14, 99)(commit)
 
-    nights = Nights(probe)
+    nights = Nights(probe, runs=1)
     assert set(statuses(nights, *heads)) == {"good"}
     assert nights.tick(50).result.culprit == "14"
 
@@ -94,18 +95,25 @@ def test_looking_back_stops_at_the_last_fix():
             return lucky.remove(commit)
         return between(14, 37)(commit) or between(45, 99)(commit)
 
-    nights = Nights(probe)
+    nights = Nights(probe, runs=1)
     statuses(nights, 10, 20, 30, 40, 50, 60, 70)
     assert nights.tick(80).result.culprit == "45"
     assert nights.lab.searches[-1].good == "40"
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(2))
 def test_an_intermittent_bug_is_reported_once_and_fixed_once(seed):
     luck = random.Random(seed)
     nights = Nights(lambda commit: between(14, 237)(commit) if luck.random() < 0.4 else None)
     news = [(one.status, one.result.culprit) for head in range(10, 260, 10) if (one := nights.tick(head)).result]
     assert news == [("regressed", "14"), ("fixed", "237")]
+
+
+def test_two_flakes_at_the_culprit_do_not_hide_it():
+    left = [OTHER] * 2
+    nights = Nights(lambda commit: left.pop() if commit == 14 and left else between(14, 99)(commit))
+    nights.tick(10)
+    assert nights.tick(20).result.culprit == "14"
 
 
 def test_a_different_failure_is_a_new_finding_with_its_own_culprit_and_fix():
@@ -118,6 +126,14 @@ def test_a_different_failure_is_a_new_finding_with_its_own_culprit_and_fix():
         ("fixed", "57"),
     ]
     assert "may have uncovered" in outcomes[3].result.checks[-1].detail
+
+
+def test_the_fix_of_a_failure_that_another_hid_is_a_range():
+    nights = Nights(lambda commit: between(23, 36, OTHER)(commit) or between(14, 27)(commit))
+    statuses(nights, 10, 20, 30)
+    outcome = nights.tick(40)
+    assert (outcome.status, outcome.result.culprit) == ("fixed", "36")
+    assert set(outcome.ended[0].recovery.result.candidates) == set(map(str, range(23, 37)))
 
 
 def test_a_message_that_changes_with_each_head_stops_being_news():

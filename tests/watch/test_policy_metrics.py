@@ -39,7 +39,7 @@ def test_a_step_is_bisected_and_so_is_its_fix(noise):
     [("tokens_per_second", None, False), ("latency_ms", None, True), ("x", None, True), ("x", "higher", False)],
 )
 def test_a_rise_is_news_unless_higher_is_better(metric, better, reported):
-    nights = watching(lambda commit: 130 if 34 <= commit else 100, metric=metric, better=better)
+    nights = watching(lambda commit: 130 if commit >= 34 else 100, metric=metric, better=better)
     assert news(nights, tens(80)) == [("step", "34")] * reported
 
 

@@ -48,7 +48,7 @@ def test_one_build_serves_all_probes_even_if_it_fails(branch, tmp_path):
     assert branch.tick() == branch.tick() == GOOD * 2
     branch.push({"broken": "x"})
     assert branch.tick() == branch.tick() == [("untestable", None)] * 2
-    assert (len((tmp_path / "builds").read_text()), len(branch.runs)) == (2, 2)
+    assert (len((tmp_path / "builds").read_text()), len(branch.runs)) == (2, 6)
 
 
 def test_force_pushes(branch, monkeypatch):

@@ -35,6 +35,8 @@ class Watched(Section):
     probe: str
     name: str | None = None  # in reports; by default the probe as written
     params: dict[str, str] = {}
+    # At each head. A build costs tens of runs, and one run would miss half of the nights of a bug that shows in half.
+    runs: Annotated[int, Field(ge=1, le=50)] = 3
     timeout: PositiveFloat | None = None
     metric: str | None = None
     better: Literal["higher", "lower", "same"] | None = None  # by default, from the metric's name

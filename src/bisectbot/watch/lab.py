@@ -11,6 +11,7 @@ from .state import Track
 
 # First parents to go back beyond the oldest head that the watch has seen. Each may cost a build.
 _STRIDES = (1, 4, 16, 64, 256)
+_FEW = 3
 
 
 @dataclass(frozen=True)
@@ -38,8 +39,17 @@ class Lab(Protocol):
 def bisect(lab: Lab, question: Question) -> Result:
     """Nobody is there to start it again, so a search that bad luck may have spoilt gets a second go."""
     result = lab.search(question, fresh=False)
-    spoilt = result.ending in (Ending.UNPROVEN, Ending.MACHINE_CHANGED)
-    return lab.search(question, fresh=True) if spoilt else result
+    return lab.search(question, fresh=True) if _may_be_bad_luck(result) else result
+
+
+def _may_be_bad_luck(result: Result) -> bool:
+    """A flaky probe can make one commit look untestable, though hardly a whole stretch."""
+    refused = {run.commit for run in result.runs if run.verdict == "untestable"}
+    if result.ending == Ending.RANGE:
+        return len(result.candidates) <= _FEW and refused.isdisjoint(result.candidates)
+    if result.ending == Ending.END_UNTESTABLE:
+        return not refused
+    return result.ending in (Ending.UNPROVEN, Ending.MACHINE_CHANGED)
 
 
 def leads_to(lab: Lab, commit: str, head: str) -> bool:

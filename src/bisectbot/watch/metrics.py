@@ -13,7 +13,7 @@ from .lab import Lab, Question, bisect, leads_to, where_it_left
 from .numbers import Gap, better_by_name, level_of
 from .state import Finding, Level, Recovery, Track
 
-RUNS_A_HEAD, _RUNS_IF_SUSPECT = 3, 10
+_FEWEST_RUNS, _RUNS_IF_SUSPECT = 2, 10  # it takes two to show the noise
 _HEADS_IN_A_LEVEL = 5
 _HEADS_FOR_A_STEP = 3  # one that luck hid on its own night is still looked for on the next two
 # Standard errors. Chance gives the first on one night in 20, and the last in one comparison of 2,000.
@@ -40,7 +40,7 @@ class Metrics:
 
     def check(self) -> None:
         track, anew = self._track, self._track.baseline is None
-        if not self._gauge.fill(self._head, _RUNS_IF_SUSPECT if anew else RUNS_A_HEAD):
+        if not self._gauge.fill(self._head, _RUNS_IF_SUSPECT if anew else _FEWEST_RUNS):
             return
         if step := self._step():
             track.level_since, self._recent = track.next_number, []

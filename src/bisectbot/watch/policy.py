@@ -8,7 +8,7 @@ from ..results import Result
 from .failures import Failures
 from .gauge import Gauge
 from .lab import Lab
-from .metrics import RUNS_A_HEAD, Metrics
+from .metrics import Metrics
 from .odds import Runs
 from .state import Finding, Point, Recovery, Status, Track
 
@@ -20,13 +20,7 @@ class Outcome:
     status: Status
     found: tuple[Finding, ...] = ()
     ended: tuple[Finding, ...] = ()
-
-    @property
-    def result(self) -> Result | None:
-        results = [finding.result for finding in self.found]
-        if self.status != "regressed":
-            results += [finding.recovery.result for finding in self.ended if finding.recovery]
-        return next(filter(None, results), None)
+    result: Result | None = None
 
 
 @dataclass(frozen=True)
@@ -46,7 +40,7 @@ class Policy:
         found = tuple(track.findings[known:])
         ended = tuple(finding for finding in (*unresolved, *found) if finding.recovery)
         track.status, track.checked = _status(track, found, ended), now
-        return Outcome(track.status, found, ended)
+        return Outcome(track.status, found, ended, _result(track.status, found, ended))
 
     def _test(self, track: Track, head: str, now: float) -> None:
         if track.setting != self.setting:
@@ -64,8 +58,8 @@ class Policy:
         if first.untestable:
             return
         gauge, had = Gauge(track, runs), track.unresolved("failure")
-        if track.metric and first.passed:
-            gauge.fill(head, RUNS_A_HEAD)  # so that a failure among these runs is followed up too
+        for _ in range(self.watched.runs - 1):
+            runs.again(head)
         Failures(self.lab, track, runs, head).check()
         seen = runs.at[head]
         if track.metric and any(one.passed for one in seen):
@@ -101,3 +95,11 @@ def _status(track: Track, found: tuple[Finding, ...], ended: tuple[Finding, ...]
     if track.unresolved():
         return "still_bad"
     return "fixed" if any(finding.kind != "untestable" for finding in ended) else "good"
+
+
+def _result(status: Status, found: tuple[Finding, ...], ended: tuple[Finding, ...]) -> Result | None:
+    """Of the searches behind the status, the one that says most."""
+    results = [finding.recovery.result for finding in ended if finding.recovery]
+    if status == "regressed":
+        results = [finding.result for finding in found if not finding.recovery]
+    return max(filter(None, results), key=lambda result: result.found, default=None)
