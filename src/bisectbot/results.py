@@ -5,6 +5,7 @@ from typing import Literal
 from .observations import Stored
 
 Outcome = Literal["culprit", "range", "environment", "not_reproduced", "good_fails", "inconclusive"]
+CheckState = Literal["confirmed", "contradicted", "skipped", "noted"]
 
 
 class CommitInfo(Stored):
@@ -35,7 +36,7 @@ class Run(Stored):
 
 class Check(Stored):
     name: str
-    state: Literal["confirmed", "contradicted", "skipped", "noted"]
+    state: CheckState
     detail: str
 
 

@@ -2,7 +2,6 @@
 
 from ..errors import Mistake
 from ..history.ranges import range_between
-from ..observations import Entry
 from ..results import Result
 from ..search.model import Ending
 from ..system.cancelling import Cancel
@@ -71,7 +70,7 @@ def _checked_result(ended: Settled, journal: Journal, stop: Cancel) -> Result:
     evidence, checked = Evidence(case, journal.entries), []
     if conclusion.ending is Ending.CULPRIT:
         culprit = case.shas[conclusion.nodes[0]]
-        checked = cross_examine(CulpritTrials(evidence, journal, culprit, stop), case.span.parents[culprit])
+        checked = list(cross_examine(CulpritTrials(evidence, journal, culprit, stop), case.span.parents[culprit]))
     return conclude(evidence, journal, conclusion, checked)
 
 
@@ -80,13 +79,7 @@ def give_the_ends_another_chance(journal: Journal) -> None:
     store = journal.bench.store
     earlier = store.search(journal.id).result
     if earlier and earlier.ending == Ending.END_UNTESTABLE:
-        stuck = {run.commit for run in earlier.runs if run.verdict in ("other", "untestable")} & {
-            earlier.good,
-            earlier.bad,
-        }
-
-        def unwanted(entry: Entry) -> bool:
-            return entry.observation.commit in stuck
-
-        store.drop_entries(journal.id, unwanted)
+        tried = {run.commit for run in earlier.runs if run.verdict in ("other", "untestable")}
+        stuck = tried & {earlier.good, earlier.bad}
+        store.drop_entries(journal.id, lambda entry: entry.observation.commit in stuck)
         journal.entries = store.entries(journal.id)

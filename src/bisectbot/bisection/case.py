@@ -7,7 +7,6 @@ from dataclasses import replace
 from ..builds.recipe import layers_for
 from ..history.ranges import Range
 from ..observations import Entry, Observation
-from ..probing.signatures import Signature
 from ..search.decide import Search
 from ..search.graph import Graph, depth_first_order
 from ..search.model import Phase, Problem, Sample, Step, Verdict
@@ -54,10 +53,7 @@ class Evidence:
             entry for entry in entries if entry.phase in tuple(Phase) and entry.observation.commit in case.node
         ]
         everywhere = [entry.observation for entry in self.entries]
-        blank = Signature.learn([], [], everywhere)
-        at_bad = [seen for seen in self.at(span.bad) if not blank.is_among(seen, case.request.tolerate)]
-        signature = Signature.learn(at_bad, self.at(span.good), everywhere)
-        judge = Judge(case.request, case.problem.metric, signature)
+        judge = Judge.learn(case.request, case.problem.metric, self.at(span.bad), self.at(span.good), everywhere)
         samples = [
             Sample(
                 Step(case.node[entry.observation.commit], Phase(entry.phase), case.node.get(entry.suspect or "")),

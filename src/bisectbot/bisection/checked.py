@@ -1,8 +1,9 @@
 """What one check of a culprit adds to the result."""
 
 from dataclasses import dataclass
+from typing import Any
 
-from ..results import Cause, Check
+from ..results import Cause, Check, CheckState
 
 
 @dataclass(frozen=True)
@@ -12,3 +13,7 @@ class Checked:
     causes: tuple[Cause, ...] = ()
     advice: tuple[str, ...] = ()
     summary: str = ""  # a sentence to follow the culprit's name
+
+
+def checked(name: str, state: CheckState, detail: str, **more: Any) -> Checked:
+    return Checked(Check(name=name, state=state, detail=detail), **more)

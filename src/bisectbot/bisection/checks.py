@@ -1,24 +1,26 @@
 """Attempts to prove a culprit innocent, after it has been confirmed against its parent."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from ..builds.cache import Kind
 from ..history.contents import reverted
-from ..results import Cause, Check
+from ..results import Cause
 from ..runners.runner import Job
-from .checked import Checked
+from .checked import Checked, checked
 from .moved_packages import check_environment
 from .trials import Arm, CulpritTrials
 
+_BUILT = {"source": "source", "wheel": "its wheel"}
+_ONE_KIND = "To compare commits on one kind of build, add `--builds source`. `bisectbot env` finds the build setting."
+_STALE = "A cached build differs from a new one. Does `build.inputs` list every file that the build reads?"
 
-def cross_examine(trials: CulpritTrials, parents: Sequence[str]) -> list[Checked]:
-    checked: list[Checked] = []
-    for check in _CHECKS:
+
+def cross_examine(trials: CulpritTrials, parents: Sequence[str]) -> Iterator[Checked]:
+    for check in (_same_kind_of_build, _cold_rebuild, check_environment, _revert):
         for one in check(trials, parents):
-            checked.append(one)
+            yield one
             if one.acquits:
-                return checked
-    return checked
+                return
 
 
 def _expected_broken(trials: CulpritTrials, sha: str) -> bool:
@@ -29,33 +31,30 @@ def _same_kind_of_build(trials: CulpritTrials, parents: Sequence[str]) -> Iterat
     """A wheel and a source build can behave differently, and then a change of kind looks like a culprit."""
     name, pair = "same kind of build", (trials.culprit, *parents)
     kinds = {sha: {seen.built_from for seen in trials.evidence.at(sha) if seen.built_from} for sha in pair}
-    if not any("wheel" in own for own in kinds.values()):
-        return
     if all(own == {"wheel"} for own in kinds.values()):
-        yield Checked(Check(name=name, state="confirmed", detail="it and its parent both ran from wheels"))
+        yield checked(name, "confirmed", "it and its parent both ran from wheels")
         return
     for sha in (sha for sha in pair if "wheel" in kinds[sha]):
-        source = Arm(f"{sha[:9]} from source", Job(sha, "source"))
-        found = trials.state_of(source)
+        found = trials.state_of(Arm(f"{sha[:9]} from source", Job(sha, "source")))
         if found.broken == _expected_broken(trials, sha):
-            yield Checked(Check(name=name, state="confirmed", detail=f"{sha[:9]} {found} from source too"))
-            continue
-        causes: tuple[Cause, ...] = ()
-        detail = f"{sha[:9]} ran from a wheel, and can't be tested from source: {found.why_not}"
-        if found.broken is not None:
-            arms = {
-                "source": Arm(f"{sha[:9]} from source, again", source.job),
-                "wheel": Arm(f"{sha[:9]} from its wheel", Job(sha, "wheels")),
-            }
-            bad, good = ("source", "wheel") if found.broken else ("wheel", "source")
-            differ, on_bad, on_good = trials.differ(arms[bad], arms[good])
-            detail = f"the same commit, {sha[:9]}, {on_bad} from {_BUILT[bad]}, and {on_good} from {_BUILT[good]}"
-            causes = (Cause(kind="build", name="built_from", good=good, bad=bad),) if differ else ()
-        advice = (
-            "To compare commits on one kind of build, add `--builds source`. To find the build setting, "
-            "use `bisectbot env`.",
-        )
-        yield Checked(Check(name=name, state="contradicted", detail=detail), True, causes, advice)
+            yield checked(name, "confirmed", f"{sha[:9]} {found} from source too")
+        elif found.broken is None:
+            detail = f"{sha[:9]} ran from a wheel, and can't be tested from source: {found.why_not}"
+            yield checked(name, "contradicted", detail, acquits=True, advice=(_ONE_KIND,))
+        else:
+            detail, causes = _wheel_against_source(trials, sha, source_fails=found.broken)
+            yield checked(name, "contradicted", detail, acquits=True, causes=causes, advice=(_ONE_KIND,))
+
+
+def _wheel_against_source(trials: CulpritTrials, sha: str, source_fails: bool) -> tuple[str, tuple[Cause, ...]]:
+    arms = {
+        "source": Arm(f"{sha[:9]} from source, again", Job(sha, "source")),
+        "wheel": Arm(f"{sha[:9]} from its wheel", Job(sha, "wheels")),
+    }
+    bad, good = ("source", "wheel") if source_fails else ("wheel", "source")
+    differ, on_bad, on_good = trials.differ(arms[bad], arms[good])
+    detail = f"the same commit, {sha[:9]}, {on_bad} from {_BUILT[bad]}, and {on_good} from {_BUILT[good]}"
+    return detail, (Cause(kind="build", name="built_from", good=good, bad=bad),) if differ else ()
 
 
 def _cold_rebuild(trials: CulpritTrials, parents: Sequence[str]) -> Iterator[Checked]:
@@ -63,64 +62,38 @@ def _cold_rebuild(trials: CulpritTrials, parents: Sequence[str]) -> Iterator[Che
     if not case.request.cold:
         return
     if not case.bench.recipe.keys(case.parents)[trials.culprit].build:
-        yield Checked(Check(name=name, state="skipped", detail="there is no build step"))
+        yield checked(name, "skipped", "there is no build step")
         return
     details = []
     for sha in (trials.culprit, *parents):
         found = trials.state_of(Arm(f"{sha[:9]} rebuilt", Job(sha, "source", cold=f"{trials.journal.id}-{sha}")))
         details.append(f"{'it' if sha == trials.culprit else 'its parent'} {found}")
         if found.broken != _expected_broken(trials, sha):
-            detail = f"built anew, {sha[:9]} " + (
-                f"can't be tested: {found.why_not}" if found.broken is None else str(found)
-            )
-            advice = (
-                "A cached build differs from a new one. Does `build.inputs` list every file that the build reads?",
-            )
-            yield Checked(Check(name=name, state="contradicted", detail=detail), True, advice=advice)
+            went = f"can't be tested: {found.why_not}" if found.broken is None else found
+            yield checked(name, "contradicted", f"built anew, {sha[:9]} {went}", acquits=True, advice=(_STALE,))
             return
-    yield Checked(Check(name=name, state="confirmed", detail="built anew, " + "; ".join(details)))
+    yield checked(name, "confirmed", "built anew, " + "; ".join(details))
 
 
 def _revert(trials: CulpritTrials, parents: Sequence[str]) -> Iterator[Checked]:
     case, name = trials.evidence.case, "revert"
-    end, which = case.span.new, "good" if case.span.fix else "bad"
-    if trials.culprit == end:
+    end = "the good end" if case.span.fix else "the bad end"
+    if trials.culprit == case.span.new:
         return
-    if not (sha := reverted(case.bench.repository, trials.culprit, parents[0], end)):
-        yield Checked(
-            Check(
-                name=name,
-                state="skipped",
-                detail=f"later commits overlap it, so it can't be reverted at the {which} end",
-            )
-        )
+    if not (sha := reverted(case.bench.repository, trials.culprit, parents[0], case.span.new)):
+        yield checked(name, "skipped", f"later commits overlap it, so it can't be reverted at {end}")
         return
     begun = any(entry.observation.commit == sha for entry in trials.journal.entries)
     unmade = case.bench.unmade({sha: ()})
     without_a_wheel = case.request.builds == "wheels" and not case.bench.recipe.keys({sha: ()})[sha].wheel
     if not begun and (unmade[Kind.BUILD] or unmade[Kind.ENVIRONMENT] or without_a_wheel):
-        yield Checked(
-            Check(name=name, state="skipped", detail=f"reverting it at the {which} end would take a new build")
-        )
+        yield checked(name, "skipped", f"reverting it at {end} would take a new build")
         return
     found = trials.state_of(Arm(name, Job(sha, case.request.builds)))
     if found.broken is None:
-        yield Checked(
-            Check(name=name, state="skipped", detail=f"without it, the {which} end can't be tested: {found.why_not}")
-        )
+        yield checked(name, "skipped", f"without it, {end} can't be tested: {found.why_not}")
     elif found.broken == case.span.fix:
-        yield Checked(Check(name=name, state="confirmed", detail=f"without it, the {which} end {found}"))
+        yield checked(name, "confirmed", f"without it, {end} {found}")
     else:
-        advice = (f"Reverting it at the {which} end changes nothing, so a later commit has the same effect.",)
-        yield Checked(
-            Check(name=name, state="contradicted", detail=f"without it, the {which} end {found}"), advice=advice
-        )
-
-
-_BUILT = {"source": "source", "wheel": "its wheel"}
-_CHECKS: tuple[Callable[[CulpritTrials, Sequence[str]], Iterator[Checked]], ...] = (
-    _same_kind_of_build,
-    _cold_rebuild,
-    check_environment,
-    _revert,
-)
+        advice = f"Reverting it at {end} changes nothing, so a later commit has the same effect."
+        yield checked(name, "contradicted", f"without it, {end} {found}", advice=(advice,))

@@ -14,6 +14,7 @@ from .request import Setup
 _TIMES_THE_GOOD_END = 10
 # Before the good end has given a time.
 _FIRST_TIMEOUT = 3600.0
+Seen = Sequence[Observation]
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,12 @@ class Judge:
     metric: bool
     signature: Signature
     scale: Scale | None = None  # until there is one, every measurement passes
+
+    @classmethod
+    def learn(cls, setup: Setup, metric: bool, at_bad: Seen, at_good: Seen, everywhere: Seen) -> "Judge":
+        blank = Signature.learn([], [], everywhere)
+        sought = [seen for seen in at_bad if not blank.is_among(seen, setup.tolerate)]
+        return cls(setup, metric, Signature.learn(sought, at_good, everywhere))
 
     def verdict(self, seen: Observation) -> Verdict:
         if seen.untestable is not None:
@@ -45,6 +52,6 @@ class Judge:
         return Run(phase=entry.phase, verdict=verdict, detail=self.detail(seen), **kept)
 
 
-def timeout_for(setup: Setup, at_good: Sequence[Observation], least: float) -> float:
+def timeout_for(setup: Setup, at_good: Seen, least: float) -> float:
     times = [seen.seconds for seen in at_good if seen.passed]
     return setup.timeout or (max(least, _TIMES_THE_GOOD_END * max(times)) if times else max(least, _FIRST_TIMEOUT))

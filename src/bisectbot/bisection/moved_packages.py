@@ -5,10 +5,10 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from ..results import Cause, Check
+from ..results import Cause
 from ..runners.runner import Job
 from ..text import digest, listed, plural
-from .checked import Checked
+from .checked import Checked, checked
 from .narrowing import Narrower, OutOfBudgetError
 from .trials import Arm, CulpritTrials
 
@@ -39,7 +39,7 @@ def check_environment(trials: CulpritTrials, parents: Sequence[str]) -> Iterator
     try:
         yield from experiment.run()
     except OutOfBudgetError:
-        yield Checked(Check(name=_NAME, state="skipped", detail="the time ran out"))
+        yield checked(_NAME, "skipped", "the time ran out")
 
 
 class _Experiment:
@@ -60,17 +60,17 @@ class _Experiment:
         what = f"it moves {plural(len(moves), 'package')} ({listed(map(str, moves))})"
         if crossed.broken is None or crossed.last is None:
             detail = f"{what}, and its parent's code can't be tested with them: {crossed.why_not}"
-            yield Checked(Check(name=_NAME, state="skipped", detail=detail))
+            yield checked(_NAME, "skipped", detail)
             return
         detail = f"{what}; with them, its parent's code {crossed}"
         kinds = {seen.built_from for seen in self._trials.evidence.at(self._own.commit)}
         if crossed.broken == self._case.span.fix:
-            yield Checked(Check(name=_NAME, state="confirmed", detail=f"{detail}, so they alone don't do it"))
+            yield checked(_NAME, "confirmed", f"{detail}, so they alone don't do it")
         elif crossed.last.built_from not in kinds:
             detail += ", but one ran from a wheel and one from source. `--builds source` tells which matters"
-            yield Checked(Check(name=_NAME, state="noted", detail=detail))
+            yield checked(_NAME, "noted", detail)
         else:
-            yield Checked(Check(name=_NAME, state="noted", detail=detail))
+            yield checked(_NAME, "noted", detail)
             yield self._blame()
 
     def _blame(self) -> Checked:

@@ -1,13 +1,10 @@
 """`check`."""
 
-from typing import TYPE_CHECKING, Annotated, cast
+from typing import Annotated
 
 from typer import Argument, Option
 
 from . import completion, options
-
-if TYPE_CHECKING:
-    from ..builds.recipe import BuildMode
 
 
 def check(
@@ -32,26 +29,14 @@ def check(
     Example:
       bisectbot check v0.6.4 --probe fp8_zero --repeat 5
     """
-    from ..bisection.checking import check_commit
-    from ..bisection.request import Setup, parse_params
+    from ..bisection.checkup import check_commit
+    from ..bisection.request import Setup
     from ..reports import phrases
     from ..reports.terminal import plain, print_rows
     from .live import watching
     from .output import console, print_json
 
-    setup = Setup(
-        probe=probe,
-        command=tuple(command or ()),
-        repo=repo,
-        config=config,
-        params=parse_params(params or []),
-        timeout=timeout,
-        metric=metric,
-        expect=expect,
-        sanitize=sanitize,
-        builds=cast("BuildMode", builds),
-        ray=ray,
-    )
+    setup = Setup.from_arguments(locals())
     with watching(config) as context:
         found = check_commit(setup, revision, repeat, context)
     failure = next((run.detail for run in found.runs if run.verdict == "fail"), None)

@@ -44,6 +44,13 @@ Confidence = Annotated[float, Option(metavar="P", help="How sure to be before na
 Metric = Annotated[str | None, Option(metavar="NAME", help="Follow the number that the probe prints as `NAME: 12.3`.")]
 Expect = Annotated[str | None, Option(metavar="REGEX", help="Only a failure whose output matches is bad.")]
 AnyFailure = Annotated[bool, Option("--any-failure", help="Every failure is bad, not only the bad end's.")]
+Tolerate = Annotated[
+    list[str] | None, Option(metavar="ERROR", help="A failure with this class or line passes. May be repeated.")
+]
+NoMetric = Annotated[bool, Option("--no-metric", help="Follow a failure, not the probe's own metric.")]
+MinRate = Annotated[float, Option(metavar="P", help="The failure rate to rule out before saying `not_reproduced`.")]
+MaxRuns = Annotated[int, Option(metavar="N", help="Stop after this many runs in all.")]
+MaxTime = Annotated[float | None, Option(metavar="SECONDS", help="Stop after this long.")]
 Sanitize = Annotated[bool, Option("--sanitize", help="Run the probe under compute-sanitizer.")]
 Builds = Annotated[str, Option(metavar="auto|source|wheels", help="Where native code comes from.")]
 Jobs = Annotated[int, Option(metavar="N", help="Commits to test at once.")]

@@ -1,6 +1,6 @@
 """`run` and `plan`, which take the same arguments."""
 
-from typing import TYPE_CHECKING, Annotated, cast
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Context, Option
 
@@ -8,7 +8,6 @@ from . import options
 
 if TYPE_CHECKING:
     from ..bisection.request import Request
-    from ..builds.recipe import BuildMode
 
 RUN_HELP = """Find the commit between a good and a bad end. The same command resumes.
 
@@ -39,49 +38,23 @@ def run_or_plan(
     metric: options.Metric = None,
     expect: options.Expect = None,
     any_failure: options.AnyFailure = False,
-    tolerate: Annotated[
-        list[str] | None, Option(metavar="ERROR", help="A failure with this class or line passes. May be repeated.")
-    ] = None,
-    no_metric: Annotated[bool, Option("--no-metric", help="Follow a failure, not the probe's own metric.")] = False,
+    tolerate: options.Tolerate = None,
+    no_metric: options.NoMetric = False,
     sanitize: options.Sanitize = False,
     builds: options.Builds = "auto",
     jobs: options.Jobs = 1,
     ray: options.Ray = None,
-    min_rate: Annotated[float, Option(metavar="P", help="The failure rate to rule out at the bad end.")] = 0.25,
-    max_runs: Annotated[int, Option(metavar="N", help="Stop after this many runs in all.")] = 1000,
-    max_time: Annotated[float | None, Option(metavar="SECONDS", help="Stop after this long.")] = None,
+    min_rate: options.MinRate = 0.25,
+    max_runs: options.MaxRuns = 1000,
+    max_time: options.MaxTime = None,
     cold: Annotated[bool, Option("--cold", help="Also confirm on new builds of the culprit and its parent.")] = False,
     post: Annotated[str | None, Option(metavar="ISSUE-URL", help="Post the result to this issue.")] = None,
     fresh: options.Fresh = False,
     as_json: options.Json = False,
 ) -> None:
-    from ..bisection.request import Request, parse_params
+    from ..bisection.request import Request
 
-    request = Request(
-        good=good,
-        bad=bad,
-        probe=probe,
-        command=tuple(command or ()),
-        repo=repo,
-        config=config,
-        params=parse_params(params or []),
-        timeout=timeout,
-        confidence=confidence,
-        metric=metric,
-        expect=expect,
-        any_failure=any_failure,
-        tolerate=tuple(tolerate or ()),
-        no_metric=no_metric,
-        sanitize=sanitize,
-        builds=cast("BuildMode", builds),
-        jobs=jobs,
-        ray=ray,
-        min_rate=min_rate,
-        max_runs=max_runs,
-        max_time=max_time,
-        cold=cold,
-        fresh=fresh,
-    )
+    request = Request.from_arguments(locals())
     if ctx.info_name == "plan":
         from .plan import show_plan
 

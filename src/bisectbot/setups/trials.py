@@ -13,7 +13,6 @@ from ..bisection.judging import Judge, timeout_for
 from ..bisection.trials import SHARE_OF_THE_PRIOR, Arm, Trials
 from ..errors import Mistake
 from ..observations import Entry
-from ..probing.signatures import Signature
 from ..results import Run
 from ..runners.runner import Job
 from ..search.belief import prior_rates
@@ -51,10 +50,8 @@ class SideTrials(Trials):
 
     def judge(self) -> Judge:
         everywhere = [entry.observation for entry in self.journal.entries]
-        blank = Signature.learn([], [], everywhere)
-        at_bad = [seen for seen in self.seen(self.bad) if not blank.is_among(seen, self.request.tolerate)]
-        signature = Signature.learn(at_bad, self.seen(self.good), everywhere)
-        return Judge(self.request, self._metric, signature, self.scale)
+        judge = Judge.learn(self.request, self._metric, self.seen(self.bad), self.seen(self.good), everywhere)
+        return replace(judge, scale=self.scale)
 
     def timeout(self) -> float:
         return timeout_for(self.request, self.seen(self.good), self.journal.bench.context.config.min_timeout)
@@ -70,7 +67,7 @@ class SideTrials(Trials):
     def search_along(self, arms: Sequence[Arm], seconds_each: float = 0.0) -> tuple[Conclusion, Search]:
         """The search for a commit, on a line of set-ups from a good one to a bad one."""
         problem = Problem(
-            Graph([[node - 1] if node else [] for node in range(len(arms))]),
+            Graph.line(len(arms)),
             good=0,
             bad=len(arms) - 1,
             confidence=self.confidence,

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 
 from ..errors import Mistake
 from ..observations import Entry
-from ..probing.signatures import Signature
 from ..results import CommitInfo, Run
 from ..runners.runner import Job
 from .journal import open_journal
@@ -45,7 +44,7 @@ def check_commit(setup: Setup, revision: str, repeat: int, context: Context) -> 
     command = shlex.join(["bisectbot", "check", revision, *setup.flags()])
     # With no bad end to learn from, every failure counts.
     judging = setup if setup.expect else replace(setup, any_failure=True, metric=None)
-    judge = Judge(judging, metric=False, signature=Signature(frozenset()))
+    judge = Judge.learn(judging, False, [], [], [])
     with open_journal(
         bench, bench.key("check", sha), f"{bench.probe.name} at {revision}", command, fresh=True
     ) as journal:
