@@ -1,7 +1,7 @@
 """Test one commit, once or a few times."""
 
 import shlex
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from ..errors import Mistake
 from ..observations import Entry
@@ -42,9 +42,7 @@ def check_commit(setup: Setup, revision: str, repeat: int, context: Context) -> 
     (sha,) = bench.commits
     bench.check([sha])
     command = shlex.join(["bisectbot", "check", revision, *setup.flags()])
-    # With no bad end to learn from, every failure counts.
-    judging = setup if setup.expect else replace(setup, any_failure=True, metric=None)
-    judge = Judge.learn(judging, False, [], [], [])
+    judge = Judge.of_single_runs(setup)
     with open_journal(
         bench, bench.key("check", sha), f"{bench.probe.name} at {revision}", command, fresh=True
     ) as journal:

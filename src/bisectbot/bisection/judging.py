@@ -1,7 +1,7 @@
 """From observations to verdicts. It is done afresh each time, since later runs can change what earlier ones mean."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..observations import Entry, Observation
 from ..probing.signatures import Signature
@@ -29,6 +29,12 @@ class Judge:
         blank = Signature.learn([], [], everywhere)
         sought = [seen for seen in at_bad if not blank.is_among(seen, setup.tolerate)]
         return cls(setup, metric, Signature.learn(sought, at_good, everywhere))
+
+    @classmethod
+    def of_single_runs(cls, setup: Setup) -> "Judge":
+        """With no bad end to learn from, every failure counts."""
+        counting = setup if setup.expect else replace(setup, any_failure=True, metric=None)
+        return cls.learn(counting, False, [], [], [])
 
     def verdict(self, seen: Observation) -> Verdict:
         if seen.untestable is not None:

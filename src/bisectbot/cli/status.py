@@ -32,15 +32,16 @@ def status(
         tracks = list(tracks_in(store).all().values())
         # A watched probe's own runs are filed as a search, for their logs.
         latest = store.searches(_LISTED + len(tracks))
-        _list([one for one in latest if not one.command.startswith("bisectbot watch ")][:_LISTED], tracks, as_json)
+        _list([one for one in latest if one.started_by != "watch"][:_LISTED], tracks, as_json)
     else:
-        _show(store.search(search_id), str(store.home.logs(store.search(search_id).id)), as_json)
+        search = store.search(search_id)
+        _show(search, str(store.home.logs(search.id)), as_json)
 
 
 def _state(search: "StoredSearch") -> str:
     if search.running:
         return "running"
-    return "finished" if search.result or search.command.startswith("bisectbot check") else "stopped"
+    return "finished" if search.result or search.started_by == "check" else "stopped"
 
 
 def _as_json(search: "StoredSearch") -> dict[str, object]:

@@ -12,7 +12,8 @@ from .tally import Tally
 # Failures in a row at a good end that used to pass. At a background rate of 10%, chance gives four
 # once in 10,000 times; a noisy measurement crosses the midpoint more often, so it needs more.
 _STREAK = {False: 4, True: 8}
-_TRIES_IN_A_RANGE = 2
+# More, if unrelated failures have been seen to come and go: at a rate of 30%, five in a row is one case in 400.
+_TRIES_IN_A_RANGE = {False: 2, True: 5}
 
 
 def sides(belief: Belief) -> tuple[int, tuple[int, ...]]:
@@ -36,8 +37,9 @@ def sides(belief: Belief) -> tuple[int, tuple[int, ...]]:
 def settle_range(belief: Belief) -> Step | None:
     """Before untestable nodes are said to hide the culprit: are they really untestable, and where do they end?"""
     tally, leaders = belief.tally, belief.leaders
+    comes_and_goes = bool(((tally.others > 0) & (tally.verdicts > 0)).any())
     for node in leaders[tally.others[leaders] > 0].tolist():
-        if tally.deserves_retry(node, _TRIES_IN_A_RANGE):
+        if tally.deserves_retry(node, _TRIES_IN_A_RANGE[comes_and_goes]):
             return Step(node, Phase.SEARCH)
     # A stretch that was given up on is long, and may reach much further: halve the distance to each edge.
     if (tally.given_up & ~tally.blocked & ~tally.aside)[leaders].any():

@@ -31,6 +31,11 @@ class StoredSearch:
     result: Result | None
     running: bool
 
+    @property
+    def started_by(self) -> str:
+        """The command's name: run, env, check or watch."""
+        return self.command.removeprefix("bisectbot ").partition(" ")[0]
+
 
 class Store:
     def __init__(self, home: Home) -> None:

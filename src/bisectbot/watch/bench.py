@@ -13,7 +13,6 @@ from ..bisection.workbench import Workbench
 from ..history.contents import reverted
 from ..history.git import git_or_none
 from ..observations import Entry, Observation
-from ..probing.signatures import Signature
 from ..results import Result
 from ..runners.runner import Job
 from ..system.gpus import visible_gpus
@@ -34,7 +33,7 @@ class BenchLab:
         """`unbuilt` holds this tick's failed builds, so that the next probe doesn't wait for them again."""
         self._journal, self._track, self._confidence, self._unbuilt = journal, track, confidence, unbuilt
         self._bench, self._repository = journal.bench, journal.bench.repository
-        self._judge = Judge(replace(self._bench.setup, metric=None, any_failure=True), False, Signature(frozenset()))
+        self._judge = Judge.of_single_runs(self._bench.setup)
         self._checked: set[str] = set()
 
     def run(self, commit: str) -> Observation:
