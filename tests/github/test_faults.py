@@ -95,7 +95,8 @@ def test_the_search_goes_on_without_github_and_is_posted_later(scene, github, mo
 
 
 def test_it_keeps_trying_if_told_to(scene, github):
-    github.fail(POST, 503, times=7)
+    github.fail("*", 503, times=4)
+    github.fail(POST, 503, times=4)
     scene.handle("/bisect status", patience=100)
     assert len(github.said()) == 1
 

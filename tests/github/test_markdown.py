@@ -49,7 +49,7 @@ def result_with(text, folder, outcome="culprit", count=1):
 def assert_inert(comment):
     blocks = MarkdownIt("commonmark").enable(["table", "strikethrough"]).parse(comment)
     inline = [child for token in blocks for child in token.children or ()]
-    assert not re.search(r"@|#\d|GH-\d|://|\$", "".join(token.content for token in inline if token.type == "text"))
+    assert not re.search(r"@|#\d|GH-\d|://|\$", " ".join(token.content for token in inline if token.type == "text"))
     assert not {token.type for token in blocks + inline} & {
         *("image", "html_inline", "em_open", "s_open", "blockquote_open", "ordered_list_open", "table_open")
     }

@@ -1,12 +1,18 @@
 import pytest
 
+from bisectbot.bisection.checkup import check_commit
+from bisectbot.bisection.request import Setup
+from bisectbot.bisection.workbench import Context
 from bisectbot.config.settings import Config
 from bisectbot.errors import MachineFault
 from bisectbot.github import safety
 from bisectbot.home import Home
 from bisectbot.system.sandbox import why_unusable
+from support import fake_vllm
 from support.bot_scene import SEARCH
 from support.repositories import git
+
+needs_bubblewrap = pytest.mark.skipif(bool(why_unusable()), reason=str(why_unusable()))
 
 
 def test_builds_and_probes_get_no_secret_and_none_is_posted(scene, github, monkeypatch, tmp_path):
@@ -21,9 +27,17 @@ def test_builds_and_probes_get_no_secret_and_none_is_posted(scene, github, monke
     assert "ValueError: ***" in published and "granted-value" not in published
 
 
+@needs_bubblewrap
+def test_the_vllm_recipe_works_in_the_sandbox(tmp_path, monkeypatch):
+    with fake_vllm.machine(tmp_path, monkeypatch) as lab:
+        repo = fake_vllm.history(tmp_path / "vllm", 1, lambda _: {})
+        setup = Setup(repo=str(repo.path), probe=str(lab.probe("assert vllm.native() == 1")))
+        context = Context(home := Home.default(), Config(), sandbox=safety.sandbox_for(Config(sandbox="always"), home))
+        assert check_commit(setup, "bad", 1, context).verdict == "good"
+
+
+@needs_bubblewrap
 def test_the_sandbox_keeps_the_store_and_keys_out_of_reach(scene, github, monkeypatch, tmp_path):
-    if why := why_unusable():
-        pytest.skip(why)
     monkeypatch.setenv("HOME", str(tmp_path / "user"))
     (tmp_path / "user/.ssh").mkdir(parents=True)
     for name in ("user/.ssh/id", "app.pem", "open"):

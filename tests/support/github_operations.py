@@ -77,6 +77,7 @@ class Operations:
         if not (number := self.pulls.get(commit_sha)):
             return 200, []
         own = {"number": number, "html_url": f"https://github.com/{self.name}/pull/{number}"}
+        own |= {"labels": [], "requested_teams": []}  # the example's lack fields that the description requires
         return 200, [octokit.example(described)[0] | own]
 
     def on_issues_list_for_repo(self, described, creator=None, **_):

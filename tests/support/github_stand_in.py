@@ -96,7 +96,9 @@ class StandIn(Operations):
         return 200, octokit.example(described) | {"slug": self.bot.removesuffix("[bot]")}
 
     def on_apps_get_repo_installation(self, described):
-        return 200, octokit.example(described) | {"account": None}  # the example breaks its own schema
+        # The description wants an account to be both a user and an enterprise.
+        enterprise = {"name": "Cat", "slug": "cat", "created_at": None, "updated_at": None}
+        return 200, octokit.example(described) | {"account": self.user("Codertocat") | enterprise}
 
     def on_apps_create_installation_access_token(self, described, **_):
         self.tokens.add(token := f"installation-token-{next(self._minted)}")

@@ -24,7 +24,7 @@ def handle(
     config: options.Config = None,
     gate: Annotated[bool, Option("--gate", help="Do all but search, and set the step's output `search`.")] = False,
     logs: Annotated[Path | None, Option(metavar="FOLDER", help="Copy the search's logs here, scrubbed.")] = None,
-    keep_trying: Annotated[float, Option(metavar="SECONDS", min=0, help="To post, while GitHub is down.")] = 0,
+    keep_trying: Annotated[float, Option(metavar="SECONDS", min=0, help="While GitHub is down.")] = 0,
     as_json: options.Json = False,
 ) -> None:
     """Answer one event of GitHub Actions: a comment, or a manual run.

@@ -99,8 +99,7 @@ class _Visit:
     def _search(self, command: Command) -> Job:
         order, note = vet(Order(settings=command.settings, params=command.params), self._config), ""
         if not order.settings.keys() >= set(NEEDED):
-            texts = texts_of(self._client.issue(self._job.issue), self._comments) if self._job.issue else []
-            suggestion = suggesting.suggest(order, texts, self._config, on_the_machine=not self._gate)
+            suggestion = suggesting.suggest(order, self._thread(), self._config, on_the_machine=not self._gate)
             if command == Command() or suggestion.missing:
                 return self._reply("proposal", suggestion.as_reply())
             order, note = vet(suggestion.order, self._config), suggestion.note
@@ -114,6 +113,10 @@ class _Visit:
         if (count := max(len(pending), self._waiting_elsewhere())) >= self._config.bot.max_queue:
             raise Mistake(f"The queue is full: it holds {count}. Post the line again when a search has ended.")
         return self._job.model_copy(update={"state": "queued", "order": order, "note": note})
+
+    def _thread(self) -> list[str]:
+        number = self._job.issue
+        return texts_of(self._mention.report or self._client.issue(number), self._comments) if number else []
 
     def _waiting_elsewhere(self) -> int:
         """Actions drops a job that has waited for a day, so an older progress comment stands for none."""

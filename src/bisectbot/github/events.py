@@ -13,7 +13,7 @@ from pydantic import ValidationError
 from ..errors import Mistake
 from ..text import digest, read_text
 from .commands import command_lines
-from .models import Comment, Payload, User
+from .models import Comment, Issue, Payload, User
 from .orders import NEEDED
 
 MAX_BYTES = 25_000_000  # GitHub's own limit for an event
@@ -26,6 +26,7 @@ class Mention:
     user: str
     lines: list[str]
     comment: int | None = None  # None for a manual run, which GitHub lets only those with write permission start
+    report: Issue | None = None  # where the event gives its text
 
 
 class _Repository(Payload):
@@ -35,14 +36,10 @@ class _Repository(Payload):
     clone_url: str | None = None
 
 
-class _Issue(Payload):
-    number: int
-
-
 class Event(Payload):
     action: str = ""
     comment: Comment | None = None
-    issue: _Issue | None = None
+    issue: Issue | None = None
     repository: _Repository = _Repository()
     sender: User = User()
     workflow: Any = None
@@ -58,7 +55,8 @@ class Event(Payload):
 
     def mention(self) -> Mention | None:
         if self.comment and self.issue:
-            return _mention(self.comment, self.issue.number) if self.action == "created" else None
+            report = self.issue if self.issue.body else None
+            return _mention(self.comment, self.issue.number, report) if self.action == "created" else None
         return self._manual_run() if isinstance(self.workflow, str) else None
 
     def _manual_run(self) -> Mention:
@@ -90,7 +88,7 @@ def polled_mention(comment: Comment) -> Mention | None:
     return _mention(comment, int(number[1])) if number else None
 
 
-def _mention(comment: Comment, issue: int) -> Mention | None:
+def _mention(comment: Comment, issue: int, report: Issue | None = None) -> Mention | None:
     if comment.user.is_bot or not comment.user.login or comment.keys or not (lines := command_lines(comment.body)):
         return None
-    return Mention(str(comment.id), issue, comment.user.login, lines, comment.id)
+    return Mention(str(comment.id), issue, comment.user.login, lines, comment.id, report)

@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,7 +10,7 @@ from ..errors import MachineFault
 from ..reports.scrubbing import scrub
 from ..results import Result
 from . import outbox
-from .api import Unavailable
+from .api import Unavailable, Value
 from .bot import Bot
 from .desk import receive
 from .events import Mention
@@ -24,7 +25,7 @@ class Handled:
 
 
 def handle(bot: Bot, mention: Mention, gate: bool = False, logs: Path | None = None, patience: float = 0) -> Handled:
-    job, result = receive(bot, mention, gate=gate), None
+    job, result = _keep_trying(bot, patience, lambda: receive(bot, mention, gate=gate)), None
     repeated = job.state == "done" and not job.letter
     _append("GITHUB_OUTPUT", f"search={str(job.state != 'done').lower()}")
     try:
@@ -48,23 +49,29 @@ def _finish(bot: Bot, key: str, logs: Path | None, patience: float) -> str:
         _append("GITHUB_STEP_SUMMARY", reply)
         _copy_logs(bot, key, logs)
     finally:
-        _deliver(bot, key, time.monotonic() + patience)
+        _deliver(bot, key, patience)
     for fault in outbox.deliver_all(bot, {}):  # what earlier events on this machine had to leave
         bot.log(str(fault))
     bot.jobs.forget_old(time.time())
     return reply
 
 
-def _deliver(bot: Bot, key: str, deadline: float) -> None:
+def _deliver(bot: Bot, key: str, patience: float) -> None:
+    try:
+        _keep_trying(bot, patience, lambda: outbox.deliver(bot, key))
+    except MachineFault as error:
+        raise MachineFault(f"The reply is stored, but not posted: {error} The same command posts it.") from error
+
+
+def _keep_trying(bot: Bot, seconds: float, attempt: Callable[[], Value]) -> Value:
+    deadline = time.monotonic() + seconds
     while True:
         try:
-            return outbox.deliver(bot, key)
-        except MachineFault as error:
-            if not isinstance(error, Unavailable) or time.monotonic() > deadline:
-                raise MachineFault(
-                    f"The reply is stored, but not posted: {error} The same command posts it."
-                ) from error
-            bot.log(f"The reply isn't posted yet: {error}")
+            return attempt()
+        except Unavailable as error:
+            if time.monotonic() > deadline:
+                raise
+            bot.log(f"{error} Trying again.")
             time.sleep(bot.context.config.bot.interval)
 
 
