@@ -53,21 +53,23 @@ class _Server:
         self._complain(faults + self._deliver())
         poller = threading.Thread(target=self._keep_polling, daemon=True)
         poller.start()
+        tried: set[str] = set()
         try:
-            faults += self._drain()
+            faults += self._drain(tried)
             while not once:
                 self._news.wait(self._interval)
                 self._news.clear()
-                self._drain()
+                self._drain(set())
         finally:
             self._over.set()
         poller.join()
+        faults += self._drain(tried)  # what the poller took in last
         if faults := faults + outbox.deliver_all(bot, {}):
             raise faults[0]
 
-    def _drain(self) -> list[MachineFault]:
+    def _drain(self, tried: set[str]) -> list[MachineFault]:
         """Gives each search in the queue one try."""
-        bot, faults, tried = self._bot, [], set()
+        bot, faults = self._bot, []
         while job := next((job for job in bot.jobs.all() if job.state == "queued" and job.key not in tried), None):
             tried.add(job.key)
             try:

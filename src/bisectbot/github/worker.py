@@ -27,7 +27,9 @@ def work(bot: Bot, key: str) -> Result | None:
         except Cancelled:
             if bot.context.cancel.is_set():
                 raise
-            bot.log(f"The search on issue {job.issue} was cancelled.")
+            # If it is still queued then nobody cancelled it: the time ran out where there is no result to give.
+            _end(bot, job, "done", job.reply_key, f"**The time ran out.** {replies.going_on(job)}")
+            bot.log(f"The search on issue {job.issue} was stopped.")
             with suppress(MachineFault):
                 outbox.take_down(bot, job.issue, [key])
         except Mistake as error:
