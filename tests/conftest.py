@@ -1,6 +1,7 @@
 """Every test gets a home and a folder of its own, and no way to reach GitHub or a wheel index."""
 
 import os
+import re
 
 import pytest
 from hypothesis import settings
@@ -30,3 +31,13 @@ def _isolated(tmp_path, monkeypatch, request):
         monkeypatch.setenv(name, str(value))
     (tmp_path / "gitconfig").write_text(f'[url "{nowhere.as_uri()}/"]\n\tinsteadOf = https://github.com/\n')
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """CI installs every rig, so there a test that skips for the lack of one would be a silent loss."""
+    report = yield
+    optional = re.search("opt-in|could not import 'torch'", str(report.longrepr)) if report.skipped else None
+    if report.skipped and not optional and os.environ.get("BISECTBOT_TEST_NO_SKIPS"):
+        report.outcome = "failed"
+    return report

@@ -10,7 +10,11 @@ from . import options
 if TYPE_CHECKING:
     from ..github.bot import Bot
 
-app = Typer(rich_markup_mode=None, no_args_is_help=True, help="Answer /bisect comments on GitHub.")
+app = Typer(
+    rich_markup_mode=None,
+    no_args_is_help=True,
+    help="Answer /bisect comments on GitHub.\n\n\b\nExample:\n  bisectbot bot serve --github vllm-project/vllm",
+)
 Repo = Annotated[
     str | None,
     Option(metavar="PATH|URL", help="The code. By default the current repository, else a clone of GitHub's."),

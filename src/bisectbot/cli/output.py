@@ -7,7 +7,7 @@ import typer
 from rich.console import Console
 
 from ..reports.as_json import SCHEMA, result_json
-from ..reports.terminal import print_result
+from ..reports.terminal import plain, print_result
 from ..results import Result
 
 
@@ -16,6 +16,10 @@ def console(stderr: bool = False) -> Console:
     if not made.is_terminal:
         made.width = 10_000  # a file or a pipe has no edge to wrap at
     return made
+
+
+def warn(text: str) -> None:
+    console(stderr=True).print(plain(text, "yellow"), soft_wrap=True)
 
 
 def print_json(content: dict[str, Any]) -> None:

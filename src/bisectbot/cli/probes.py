@@ -26,18 +26,12 @@ def list_probes(config: options.Config = None, as_json: options.Json = False) ->
       bisectbot probes list
     """
     from ..config.settings import load_config
-    from ..errors import Mistake
-    from ..probing.catalog import find_probe, named_probes
+    from ..probing.catalog import usable_probes
     from ..probing.needs import describe_needs
     from ..reports.terminal import plain, table
-    from .output import console, print_json
+    from .output import console, print_json, warn
 
-    folders, probes = load_config(config).probe_dirs, []
-    for name in named_probes(folders):
-        try:
-            probes.append(find_probe(name, folders))
-        except Mistake as error:
-            console(stderr=True).print(plain(str(error), "yellow"), soft_wrap=True)
+    probes = usable_probes(load_config(config).probe_dirs, warn).values()
     if as_json:
         print_json({"probes": list(map(_as_json, probes))})
         return

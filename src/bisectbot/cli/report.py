@@ -13,6 +13,7 @@ def report(
     html: Annotated[Path | None, Option(metavar="FILE", help="Write one page that loads nothing from outside.")] = None,
     markdown: Annotated[bool, Option("--markdown", help="Print the bot's comment.")] = False,
     bisect_log: Annotated[bool, Option("--git-bisect-log", help="Print a file for `git bisect replay`.")] = False,
+    config: options.Config = None,
     as_json: options.Json = False,
 ) -> None:
     """Show a finished search as a page, a comment or a log for git.
@@ -21,11 +22,13 @@ def report(
     Example:
       bisectbot report 3f2a --html result.html
     """
+    from ..config.settings import load_config
     from ..errors import Mistake
     from ..home import Home
     from ..reports.bisect_log import git_bisect_log
     from ..reports.html import result_html
     from ..reports.markdown import result_markdown
+    from ..reports.scrubbing import remember_secrets
     from ..reports.terminal import plain
     from ..store.store import Store
     from .output import console, print_json, show_result
@@ -35,6 +38,8 @@ def report(
     search = Store(Home.default()).search(search_id)
     if not (result := search.result):
         raise Mistake(f"Search {search.id} has no result to report. See `bisectbot status {search.id}`.")
+    settings = load_config(config)
+    remember_secrets(settings.env | settings.build_env)
     if html:
         try:
             html.write_text(result_html(result), encoding="utf-8")

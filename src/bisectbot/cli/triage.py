@@ -2,26 +2,15 @@
 
 import re
 import sys
-from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument
 
 from . import options
 
-if TYPE_CHECKING:
-    from rich.text import Text
-
-    from ..probing.header import Header
-    from ..triage.proposal import Proposal
-
 _LIMIT = 10_000_000
 _SHORT_ADDRESS = re.compile(r"[\w.-]{1,99}/[\w.-]{1,99}(?:#\d{1,9}|/[\w.-]{1,99}/issues/\d{1,9})")
-_MOST_QUOTES = 2  # for each value; --json has them all
-_MOST_VALUES = 20
-_LABELS = {"bad": "Fails", "good": "Works", "unsure": "Unsure", "gpu": "GPU"}
-_KINDS = ("bad", "good", "unsure", "gpu", "model", "setting", "build", "error", "probe")
 
 
 def triage(
@@ -40,12 +29,15 @@ def triage(
     """
     from dataclasses import asdict
 
+    from ..config.settings import load_config
+    from ..probing.catalog import usable_probes
     from ..system.gpus import visible_gpus
     from ..triage.proposal import propose
-    from .output import print_json
+    from ..triage.showing import print_proposal
+    from .output import console, print_json, warn
 
-    probes = _headers(config)
-    proposal = propose(_read(report), probes, visible_gpus())
+    probes = usable_probes(load_config(config).probe_dirs, warn)
+    proposal = propose(_read(report), {name: probe.declared for name, probe in probes.items()}, visible_gpus())
     passed_on = [
         word for flag, value in (("--repo", repo), ("--config", config)) if value for word in (flag, str(value))
     ]
@@ -53,7 +45,7 @@ def triage(
     if as_json:
         print_json({**asdict(proposal), "command": command if proposal.complete else None})
     else:
-        _show(proposal, command)
+        print_proposal(console(), proposal, command)
 
 
 def _read(report: str) -> list[str]:
@@ -76,61 +68,3 @@ def _read(report: str) -> list[str]:
     if text.startswith(("%PDF", "PK\x03")) or "\0" in text[:200]:
         raise Mistake(f"The report {name} isn't text. Save it as plain text or Markdown, or give the issue's address.")
     return [text]
-
-
-def _headers(config: Path | None) -> dict[str, "Header"]:
-    from ..config.settings import load_config
-    from ..errors import Mistake
-    from ..probing.catalog import named_probes
-    from ..probing.header import read_header
-    from ..reports.terminal import plain
-    from ..text import read_text
-    from .output import console
-
-    headers = {}
-    for name, path in named_probes(load_config(config).probe_dirs).items():
-        try:
-            if header := read_header(read_text(path, "probe", _LIMIT), path):
-                headers[name] = header
-        except Mistake as error:
-            console(stderr=True).print(plain(str(error), "yellow"), soft_wrap=True)
-    return headers
-
-
-def _show(proposal: "Proposal", command: str) -> None:
-    from ..reports.terminal import plain, print_rows, sentence
-    from .output import console
-
-    out = console()
-    if rows := list(_rows(proposal)):
-        print_rows(out, rows)
-        out.print()
-    for warning in proposal.warnings:
-        out.print(sentence(f"Warning: {warning}", "yellow"), soft_wrap=True)
-    if proposal.warnings:
-        out.print()
-    missing = [word for word, found in (("REV", proposal.bad), ("FILE", proposal.probes)) if not found]
-    out.print(f"To search, fill in {' and '.join(missing)}:" if missing else "To search:")
-    out.print(plain(command, "bold cyan"), soft_wrap=True)
-
-
-def _rows(proposal: "Proposal") -> Iterator[tuple[str, "Text"]]:
-    from rich.text import Text
-
-    from ..reports.terminal import plain
-
-    quotes: dict[str, dict[str, list[str]]] = {kind: {} for kind in _KINDS}
-    quotes |= {"good": {value: [] for value in proposal.good}, "bad": {value: [] for value in proposal.bad}}
-    taken = {*proposal.good, *proposal.bad}
-    for found in proposal.findings:
-        overruled = found.kind in ("good", "bad") and found.value not in quotes[found.kind]
-        if found.kind != "unsure" or found.value not in taken:
-            words = f"“{found.words}”" + (f" (comment {found.post})" if found.post else "")
-            quotes["unsure" if overruled else found.kind].setdefault(found.value, []).append(words)
-    for kind, values in quotes.items():
-        label = _LABELS.get(kind, kind.capitalize())
-        for value, said in list(values.items())[:_MOST_VALUES]:
-            yield label, plain(value, "bold")
-            yield from ((label, plain(f"  {words}", "dim")) for words in said[:_MOST_QUOTES] if words != f"“{value}”")
-        if len(values) > _MOST_VALUES:
-            yield label, Text(f"and {len(values) - _MOST_VALUES:,} more, which --json lists", "dim")

@@ -10,7 +10,7 @@ from ..builds.recipe import BuildMode
 from ..config.settings import Config
 from ..errors import Mistake, did_you_mean
 from ..observations import Stored
-from ..probing.catalog import find_probe, named_probes
+from ..probing.catalog import find_probe, named_probes, usable_probes
 from ..probing.header import Header
 from ..text import shorten
 from .commands import SETTINGS
@@ -79,14 +79,7 @@ def header_of(probe: str, config: Config) -> Header:
 
 
 def headers(config: Config) -> dict[str, Header]:
-    """Of each named probe that can be started."""
-    found = {}
-    for name in named_probes(config.probe_dirs):
-        try:
-            found[name] = header_of(name, config)
-        except Mistake:
-            continue
-    return found
+    return {name: probe.declared for name, probe in usable_probes(config.probe_dirs).items()}
 
 
 def vet_param(typed: str, value: str, header: Header, config: Config) -> tuple[str, str]:

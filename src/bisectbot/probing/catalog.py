@@ -4,7 +4,7 @@ import ast
 import os
 import shutil
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from ..errors import Mistake, did_you_mean
@@ -27,6 +27,17 @@ def named_probes(probe_dirs: Sequence[Path]) -> dict[str, Path]:
             if path.is_file() and not path.name.startswith((".", "_")) and _looks_runnable(path):
                 found.setdefault(path.stem, path)
     return dict(sorted(found.items()))
+
+
+def usable_probes(probe_dirs: Sequence[Path], complain: Callable[[str], None] = lambda _: None) -> dict[str, Probe]:
+    """Each named probe that can be started."""
+    probes = {}
+    for name in named_probes(probe_dirs):
+        try:
+            probes[name] = find_probe(name, probe_dirs)
+        except Mistake as error:
+            complain(str(error))
+    return probes
 
 
 def find_probe(text: str, probe_dirs: Sequence[Path], root: Path | None = None) -> Probe:

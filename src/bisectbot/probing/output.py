@@ -113,7 +113,7 @@ def errors_in(output: str) -> tuple[Error, ...]:
     first: dict[tuple[str, str], _Found] = {}
     for found in dict.fromkeys(_errors(without_colours(output))):
         first.setdefault((found.kind, masked(found.message)), found)
-    kept = set()
+    kept: set[tuple[str, str]] = set()
     for rank in Rank:
         keys = [key for key, found in first.items() if found.rank is rank]
         kept.update(keys[:_MOST_ERRORS], keys[-_MOST_ERRORS:])
