@@ -104,6 +104,12 @@ def install(site: Site, target: str) -> Path:
     return folder
 
 
+def stand_in_for_pyairports(folder: Path) -> None:
+    """The index has lost this package, and up to 0.6.3 vLLM's server imports it, through outlines, at every request."""
+    (folder / "pyairports").mkdir()
+    (folder / "pyairports" / "airports.py").write_text("AIRPORT_LIST = []\n")
+
+
 def _version(checkout: Path, commit: str, target: str) -> Version:
     """As setuptools-scm would number it. vLLM picks the CPU only if "cpu" is in its version."""
     described = git_or_none(checkout, "describe", "--tags", "--long", "--match=v[0-9]*", commit) or "0.0.0-1-g"

@@ -152,6 +152,8 @@ class VllmRecipe:
         entry = self._native(site, keys, environment, (native, theirs.torch))
         outputs.restore(entry, site.checkout)
         extras = installation.install(site, self.target)
+        if environment.root:
+            installation.stand_in_for_pyairports(extras)
 
         runtime_key = digest(site.commit, keys.environment, entry.key, self._config.env)
         runtime = site.held.enter_context(site.cache.growing(Kind.RUNTIME, runtime_key, f"vLLM {site.commit[:9]}"))
