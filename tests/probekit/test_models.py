@@ -87,6 +87,13 @@ def test_prompts_have_their_lengths_and_prefix_at_every_commit(lengths, shared, 
     assert all(0 < token < tiny.VOCABULARY for prompt in prompts for token in prompt)
 
 
+def test_the_tiny_tokenizer_has_the_decoder_that_older_transformers_call():
+    pytest.importorskip("torch")
+    tokenizers = pytest.importorskip("tokenizers")
+    tokenizer = tokenizers.Tokenizer.from_file(str(probekit.model().path / "tokenizer.json"))
+    assert tokenizer.decoder.decode(tokenizer.encode("t5 t2047").tokens) == "t5 t2047"
+
+
 def test_the_quantized_model_unpacks_to_the_plain_one():
     torch, files = pytest.importorskip("torch"), pytest.importorskip("safetensors.torch")
     plain, packed = (files.load_file(probekit.model(marlin=on).path / "model.safetensors") for on in (False, True))

@@ -121,3 +121,11 @@ def test_a_header_saved_on_windows_with_bare_defaults_is_read(tmp_path, monkeypa
     monkeypatch.setattr(sys, "argv", [str(probe)])
     monkeypatch.setenv("BISECTBOT_PARAM_BATCH", "2")
     assert (read_params().count("batch"), read_params().text("version")) == (2, "1.10")
+
+
+def test_a_probe_that_the_driver_runs_as_a_command_keeps_its_defaults(monkeypatch):
+    monkeypatch.setattr(sys, "argv", [str(named_probes([])["throughput"])])
+    monkeypatch.setenv("BISECTBOT_PARAMS", '{"batch": "2"}')
+    assert (read_params().count("batch"), read_params().count("rounds")) == (2, 5)
+    monkeypatch.setitem(sys.modules, "yaml", None)  # as in another project's environment
+    assert read_params().count("batch") == 2

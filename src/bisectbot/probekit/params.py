@@ -78,11 +78,17 @@ ENGINE_PARAMS: dict[str, Callable[[Params, str], object]] = {
 
 
 def read_params() -> Params:
-    """What the driver passed or, in a run by hand, the header's defaults under any BISECTBOT_PARAM_<NAME>."""
-    if passed := os.environ.get("BISECTBOT_PARAMS"):
-        return Params(json.loads(passed))
-    defaults = _header_defaults(Path(sys.argv[0]))
-    return Params({name: os.environ.get(f"BISECTBOT_PARAM_{name.upper()}", text) for name, text in defaults.items()})
+    """The header's defaults, under what the driver passed or, in a run by hand, any BISECTBOT_PARAM_<NAME>."""
+    passed = os.environ.get("BISECTBOT_PARAMS")
+    try:
+        # The driver passes them too, but not to a probe that it runs as a command.
+        defaults = _header_defaults(Path(sys.argv[0]))
+    except ImportError:
+        if not passed:
+            mistake("reading the probe's header needs PyYAML")
+        defaults = {}
+    by_hand = {name: os.environ.get(f"BISECTBOT_PARAM_{name.upper()}", text) for name, text in defaults.items()}
+    return Params(defaults | json.loads(passed) if passed else by_hand)
 
 
 def _header_defaults(probe: Path) -> dict[str, str]:

@@ -107,5 +107,7 @@ def _tokenizer() -> dict[str, Any]:
         "version": "1.0",
         "added_tokens": [],
         "pre_tokenizer": {"type": "WhitespaceSplit"},
+        # It joins words with spaces. Older transformers can't do without a decoder.
+        "decoder": {"type": "WordPiece", "prefix": "##", "cleanup": False},
         "model": {"type": "WordLevel", "vocab": vocabulary, "unk_token": "t0"},
     }
