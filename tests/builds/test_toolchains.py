@@ -14,8 +14,8 @@ from bisectbot.builds.vllm.layout import oldest_gcc
 from bisectbot.errors import MachineFault
 from bisectbot.system.gpus import Gpu
 from support import fake_gpus
-from support.benches import Bench
-from support.command import bisectbot, script, search
+from support.benches import Bench, search_in_process
+from support.command import script
 from support.fake_vllm import START, history, kernel, own_environment, requirements, torch_files
 from support.package_index import wheel
 
@@ -50,8 +50,8 @@ def conda(lab, version, gcc):
 def test_missing_programs_are_named_with_their_command_before_any_work(lab, tmp_path, monkeypatch):
     repo = history(tmp_path / "vllm", 1)
     only_on_path(monkeypatch, lab.folder / "bin", "git", "cat")
-    done = bisectbot(*search(repo, "--probe", lab.probe("")))
-    assert done.status == 3 and "needs g++, ccache" in done.err and "install g++ ccache" in done.err
+    with pytest.raises(MachineFault, match=r"needs g\+\+, ccache.* install g\+\+ ccache"):
+        search_in_process(repo, lab.probe(""))
     assert lab.index.asked == []
 
 
@@ -91,10 +91,11 @@ def test_a_broken_driver_does_not_turn_into_a_cpu_search(lab, tmp_path):
     assert Bench(repo, lab.probe(""), {"target": "cpu"}).recipe.name == "vLLM for CPU"
 
 
-def test_too_new_a_gpu_is_exit_3_with_nothing_compiled(lab, tmp_path):
+def test_too_new_a_gpu_is_the_machines_fault_with_nothing_compiled(lab, tmp_path):
     lab.gpus.set("10.0")
-    done = bisectbot(*search(history(tmp_path / "vllm", 1), "--probe", lab.probe("")))
-    assert done.status == 3 and "B200 (compute capability 10.0) is too new for this commit's torch 2.4.0" in done.err
+    config = {"python": own_environment(tmp_path / "own")[0]}
+    with pytest.raises(MachineFault, match=r"B200 \(compute capability 10\.0\) is too new for this commit's torch"):
+        search_in_process(history(tmp_path / "vllm", 1), lab.probe(""), config)
     assert lab.compiles == []
 
 

@@ -104,4 +104,5 @@ def test_a_culprit_from_a_wheel_is_confirmed_from_source_as_its_parent_was(lab, 
     assert ("same kind of build", "confirmed") in [(check.name, check.state) for check in result.checks]
 
     passing = search_in_process(repo, lab.probe("", name="passes"), own, confidence=0.5, min_rate=1)
-    assert passing.outcome == "not_reproduced" and "`--builds source`, and `bisectbot env`" in " ".join(passing.advice)
+    assert passing.outcome == "not_reproduced"
+    assert any("--builds source" in line and "bisectbot env" in line for line in passing.advice)

@@ -7,7 +7,7 @@ import pytest
 from bisectbot.errors import Cancelled, MachineFault
 from bisectbot.system.gpus import visible_gpus
 from support import fake_gpus
-from support.benches import Bench
+from support.benches import Bench, search_in_process
 from support.command import bisectbot, script, search, wait_until
 from support.fake_vllm import history, machine, own_environment
 from support.repositories import line
@@ -127,9 +127,10 @@ def test_a_timing_probe_waits_for_a_build_and_can_be_cancelled_meanwhile(gpus, r
 
 def test_a_lost_gpu_is_exit_3_and_no_verdict(gpus, repo, probe, tmp_path):
     lose = f'[ ! -e "$HERE/once" ] && [ $(cat n) = 1 ] && touch "$HERE/once" && : > "{gpus.table}" && exit 1'
-    words = search(repo, "--probe", probe("needs: {gpus: 1}", f"{lose}\n[ $(cat n) -lt 2 ]"), "--confidence", 0.9)
-    lost = bisectbot(*words)
+    path = probe("needs: {gpus: 1}", f"{lose}\n[ $(cat n) -lt 2 ]")
+    lost = bisectbot(*search(repo, "--probe", path))
     assert lost.status == 3 and "A GPU was lost" in lost.err
     gpus.set("9.0")
-    done = bisectbot(*words)
-    assert done.json["culprit"] == repo[2] and "going on after" in done.err and f"{repo[1][:9]} fails" not in done.err
+    result = search_in_process(repo, path, confidence=0.9)
+    assert result.culprit == repo[2] and result.id in lost.err
+    assert {run.verdict for run in result.runs if run.commit == repo[1]} == {"pass"}

@@ -31,52 +31,46 @@ DAY = 86_400
 START = 1_730_000_000  # when the first commit was made; each later one is an hour on
 
 _SETUP = """\
-import os, subprocess, sys, sysconfig
+import os, sys
 
 assert sys.argv[1:] == ["build_ext", "--inplace"]
 cuda = os.environ["VLLM_TARGET_DEVICE"] == "cuda"
 architectures = os.environ["TORCH_CUDA_ARCH_LIST"] if cuda else "cpu"
-flags = ["-fPIC", f'-DARCHITECTURES="{architectures}"', "-I" + sysconfig.get_path("include")]
+flags = ["-fPIC", f'-DARCHITECTURES="{architectures}"']
 flags += os.environ.get("CFLAGS", "").split()
 if "FAKE_COMPILES" in os.environ:
     with open(os.environ["FAKE_COMPILES"], "a") as log:
         print(os.environ.get("CUDACXX", "gcc"), file=log)
 for command in (
     ["ccache", "gcc", *flags, "-c", "csrc/kernel.c", "-o", "kernel.o"],
-    ["gcc", "-shared", "kernel.o", "-o", "vllm/_C.abi3.so"],
+    ["gcc", "-shared", "-nostdlib", "kernel.o", "-o", "vllm/_C.abi3.so"],
 ):
-    if subprocess.call(command):
+    if os.spawnvp(os.P_WAIT, command[0], command):
         sys.exit(1)
 """
 _KERNEL = """\
-#define Py_LIMITED_API 0x03080000
-#include <Python.h>
-
-static PyModuleDef definition = {{PyModuleDef_HEAD_INIT, "_C"}};
-
-PyMODINIT_FUNC PyInit__C(void) {{
-    PyObject *module = PyModule_Create(&definition);
-    PyModule_AddIntConstant(module, "value", {value});
-    PyModule_AddStringConstant(module, "architectures", ARCHITECTURES);
-    return module;
-}}
+int value(void) {{ return {value}; }}
+const char *architectures(void) {{ return ARCHITECTURES; }}
 """
 _PACKAGE = """\
+import ctypes
+
 from ._version import __version__
 from .model import python
 
 try:
-    from . import _C
-except ImportError as error:  # as vLLM does
+    _C = ctypes.CDLL(f"{__path__[0]}/_C.abi3.so")
+    _C.architectures.restype = ctypes.c_char_p
+except OSError as error:  # vLLM only warns, too
     print("WARNING: failed to import vllm._C:", error)
 
 
 def native():
-    return _C.value
+    return _C.value()
 
 
 def architectures():
-    return _C.architectures
+    return _C.architectures().decode()
 """
 _TORCH = """\
 from types import SimpleNamespace

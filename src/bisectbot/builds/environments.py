@@ -1,5 +1,6 @@
 """Python environments, made with uv as they would have resolved on a given date."""
 
+import itertools
 import json
 import os
 import re
@@ -117,10 +118,9 @@ def resolve(site: Site, folder: Path, python: Path | str, wanted: Wanted) -> str
         pinned = {name_of(pin) for pin in wanted.pins}
         others = [line for line in wanted.requirements if name_of(line) not in pinned]
         choices = [wanted.requirements, *([others] if others != list(wanted.requirements) else [])]
-        for days in _DAYS_OF_GRACE:
+        for days, lines in itertools.product(_DAYS_OF_GRACE, choices):
             as_of = (wanted.as_of + timedelta(days=days)).astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-            attempts = (attempt(lines, wanted.overrides, "--exclude-newer", as_of) for lines in choices)
-            if any((done := one).ok for one in attempts):
+            if (done := attempt(lines, wanted.overrides, "--exclude-newer", as_of)).ok:
                 break
         else:
             _blame_the_index_if_due(done, site)

@@ -17,8 +17,12 @@ from .reservations import on_node
 
 # Ray ends a driver that has been without the head for 60 seconds, and with a status of its own.
 _SILENCE_SECONDS = 45
-# Or Ray would hide every GPU from an actor that has reserved none.
-_SEES_THE_GPUS = {"env_vars": {"RAY_EXPERIMENTAL_NOSET_CUDA_VISIBLE_DEVICES": "1"}}
+_SETTINGS = {
+    # Or Ray would hide every GPU from an actor that has reserved none.
+    "RAY_EXPERIMENTAL_NOSET_CUDA_VISIBLE_DEVICES": "1",
+    # Ray would kill only a probe's supervisor, which then couldn't end the rest.
+    "RAY_kill_child_processes_on_worker_exit": "false",
+}
 _ACTOR = ray.remote(Node)
 
 
@@ -33,7 +37,7 @@ class Link:
         self._notice = notice
         self._has: set[str] = set()
         self._sending = threading.Lock()
-        options = {"max_concurrency": jobs + 2, "runtime_env": _SEES_THE_GPUS, **on_node(record["NodeID"])}
+        options = {"max_concurrency": jobs + 2, "runtime_env": {"env_vars": _SETTINGS}, **on_node(record["NodeID"])}
         self._actor = _ACTOR.options(**options).remote()
 
     def call(self, method: str, *arguments: Any, cancel: threading.Event | None = None) -> Any:
