@@ -21,7 +21,8 @@ from bisectbot.history.revisions import resolve
 from bisectbot.system.processes import Launcher
 
 RELEASES = os.environ.get("BISECTBOT_VLLM_RELEASES")
-pytestmark = [pytest.mark.real_index, pytest.mark.skipif(not RELEASES, reason="BISECTBOT_VLLM_RELEASES isn't set")]
+WHY_NOT = "opt-in: set BISECTBOT_VLLM_RELEASES to a repository with vLLM's release tags"
+pytestmark = [pytest.mark.real_index, pytest.mark.skipif(not RELEASES, reason=WHY_NOT)]
 
 OLD = {"requirements-cuda.txt", "requirements-common.txt"}
 NEW = {"requirements/cuda.txt", "requirements/common.txt"}

@@ -118,7 +118,7 @@ def test_a_pin_on_the_commits_own_torch_does_not_rule_out_wheels(tmp_path):
 
 @pytest.mark.real_index
 @pytest.mark.skipif(
-    os.environ.get("BISECTBOT_TEST_INDEX") != "1", reason="set BISECTBOT_TEST_INDEX=1 to install packages"
+    os.environ.get("BISECTBOT_TEST_INDEX") != "1", reason="opt-in: set BISECTBOT_TEST_INDEX=1 to install packages"
 )
 def test_the_real_release_that_broke_an_unchanged_program(tmp_path):
     repo = Repo(tmp_path / "repo")

@@ -34,11 +34,7 @@ def transaction(path: Path, write: bool = False) -> Iterator[sqlite3.Connection]
             yield connection
             connection.execute("COMMIT")
     except sqlite3.DatabaseError as error:
-        damaged = (
-            error.sqlite_errorname in ("SQLITE_CORRUPT", "SQLITE_NOTADB")
-            if hasattr(error, "sqlite_errorname")
-            else False
-        )
+        damaged = getattr(error, "sqlite_errorname", None) in ("SQLITE_CORRUPT", "SQLITE_NOTADB")
         advice = "Move it away to start with an empty one." if damaged else "Is the disk full?"
         raise MachineFault(f"The store {path} can't be used: {error}. {advice}") from error
 
