@@ -7,13 +7,12 @@ from pathlib import Path
 
 import pytest
 
-from bisectbot.github.jobs import Jobs
+from bisectbot.github.jobs import Job
 from bisectbot.github.serving import _Place
 from bisectbot.home import Home
 from bisectbot.store.database import MIGRATIONS
 from bisectbot.store.store import Records, Store
 from bisectbot.watch.tracks import tracks_in
-from support import octokit
 from support.watching import in_process
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -60,14 +59,14 @@ def test_every_result_and_observation_is_kept(stored):
 
 def test_the_bots_and_the_watchs_records_are_kept(stored):
     store = Store(Home.default())
-    jobs = Jobs(store.home, octokit.event("created")["repository"]["full_name"])
+    ((queue,),) = stored("SELECT topic FROM records WHERE topic NOT IN ('watch', 'bot-places')")
     kinds = {
         "watch": tracks_in(store).all().values(),
         "bot-places": Records(store, "bot-places", _Place).all().values(),
-        jobs.topic: jobs.all(),
+        queue: Records(store, queue, Job).all().values(),
     }
-    assert {topic for (topic,) in stored("SELECT topic FROM records")} == kinds.keys()
     for topic, records in kinds.items():
+        assert records
         assert_all_kept(stored("SELECT value FROM records WHERE topic = ? ORDER BY rowid", topic), records)
 
 
