@@ -119,6 +119,9 @@ SCENARIOS = {
         says="the build failed",
     ),
     "the bad end can't be tested": Scenario("[ $n -lt 12 ] || exit 125", "inconclusive", says="probe.log"),
+    "the good end lacks a package": Scenario(
+        "[ $n = 0 ] && echo ModuleNotFoundError: six && exit 1; bug", "inconclusive", says="packages: [NAME]"
+    ),
     "the good end fails in another way": Scenario("[ $n = 0 ] && exit 9; bug", "inconclusive", says="exit status 9"),
     "one CUDA fault in three spellings": Scenario(
         """

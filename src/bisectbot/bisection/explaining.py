@@ -110,6 +110,9 @@ class Explainer:
         seen, which = self._evidence.at(sha)[-1], "good" if sha == self._span.good else "bad"
         reason = self._evidence.judge.detail(seen).replace("`", "'").rstrip(".")
         advice = ["Mend that and run the same command again, or choose another end."]
+        config = self._case.bench.context.config
+        if not (config.build or config.python) and any(error.kind == "ModuleNotFoundError" for error in seen.errors):
+            advice.append("To install what it lacks, list it in bisectbot.yaml: `packages: [NAME]`.")
         if seen.failed and self._case.problem.metric:
             reason = f"it fails, and gives no measurement ({reason})"
         elif seen.failed and self._request.expect:
