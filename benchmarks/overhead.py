@@ -96,17 +96,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         (plan, run), (_, longer) = search_of(VLLM_RANGE, folder), search_of(10 * VLLM_RANGE, folder)
-        flood = [
-            "check",
-            "good",
-            "--repo",
-            folder / f"repository-{VLLM_RANGE}",
-            "--",
-            "head",
-            "-c",
-            "5000000000",
-            "/dev/zero",
-        ]
+        flood = ["check", "good", "--repo", folder / f"repository-{VLLM_RANGE}"]
+        flood += ["--", "head", "-c", "5000000000", "/dev/zero"]
         rows += [
             (f"plan, {VLLM_RANGE} commits (s)", plan.seconds, 2),
             (f"a whole search, {VLLM_RANGE} commits (s)", run.seconds, None),

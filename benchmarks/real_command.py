@@ -44,20 +44,8 @@ def builds_agree(given: argparse.Namespace, folder: Path) -> bool:
     history = History.read(repository, given.good, given.bad, NATIVE_INPUTS)
     config = folder / "config.yaml"
     config.write_text(json.dumps({"build": {"command": f"sleep {BUILD_SECONDS}", "inputs": NATIVE_INPUTS}}))
-    words = [
-        "--repo",
-        given.repository,
-        "--good",
-        given.good,
-        "--bad",
-        given.bad,
-        "--config",
-        config,
-        "--",
-        "sh",
-        "-c",
-        "",
-    ]
+    words = ["--repo", given.repository, "--good", given.good, "--bad", given.bad]
+    words += ["--config", config, "--", "sh", "-c", ""]
     real, simulated = [], []
     for node in history.culprits(given.trials, seed=0):
         real.append(run(history.commits[node], *words)[0]["builds"] - 2)

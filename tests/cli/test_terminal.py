@@ -93,3 +93,14 @@ def test_completion(tmp_path, typed, offered):
     asking = {"_BISECTBOT_COMPLETE": "complete_bash", "COMP_WORDS": words, "COMP_CWORD": str(words.count(" "))}
 
     assert bisectbot(env=os.environ | asking).out.split() == [offered]
+
+
+def test_an_ascii_locale_loses_no_letter(tmp_path):
+    line(tmp_path / "repo", 1)
+    (tmp_path / "bisectbot.yaml").write_text("env: {PLACE: café}", encoding="utf-8")
+    ascii_only = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    probe = ["sh", "-c", 'echo "ValueError: $PLACE"; exit 1']
+
+    done = bisectbot("check", "good", "--repo", "repo", "--json", "--", *probe, env=os.environ | ascii_only)
+
+    assert done.json["failure"] == "ValueError: café"

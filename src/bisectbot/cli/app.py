@@ -2,6 +2,7 @@
 
 import io
 import itertools
+import os
 import signal
 import sys
 from typing import Annotated, Any, NoReturn
@@ -50,6 +51,8 @@ def bisectbot(
 
 
 def main() -> NoReturn:
+    if sys.getfilesystemencoding() == "ascii":  # no path, argument or variable could hold any other letter
+        os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")

@@ -40,10 +40,10 @@ def list_entries(config: options.Config = None, as_json: options.Json = False) -
         print_json({"entries": list(map(_as_json, entries)), **totals})
         return
     rows = table("Kind", "Size", "Used", "What")
-    for entry in entries:
+    for entry in (shown := [entry for entry in entries if entry.bytes]):
         used = time.strftime("%Y-%m-%d %H:%M", time.localtime(entry.used))
         rows.add_row(entry.kind, size(entry.bytes), used, plain(entry.facts.get("label", entry.key)))
-    if entries:
+    if shown:
         console().print(rows)
     console().print(plain(f"{size(total_bytes(entries))} of {size(limit)}, in {cache.root}"), soft_wrap=True)
 

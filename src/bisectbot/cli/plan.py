@@ -21,11 +21,14 @@ def show_plan(request: Request, as_json: bool) -> None:
     rows = [("Range", f"good {made.good[:9]}, bad {made.bad[:9]}"), ("Recipe", made.recipe)]
     for kind, count in made.distinct.items():
         if count:
-            line = f"{count:,} distinct, {made.cached[kind]:,} cached, about {estimate.entries[kind]:.0f} to make"
-            rows.append((f"{kind.capitalize()}s", line))
+            likely = f"about {number}" if (number := round(estimate.entries[kind])) else "likely none"
+            rows.append(
+                (f"{kind.capitalize()}s", f"{count:,} distinct, {made.cached[kind]:,} cached, {likely} to make")
+            )
     done = f", after {made.runs_so_far} so far" if made.runs_so_far else " if the bug shows every time"
     rows += [("Runs", f"about {estimate.runs:.0f}{done}"), ("Time", f"about {duration(estimate.seconds)}")]
-    rows.append(("Disk", f"about {size(estimate.bytes)} more"))
+    if estimate.bytes:
+        rows.append(("Disk", f"about {size(estimate.bytes)} more"))
     print_rows(out, [(label, Text(text)) for label, text in rows])
     for obstacle in made.obstacles:
         out.print(sentence(f"In the way: {obstacle}", "yellow"), soft_wrap=True)
