@@ -38,7 +38,8 @@ def test_the_belief_is_bayes_rule_over_the_grid_of_rates():
 
 def test_the_failure_rate_is_learnt():
     seen = samples(Verdict.PASS, *[0] * 30, *[100] * 70) + samples(Verdict.FAIL, *[100] * 30)
-    assert Search(PROBLEM, seen).belief.rates_if(50).mean_broken == pytest.approx(0.3, abs=0.03)
+    rates = Search(PROBLEM, seen).belief.rates_if(50)
+    assert rates.weights @ rates.broken == pytest.approx(0.3, abs=0.03)
 
 
 def choice(groups, seconds):

@@ -105,9 +105,6 @@ class Repository:
     def commit_id(self, revision: str) -> str | None:
         return commit_id(self.path, revision)
 
-    def is_ancestor(self, older: str, newer: str) -> bool:
-        return git_or_none(self.path, "merge-base", "--is-ancestor", older, newer) is not None
-
     def is_published(self, sha: str) -> bool:
         """Whether one of the repository's own branches or tags reaches the commit."""
         return not self.git("rev-list", "-1", sha, "--not", "--branches", "--tags")

@@ -33,10 +33,6 @@ class Rates:
     def blended(self, other: "Rates", share: float) -> "Rates":
         return replace(self, weights=(1 - share) * self.weights + share * other.weights)
 
-    @property
-    def mean_broken(self) -> float:
-        return float(self.weights @ self.broken)
-
 
 def normalised(logs: Floats) -> Floats:
     weights = np.exp(logs - logs.max(axis=-1, keepdims=True))
