@@ -1,10 +1,15 @@
 """Every test gets a home and a folder of its own, and no way to reach GitHub or a wheel index."""
 
+import io
 import os
 import re
 
 import pytest
 from hypothesis import settings
+from rich.console import Console
+
+from bisectbot.bisection.journal import Journal
+from bisectbot.reports import as_json, html, markdown, terminal
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
@@ -31,6 +36,20 @@ def _isolated(tmp_path, monkeypatch, request):
         monkeypatch.setenv(name, str(value))
     (tmp_path / "gitconfig").write_text(f'[url "{nowhere.as_uri()}/"]\n\tinsteadOf = https://github.com/\n')
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(autouse=True)
+def _every_result_can_be_shown(monkeypatch):
+    """Searches in this process reach the rarer results, which no command's test does."""
+    finish = Journal.finish
+
+    def shown(journal, result):
+        terminal.print_result(Console(file=io.StringIO()), result)
+        for render in (as_json.result_json, html.result_html, markdown.result_markdown):
+            render(result)
+        return finish(journal, result)
+
+    monkeypatch.setattr(Journal, "finish", shown)
 
 
 @pytest.hookimpl(wrapper=True)

@@ -4,16 +4,18 @@ import threading
 from pathlib import Path
 
 from bisectbot.bisection.bisect import bisect
-from bisectbot.bisection.progress import Listener
 from bisectbot.bisection.request import Request, Setup
 from bisectbot.bisection.workbench import Context, Workbench
+from bisectbot.cli.live import Lines
+from bisectbot.cli.output import console
 from bisectbot.config.settings import Config
 from bisectbot.home import Home
 from bisectbot.runners.runner import Errand, Job
 
 
-class Notices(Listener):
+class Notices(Lines):
     def __init__(self):
+        super().__init__(console(stderr=True))
         self.heard = []
 
     def notice(self, text):

@@ -2,6 +2,8 @@
 
 from bisectbot.bisection.journal import Journal
 from bisectbot.bisection.workbench import Context
+from bisectbot.cli.live import Lines
+from bisectbot.cli.output import console
 from bisectbot.config.settings import Config
 from bisectbot.home import Home
 from bisectbot.observations import Error, Observation, Rank
@@ -10,7 +12,7 @@ PASS, BUG, OTHER, SKIP, NO_BUILD = "pass", "bug", "other", "skip", "no build"
 
 
 def context(**settings):
-    return Context(Home.default(), Config(**settings))
+    return Context(Home.default(), Config(**settings), Lines(console(stderr=True)))
 
 
 def pretend(monkeypatch, outcome):

@@ -20,6 +20,7 @@ from ..text import duration, plural, shorten
 from .output import console
 
 _MARKS = {"pass": ("✓", "green"), "fail": ("✗", "red"), "other": ("?", "yellow"), "untestable": ("?", "yellow")}
+_PLAIN = ("·", "")
 _QUICK = ("checking out", "probing")
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 _WIDEST_BAR = 60
@@ -44,7 +45,7 @@ class Lines(Listener):
     def finished(self, commit: CommitInfo, run: Run) -> None:
         # Until the bad end has shown its failure there is nothing to differ from, and a number needs both ends.
         early = run.phase == "ends" and run.verdict == "other"
-        mark = ("·", "") if run.value is not None else _MARKS["fail" if early else run.verdict]
+        mark = _PLAIN if run.value is not None else _MARKS.get("fail" if early else run.verdict, _PLAIN)
         made = ", ".join(f"{kind} {duration(seconds)}" for kind, seconds in run.made.items())
         what = f" {'fails' if early else phrases.outcome_of(run):<7}"
         line = Text.assemble("  ", mark, " ", (commit.sha[:9], "cyan"), what, (f"{duration(run.seconds):>7}  ", "dim"))
