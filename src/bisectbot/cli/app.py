@@ -1,5 +1,6 @@
 """The `bisectbot` program: its commands, and how each way of stopping becomes an exit status."""
 
+import errno
 import io
 import itertools
 import os
@@ -66,9 +67,7 @@ def main() -> NoReturn:
     except BisectbotError as error:
         _stop(str(error), error.exit_status)
     except OSError as error:
-        _stop(
-            f"{error.strerror or error}" + (f": {error.filename}" if error.filename else ""), MachineFault.exit_status
-        )
+        _stop(_system_message(error), MachineFault.exit_status)
     except Exception as error:
         if hasattr(error, "format_message"):  # Typer's usage errors, whose classes moved between its releases
             _stop(_usage_message(error), Mistake.exit_status)
@@ -81,6 +80,13 @@ def main() -> NoReturn:
             exit_status,
         )
     sys.exit(exit_status or 0)
+
+
+def _system_message(error: OSError) -> str:
+    from ..system.faults import MAKE_ROOM
+
+    said = f"{error.strerror or error}" + (f": {error.filename}" if error.filename else "")
+    return f"The disk is full ({said}). {MAKE_ROOM}" if error.errno in (errno.ENOSPC, errno.EDQUOT) else said
 
 
 def _usage_message(error: Any) -> str:

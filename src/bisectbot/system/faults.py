@@ -22,6 +22,7 @@ NETWORK = (
     r"Failed to download `.*\n.*(timed out|timeout|Connection reset)",
 )
 GPU = ("The GPU failed", r"fallen off the bus|uncorrectable ECC error|GPU is lost|Driver/library version mismatch")
+MAKE_ROOM = "Run `bisectbot cache prune --all`, or set BISECTBOT_HOME to a folder on a larger disk."
 _NEARLY_FULL = 2_000_000
 
 
@@ -40,7 +41,4 @@ def free_bytes(path: Path) -> int:
 def require_disk(path: Path, needed: float = _NEARLY_FULL) -> None:
     """With the default, this catches a full disk that a failed command didn't mention."""
     if (free := free_bytes(path)) < needed:
-        raise MachineFault(
-            f"The disk is too full: {size(free)} free at {path}, and {size(needed)} needed. "
-            "Run `bisectbot cache prune --all`, or set BISECTBOT_HOME to a folder on a larger disk."
-        )
+        raise MachineFault(f"The disk is too full: {size(free)} free at {path}, and {size(needed)} needed. {MAKE_ROOM}")
