@@ -1,6 +1,8 @@
 """The `bisectbot` program: its commands, and how each way of stopping becomes an exit status."""
 
+import atexit
 import errno
+import gc
 import io
 import itertools
 import os
@@ -54,6 +56,9 @@ def bisectbot(
 def main() -> NoReturn:
     if sys.getfilesystemencoding() == "ascii":  # no path, argument or variable could hold any other letter
         os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
+    # By default a fifth of a short command goes on looking for garbage among the imported modules.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")
