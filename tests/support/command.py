@@ -6,7 +6,10 @@ import sys
 import time
 from dataclasses import dataclass
 
+from .forking import forked
+
 PROGRAM = [sys.executable, "-m", "bisectbot"]
+_TIMEOUT = 240
 
 
 @dataclass
@@ -14,6 +17,9 @@ class Done:
     status: int
     out: str
     err: str
+
+    def __post_init__(self):
+        assert "bisectbot itself failed" not in (self.err or ""), self.err
 
     @property
     def json(self):
@@ -25,17 +31,16 @@ def start(*words, **options):
     return subprocess.Popen([*PROGRAM, *map(str, words)], text=True, errors="replace", **(pipes | options))
 
 
-def finish(process, timeout=240):
+def finish(process, timeout=_TIMEOUT):
     try:
         out, err = process.communicate(timeout=timeout)
     finally:
         process.kill()
-    assert "bisectbot itself failed" not in (err or ""), err
     return Done(process.returncode, out, err)
 
 
 def bisectbot(*words, **options):
-    return finish(start(*words, **options))
+    return finish(start(*words, **options)) if options else Done(*forked(words, _TIMEOUT))
 
 
 def search(repo, *words, good="good", bad="bad"):
