@@ -52,6 +52,15 @@ def _every_result_can_be_shown(monkeypatch):
     monkeypatch.setattr(Journal, "finish", shown)
 
 
+def pytest_xdist_auto_num_workers():
+    return 2 * len(os.sched_getaffinity(0))  # the tests often wait for a process
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("slow") and not os.environ.get("BISECTBOT_TEST_SLOW"):
+        pytest.skip("opt-in: set BISECTBOT_TEST_SLOW=1")
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
     """CI installs every rig, so there a test that skips for the lack of one would be a silent loss."""

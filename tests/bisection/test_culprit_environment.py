@@ -32,6 +32,7 @@ def search(tmp_path, monkeypatch):
         yield search
 
 
+@pytest.mark.slow
 def test_a_package_that_the_culprit_does_not_even_name(search):
     change = fake_vllm.requirements("transformers", "extra==2")
     result, causes, builds = search(change, "transformers.__version__ < '4.46'")
@@ -40,6 +41,7 @@ def test_a_package_that_the_culprit_does_not_even_name(search):
     assert builds == 1
 
 
+@pytest.mark.slow
 def test_a_fix_that_came_with_torch(search):
     change = fake_vllm.requirements("transformers<4.46", "extra==1", torch="2.5.1")
     _, causes, builds = search(change, "torch.__version__ == '2.5.1'", fix=True)

@@ -65,6 +65,7 @@ def test_a_native_and_a_python_culprit_share_their_builds(project, tmp_path):
     assert int(counters["direct_cache_hit"]) == len(versions) - 1  # main.c never changes
 
 
+@pytest.mark.slow
 def test_two_searches_at_once_build_nothing_twice(project, tmp_path):
     both = [start(*search(project, "--probe", f"my probes/{name}")) for name in ("native.sh", "python.py")]
 

@@ -75,6 +75,7 @@ def test_a_timeout_ends_the_probes_workers(tmp_path):
     assert not alive(int((tmp_path / "worker").read_text()))
 
 
+@pytest.mark.slow
 def test_verdicts_are_reused_only_for_the_same_question(tmp_path):
     repo, runs = line(tmp_path / "repo", 4), tmp_path / "runs"
     helper, config = tmp_path / "limit.py", tmp_path / "bisectbot.yaml"

@@ -157,8 +157,9 @@ def test_sanitize_runs_the_probe_under_the_sanitizer(tmp_path, check, monkeypatc
 
 def test_a_flood_of_output_leaves_its_head_and_tail(tmp_path, repo):
     flood = "echo first; head -c 400000000 /dev/zero; echo; echo 'ValueError: last'; exit 1"
-    measured = "import resource, sys\nfrom bisectbot.cli.app import main\ntry: main()\n"
-    measured += "finally: print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, file=sys.stderr)"
+    # Not getrusage, whose peak starts from this process's size.
+    measured = "import sys\nfrom bisectbot.cli.app import main\ntry: main()\n"
+    measured += "finally: print(open('/proc/self/status').read(), file=sys.stderr)"
     words = ["check", "bad", "--repo", repo.path, "--json", "--", "sh", "-c", flood]
 
     done = subprocess.run([sys.executable, "-c", measured, *words], capture_output=True, text=True)
@@ -167,4 +168,4 @@ def test_a_flood_of_output_leaves_its_head_and_tail(tmp_path, repo):
     assert json.loads(done.stdout)["failure"] == "ValueError: last"
     assert log.read_bytes().startswith(b"first\n")
     assert log.stat().st_size < 8_100_000
-    assert int(done.stderr.split()[-1]) < 200_000  # kB
+    assert int(done.stderr.partition("VmHWM:")[2].split()[0]) < 200_000  # kB

@@ -52,6 +52,7 @@ def stop_at_the_gate(cluster, words):
     return process, node
 
 
+@pytest.mark.slow
 def test_a_search_outlives_an_interruption_and_the_loss_of_a_node():
     with ray_cluster.cluster(head=["8.0"], one=["9.0"], two=["9.0"]) as cluster:
         repo = line(cluster.driver / "project", 8, lambda n: {"source": f"{int(n >= 5)}\n"})

@@ -68,6 +68,7 @@ def index(monkeypatch):
         yield index
 
 
+@pytest.mark.slow
 def test_the_first_bad_release_from_two_freezes(tmp_path, index):
     write("good", "lib==1.0\nother==2\nprivate==1\n")
     write("bad", "lib==1.4\nother==2+local\nprivate==2\n")
@@ -89,6 +90,7 @@ def test_releases_are_listed_in_either_direction_and_a_dead_index_is_a_fault(tmp
         offers.lacking(["lib==1.0"])
 
 
+@pytest.mark.slow
 def test_vllm_from_collect_env_text(tmp_path, monkeypatch):
     text = (
         "Versions of relevant libraries:\n[pip3] torch==2.4.0+cu121\nvLLM Version: {}\nCUDA Archs: {}; ROCm: Disabled\n"

@@ -66,6 +66,7 @@ def test_good_regressed_still_bad_fixed(branch, project):
     assert fix in project.comments(opened["number"])[0]
 
 
+@pytest.mark.slow
 def test_probes_with_one_culprit_share_an_issue_until_both_recover(branch, project, quick):
     branch.probes.append(branch.probe("second.sh", "other"))
     branch.tick()
@@ -82,6 +83,7 @@ def test_probes_with_one_culprit_share_an_issue_until_both_recover(branch, proje
     assert states(project) == [("closed", 3)]
 
 
+@pytest.mark.slow
 def test_an_issue_that_a_person_closed_stays_closed_and_quiet(branch, project, tmp_path, quick):
     culprit = regress(branch)
     shutil.copytree(tmp_path / "home" / "state", tmp_path / "backup")
@@ -94,6 +96,7 @@ def test_an_issue_that_a_person_closed_stays_closed_and_quiet(branch, project, t
     assert states(project) == [("closed", 0)]
 
 
+@pytest.mark.slow
 def test_a_runner_that_lost_its_state_takes_up_the_issue(branch, project, tmp_path, quick):
     regress(branch)
     branch.tick()
@@ -106,6 +109,7 @@ def test_a_runner_that_lost_its_state_takes_up_the_issue(branch, project, tmp_pa
     assert (states(project), forged) == ([("closed", 1), ("open", 0)], 2)
 
 
+@pytest.mark.slow
 def test_what_happens_while_github_is_down_is_posted_by_the_next_tick(branch, project, monkeypatch, quick):
     regress(branch)
     monkeypatch.setattr("bisectbot.github.api.PAUSES", ())
@@ -122,6 +126,7 @@ def test_what_happens_while_github_is_down_is_posted_by_the_next_tick(branch, pr
     assert (states(project), branch.runs) == ([("closed", 1), ("open", 0)], runs)
 
 
+@pytest.mark.slow
 def test_the_issue_for_an_untestable_head_is_shared_and_survives_lost_replies(branch, project, monkeypatch, tmp_path):
     (tmp_path / "bisectbot.yaml").write_text("sandbox: never\nbuild: {command: test ! -f bug}")
     branch.probes.append(branch.probe("second.sh"))

@@ -106,7 +106,7 @@ def _facts(result: Result) -> Iterator[str]:
 
 
 def _steps(result: Result) -> str:
-    lines = []
+    lines, width = [], min(32, max((len(run.phase) for run in result.runs), default=0))
     for (sha, phase), group in itertools.groupby(result.runs, lambda run: (run.commit, run.phase)):
         for outcome, same in itertools.groupby(group, phrases.outcome_of):
             runs = list(same)
@@ -114,7 +114,7 @@ def _steps(result: Result) -> str:
             what = outcome + (f" ×{len(runs)}" if len(runs) > 1 else "")
             about = runs[0].detail or (result.commits[sha].subject if sha in result.commits else "")
             about = shorten(" ".join(scrub(about).split()), 80)
-            lines.append(f"{sha[:9]}  {phase:<7} {what:<12} {duration(seconds):>7}  {about}")
+            lines.append(f"{sha[:9]}  {phase:<{width}} {what:<12} {duration(seconds):>7}  {about}")
     return "\n".join(lines)
 
 
