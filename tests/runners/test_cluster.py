@@ -43,8 +43,11 @@ def stop_at_the_gate(cluster, words):
     gate, reached = cluster.folder / "gate", cluster.folder / "gate.reached"
     gate.touch()
     process = cluster.start(*words)
-    wait_until(lambda: reached.exists() or process.poll() is not None, 300)
-    assert process.poll() is None, finish(process).err
+    try:
+        wait_until(lambda: reached.exists() or process.poll() is not None, 300)
+    except AssertionError:
+        process.own().send_signal(signal.SIGABRT)  # it prints where each thread is
+    assert reached.exists(), finish(process).err
     node = reached.read_text().strip()
     wait_until(lambda: len(sleepers(cluster)) == 2)
     reached.unlink()

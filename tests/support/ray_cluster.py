@@ -70,7 +70,7 @@ class Cluster:
                 "--mount",
                 "sh",
                 "-ec",
-                hide + 'exec "$@"',
+                hide + 'trap "" INT; exec "$@"',  # as `ray start &` in a script has it
                 "-",
                 *start,
                 *_SMALL,
@@ -83,6 +83,7 @@ class Cluster:
     def start(self, *words):
         """The real command, on the head. `process.own()` is the Python behind the wrapper."""
         variables = os.environ | self._variables | {"BISECTBOT_HOME": str(self.driver / "home")}
+        variables["PYTHONFAULTHANDLER"] = "1"
         command = [*self._enter, *PROGRAM, *map(str, words)]
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         process = subprocess.Popen(command, env=variables, text=True, **pipes)

@@ -1,5 +1,6 @@
 """A probe's GPUs are reserved from Ray while it runs, and not during the build before it."""
 
+import signal
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -18,6 +19,8 @@ def on_node(node_id: str) -> dict[str, Any]:
 
 
 def _hold() -> Iterator[list[str]]:
+    # A cancel comes as a SIGINT, which a node that was started in a script's background ignores.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     yield list(map(str, ray.get_gpu_ids()))
     while True:
         time.sleep(0.05)  # a cancel can't interrupt one long sleep
