@@ -47,7 +47,7 @@ def stop_at_the_gate(cluster, words):
         wait_until(lambda: reached.exists() or process.poll() is not None, 300)
     except AssertionError:
         process.own().send_signal(signal.SIGABRT)  # it prints where each thread is
-    assert reached.exists(), finish(process).err
+    assert reached.exists() and process.poll() is None, finish(process).err
     node = reached.read_text().strip()
     wait_until(lambda: len(sleepers(cluster)) == 2)
     reached.unlink()
