@@ -11,9 +11,9 @@ from bisectbot.bisection.past import Past, next_look
 from bisectbot.bisection.request import Request
 from bisectbot.errors import Mistake
 from bisectbot.history.repository import Repository
-from support import inside
 from support.command import search
-from support.pretending import BUG, NO_BUILD, OTHER, PASS, SKIP, context, pretend
+from support.inside import context, in_process
+from support.pretending import BUG, NO_BUILD, OTHER, PASS, SKIP, pretend
 from support.repositories import Repo, git, line
 
 
@@ -143,22 +143,22 @@ def test_the_oldest_testable_commit_is_found_past_a_broken_stretch(arrival, star
     assert len(known) < 35
 
 
-def test_the_command_when_the_probe_itself_arrives_with_the_feature(tmp_path, monkeypatch, capsys):
+def test_the_command_when_the_probe_itself_arrives_with_the_feature(tmp_path, monkeypatch):
     repo = line(tmp_path / "repo", 8, lambda number: {"check.sh": "#!/bin/sh\nexit 1\n"} if number == 6 else {})
     monkeypatch.chdir(repo.path)
-    done = inside.bisectbot(capsys, *search(repo, "--", "./check.sh", good="auto"))
+    done = in_process(*search(repo, "--", "./check.sh", good="auto"))
     assert (done.status, done.json["outcome"], done.json["culprit"]) == (1, "good_fails", None)
     assert done.json["candidates"] == [repo[6]]
 
 
-def test_a_probe_that_starts_nowhere_is_a_mistake(tmp_path, capsys):
-    done = inside.bisectbot(capsys, *search(line(tmp_path / "repo", 8), "--", "no-such-program", good="auto"))
+def test_a_probe_that_starts_nowhere_is_a_mistake(tmp_path):
+    done = in_process(*search(line(tmp_path / "repo", 8), "--", "no-such-program", good="auto"))
     assert done.status == 2
     assert "can't be started" in done.err
 
 
-def test_the_plan_is_for_the_first_stop_and_names_the_rest(tmp_path, capsys):
+def test_the_plan_is_for_the_first_stop_and_names_the_rest(tmp_path):
     repo = released(tmp_path / "repo")
-    done = inside.bisectbot(capsys, "plan", *search(repo, "--", "true", good="auto", bad="main")[1:])
+    done = in_process("plan", *search(repo, "--", "true", good="auto", bad="main")[1:])
     assert (done.json["good"], done.json["commits"]) == (repo[40], 5)
     assert "if v0.8.0 is good. If it isn't, `run` goes on to v0.7.0, v0.5.0, v0.1.0 and" in done.err

@@ -5,8 +5,8 @@ import pytest
 from bisectbot.bisection.bisect import bisect
 from bisectbot.bisection.request import Request
 from support import fake_vllm
+from support.inside import context
 from support.package_index import wheel
-from support.pretending import context
 from support.repositories import Repo
 
 LATER = fake_vllm.START + 40 * fake_vllm.DAY  # by when a newer transformers is out

@@ -4,7 +4,8 @@ from bisectbot.bisection.bisect import bisect
 from bisectbot.bisection.pins import moved_pins
 from bisectbot.bisection.request import Request
 from bisectbot.history.repository import Repository
-from support.pretending import BUG, PASS, context, pretend
+from support.inside import context
+from support.pretending import BUG, PASS, pretend
 from support.repositories import Repo, git, line
 
 URL = "https://github.com/team/kernels.git"

@@ -5,7 +5,7 @@ import shlex
 import pytest
 
 from support.command import script
-from support.inside import bisectbot
+from support.inside import in_process
 from support.repositories import Repo
 
 MISTAKES = [
@@ -57,7 +57,7 @@ FILES = {
 
 
 @pytest.fixture
-def run(tmp_path, capsys):
+def run(tmp_path):
     repo = Repo(tmp_path / "repo")
     repo.commit({"src/a": "1"}, tag="v0.6.1")
     repo.commit({"src/a": "2"}, tag="v0.6.4")
@@ -66,7 +66,7 @@ def run(tmp_path, capsys):
     for name, text in FILES.items():
         (tmp_path / name).write_text(text)
     script(tmp_path / "probe.sh", f'touch "{tmp_path}/ran"')
-    return lambda *words: bisectbot(capsys, "run", "--repo", "repo", "--good", "v0.6.1", "--bad", "v0.6.4", *words)
+    return lambda *words: in_process("run", "--repo", "repo", "--good", "v0.6.1", "--bad", "v0.6.4", *words)
 
 
 @pytest.mark.parametrize(("flags", "phrases"), [(flags, phrases) for flags, *phrases in MISTAKES])
@@ -95,8 +95,8 @@ def test_a_command_that_cannot_start_is_never_bad(run, command):
     assert "no-such-program" in done.err
 
 
-def test_a_gpu_probe_with_no_gpu_is_refused_before_anything_is_fetched(tmp_path, capsys):
-    done = bisectbot(capsys, "run", "--good", "v0.6.1", "--bad", "v0.6.4", "--probe", "fp8_zero")
+def test_a_gpu_probe_with_no_gpu_is_refused_before_anything_is_fetched(tmp_path):
+    done = in_process("run", "--good", "v0.6.1", "--bad", "v0.6.4", "--probe", "fp8_zero")
 
     assert done.status == 3
     assert "needs 1 GPU" in done.err
@@ -113,8 +113,8 @@ def test_a_missing_build_tool_comes_with_its_cure(run, tmp_path):
     assert "install make" in done.err
 
 
-def test_an_unknown_search(capsys):
-    done = bisectbot(capsys, "status", "abc")
+def test_an_unknown_search():
+    done = in_process("status", "abc")
 
     assert done.status == 2
     assert "no search 'abc'" in done.err

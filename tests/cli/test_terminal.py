@@ -14,8 +14,8 @@ import typer
 
 from bisectbot.cli.app import app
 from bisectbot.demo.project import PLANTED
-from support import inside
 from support.command import bisectbot, script, start
+from support.inside import in_process
 from support.repositories import Repo, line
 
 
@@ -70,8 +70,8 @@ def commands(group, words=()):
 
 
 @pytest.mark.parametrize("words", list(commands(typer.main.get_command(app))), ids=" ".join)
-def test_each_help_has_an_example(capsys, words):
-    done = inside.bisectbot(capsys, *words, "--help")
+def test_each_help_has_an_example(words):
+    done = in_process(*words, "--help")
 
     assert done.status == 0
     assert re.search(r"Examples?:\n(.*\n)*?.*" + " ".join(("bisectbot", *words)), done.out)

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from support.command import script
-from support.inside import bisectbot
+from support.inside import in_process
 from support.repositories import git, line
 
 SHELL = "#!/bin/sh\n# naïve\ngrep -q 'ANSWER = 42' calc/__init__.py\n"
@@ -26,9 +26,9 @@ def repo(tmp_path):
 
 
 @pytest.fixture
-def check(repo, capsys):
+def check(repo):
     def verdict(revision, *words):
-        done = bisectbot(capsys, "check", revision, "--repo", repo.path, "--json", *words)
+        done = in_process("check", revision, "--repo", repo.path, "--json", *words)
         assert done.status == 0, done.err
         return done.json
 
@@ -137,11 +137,11 @@ def test_a_probe_edited_during_a_search_runs_as_it_was(tmp_path, check):
     assert check("good", "--probe", "probe.sh", "--repeat", 3)["passes"] == 3
 
 
-def test_a_new_probe_works_as_it_stands(tmp_path, check, capsys):
-    assert bisectbot(capsys, "probes", "new", "my_bug").status == 0
+def test_a_new_probe_works_as_it_stands(tmp_path, check):
+    assert in_process("probes", "new", "my_bug").status == 0
     assert check("good", "--probe", "my_bug.py")["verdict"] == "good"
-    assert "rounds=3" in bisectbot(capsys, "probes", "show", "my_bug.py").out
-    assert "File exists" in bisectbot(capsys, "probes", "new", "my_bug").err
+    assert "rounds=3" in in_process("probes", "show", "my_bug.py").out
+    assert "File exists" in in_process("probes", "new", "my_bug").err
 
 
 def test_sanitize_runs_the_probe_under_the_sanitizer(tmp_path, check, monkeypatch):

@@ -9,7 +9,8 @@ import pytest
 from bisectbot.errors import Mistake
 from bisectbot.setups.compare import compare
 from bisectbot.setups.request import Comparison
-from support.pretending import BUG, OTHER, PASS, SKIP, context, pretend
+from support.inside import context
+from support.pretending import BUG, OTHER, PASS, SKIP, pretend
 from support.repositories import line
 
 NAMES = "ABCDEFGH"
@@ -26,7 +27,7 @@ def ask(tmp_path, monkeypatch):
         ask.calls = pretend(monkeypatch, lambda _, bench: outcome(bench.context.config.env | bench.params))
         options = {"command": ("true",)} | options
         request = Comparison(rev="HEAD", good="good", bad="bad", repo=str(repo.path), **options)
-        return compare(request, context(**config or {}))
+        return compare(request, context(config))
 
     return ask
 

@@ -17,8 +17,8 @@ from bisectbot.setups.request import Comparison
 from bisectbot.setups.sides import Side
 from support import fake_vllm
 from support.command import bisectbot
+from support.inside import context
 from support.package_index import Index, wheel
-from support.pretending import context
 from support.repositories import Repo, line
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "broken-dependency"

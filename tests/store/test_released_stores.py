@@ -13,7 +13,7 @@ from bisectbot.home import Home
 from bisectbot.store.database import MIGRATIONS
 from bisectbot.store.store import Records, Store
 from bisectbot.watch.tracks import tracks_in
-from support.watching import in_process
+from support.inside import in_process
 
 FIXTURES = Path(__file__).parent / "fixtures"
 
@@ -78,7 +78,7 @@ def test_it_is_listed_and_reported_with_no_repository_or_logs(stored, tmp_path):
 
     words = {"range": "exit status 125", "environment": "MODE=fast", "inconclusive": "--max-runs"}
     for search in finished:
-        in_process("report", search["id"], "--html", "page.html", "--json")
+        assert in_process("report", search["id"], "--html", "page.html", "--json").status == 0
         comment = in_process("report", search["id"], "--markdown").out
         for text in (comment, (tmp_path / "page.html").read_text()):
             assert (words.get(search["outcome"]) or search["culprit"][:9]) in text

@@ -5,25 +5,10 @@ from pathlib import Path
 
 from bisectbot.bisection.bisect import bisect
 from bisectbot.bisection.request import Request, Setup
-from bisectbot.bisection.workbench import Context, Workbench
-from bisectbot.cli.live import Lines
-from bisectbot.cli.output import console
-from bisectbot.config.settings import Config
-from bisectbot.home import Home
+from bisectbot.bisection.workbench import Workbench
 from bisectbot.runners.runner import Errand, Job
 
-
-class Notices(Lines):
-    def __init__(self):
-        super().__init__(console(stderr=True))
-        self.heard = []
-
-    def notice(self, text):
-        self.heard.append(text)
-
-
-def context(config=None):
-    return Context(Home.default(), Config.model_validate(config or {}), Notices())
+from .inside import context
 
 
 def search_in_process(repo, probe, config=None, **flags):

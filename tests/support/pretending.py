@@ -1,18 +1,9 @@
 """Searches whose runs are a function call: real git, store and statistics, but no checkout and no process."""
 
 from bisectbot.bisection.journal import Journal
-from bisectbot.bisection.workbench import Context
-from bisectbot.cli.live import Lines
-from bisectbot.cli.output import console
-from bisectbot.config.settings import Config
-from bisectbot.home import Home
 from bisectbot.observations import Error, Observation, Rank
 
 PASS, BUG, OTHER, SKIP, NO_BUILD = "pass", "bug", "other", "skip", "no build"
-
-
-def context(**settings):
-    return Context(Home.default(), Config(**settings), Lines(console(stderr=True)))
 
 
 def pretend(monkeypatch, outcome):

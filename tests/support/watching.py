@@ -2,15 +2,13 @@
 
 import functools
 import json
-from contextlib import redirect_stdout
-from io import StringIO
 
 from bisectbot.bisection.journal import Journal
-from bisectbot.cli.app import app
 from bisectbot.observations import Observation
 from bisectbot.probing.output import errors_in
 
-from .command import Done, script
+from .command import script
+from .inside import in_process
 from .repositories import Repo, git
 
 # The file `bug` holds the error to fail with.
@@ -72,9 +70,3 @@ class Branch:
         done = in_process(*self.words("--json", *more))
         assert done.status == 0, done.out
         return [(one["status"], one["result"] and one["result"]["culprit"]) for one in json.loads(done.out)["checks"]]
-
-
-def in_process(*words):
-    with redirect_stdout(StringIO()) as out:
-        status = app(list(words), standalone_mode=False)
-    return Done(status or 0, out.getvalue(), "")

@@ -5,11 +5,11 @@ import socket
 
 import pytest
 
-from bisectbot.errors import Mistake
 from bisectbot.github.api import Unavailable
 from bisectbot.github.client import Client
 from support.gitea import gitea  # noqa: F401
-from support.watching import Branch, in_process
+from support.inside import in_process
+from support.watching import Branch
 
 BUG, FIX = {"bug": "the cache is empty"}, {"bug": None}
 GOOD, STILL_BAD = [("good", None)], [("still_bad", None)]
@@ -158,6 +158,6 @@ def test_the_issue_for_an_untestable_head_is_shared_and_survives_lost_replies(br
 
 def test_a_mistyped_repository_is_a_mistake_before_any_run(branch):
     branch.flags = ["--github", "maintainer/no-such-project"]
-    with pytest.raises(Mistake, match="There is no repository"):
-        branch.tick()
-    assert not branch.runs
+    done = in_process(*branch.words())
+    assert (done.status, branch.runs) == (2, [])
+    assert "There is no repository" in done.err

@@ -1,15 +1,16 @@
 """Ticks on real repositories, with real probes and builds."""
 
+import re
 import signal
 import sys
 from pathlib import Path
 
 import pytest
 
-from bisectbot.errors import Mistake
 from support.command import finish, script, start, wait_until
+from support.inside import in_process
 from support.repositories import git
-from support.watching import Branch, in_process
+from support.watching import Branch
 
 BUG, FIX = {"bug": "the cache is empty"}, {"bug": None}
 GOOD, STILL_BAD = [("good", None)], [("still_bad", None)]
@@ -147,7 +148,7 @@ def test_overlapping_ticks_test_a_head_once_and_an_interrupted_one_is_finished_f
     assert branch.runs[-1] == branch.head
 
 
-def test_the_loop_outlives_a_lost_repository(branch, monkeypatch, capsys):
+def test_the_loop_outlives_a_lost_repository(branch, monkeypatch):
     path, now = branch.repo.path, [0.0]
     nights = [lambda: path.rename("away"), lambda: (Path("away").rename(path), branch.push({})), sys.exit]
 
@@ -160,10 +161,9 @@ def test_the_loop_outlives_a_lost_repository(branch, monkeypatch, capsys):
             nights.pop(0)()
 
     monkeypatch.setattr("bisectbot.cli.watch.time", Clock)
-    with pytest.raises(SystemExit):
-        in_process(*(word for word in branch.words("--interval", "1m") if word != "--once"))
+    done = in_process(*(word for word in branch.words("--interval", "1m") if word != "--once"))
     assert (len(set(branch.runs)), now[0]) == (2, 180)
-    assert "neither a folder nor a URL" in capsys.readouterr().err
+    assert "neither a folder nor a URL" in done.err
 
 
 @pytest.mark.parametrize(
@@ -183,6 +183,6 @@ def test_the_loop_outlives_a_lost_repository(branch, monkeypatch, capsys):
 def test_a_mistake_is_named_and_nothing_is_run(branch, monkeypatch, settings, words, message):
     monkeypatch.setenv("GITHUB_API_URL", "http://127.0.0.1:9")  # never asked
     configure(settings)
-    with pytest.raises(Mistake, match=message):
-        in_process("watch", "--once", "--repo", str(branch.repo.path), *words)
-    assert not branch.runs
+    done = in_process("watch", "--once", "--repo", branch.repo.path, *words)
+    assert (done.status, branch.runs) == (2, [])
+    assert re.search(message, done.err)
