@@ -194,3 +194,11 @@ sys.exit(f"error: {precompiled} {found} {os.environ['MAX_JOBS']} {os.environ['CC
     repo = history(tmp_path / "vllm", 1, lambda _: {"setup.py": setup})
     seen = Bench(repo, lab.probe(""), {"python": own_environment(tmp_path / "own")[0]}).test(0)
     assert seen.untestable == "the build failed: error: [] ['ccache', 'nvidia-smi'] 1 20G"
+
+
+@pytest.mark.parametrize("free", [13e9, 21e9, 96e9, 500e9])
+def test_the_hungriest_cuda_compilers_fit_in_memory_side_by_side(monkeypatch, free):
+    monkeypatch.setattr(source.psutil, "virtual_memory", lambda: SimpleNamespace(available=free))
+    monkeypatch.setattr(source.os, "sched_getaffinity", lambda _: range(128))
+    peak = 8.3e9  # nvcc 12.4 on vLLM 0.6.1's scaled_mm_c3x.cu
+    assert 1 <= source.parallel_jobs("cuda") <= free / peak

@@ -20,7 +20,8 @@ from . import toolkits, torch_stand_in
 from .layout import VERSION_FILES, oldest_gcc
 
 # The memory allowed for each compiler. MAX_JOBS overrides it.
-_BYTES_PER_JOB = {"cuda": 6e9, "cpu": 2.5e9}
+# nvcc takes 7 to 8.3 GB for a Hopper CUTLASS kernel, and many of those compile side by side.
+_BYTES_PER_JOB = {"cuda": 9e9, "cpu": 2.5e9}
 # A build isn't started with less disk than this. It may need more.
 SCRATCH_BYTES = {"cuda": 3e9, "cpu": 1e9}
 # Each of these would have setup.py download a wheel, perhaps the nightly one.
