@@ -1,12 +1,13 @@
 """All of real vLLM 0.6.1, compiled for CUDA. It needs no GPU, and takes hours on a small machine."""
 
-import json
 import os
 import subprocess
 from pathlib import Path
 
 import pytest
 
+from bisectbot.builds.cache import Cache
+from bisectbot.home import Home
 from support.command import finish, start
 from support.repositories import git
 
@@ -19,7 +20,7 @@ CONFIG = 'target: cuda\nbuild_env: {TORCH_CUDA_ARCH_LIST: "7.0"}\n'
 PROBE = """
 import ctypes, json, os, pathlib, torch
 
-for entry in pathlib.Path(os.environ["TESTED_HOME"]).glob("cache/builds/*.json"):
+for entry in pathlib.Path(os.environ["BISECTBOT_HOME"]).glob("cache/builds/*.json"):
     for stub in json.loads(entry.read_text())["facts"].get("stubs", []):
         ctypes.CDLL(stub)  # stands in for the driver
 
@@ -35,9 +36,8 @@ for name in [*(f"_C::{kernel}" for kernel in kernels), "_moe_C::marlin_gemm_moe"
 @pytest.mark.real_index
 @pytest.mark.skipif(not REPOSITORY, reason="opt-in: set BISECTBOT_TEST_CUDA to a repository with vLLM 0.6.1")
 def test_every_library_is_built_once_and_loads(monkeypatch, tmp_path):
-    home = Path(HOME or tmp_path / "home")
-    monkeypatch.setenv("BISECTBOT_HOME", str(home))
-    monkeypatch.setenv("TESTED_HOME", str(home))
+    if HOME:
+        monkeypatch.setenv("BISECTBOT_HOME", HOME)
     subprocess.run([MAKE_MIRROR, mirror := tmp_path / "cutlass"], check=True)
     git(tmp_path, "config", "--global", f"url.{mirror.as_uri()}.insteadOf", "https://github.com/nvidia/cutlass.git")
     Path("cuda.yaml").write_text(CONFIG)
@@ -52,6 +52,5 @@ def test_every_library_is_built_once_and_loads(monkeypatch, tmp_path):
 
     check()
     assert "compiling" not in check()
-    entries = [json.loads(path.read_text())["facts"] for path in home.glob("cache/builds/*.json")]
-    [built] = [facts for facts in entries if facts.get("architectures") == "7.0"]
-    assert built["nvcc"].startswith("12.")
+    [built] = [one for one in Cache(Home.default().cache).entries() if one.facts.get("architectures") == "7.0"]
+    assert built.facts["nvcc"].startswith("12.")
