@@ -33,7 +33,9 @@ def test_without_github_it_prints_the_news_once_and_status_shows_the_probe(branc
     assert f"{culprit[:9]} is the first bad commit" in said
     assert "regressed" in said
     runs = branch.runs
-    assert "first bad commit" not in in_process(*branch.words()).out
+    again = in_process(*branch.words())
+    assert again.status == 0
+    assert "first bad commit" not in again.out
     assert branch.runs == runs
 
     assert f"since {culprit[:9]}: ValueError: the cache is empty" in in_process("status").out
