@@ -19,10 +19,10 @@ from pathlib import Path
 
 import psutil
 
-from bisectbot.bisection.journal import open_journal
-from bisectbot.bisection.request import Setup
-from bisectbot.bisection.workbench import Context, Workbench
 from bisectbot.config.settings import Config
+from bisectbot.engine.journal import open_journal
+from bisectbot.engine.request import Setup
+from bisectbot.engine.workbench import Context, Workbench
 from bisectbot.home import Home
 from bisectbot.runners.runner import Job
 from made_history import make_history

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import settings
 from rich.console import Console
 
-from bisectbot.bisection.journal import Journal
+from bisectbot.engine.journal import Journal
 from bisectbot.reports import as_json, html, markdown, terminal
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from bisectbot.bisection.judging import Judge
-from bisectbot.bisection.request import Setup
 from bisectbot.config.watch import Watch, Watched
+from bisectbot.engine.request import Setup
+from bisectbot.engine.verdicts import Judge
 from bisectbot.observations import Observation
 from bisectbot.probing.output import errors_in
 from bisectbot.probing.signatures import Signature

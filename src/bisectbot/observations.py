@@ -1,30 +1,9 @@
 """What one test of one commit showed. These are stored, so a new field needs a default."""
 
-from enum import IntEnum
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict
-
-
-class Stored(BaseModel):
-    model_config = ConfigDict(frozen=True)
-
-
-class Rank(IntEnum):
-    """How well a kind of line names a failure's cause, best first."""
-
-    VERDICT = 0  # the probe's own words
-    GPU_FAULT = 1
-    EXCEPTION = 2
-    MESSAGE = 3  # any line that calls itself an error
-    AFTERMATH = 4  # what follows from any crash: a dead engine, a refused connection
-
-
-class Error(Stored):
-    rank: Rank
-    kind: str  # the class
-    text: str  # the message, masked
-    line: str  # as printed
+from .failures import Error
+from .stored import Stored
 
 
 class Observation(Stored):

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from .observations import Stored
+from .stored import Stored
 
 Outcome = Literal["culprit", "range", "environment", "not_reproduced", "good_fails", "inconclusive"]
 CheckState = Literal["confirmed", "contradicted", "skipped", "noted"]

@@ -83,7 +83,7 @@ def test_the_help_loads_none_of_the_heavy_libraries():
     loaded = subprocess.run([sys.executable, "-c", code, "--help"], capture_output=True, text=True).stderr.split()
 
     assert "typer" in loaded
-    assert not {"numpy", "git", "github", "torch", "bisectbot.bisection"} & set(loaded)
+    assert not {"numpy", "git", "github", "torch", "bisectbot.engine"} & set(loaded)
 
 
 @pytest.mark.parametrize(("typed", "offered"), [("--probe fp8_z", "fp8_zero"), ("--repo repo --good go", "good")])

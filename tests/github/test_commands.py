@@ -2,12 +2,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from bisectbot.bot.commands import SETTINGS, Command, command_lines, parse_command
+from bisectbot.bot.orders import Order
 from bisectbot.errors import Mistake
-from bisectbot.github.addresses import IssueAddress, parse_issue
-from bisectbot.github.commands import SETTINGS, Command, command_lines, parse_command
 from bisectbot.github.markers import keys_in, marked, unmarked
-from bisectbot.github.orders import Order
 from bisectbot.github.threads import read_thread
+from bisectbot.github.urls import IssueAddress, parse_issue
 
 CLEAN = Command(settings={"good": "v1", "bad": "v2", "probe": "p"}, params={"batch": "4"})
 

@@ -8,11 +8,11 @@ import pytest
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 
-from bisectbot.bisection.request import Request
+from bisectbot.bot.posting import bisect_and_post
+from bisectbot.engine.request import Request
 from bisectbot.errors import Cancelled, MachineFault, Mistake
 from bisectbot.github import api
 from bisectbot.github.client import Client
-from bisectbot.github.posting import bisect_and_post
 from support.bot_scene import SEARCH
 from support.command import wait_until
 

@@ -2,9 +2,9 @@ import json
 
 import pytest
 
+from bisectbot.bot.events import read_event
+from bisectbot.bot.orders import Order
 from bisectbot.errors import Mistake
-from bisectbot.github.events import read_event
-from bisectbot.github.orders import Order
 from support import octokit
 from support.bot_scene import SEARCH
 from support.command import bisectbot, script, wait_until

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from bisectbot.github.commands import command_lines
+from bisectbot.bot.commands import command_lines
 from bisectbot.github.markers import keys_in
 from bisectbot.reports.markdown import MAX_BYTES, result_markdown
 from bisectbot.reports.scrubbing import scrub

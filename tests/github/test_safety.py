@@ -1,11 +1,11 @@
 import pytest
 
-from bisectbot.bisection.checkup import check_commit
-from bisectbot.bisection.request import Setup
-from bisectbot.bisection.workbench import Context
+from bisectbot.bot import safety
+from bisectbot.commits.check_one import check_commit
 from bisectbot.config.settings import Config
+from bisectbot.engine.request import Setup
+from bisectbot.engine.workbench import Context
 from bisectbot.errors import MachineFault
-from bisectbot.github import safety
 from bisectbot.home import Home
 from bisectbot.system.sandbox import why_unusable
 from support import fake_vllm

@@ -2,7 +2,8 @@
 
 import pytest
 
-from bisectbot.observations import Observation, Rank
+from bisectbot.failures import Rank
+from bisectbot.observations import Observation
 from bisectbot.probing.output import errors_in, masked, metric_in
 from bisectbot.probing.signatures import causes
 

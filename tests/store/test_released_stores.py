@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from bisectbot.github.jobs import Job
-from bisectbot.github.serving import _Place
+from bisectbot.bot.poller import _Place
+from bisectbot.bot.queue import Job
 from bisectbot.home import Home
 from bisectbot.store.database import MIGRATIONS
 from bisectbot.store.store import Records, Store

@@ -3,9 +3,9 @@
 import threading
 from pathlib import Path
 
-from bisectbot.bisection.bisect import bisect
-from bisectbot.bisection.request import Request, Setup
-from bisectbot.bisection.workbench import Workbench
+from bisectbot.commits.run import bisect
+from bisectbot.engine.request import Request, Setup
+from bisectbot.engine.workbench import Workbench
 from bisectbot.runners.runner import Errand, Job
 
 from .inside import context

@@ -6,11 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
-from bisectbot.bisection.workbench import Context
+from bisectbot.bot import actions, poller
+from bisectbot.bot.bot import open_bot
+from bisectbot.bot.events import read_event
 from bisectbot.config.settings import load_config
-from bisectbot.github import handling, serving
-from bisectbot.github.bot import open_bot
-from bisectbot.github.events import read_event
+from bisectbot.engine.workbench import Context
 from bisectbot.home import Home
 
 from . import octokit
@@ -83,10 +83,10 @@ class Scene(Project):
 
     def handle(self, event, home="home", repo=None, cancel=None, **options):
         mention = read_event(event if isinstance(event, Path) else self.comment(event)).mention()
-        return mention and handling.handle(self.bot(home, repo, cancel), mention, **options)
+        return mention and actions.handle(self.bot(home, repo, cancel), mention, **options)
 
     def serve_once(self):
-        serving.serve(self.bot(), once=True)
+        poller.serve(self.bot(), once=True)
 
     @contextmanager
     def meanwhile(self, work, at_run=1):

@@ -5,11 +5,11 @@ import sys
 from contextlib import redirect_stderr, redirect_stdout
 from io import StringIO
 
-from bisectbot.bisection.workbench import Context
 from bisectbot.cli.app import main
 from bisectbot.cli.live import Lines
 from bisectbot.cli.output import console
 from bisectbot.config.settings import Config
+from bisectbot.engine.workbench import Context
 from bisectbot.home import Home
 
 from .command import Done

@@ -1,7 +1,8 @@
 """Searches whose runs are a function call: real git, store and statistics, but no checkout and no process."""
 
-from bisectbot.bisection.journal import Journal
-from bisectbot.observations import Error, Observation, Rank
+from bisectbot.engine.journal import Journal
+from bisectbot.failures import Error, Rank
+from bisectbot.observations import Observation
 
 PASS, BUG, OTHER, SKIP, NO_BUILD = "pass", "bug", "other", "skip", "no build"
 

@@ -3,7 +3,7 @@
 import functools
 import json
 
-from bisectbot.bisection.journal import Journal
+from bisectbot.engine.journal import Journal
 from bisectbot.observations import Observation
 from bisectbot.probing.output import errors_in
 

@@ -8,7 +8,7 @@ from typer import Option, Typer
 from . import options
 
 if TYPE_CHECKING:
-    from ..github.bot import Bot
+    from ..bot.bot import Bot
 
 app = Typer(
     rich_markup_mode=None,
@@ -37,7 +37,7 @@ def handle(
     Example:
       bisectbot bot handle --event "$GITHUB_EVENT_PATH"
     """
-    from ..github.events import read_event
+    from ..bot.events import read_event
     from ..github.markers import unmarked
     from .output import print_json
 
@@ -46,12 +46,12 @@ def handle(
         print_json({"action": "ignored", "result": None}) if as_json else print("The event holds no command.")
         return
 
+    from ..bot import actions
     from ..errors import Mistake
-    from ..github import handling
     from ..reports.as_json import result_json
 
     bot = _bot(content.repository_name, repo, content.repository.clone_url, config, will_search=not gate)
-    done = handling.handle(bot, mention, gate, logs, keep_trying)
+    done = actions.handle(bot, mention, gate, logs, keep_trying)
     if not mention.issue and done.action in ("mistake", "proposal"):  # nobody would see the reply
         raise Mistake(unmarked(done.reply))
     if as_json:
@@ -75,15 +75,15 @@ def serve(
     Example:
       GITHUB_TOKEN=... bisectbot bot serve --github vllm-project/vllm
     """
-    from ..github import serving
+    from ..bot import poller
 
-    serving.serve(_bot(github, repo, None, config), once)
+    poller.serve(_bot(github, repo, None, config), once)
 
 
 def _bot(name: str, repo: str | None, clone_url: str | None, config: Path | None, will_search: bool = True) -> "Bot":
-    from ..bisection.workbench import Context
+    from ..bot.bot import open_bot
     from ..config.settings import load_config
-    from ..github.bot import open_bot
+    from ..engine.workbench import Context
     from ..home import Home
     from .live import Lines
     from .output import console

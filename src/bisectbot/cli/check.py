@@ -29,8 +29,8 @@ def check(
     Example:
       bisectbot check v0.6.4 --probe fp8_zero --repeat 5
     """
-    from ..bisection.checkup import check_commit
-    from ..bisection.request import Setup
+    from ..commits.check_one import check_commit
+    from ..engine.request import Setup
     from ..reports import phrases
     from ..reports.terminal import plain, print_rows
     from .live import watching

@@ -10,9 +10,9 @@ def demo(as_json: options.Json = False) -> None:
     Example:
       bisectbot demo
     """
-    from ..bisection.bisect import bisect
-    from ..bisection.request import Request
+    from ..commits.run import bisect
     from ..demo import project
+    from ..engine.request import Request
     from ..home import Home
     from .live import watching
     from .output import finish

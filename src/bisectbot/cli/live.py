@@ -9,9 +9,9 @@ from rich.console import Console, Group
 from rich.live import Live
 from rich.text import Text
 
-from ..bisection.progress import Listener, Progress
-from ..bisection.workbench import Context
 from ..config.settings import load_config
+from ..engine.progress import Listener, Progress
+from ..engine.workbench import Context
 from ..home import Home
 from ..reports import phrases
 from ..reports.terminal import plain, sentence

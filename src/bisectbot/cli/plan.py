@@ -2,8 +2,8 @@
 
 from rich.text import Text
 
-from ..bisection.planning import Plan, plan
-from ..bisection.request import Request
+from ..commits.plan import Plan, plan
+from ..engine.request import Request
 from ..reports.terminal import print_rows, sentence
 from ..text import duration, plural, size
 from .live import watching

@@ -7,7 +7,7 @@ from typer import Context, Option
 from . import options
 
 if TYPE_CHECKING:
-    from ..bisection.request import Request
+    from ..engine.request import Request
 
 RUN_HELP = """Find the commit between a good and a bad end. The same command resumes.
 
@@ -52,7 +52,7 @@ def run_or_plan(
     fresh: options.Fresh = False,
     as_json: options.Json = False,
 ) -> None:
-    from ..bisection.request import Request
+    from ..engine.request import Request
 
     request = Request.from_arguments(locals())
     if ctx.info_name == "plan":
@@ -64,13 +64,13 @@ def run_or_plan(
 
 
 def _run(request: "Request", post: str | None, as_json: bool) -> None:
-    from ..bisection.bisect import bisect
+    from ..commits.run import bisect
     from .live import watching
     from .output import finish
 
     with watching(request.config) as context:
         if post:
-            from ..github.posting import bisect_and_post
+            from ..bot.posting import bisect_and_post
 
             result = bisect_and_post(request, context, post)
         else:

@@ -10,9 +10,9 @@ from typer import Exit, Option
 from . import completion, options
 
 if TYPE_CHECKING:
-    from ..bisection.request import Setup
     from ..builds.recipe import BuildMode
     from ..config.watch import Watch
+    from ..engine.request import Setup
 
 
 def watch(
@@ -50,9 +50,9 @@ def watch(
       bisectbot watch --branch main --probe fp8_zero --probe throughput
       bisectbot watch --once --github my-org/vllm
     """
-    from ..bisection.request import Setup, check_confidence, parse_params
     from ..config.settings import load_config
     from ..config.watch import Watched, seconds_in
+    from ..engine.request import Setup, check_confidence, parse_params
     from ..errors import Mistake
 
     settings = load_config(config).watch
@@ -116,7 +116,7 @@ def _tick(settings: "Watch", setup: "Setup", fresh: bool, as_json: bool) -> int:
     with watching(setup.config) as context:
         issues = None
         if settings.github or context.config.sandbox == "always":
-            from ..github.safety import sandbox_for
+            from ..bot.safety import sandbox_for
 
             checkout = Path(settings.repo) if settings.repo and Path(settings.repo).is_dir() else None
             context = replace(context, sandbox=sandbox_for(context.config, context.home, checkout))

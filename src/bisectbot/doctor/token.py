@@ -1,7 +1,7 @@
 """Whether the token can do what the bot and the watch do. It only reads."""
 
 from ..errors import BisectbotError
-from ..github import credentials
+from ..github import auth as credentials
 from ..github.client import Client
 from .findings import Finding
 

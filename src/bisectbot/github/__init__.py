@@ -1,1 +1,1 @@
-"""GitHub: one client, and the bot that turns a comment into a search."""
+"""The GitHub client."""

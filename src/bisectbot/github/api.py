@@ -17,8 +17,8 @@ from jwt import PyJWTError
 
 from ..errors import MachineFault, Mistake
 from ..text import duration, shorten
-from . import credentials
-from .addresses import api_url
+from . import auth as credentials
+from .urls import api_url
 
 PAUSES = (1.0, 2.0, 4.0)  # between tries
 LONGEST_WAIT = 90.0  # for a rate limit; after a longer one the caller must come back

@@ -14,10 +14,10 @@ from ..errors import MachineFault, Mistake
 from ..reports.markdown import Links
 from ..reports.scrubbing import scrub
 from ..text import printable, shorten
-from .addresses import parse_repository
 from .api import Api, Refused, Unavailable
 from .markers import marked
 from .models import Comment, Issue, Post
+from .urls import parse_repository
 
 Kind = TypeVar("Kind", bound=Post)
 

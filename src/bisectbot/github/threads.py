@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 
-from .addresses import parse_issue
 from .client import Client
 from .models import Comment, Issue
+from .urls import parse_issue
 
 
 def read_thread(issue_url: str) -> list[str]:

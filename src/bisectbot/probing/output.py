@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from ..observations import Error, Rank
+from ..failures import Error, Rank
 from ..text import shorten, without_colours
 
 _MOST_ERRORS = 8  # of each rank, from each end of the output

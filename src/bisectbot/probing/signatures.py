@@ -6,7 +6,8 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ..observations import Error, Observation, Rank
+from ..failures import Error, Rank
+from ..observations import Observation
 from ..text import duration
 
 Key = tuple[str, str]

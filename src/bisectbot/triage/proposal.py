@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from ..observations import Rank
+from ..failures import Rank
 from ..probing.header import Header
 from ..probing.output import errors_in
 from ..probing.probe import Probe

@@ -4,8 +4,9 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from ..observations import Observation, Stored
+from ..observations import Observation
 from ..results import Result
+from ..stored import Stored
 
 Status = Literal["good", "regressed", "still_bad", "fixed", "bad_from_start", "untestable"]
 

@@ -8,9 +8,9 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING
 
-from ..bisection.request import Setup
-from ..bisection.workbench import Context, Workbench, choose_repository, load_probe
 from ..config.watch import Watch, Watched
+from ..engine.request import Setup
+from ..engine.workbench import Context, Workbench, choose_repository, load_probe
 from ..errors import BisectbotError, Cancelled, MachineFault, Mistake
 from ..history.repository import Repository
 from ..history.revisions import resolve
@@ -18,7 +18,7 @@ from ..observations import Observation
 from ..store.store import Store
 from ..system import locks
 from ..text import digest
-from .bench import BenchLab, setting_of, watch_journal
+from .backend import BenchLab, setting_of, watch_journal
 from .lab import leads_to
 from .policy import Outcome, Policy
 from .state import Track

@@ -1,0 +1,1 @@
+"""The bot that turns a `/bisect` comment into a search, and its result into a reply."""

@@ -1,0 +1,94 @@
+"""A command, from an event of GitHub Actions or from a polled comment."""
+
+import json
+import os
+import re
+import shlex
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from ..errors import Mistake
+from ..github.models import Comment, Issue, Payload, User
+from ..text import digest, read_text
+from .commands import command_lines
+from .orders import NEEDED
+
+MAX_BYTES = 25_000_000  # GitHub's own limit for an event
+
+
+@dataclass(frozen=True)
+class Mention:
+    key: str
+    issue: int
+    user: str
+    lines: list[str]
+    comment: int | None = None  # None for a manual run, which GitHub lets only those with write permission start
+    report: Issue | None = None  # where the event gives its text
+
+
+class _Repository(Payload):
+    full_name: str = ""
+    name: str = ""
+    owner: User = User()
+    clone_url: str | None = None
+
+
+class Event(Payload):
+    action: str = ""
+    comment: Comment | None = None
+    issue: Issue | None = None
+    repository: _Repository = _Repository()
+    sender: User = User()
+    workflow: Any = None
+    inputs: dict[str, Any] = {}
+
+    @property
+    def repository_name(self) -> str:
+        named = self.repository
+        parts = f"{named.owner.login}/{named.name}" if named.owner.login and named.name else ""
+        if name := named.full_name or parts or os.environ.get("GITHUB_REPOSITORY"):
+            return name
+        raise Mistake("The event names no repository, and GITHUB_REPOSITORY isn't set.")
+
+    def mention(self) -> Mention | None:
+        if self.comment and self.issue:
+            report = self.issue if self.issue.body else None
+            return _mention(self.comment, self.issue.number, report) if self.action == "created" else None
+        return self._manual_run() if isinstance(self.workflow, str) else None
+
+    def _manual_run(self) -> Mention:
+        given = {name: str(value).strip() for name, value in self.inputs.items() if value is not None}
+        if not (issue := re.fullmatch(r"#?(\d{0,9})", given.get("issue", ""), re.A)):
+            raise Mistake(f"The input `issue` must be an issue's number, not '{given['issue']}'.")
+        words = [f"{name}={shlex.quote(given[name])}" for name in NEEDED if given.get(name)]
+        line = " ".join([*words, given.get("more", "")]).strip()
+        key = f"run-{digest(os.environ.get('GITHUB_RUN_ID'), line, issue[1])}"
+        return Mention(key, int(issue[1] or 0), self.sender.login, [line])
+
+
+def read_event(path: Path) -> Event:
+    try:
+        return Event.model_validate(json.loads(read_text(path, "event", MAX_BYTES)))
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = ".".join(map(str, first["loc"])) or "the file"
+        raise Mistake(f"{path} isn't an event of GitHub's: {place}: {first['msg'].lower()}.") from error
+    except (ValueError, RecursionError) as error:
+        raise Mistake(f"The event {path} isn't JSON: {error}.") from error
+
+
+def polled_mention(comment: Comment) -> Mention | None:
+    # Anyone with write permission can edit anyone's comment, so an edited one may not be its author's.
+    if comment.created_at and comment.updated_at and comment.updated_at > comment.created_at:
+        return None
+    number = re.search(r"/(\d+)(#.*)?$", comment.issue_url or comment.pull_request_url or comment.html_url)
+    return _mention(comment, int(number[1])) if number else None
+
+
+def _mention(comment: Comment, issue: int, report: Issue | None = None) -> Mention | None:
+    if comment.user.is_bot or not comment.user.login or comment.keys or not (lines := command_lines(comment.body)):
+        return None
+    return Mention(str(comment.id), issue, comment.user.login, lines, comment.id, report)

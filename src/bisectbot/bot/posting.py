@@ -1,0 +1,35 @@
+"""`run --post`: a local search whose result goes to an issue."""
+
+from ..commits.run import bisect
+from ..engine.request import Request
+from ..engine.workbench import Context
+from ..errors import MachineFault
+from ..github.api import Unavailable
+from ..github.client import Client
+from ..github.urls import parse_issue
+from ..reports.markdown import result_markdown
+from ..reports.scrubbing import remember_secrets
+from ..results import Result
+from ..system import locks
+from ..text import digest
+
+
+def bisect_and_post(request: Request, context: Context, issue_url: str) -> Result:
+    address = parse_issue(issue_url)
+    client = Client(address.repository)
+    try:
+        client.issue(address.number)
+    except Unavailable as error:
+        context.listener.notice(f"{error} The search goes on, and its result is posted afterwards.")
+    remember_secrets(context.config.env | context.config.build_env)
+    result = bisect(request, context)
+    # A search that goes on to another answer is posted again.
+    key = f"result:{result.id}:{digest(result.outcome, result.candidates)[:8]}"
+    try:
+        with locks.exclusive(context.home.search_lock(f"{result.id}-post"), context.cancel):
+            comment = client.comment_once(address.number, key, result_markdown(result, client.links(result.culprit)))
+    except MachineFault as error:
+        again = "The same command" + (", without --fresh," if request.fresh else "")
+        raise MachineFault(f"{result.summary}\nThat is stored, but not posted: {error} {again} posts it.") from error
+    context.listener.notice(f"Posted: {comment.html_url or issue_url}")
+    return result

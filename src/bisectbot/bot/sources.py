@@ -1,0 +1,77 @@
+"""The code that the bot may test: only what the repository's own branches and tags reach."""
+
+import os
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..commits.older_commits import AUTO
+from ..engine.workbench import Context, choose_repository
+from ..errors import MachineFault, Mistake
+from ..github.client import Client
+from ..github.urls import web_origin
+from ..history.git import git_or_none
+from ..history.repository import Repository, enclosing_repository
+from ..history.revisions import resolve
+from ..history.spellings import release_of
+from .orders import Order, header_of
+
+# git reads the token from a variable that builds and probes don't inherit, so it is in no file and no command line.
+_HELPER = (
+    '!f() { test -z "$BISECTBOT_GIT_TOKEN" || '
+    '{ echo username=x-access-token; echo "password=$BISECTBOT_GIT_TOKEN"; }; }; f'
+)
+
+
+@dataclass(frozen=True)
+class Source:
+    client: Client
+    given: str | None  # --repo
+    clone_url: str | None  # the event's
+
+    def repo(self) -> str | None:
+        """As --repo would give it."""
+        if self.given or enclosing_repository(Path.cwd()):
+            return self.given
+        return self.clone_url or f"{web_origin()}/{self.client.repository}.git"
+
+    def pin(self, order: Order, context: Context) -> Order:
+        """With ends that stay where they are, so that a restart goes on with the same search."""
+        self._let_git_in()
+        for_vllm = header_of(order.settings["probe"], context.config).project == "vllm"
+        repository = choose_repository(self.repo(), for_vllm, context)
+        repository.sync()
+        ends = {end: order.settings[end] for end in ("good", "bad") if (end, order.settings[end]) != ("good", AUTO)}
+        pinned = {end: _pinned(repository, text) for end, text in ends.items()}
+        return order.model_copy(update={"settings": order.settings | pinned})
+
+    def _let_git_in(self) -> None:
+        """To a private repository, on this server alone."""
+        with suppress(MachineFault):  # the code may be within reach while the API isn't
+            os.environ["BISECTBOT_GIT_TOKEN"] = self.client.api.token() or ""
+        count, key = int(os.environ.get("GIT_CONFIG_COUNT") or 0), f"credential.{web_origin()}.helper"
+        if all(os.environ.get(f"GIT_CONFIG_KEY_{number}") != key for number in range(count)):
+            os.environ[f"GIT_CONFIG_KEY_{count}"], os.environ[f"GIT_CONFIG_VALUE_{count}"] = key, _HELPER
+            os.environ["GIT_CONFIG_COUNT"] = str(count + 1)
+
+
+def _pinned(repository: Repository, text: str) -> str:
+    sha = resolve(repository, text)
+    if not _is_own(repository, sha):
+        raise Mistake(f"`{text}` is on none of the repository's own branches or tags. The bot runs no fork's code.")
+    tags = [tag for tag, tagged in repository.tags().items() if tagged == sha]
+    return text if text in tags else next(filter(release_of, tags), sha)
+
+
+def _is_own(repository: Repository, sha: str) -> bool:
+    """In a clone, such as that of a job in Actions, most of the branches are only origin's."""
+    if repository.is_published(sha):
+        return True
+    if not repository.local:
+        return False
+    origins = ["--exclude=origin/pull/*", "--exclude=origin/pr/*", "--remotes=origin"]
+    if git_or_none(repository.local, "rev-list", "-1", sha, "--not", *origins) == "":
+        return True
+    names = git_or_none(repository.local, "config", "--name-only", "--get-regexp", r"^remote\..*\.url$") or ""
+    fetched = [f"--glob=refs/upstream/{n}/*" for n, name in enumerate(names.split()) if name == "remote.origin.url"]
+    return not repository.git("rev-list", "-1", sha, "--not", *fetched)

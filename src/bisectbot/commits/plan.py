@@ -1,0 +1,72 @@
+"""What a search would take, with nothing built or run."""
+
+from dataclasses import dataclass
+
+from ..builds.cache import Kind
+from ..builds.recipe import layers_for
+from ..engine.case import Case, Evidence
+from ..engine.costs import Estimate, Prices
+from ..engine.request import Request
+from ..engine.workbench import Context
+from ..errors import MachineFault
+from ..probing import needs
+from ..runners.local import gpus_in_sight
+from ..text import listed
+from .older_commits import AUTO, Past
+from .run import key_of, open_case
+
+
+@dataclass(frozen=True)
+class Plan:
+    good: str
+    bad: str
+    fix: bool
+    commits: int
+    recipe: str
+    distinct: dict[Kind, int]
+    cached: dict[Kind, int]
+    runs_so_far: int
+    estimate: Estimate
+    obstacles: list[str]  # what `run` would stop for
+
+
+def plan(request: Request, context: Context) -> Plan:
+    case = open_case(request, context, will_run=False)
+    bench, span = case.bench, case.span
+    if request.good == AUTO:
+        context.listener.notice(_about_the_walk(case))
+    obstacles = []
+    try:
+        if not request.ray:
+            needs.fitting_gpus(bench.probe, needs.gpus_needed(bench.probe, bench.params), gpus_in_sight(context.config))
+    except MachineFault as error:
+        obstacles.append(str(error))
+    try:
+        bench.check([span.good, span.bad], case.parents)
+    except MachineFault as error:
+        obstacles.append(str(error))
+    earlier = None if request.fresh else bench.store.latest_id(key_of(case))
+    evidence = Evidence(case, bench.store.entries(earlier) if earlier else [])
+    ready, keys = bench.runner.ready(), set(bench.recipe.keys(case.parents).values())
+    entries = {entry for own in keys for mode in (request.builds, "source") for entry in layers_for(own, mode, ready)}
+    distinct = {kind: {key for own, key in entries if own is kind} for kind in ready}
+    return Plan(
+        span.good,
+        span.bad,
+        span.fix,
+        span.size,
+        bench.recipe.name,
+        {kind: len(found) for kind, found in distinct.items()},
+        {kind: len(found & ready[kind]) for kind, found in distinct.items()},
+        len(evidence.entries),
+        Prices(case).estimate(evidence),
+        obstacles,
+    )
+
+
+def _about_the_walk(case: Case) -> str:
+    repository = case.bench.repository
+    stops = repository.commits(Past(repository, case.span.bad).stops()).values()
+    names = [commit.tags[0] if commit.tags else commit.sha[:9] for commit in stops]
+    rest = f" If it isn't, `run` goes on to {listed(names[1:], 10)}." if names[1:] else ""
+    return f"This is the plan if {names[0]} is good.{rest}"

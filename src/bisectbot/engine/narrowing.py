@@ -1,0 +1,82 @@
+"""Which of several changes to a set-up matter: minimise by real runs, then prove that each one left is needed."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Generic
+
+from ..results import Check
+from ..text import digest
+from .minimise import Change, minimise, tied
+from .trials import Arm, Finding, Trials
+
+# After a proof has failed, some mixture was misjudged. Each is then judged again, with this share of the doubt.
+_DOUBTS = (1.0, 0.03, 0.001)
+
+
+class OutOfBudgetError(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Narrowed(Generic[Change]):
+    changes: list[Change]
+    tied: list[Change]  # the rest can't be tested without these
+    proof: Check
+
+    @property
+    def proven(self) -> bool:
+        return self.proof.state == "confirmed"
+
+
+@dataclass(frozen=True)
+class Narrower(Generic[Change]):
+    trials: Trials
+    arm: Callable[[frozenset[Change]], Arm]
+    name: Callable[[Change], str]
+    cures: bool = False  # the effect sought is a pass, not a failure
+
+    def narrow(self, tiers: Sequence[Sequence[Change]]) -> Narrowed[Change]:
+        """All of them together are known to have the effect."""
+        for share in _DOUBTS:
+
+            def test(changes: frozenset[Change], share: float = share) -> bool | None:
+                return self.has_effect(changes, 1 - share * (1 - self.trials.confidence))
+
+            changes = minimise(tiers, test)
+            stuck = tied(changes, test)
+            found = Narrowed(changes, stuck, self._prove(changes, stuck, test))
+            if found.proven:
+                break
+        return found
+
+    def has_effect(self, changes: frozenset[Change], confidence: float | None = None) -> bool | None:
+        broken = self.trials.state_of(self.arm(changes), confidence).broken
+        if broken is None and self.trials.spent:
+            raise OutOfBudgetError
+        return None if broken is None else broken != self.cures
+
+    def _prove(
+        self, changes: list[Change], stuck: list[Change], test: Callable[[frozenset[Change]], bool | None]
+    ) -> Check:
+        whole, parts = frozenset(changes), []
+        groups = [[change] for change in changes if change not in stuck]
+        if stuck:
+            groups.append(stuck if test(whole.difference(stuck)) is False else changes)
+        for group in groups:
+            differ, with_them, without = self._duel(whole, whole.difference(group))
+            names = ", ".join(map(self.name, group))
+            parts.append(f"with {names} it {with_them}, without {without.counts.fails} of {without.counts.runs}")
+            if not differ:
+                return Check(name="interleaved runs", state="contradicted", detail=parts[-1])
+        if not parts:
+            return Check(name="interleaved runs", state="contradicted", detail="no change is needed any more")
+        return Check(name="interleaved runs", state="confirmed", detail="; ".join(parts))
+
+    def _duel(self, more: frozenset[Change], fewer: frozenset[Change]) -> tuple[bool, Finding, Finding]:
+        arms = [self.arm(more), self.arm(fewer)]
+        series = digest([arm.key for arm in arms])
+        order = -1 if self.cures else 1
+        differ, *found = self.trials.differ(*(replace(arm, series=series) for arm in arms[::order]))
+        if not differ and self.trials.spent:
+            raise OutOfBudgetError
+        return differ, found[::order][0], found[::order][1]

@@ -1,0 +1,103 @@
+"""Once the sides are known to differ: the differences that are to blame."""
+
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from ..builds.cache import Kind
+from ..engine.narrowing import Narrowed, Narrower, OutOfBudgetError
+from ..results import Cause, Check
+from ..text import listed, plural
+from .differences import Difference
+from .releases import find_release
+from .trials import SideTrials
+
+_MOST_SETS = 4  # that each cause the failure without the others
+
+
+@dataclass
+class Blame:
+    summary: str
+    causes: list[Cause] = field(default_factory=list)
+    checks: list[Check] = field(default_factory=list)
+    advice: list[str] = field(default_factory=list)
+
+
+def find_causes(trials: SideTrials, proof_of_the_sides: Check) -> Blame:
+    everything = trials.mixer.differences
+    narrower: Narrower[Difference] = Narrower(trials, trials.arm, lambda found: found.name)
+    trials.stage = f"searching {plural(len(everything), 'difference')}"
+    if len(everything) == 1:
+        return _blame(trials, [Narrowed(everything, [], proof_of_the_sides)], [])
+    found = narrower.narrow(trials.mixer.tiers(everything))
+    if not found.proven:
+        summary = "The sides differ, but no set of their differences stood up to interleaved runs."
+        advice = "The failure may come and go with time or load. Try `--fresh` on a quiet machine."
+        return Blame(summary, checks=[found.proof], advice=[advice])
+    sets: list[Narrowed[Difference]] = [found]
+    checks: list[Check] = []
+    with suppress(OutOfBudgetError):  # what is proved already stands
+        _look_for_other_sets(trials, narrower, sets, checks)
+    return _blame(trials, sets, checks)
+
+
+def _look_for_other_sets(
+    trials: SideTrials, narrower: Narrower[Difference], sets: list[Narrowed[Difference]], checks: list[Check]
+) -> None:
+    """Undo the cause on the bad side. If that still fails there is another cause, and it may be a smaller one."""
+    rest, undone = list(trials.mixer.differences), []
+    trials.stage = "undoing the cause on the bad side"
+    while len(sets) < _MOST_SETS and len(sets[-1].changes) < len(rest):
+        cheapest = ([found for found in sets[-1].changes if found not in sets[-1].tied] or sets[-1].changes)[-1]
+        rest.remove(cheapest)
+        undone.append(cheapest.name)
+        arm, what = trials.arm(rest), f"with the good side's {listed(undone)}, the bad side"
+        if (
+            not trials.seen(arm)
+            and trials.mixer.bench(trials.mixer.settings(rest)).unmade({arm.job.commit: ()})[Kind.BUILD]
+        ):
+            checks.append(Check(name="revert", state="skipped", detail=f"{what} would take a new build"))
+            return
+        state = trials.state_of(arm)
+        if state.broken is None:
+            checks.append(Check(name="revert", state="skipped", detail=f"{what} can't be tested: {state.why_not}"))
+            return
+        checks.append(Check(name="revert", state="noted" if state.broken else "confirmed", detail=f"{what} {state}"))
+        if not state.broken or not (another := narrower.narrow(trials.mixer.tiers(rest))).proven:
+            return
+        sets.append(another)
+
+
+def _blame(trials: SideTrials, sets: list[Narrowed[Difference]], checks: list[Check]) -> Blame:
+    found, *others = sorted(sets, key=lambda own: len(own.changes))
+    changes, blame = list(found.changes), Blame("", checks=[found.proof, *checks])
+    sentences = [
+        f"{_named(changes[0])} causes the failure."
+        if len(changes) == 1
+        else f"{listed(map(_named, changes), 8)} cause the failure, and only together."
+    ]
+    if found.tied:
+        detail = f"without {listed(one.name for one in found.tied)}, the rest can't be tested, so it may be innocent"
+        if len(found.tied) > 1:
+            detail = f"{listed(one.name for one in found.tied)} can't be tested apart, so one of them may be innocent"
+        blame.checks.append(Check(name="lockstep", state="noted", detail=detail))
+    for place, change in enumerate(found.changes):
+        cause = change.cause
+        if change.kind == "packages" and change not in found.tied:
+            boundary = find_release(trials, change, [*changes[:place], *changes[place + 1 :]])
+            blame.checks += boundary.checks
+            if boundary.narrowed:
+                changes[place] = boundary.narrowed
+                given = {side for side in ("good", "bad") if getattr(change, side) is not None}
+                cause = cause.model_copy(update=boundary.narrowed.cause.model_dump(include=given))
+                sentences.append(boundary.summary.replace("Its", f"{change.name}'s" if changes[1:] else "Its", 1))
+        blame.causes.append(cause)
+    for other in others:
+        blame.advice.append(
+            f"The bad side has another cause of the same failure: {listed(map(str, other.changes), 8)}."
+        )
+    blame.summary = " ".join(sentences)
+    return blame
+
+
+def _named(change: Difference) -> str:
+    return f"`{change.name}`" if change.kind == "packages" else "`" + str(change).replace("`", "'") + "`"

@@ -1,0 +1,74 @@
+"""Fit sides that came from other machines to this one, and say what couldn't be carried over."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from ..builds.environments import name_of
+from ..builds.vllm.layout import read_requirements
+from ..engine.workbench import Workbench
+from ..errors import Mistake
+from ..text import listed
+from .differences import builds_vllm
+from .index import Index
+from .sides import Side, pinned_version, with_version
+
+
+def fit(bench: Workbench, good: Side, bad: Side) -> list[str]:
+    """Changes the sides. Returns a phrase for each thing that may differ and won't be tried."""
+    config, sides = bench.context.config, (good, bad)
+    installs_nothing = "build" if config.build else "python" if config.python else None
+    for side in sides:
+        if builds_vllm(bench) and (own := side.settings.pop(("packages", "vllm"), None)):
+            side.facts.setdefault("vLLM", pinned_version(own) or own)
+        if installs_nothing and side.packages() and side.form != "collect_env":
+            raise Mistake(
+                f"{side.path} lists packages, but the configuration has `{installs_nothing}`, which installs nothing. "
+                "Remove one of them."
+            )
+        for name in side.packages() if installs_nothing else ():
+            side.leave_out(("packages", name), f"`{installs_nothing}` installs nothing")
+        if side.form != "yaml":
+            _keep_what_the_index_has(side, Index(bench))
+    # What one side has in a form that can't be repeated isn't missing there. Both then get the other side's.
+    for side, other in (sides, sides[::-1]):
+        side.settings |= {name: other.settings[name] for name in side.left_out if name in other.settings}
+    if builds_vllm(bench):
+        _unpin_its_own_torch(bench, sides)
+    return _untried(good, bad)
+
+
+def _unpin_its_own_torch(bench: Workbench, sides: Sequence[Side]) -> None:
+    """Every freeze has a pin on torch, and any such pin rules out wheels. One that changes nothing isn't worth that."""
+    (sha,), config = bench.commits, bench.context.config
+    own = read_requirements(bench.repository, [sha], "cpu" if config.target == "cpu" else "cuda")[sha].torch
+    given = {pinned_version(pin) for side in sides if (pin := side.packages().get("torch"))}
+    if own and given == {own} and "torch" not in map(name_of, config.packages):
+        for side in sides:
+            side.settings.pop(("packages", "torch"), None)
+
+
+def _keep_what_the_index_has(side: Side, index: Index) -> None:
+    # A local version, as in torch 2.5.1+cu124, names a build that only its maker's index has.
+    packages = side.packages()
+    local = index.lacking([pin for pin in packages.values() if "+" in pin])
+    for name, pin in packages.items():
+        if pin in local and (version := pinned_version(pin)):
+            side.settings["packages", name] = with_version(pin, version.partition("+")[0])
+            side.facts[f"{name}'s build"] = version.partition("+")[2]
+    lacking = index.lacking(list(side.packages().values()))
+    for name, pin in side.packages().items():
+        if pin in lacking:
+            side.leave_out(("packages", name), "the index has no such release for this machine")
+
+
+def _untried(good: Side, bad: Side) -> list[str]:
+    shared = [name for name in good.facts if name in bad.facts]
+    phrases = [
+        f"{name} ({good.facts[name]} against {bad.facts[name]})"
+        for name in shared
+        if good.facts[name] != bad.facts[name]
+    ]
+    by_reason = defaultdict(list)
+    for (_, name), why in sorted((good.left_out | bad.left_out).items()):
+        by_reason[why].append(name)
+    return phrases + [f"{listed(names, 12)} ({why})" for why, names in by_reason.items()]

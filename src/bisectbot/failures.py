@@ -1,0 +1,22 @@
+"""An error that a run printed. These are stored, so a new field needs a default."""
+
+from enum import IntEnum
+
+from .stored import Stored
+
+
+class Rank(IntEnum):
+    """How well a kind of line names a failure's cause, best first."""
+
+    VERDICT = 0  # the probe's own words
+    GPU_FAULT = 1
+    EXCEPTION = 2
+    MESSAGE = 3  # any line that calls itself an error
+    AFTERMATH = 4  # what follows from any crash: a dead engine, a refused connection
+
+
+class Error(Stored):
+    rank: Rank
+    kind: str  # the class
+    text: str  # the message, masked
+    line: str  # as printed
