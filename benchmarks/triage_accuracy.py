@@ -6,7 +6,7 @@ from pathlib import Path
 
 import yaml
 
-from bisectbot.github.threads import read_thread
+from bisectbot.github.client import read_thread
 from bisectbot.triage.proposal import Proposal, propose
 
 LABELS = Path(__file__).with_name("triage_labels.yaml")

@@ -2,14 +2,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bisectbot.bot.commands import SETTINGS, Command, command_lines, parse_command
-from bisectbot.bot.orders import Order
+from bisectbot.bot.commands import SETTINGS, SearchCommand, command_lines, parse_command
 from bisectbot.errors import Mistake
-from bisectbot.github.markers import keys_in, marked, unmarked
-from bisectbot.github.threads import read_thread
+from bisectbot.github.client import read_thread
+from bisectbot.github.models import keys_in, marked, unmarked
 from bisectbot.github.urls import IssueAddress, parse_issue
 
-CLEAN = Command(settings={"good": "v1", "bad": "v2", "probe": "p"}, params={"batch": "4"})
+CLEAN = SearchCommand(settings={"good": "v1", "bad": "v2", "probe": "p"}, params={"batch": "4"})
 
 
 @pytest.mark.parametrize(
@@ -70,8 +69,8 @@ def test_any_line_is_a_command_or_a_mistake(pieces):
 
 @given(st.dictionaries(st.sampled_from(["batch", "metric", "a_b"]), st.from_regex(r"\A[a-z0-9]+([ ,:=][a-z]+)?\Z")))
 def test_a_line_that_the_bot_offers_means_the_same_when_posted(params):
-    order = Order(settings={"good": "HEAD~2", "bad": "0.5.4@abc", "probe": "p"}, params=params)
-    assert parse_command(command_lines(order.line)) == Command("search", order.settings, order.params)
+    order = SearchCommand(settings={"good": "HEAD~2", "bad": "0.5.4@abc", "probe": "p"}, params=params)
+    assert parse_command(command_lines(order.line)) == order
 
 
 @given(st.lists(st.text(min_size=1), unique=True))

@@ -8,7 +8,7 @@ import pytest
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 
-from bisectbot.bot.posting import bisect_and_post
+from bisectbot.bot.post_result import bisect_and_post
 from bisectbot.engine.request import Request
 from bisectbot.errors import Cancelled, MachineFault, Mistake
 from bisectbot.github import api
@@ -97,7 +97,7 @@ def test_the_search_goes_on_without_github_and_is_posted_later(scene, github, mo
 def test_it_keeps_trying_if_told_to(scene, github):
     github.fail("*", 503, times=4)
     github.fail(POST, 503, times=4)
-    scene.handle("/bisect status", patience=100)
+    scene.handle("/bisect status", retry_seconds=100)
     assert len(github.said()) == 1
 
 

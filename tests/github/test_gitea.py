@@ -1,8 +1,7 @@
 import signal
 
-from bisectbot.github.client import Client
-from bisectbot.github.markers import marked
-from bisectbot.github.threads import read_thread
+from bisectbot.github.client import Client, read_thread
+from bisectbot.github.models import marked
 from support.bot_scene import SEARCH, Project
 from support.command import bisectbot, finish, start, wait_until
 

@@ -2,8 +2,8 @@ import json
 
 import pytest
 
+from bisectbot.bot.commands import SearchCommand
 from bisectbot.bot.events import read_event
-from bisectbot.bot.orders import Order
 from bisectbot.errors import Mistake
 from support import octokit
 from support.bot_scene import SEARCH
@@ -121,8 +121,11 @@ def test_only_the_repositorys_own_commits_are_tested(scene, github, tmp_path):
         scene.handle(f"/bisect good=v0.1.0 bad={bad} probe=small", repo=str(source))
         assert "runs no fork's code" in github.said()[-1]
     assert not scene.runs
-    bot, order = scene.bot(repo="clone"), Order(settings={"good": "origin/release", "bad": "0.2.0", "probe": "small"})
-    assert bot.source.pin(order, bot.context).line == f"/bisect good={release} bad=v0.2.0 probe=small"
+    bot, order = (
+        scene.bot(repo="clone"),
+        SearchCommand(settings={"good": "origin/release", "bad": "0.2.0", "probe": "small"}),
+    )
+    assert bot.repository.pin(order, bot.context).line == f"/bisect good={release} bad=v0.2.0 probe=small"
 
 
 def test_who_may_command_it(scene, github):

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from bisectbot.bot.commands import command_lines
-from bisectbot.github.markers import keys_in
+from bisectbot.github.models import keys_in
 from bisectbot.reports.markdown import MAX_BYTES, result_markdown
 from bisectbot.reports.scrubbing import scrub
 from bisectbot.results import Cause, Check, CommitInfo, Measure, Outcome, Pin, Result, Run, Stretch

@@ -1,6 +1,6 @@
 import pytest
 
-from bisectbot.bot import safety
+from bisectbot.bot import sandboxing
 from bisectbot.commits.check_one import check_commit
 from bisectbot.config.settings import Config
 from bisectbot.engine.request import Setup
@@ -32,7 +32,9 @@ def test_the_vllm_recipe_works_in_the_sandbox(tmp_path, monkeypatch):
     with fake_vllm.machine(tmp_path, monkeypatch) as lab:
         repo = fake_vllm.history(tmp_path / "vllm", 1, lambda _: {})
         setup = Setup(repo=str(repo.path), probe=str(lab.probe("assert vllm.native() == 1")))
-        context = Context(home := Home.default(), Config(), sandbox=safety.sandbox_for(Config(sandbox="always"), home))
+        context = Context(
+            home := Home.default(), Config(), sandbox=sandboxing.sandbox_for(Config(sandbox="always"), home)
+        )
         assert check_commit(setup, "bad", 1, context).verdict == "good"
 
 
@@ -46,7 +48,7 @@ def test_the_sandbox_keeps_the_store_and_keys_out_of_reach(scene, github, monkey
     files = "open user/.ssh/id app.pem code/.git/config home/state/bisectbot.sqlite"
     scene.probe.write_text(f"touch here && cd {tmp_path} && cat {files} > seen; touch home/cache/made; exit 125")
     scene.configure(sandbox="always")
-    monkeypatch.setattr(safety, "key_file", lambda: tmp_path / "app.pem")
+    monkeypatch.setattr(sandboxing, "key_file", lambda: tmp_path / "app.pem")
     scene.handle(SEARCH, repo=str(scene.repo.path))
     assert (tmp_path / "seen").read_text() == "content of open\n"
     assert not (tmp_path / "home/cache/made").exists()
@@ -54,8 +56,8 @@ def test_the_sandbox_keeps_the_store_and_keys_out_of_reach(scene, github, monkey
 
 
 def test_where_bubblewrap_fails_only_always_stops(monkeypatch):
-    monkeypatch.setattr(safety, "why_unusable", lambda: "no namespaces")
-    sandbox = safety.sandbox_for(Config(), Home.default())
+    monkeypatch.setattr(sandboxing, "why_unusable", lambda: "no namespaces")
+    sandbox = sandboxing.sandbox_for(Config(), Home.default())
     assert (sandbox.confine, sandbox.withhold_secrets) == (False, True)
     with pytest.raises(MachineFault, match="no namespaces"):
-        safety.sandbox_for(Config(sandbox="always"), Home.default())
+        sandboxing.sandbox_for(Config(sandbox="always"), Home.default())

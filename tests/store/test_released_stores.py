@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from bisectbot.bot.poller import _Place
-from bisectbot.bot.queue import Job
+from bisectbot.bot.poller import _Cursor
+from bisectbot.bot.queue import BotJob
 from bisectbot.home import Home
 from bisectbot.store.database import MIGRATIONS
 from bisectbot.store.store import Records, Store
@@ -62,8 +62,8 @@ def test_the_bots_and_the_watchs_records_are_kept(stored):
     ((queue,),) = stored("SELECT topic FROM records WHERE topic NOT IN ('watch', 'bot-places')")
     kinds = {
         "watch": tracks_in(store).all().values(),
-        "bot-places": Records(store, "bot-places", _Place).all().values(),
-        queue: Records(store, queue, Job).all().values(),
+        "bot-places": Records(store, "bot-places", _Cursor).all().values(),
+        queue: Records(store, queue, BotJob).all().values(),
     }
     for topic, records in kinds.items():
         assert records

@@ -82,8 +82,8 @@ class Scene(Project):
         return open_bot(self.github.name, context, repo, self.repo.path.as_uri())
 
     def handle(self, event, home="home", repo=None, cancel=None, **options):
-        mention = read_event(event if isinstance(event, Path) else self.comment(event)).mention()
-        return mention and actions.handle(self.bot(home, repo, cancel), mention, **options)
+        trigger = read_event(event if isinstance(event, Path) else self.comment(event)).trigger()
+        return trigger and actions.handle(self.bot(home, repo, cancel), trigger, **options)
 
     def serve_once(self):
         poller.serve(self.bot(), once=True)

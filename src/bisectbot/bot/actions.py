@@ -1,4 +1,4 @@
-"""`bot handle`: one event of GitHub Actions, from start to end."""
+"""`bot handle`: answer one event of GitHub Actions."""
 
 import os
 import time
@@ -10,11 +10,10 @@ from ..errors import MachineFault
 from ..github.api import Unavailable, Value
 from ..reports.scrubbing import scrub
 from ..results import Result
-from . import outbox
 from .bot import Bot
-from .events import Mention
+from .events import Trigger
 from .intake import receive
-from .worker import work
+from .worker import run_job
 
 
 @dataclass(frozen=True)
@@ -24,46 +23,48 @@ class Handled:
     reply: str = ""
 
 
-def handle(bot: Bot, mention: Mention, gate: bool = False, logs: Path | None = None, patience: float = 0) -> Handled:
-    job, result = _keep_trying(bot, patience, lambda: receive(bot, mention, gate=gate)), None
+def handle(
+    bot: Bot, trigger: Trigger, gate: bool = False, logs: Path | None = None, retry_seconds: float = 0
+) -> Handled:
+    job, result = _retrying(bot, retry_seconds, lambda: receive(bot, trigger, gate=gate)), None
     repeated = job.state == "done" and not job.letter
     _append("GITHUB_OUTPUT", f"search={str(job.state != 'done').lower()}")
     try:
         if job.state != "done" and not gate:
             bot.jobs.update(job.key, "stalled", state="queued")
-            result = work(bot, job.key)
+            result = run_job(bot, job.key)
     except MachineFault:
-        _finish(bot, job.key, logs, patience)
+        _finish(bot, job.key, logs, retry_seconds)
         raise
     except KeyboardInterrupt:
         _copy_logs(bot, job.key, logs)
         raise
-    reply = _finish(bot, job.key, logs, patience)
+    reply = _finish(bot, job.key, logs, retry_seconds)
     return Handled("repeat" if repeated else (bot.jobs.get(job.key) or job).action, result, reply)
 
 
-def _finish(bot: Bot, key: str, logs: Path | None, patience: float) -> str:
+def _finish(bot: Bot, key: str, logs: Path | None, retry_seconds: float) -> str:
     job = bot.jobs.get(key)
     reply = job.letter.body if job and job.letter else ""
     try:
         _append("GITHUB_STEP_SUMMARY", reply)
         _copy_logs(bot, key, logs)
     finally:
-        _deliver(bot, key, patience)
-    for fault in outbox.deliver_all(bot, {}):  # what earlier events on this machine had to leave
+        _post_reply(bot, key, retry_seconds)
+    for fault in bot.jobs.post_replies({}):  # those that earlier events on this machine couldn't post
         bot.log(str(fault))
     bot.jobs.forget_old(time.time())
     return reply
 
 
-def _deliver(bot: Bot, key: str, patience: float) -> None:
+def _post_reply(bot: Bot, key: str, retry_seconds: float) -> None:
     try:
-        _keep_trying(bot, patience, lambda: outbox.deliver(bot, key))
+        _retrying(bot, retry_seconds, lambda: bot.jobs.post_reply(key))
     except MachineFault as error:
         raise MachineFault(f"The reply is stored, but not posted: {error} The same command posts it.") from error
 
 
-def _keep_trying(bot: Bot, seconds: float, attempt: Callable[[], Value]) -> Value:
+def _retrying(bot: Bot, seconds: float, attempt: Callable[[], Value]) -> Value:
     deadline = time.monotonic() + seconds
     while True:
         try:

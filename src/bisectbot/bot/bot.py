@@ -1,4 +1,4 @@
-"""What each part of the bot works with."""
+"""What the parts of the bot share: the GitHub client, the served repository and the queue."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,21 +9,21 @@ from ..history.repository import Repository
 from ..probing.catalog import named_probes
 from ..reports.scrubbing import scrub
 from ..system.sandbox import why_unusable
-from .queue import Jobs
-from .safety import sandbox_for
-from .sources import Source
+from .queue import JobQueue
+from .sandboxing import sandbox_for
+from .served_repository import ServedRepository
 
 
 @dataclass(frozen=True)
 class Bot:
     client: Client
     context: Context
-    source: Source
-    config_file: Path | None = None  # only to repeat a search's command
+    repository: ServedRepository
+    config_file: Path | None = None  # shown in the command that repeats a search
 
     @property
-    def jobs(self) -> Jobs:
-        return Jobs(self.context.home, f"{self.client.api.url}/{self.client.repository}")
+    def jobs(self) -> JobQueue:
+        return JobQueue(self.context.home, self.client, self.log)
 
     def log(self, text: str) -> None:
         self.context.listener.notice(scrub(text))
@@ -37,7 +37,7 @@ def open_bot(
     config_file: Path | None = None,
     will_search: bool = True,
 ) -> Bot:
-    """Raises now for a mistake of whoever runs the bot, which no commenter could mend."""
+    """Errors in the bot's own set-up raise here, so that they aren't posted as a commenter's mistake."""
     client, config = Client(name), context.config
     named_probes(config.probe_dirs)
     checkout = Repository(repo, context.home.cache).local if repo else None
@@ -45,4 +45,4 @@ def open_bot(
         context = replace(context, sandbox=sandbox_for(config, context.home, checkout))
         if config.sandbox == "auto" and not context.sandbox.confine:
             context.listener.notice(f"Builds and probes run without a sandbox: {why_unusable()}")
-    return Bot(client, context, Source(client, repo, clone_url), config_file)
+    return Bot(client, context, ServedRepository(client, repo, clone_url), config_file)

@@ -1,39 +1,75 @@
-"""From a comment's text to what it asks for."""
+"""Parse a comment's `/bisect` line, and check that it asks only for what a comment may."""
 
 import re
 import shlex
 import unicodedata
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator
+from typing import cast
 
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
+from ..builds.recipe import BuildMode
+from ..config.settings import Config
+from ..engine.request import Request
 from ..errors import Mistake, did_you_mean
+from ..probing.catalog import find_probe, named_probes, usable_probes
+from ..probing.header import Header
+from ..stored import Stored
 from ..text import shorten
 
 VERBS = ("status", "cancel", "help")
 SETTINGS = ("good", "bad", "probe", "metric", "builds", "confidence", "fresh")
+REQUIRED = ("good", "bad", "probe")
 MAX_LINE = 1000
 _COMMAND = re.compile(r"\s*/bisect(?:\s+|$)", re.I)
 # Phones and word processors change dashes and quotation marks as they are typed.
-_AS_TYPED = str.maketrans({"—": "--", "–": "--", "“": '"', "”": '"', "‘": "'", "’": "'", "\u200b": "", "\ufeff": ""})
+_PLAIN_PUNCTUATION = str.maketrans(
+    {"—": "--", "–": "--", "“": '"', "”": '"', "‘": "'", "’": "'", "\u200b": "", "\ufeff": ""}
+)
 _HTML_QUOTE = re.compile(r"<(/?)(?:blockquote|pre|code)\b", re.I)
 _MARKDOWN = MarkdownIt().disable(["emphasis", "link", "image", "autolink", "entity", "escape"])
+_REVISION = re.compile(r"\w[\w./+@~^:=-]{0,199}")
+_WORDS = re.compile(r"(?:-?\.?\w[\w.,:+=-]*(?: \w[\w.,:+=-]*)*)?", re.A)
+_NAMES_A_MODEL = re.compile(r"(^|_)(models?|tokenizer|lora|adapter)(_(name|id|path))?$", re.I)
 
 
-@dataclass(frozen=True)
-class Command:
-    verb: str = "search"
-    settings: dict[str, str] = field(default_factory=dict)
-    params: dict[str, str] = field(default_factory=dict)
+class SearchCommand(Stored):
+    settings: dict[str, str]
+    params: dict[str, str] = {}
+
+    @property
+    def line(self) -> str:
+        """The `/bisect` line that asks for this search."""
+        pairs = [f"{name}={shlex.quote(self.settings[name])}" for name in SETTINGS if name in self.settings]
+        pairs += [f"{'--set ' * (name in SETTINGS)}{name}={shlex.quote(text)}" for name, text in self.params.items()]
+        return " ".join(["/bisect", *pairs])
+
+    def request(self) -> Request:
+        given = self.settings
+        if (fresh := given.get("fresh", "false").lower()) not in ("true", "yes", "false", "no"):
+            raise Mistake(f"`fresh` must be true or false, not `{fresh}`.")
+        try:
+            confidence = float(given.get("confidence", Request.confidence))
+        except ValueError:
+            raise Mistake(f"`confidence` must be a number such as 0.99, not `{given['confidence']}`.") from None
+        return Request(
+            good=given["good"],
+            bad=given["bad"],
+            probe=given["probe"],
+            params=self.params,
+            metric=given.get("metric"),
+            builds=cast(BuildMode, given.get("builds", "auto")),
+            confidence=confidence,
+            fresh=fresh in ("true", "yes"),
+        )
 
 
 def command_lines(body: str) -> list[str]:
     """What follows `/bisect` on each line that starts with it, outside quotes and code."""
     if "bisect" not in body.lower():
         return []
-    body = re.sub(r"\r\n?", "\n", unicodedata.normalize("NFKC", body).translate(_AS_TYPED))
+    body = re.sub(r"\r\n?", "\n", unicodedata.normalize("NFKC", body).translate(_PLAIN_PUNCTUATION))
     source, found, quoted, in_html = body.split("\n"), [], 0, 0
     for token in _MARKDOWN.parse(body):
         quoted += {"blockquote_open": 1, "blockquote_close": -1}.get(token.type, 0)
@@ -41,19 +77,20 @@ def command_lines(body: str) -> list[str]:
             in_html = max(0, in_html + sum(-1 if closes else 1 for closes in _HTML_QUOTE.findall(token.content)))
         if token.type != "inline" or not token.map or quoted or in_html:
             continue
-        # The source is asked too, since a heading's or a list item's mark is no part of the token.
+        # Check the raw lines too: the token leaves out a heading's `#` and a list item's `-`.
         if any(map(_COMMAND.match, source[slice(*token.map)])):
             found += [line[start.end() :].strip() for line in _lines(token) if (start := _COMMAND.match(line))]
     return list(dict.fromkeys(found))
 
 
-def parse_command(lines: list[str]) -> Command:
+def parse_command(lines: list[str]) -> SearchCommand | str:
+    """A search, or one of `VERBS`."""
     if len(lines) > 1:
         raise Mistake(f"This comment holds {len(lines)} commands. Post one at a time.")
     words = _words(lines[0])
     if len(words) == 1 and (verb := words[0].lower().strip("-.!")) in VERBS:
-        return Command(verb)
-    command = Command()
+        return verb
+    command = SearchCommand(settings={})
     for name, value, is_param in _pairs(iter(words)):
         target = command.params if is_param else command.settings
         if target.setdefault(name, value) != value:
@@ -103,3 +140,55 @@ def _pairs(words: Iterator[str]) -> Iterator[tuple[str, str, bool]]:
         if known in SETTINGS and not value:
             raise Mistake(f"`{known}` has no value.")
         yield (known, value, False) if known in SETTINGS else (name, value, True)
+
+
+def validate(command: SearchCommand, config: Config) -> SearchCommand:
+    """Allows only named probes, their declared parameters and plain values. `REQUIRED` settings may be missing."""
+    given = command.settings
+    for name in ("good", "bad"):
+        if name in given and not is_revision(given[name]):
+            raise Mistake(f"`{name}={shorten(given[name], 80)}` isn't a tag, branch, hash, version or date.")
+    if "metric" in given and not re.fullmatch(r"\w[\w./-]{0,99}", given["metric"]):
+        raise Mistake(f"`{shorten(given['metric'], 80)}` isn't a metric's name.")
+    if "probe" not in given:
+        return command
+    header = header_of(given["probe"], config)
+    params = dict(validate_param(name, value, header, config) for name, value in command.params.items())
+    return SearchCommand(settings=given, params=params)
+
+
+def is_revision(text: str) -> bool:
+    return bool(_REVISION.fullmatch(text)) and ".." not in text
+
+
+def header_of(probe: str, config: Config) -> Header:
+    if probe not in (known := named_probes(config.probe_dirs)):
+        hint = did_you_mean(probe, known) or f" A comment can use only these: {_listed(known)}."
+        raise Mistake(f"There is no probe named `{shorten(probe, 80)}`.{hint}")
+    return find_probe(probe, config.probe_dirs).declared
+
+
+def probe_headers(config: Config) -> dict[str, Header]:
+    return {name: probe.declared for name, probe in usable_probes(config.probe_dirs).items()}
+
+
+def validate_param(typed: str, value: str, header: Header, config: Config) -> tuple[str, str]:
+    name, shown = typed if typed in header.params else typed.replace("-", "_"), shorten(value, 80)
+    if name not in header.params:
+        hint = did_you_mean(typed, [*header.params, *SETTINGS]) or f" It has: {_listed(header.params) or 'none'}."
+        raise Mistake(f"The probe declares no parameter `{shorten(typed, 80)}`.{hint}")
+    if value == header.params[name].default:
+        return name, value
+    if _NAMES_A_MODEL.search(name):
+        if value not in config.bot.models:
+            allowed = _listed(config.bot.models) or "nothing"
+            raise Mistake(
+                f"A comment can't name the model `{shown}`: the configuration's `bot.models` lists {allowed}."
+            )
+    elif len(value) > 200 or not _WORDS.fullmatch(value) or ".." in value or re.match(r"-[^\d.]", value):
+        raise Mistake(f"`{name}={shown}` is refused: a value is plain words or numbers, and never a path or an option.")
+    return name, value
+
+
+def _listed(names: Iterable[str]) -> str:
+    return ", ".join(f"`{name}`" for name in list(names)[:30])

@@ -1,4 +1,4 @@
-"""A command, from an event of GitHub Actions or from a polled comment."""
+"""Find the `/bisect` command in an event of GitHub Actions, or in a polled comment."""
 
 import json
 import os
@@ -13,20 +13,21 @@ from pydantic import ValidationError
 from ..errors import Mistake
 from ..github.models import Comment, Issue, Payload, User
 from ..text import digest, read_text
-from .commands import command_lines
-from .orders import NEEDED
+from .commands import REQUIRED, command_lines
 
 MAX_BYTES = 25_000_000  # GitHub's own limit for an event
 
 
 @dataclass(frozen=True)
-class Mention:
+class Trigger:
+    """The comment or manual run that gave a command."""
+
     key: str
     issue: int
     user: str
     lines: list[str]
-    comment: int | None = None  # None for a manual run, which GitHub lets only those with write permission start
-    report: Issue | None = None  # where the event gives its text
+    comment: int | None = None  # None for a manual run, for which GitHub itself requires write permission
+    report: Issue | None = None  # the issue, if the event includes its text
 
 
 class _Repository(Payload):
@@ -53,20 +54,20 @@ class Event(Payload):
             return name
         raise Mistake("The event names no repository, and GITHUB_REPOSITORY isn't set.")
 
-    def mention(self) -> Mention | None:
+    def trigger(self) -> Trigger | None:
         if self.comment and self.issue:
             report = self.issue if self.issue.body else None
-            return _mention(self.comment, self.issue.number, report) if self.action == "created" else None
+            return _trigger(self.comment, self.issue.number, report) if self.action == "created" else None
         return self._manual_run() if isinstance(self.workflow, str) else None
 
-    def _manual_run(self) -> Mention:
+    def _manual_run(self) -> Trigger:
         given = {name: str(value).strip() for name, value in self.inputs.items() if value is not None}
         if not (issue := re.fullmatch(r"#?(\d{0,9})", given.get("issue", ""), re.A)):
             raise Mistake(f"The input `issue` must be an issue's number, not '{given['issue']}'.")
-        words = [f"{name}={shlex.quote(given[name])}" for name in NEEDED if given.get(name)]
+        words = [f"{name}={shlex.quote(given[name])}" for name in REQUIRED if given.get(name)]
         line = " ".join([*words, given.get("more", "")]).strip()
         key = f"run-{digest(os.environ.get('GITHUB_RUN_ID'), line, issue[1])}"
-        return Mention(key, int(issue[1] or 0), self.sender.login, [line])
+        return Trigger(key, int(issue[1] or 0), self.sender.login, [line])
 
 
 def read_event(path: Path) -> Event:
@@ -75,20 +76,20 @@ def read_event(path: Path) -> Event:
     except ValidationError as error:
         first = error.errors()[0]
         place = ".".join(map(str, first["loc"])) or "the file"
-        raise Mistake(f"{path} isn't an event of GitHub's: {place}: {first['msg'].lower()}.") from error
+        raise Mistake(f"{path} isn't a GitHub event: {place}: {first['msg'].lower()}.") from error
     except (ValueError, RecursionError) as error:
         raise Mistake(f"The event {path} isn't JSON: {error}.") from error
 
 
-def polled_mention(comment: Comment) -> Mention | None:
+def trigger_in(comment: Comment) -> Trigger | None:
     # Anyone with write permission can edit anyone's comment, so an edited one may not be its author's.
     if comment.created_at and comment.updated_at and comment.updated_at > comment.created_at:
         return None
     number = re.search(r"/(\d+)(#.*)?$", comment.issue_url or comment.pull_request_url or comment.html_url)
-    return _mention(comment, int(number[1])) if number else None
+    return _trigger(comment, int(number[1])) if number else None
 
 
-def _mention(comment: Comment, issue: int, report: Issue | None = None) -> Mention | None:
+def _trigger(comment: Comment, issue: int, report: Issue | None = None) -> Trigger | None:
     if comment.user.is_bot or not comment.user.login or comment.keys or not (lines := command_lines(comment.body)):
         return None
-    return Mention(str(comment.id), issue, comment.user.login, lines, comment.id, report)
+    return Trigger(str(comment.id), issue, comment.user.login, lines, comment.id, report)

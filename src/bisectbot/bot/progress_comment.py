@@ -1,4 +1,4 @@
-"""A running search's one comment, kept up to date. Nothing that GitHub does holds the search up."""
+"""The comment that shows a running search's progress. A thread updates it, so GitHub never delays the search."""
 
 import threading
 import time
@@ -7,18 +7,18 @@ from contextlib import contextmanager, suppress
 
 from ..engine.progress import Listener, Progress
 from ..errors import MachineFault
-from ..github.markers import marked, unmarked
+from ..github.models import marked, unmarked
 from ..results import CommitInfo, Run
 from ..system.cancelling import Cancel
 from . import replies
 from .bot import Bot
-from .queue import Job
+from .queue import BotJob
 
 _STORE_SECONDS = 0.5
 
 
-class Recall(Cancel):
-    """Set once the job is no longer queued, whichever thread or process took it out."""
+class JobCancel(Cancel):
+    """Set once the job is no longer queued, even if another process cancelled it."""
 
     def __init__(self, bot: Bot, key: str) -> None:
         super().__init__(bot.context.cancel)
@@ -32,8 +32,8 @@ class Recall(Cancel):
         return super().is_set()
 
 
-class Presence(Listener):
-    def __init__(self, bot: Bot, job: Job) -> None:
+class ProgressComment(Listener):
+    def __init__(self, bot: Bot, job: BotJob) -> None:
         self._bot, self._job, self._log = bot, job, bot.context.listener
         self._progress: Progress | None = None
         self._started = time.monotonic()
@@ -45,7 +45,7 @@ class Presence(Listener):
         self._log.finished(commit, run)
 
     def progress(self, progress: Progress) -> None:
-        if not self._progress:  # at once: from here on a restart must resume, even if the order says `fresh`
+        if not self._progress:  # stored at once: from now on a restart resumes, even if the command says `fresh`
             self._bot.jobs.update(self._job.key, search_id=progress.search_id)
         self._progress = progress
         self._log.progress(progress)
@@ -53,14 +53,14 @@ class Presence(Listener):
     @contextmanager
     def shown(self) -> Iterator[None]:
         over = threading.Event()
-        thread = threading.Thread(target=self._keep_up, args=[over], daemon=True)
+        thread = threading.Thread(target=self._keep_updating, args=[over], daemon=True)
         thread.start()
         try:
             yield
         except KeyboardInterrupt:
-            # Whoever stops the bot won't wait long: Actions gives ten seconds.
+            # Don't wait long for GitHub: Actions kills a cancelled job after ten seconds.
             over.set()
-            thread = threading.Thread(target=self._sign_off, args=[thread], daemon=True)
+            thread = threading.Thread(target=self._show_interrupted, args=[thread], daemon=True)
             thread.start()
             thread.join(5)
             raise
@@ -69,7 +69,7 @@ class Presence(Listener):
                 over.set()
                 thread.join()
 
-    def _keep_up(self, over: threading.Event) -> None:
+    def _keep_updating(self, over: threading.Event) -> None:
         interval = self._bot.context.config.bot.interval
         pause, complaint = min(1.0, interval), ""
         while not over.wait(pause):
@@ -80,11 +80,11 @@ class Presence(Listener):
                 if complaint != (complaint := str(error)):
                     self._bot.log(f"The search goes on, but its progress can't be shown: {error}")
 
-    def _sign_off(self, updater: threading.Thread) -> None:
+    def _show_interrupted(self, updater: threading.Thread) -> None:
         updater.join()
         when = "the bot is back" if self._job.polled else "its job is run again"
         with suppress(MachineFault):
-            self._show(f"Interrupted; it goes on when {when}", None)
+            self._show(f"Interrupted; it resumes when {when}", None)
 
     def _show(self, headline: str, progress: Progress | None) -> None:
         client, job = self._bot.client, self._job.model_copy(update={"headline": headline})

@@ -1,42 +1,47 @@
-"""What the bot has been asked, and how far it has got with each. It is all in the store, so a restart loses nothing."""
+"""The bot's commands, their state, and the replies yet to be posted. All are stored, so a restart loses nothing."""
 
+import time
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
+from ..errors import MachineFault
+from ..github.api import Refused
+from ..github.client import Client
+from ..github.models import marked
 from ..home import Home
 from ..store.store import Records, Store
 from ..stored import Stored
 from ..system import locks
 from ..text import digest
-from .orders import Order
+from .commands import SearchCommand
 
-# After this, the hidden keys on GitHub still keep a repeated event from running.
+# A repeated event that is older than this is still caught, by the hidden keys on GitHub.
 _KEPT_SECONDS = 7 * 24 * 3600
-State = Literal["queued", "stalled", "done"]  # stalled: the machine failed, and the same event goes on
+_REFUSED_RETRY_SECONDS = 3600
+State = Literal["queued", "stalled", "done"]  # stalled: the machine failed; the same event resumes it
 Action = Literal["search", "help", "status", "cancel", "proposal", "mistake", "refusal", "repeat"]
 
 
-class Letter(Stored):
-    """A comment that is yet to be posted."""
-
+class PendingReply(Stored):
     key: str
     body: str
     ends: tuple[str, ...] = ()  # the jobs whose progress comments it replaces
 
 
-class Job(Stored):
+class BotJob(Stored):
     key: str  # the comment's id
     issue: int  # 0 for a manual run that names none
     user: str
     received: float
     action: Action = "search"
     state: State = "done"
-    polled: bool = False  # `serve` will get to it; otherwise only its own event's process does
-    order: Order | None = None
+    polled: bool = False  # found by `bot serve`; otherwise only the `bot handle` of its own event runs it
+    order: SearchCommand | None = None  # the search to run
     note: str = ""  # what was taken from the issue, as Markdown
-    letter: Letter | None = None
+    letter: PendingReply | None = None  # the reply, until it is posted
     search_id: str | None = None
-    seconds: float = 0.0  # spent on it, over all starts
+    seconds: float = 0.0  # spent on the search, across restarts
     headline: str = "Waiting for its turn"
 
     @property
@@ -48,19 +53,20 @@ class Job(Stored):
         return f"progress:{self.key}"
 
 
-class Jobs:
-    def __init__(self, home: Home, repository: str) -> None:
-        self._home, self.topic = home, f"bot-{digest(repository.lower())}"
-        self._records = Records(Store(home), self.topic, Job)
+class JobQueue:
+    def __init__(self, home: Home, client: Client, log: Callable[[str], None]) -> None:
+        self._home, self._client, self._log = home, client, log
+        self.topic = "bot-" + digest(f"{client.api.url}/{client.repository}".lower())
+        self._records = Records(Store(home), self.topic, BotJob)
 
-    def get(self, key: str) -> Job | None:
+    def get(self, key: str) -> BotJob | None:
         return self._records.get(key)
 
-    def all(self) -> list[Job]:
-        """In the order in which they came."""
+    def all(self) -> list[BotJob]:
+        """Oldest first."""
         return list(self._records.all().values())
 
-    def add(self, job: Job) -> None:
+    def add(self, job: BotJob) -> None:
         self._records.put(job.key, job)
 
     def update(self, key: str, only_if: State | None = None, **changes: Any) -> None:
@@ -68,9 +74,9 @@ class Jobs:
             key, lambda job: job.model_copy(update=changes) if job and only_if in (None, job.state) else job
         )
 
-    def pending(self) -> list[Job]:
-        """The searches that are running, or will."""
-        return [job for job in self.all() if job.state == "queued" and (job.polled or self._is_attended(job))]
+    def pending(self) -> list[BotJob]:
+        """The searches that are running or waiting."""
+        return [job for job in self.all() if job.state == "queued" and (job.polled or self._is_running(job))]
 
     def forget_old(self, now: float) -> None:
         for job in self.all():
@@ -80,6 +86,48 @@ class Jobs:
     def lock(self, name: str) -> Path:
         return self._home.search_lock(f"{self.topic}-{name}")
 
-    def _is_attended(self, job: Job) -> bool:
+    def post_reply(self, key: str) -> None:
+        """If this raises, the reply stays stored for the next try."""
+        with locks.exclusive(self.lock("replies")):
+            if not (job := self.get(key)) or not job.letter:
+                return
+            try:
+                if job.issue:
+                    comment = self._client.comment_once(job.issue, job.letter.key, job.letter.body)
+                    self._log(f"Replied on issue {job.issue}" + (f": {comment.html_url}" if comment.html_url else "."))
+                    self.remove_progress_comments(job.issue, job.letter.ends)
+            except Refused as error:
+                if not error.gone:
+                    raise
+                self._log(f"Issue {job.issue} is gone, so the reply is dropped: {error}")
+            self.update(key, letter=None)
+
+    def post_replies(self, retry_at: dict[str, float]) -> list[MachineFault]:
+        """A reply that is refused, as on a locked issue, gets a time in `retry_at`, and the others go ahead."""
+        faults: list[MachineFault] = []
+        for job in self.all():
+            try:
+                if job.letter and time.monotonic() > retry_at.get(job.key, 0):
+                    self.post_reply(job.key)
+            except MachineFault as error:
+                faults.append(MachineFault(f"The reply on issue {job.issue} is stored, but not posted yet: {error}"))
+                if not isinstance(error, Refused) or error.status == 401:
+                    break
+                retry_at[job.key] = time.monotonic() + _REFUSED_RETRY_SECONDS
+        return faults
+
+    def remove_progress_comments(self, issue: int, keys: Sequence[str]) -> None:
+        posted = self._client.own_comments(issue) if keys and issue else {}
+        for comment in filter(None, (posted.get(f"progress:{key}") for key in keys)):
+            try:
+                self._client.delete_comment(comment.id)
+            except MachineFault:
+                try:
+                    self._client.edit_comment(comment.id, marked("This search has ended: see below.", "ended"))
+                except Refused as error:
+                    if not error.gone:
+                        self._log(f"The progress comment on issue {issue} can't be removed: {error}")
+
+    def _is_running(self, job: BotJob) -> bool:
         with locks.if_unused(self.lock(job.key)) as idle:
             return not idle

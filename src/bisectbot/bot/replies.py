@@ -6,7 +6,7 @@ from ..engine.progress import Progress
 from ..probing.header import Header
 from ..reports.escaping import block, code, folded, prose
 from ..text import duration, plural
-from .queue import Job
+from .queue import BotJob
 
 _MOST_LISTED = 30
 _BAR = 40
@@ -46,14 +46,14 @@ def refusal(user: str) -> str:
     )
 
 
-def fault(job: Job, message: str) -> str:
+def fault(job: BotJob, message: str) -> str:
     return (
         f"**The search stopped, because the bot's machine or a service failed.** That says nothing about any commit."
-        f"\n\n{block(message, 3000)}\n\n{going_on(job)}"
+        f"\n\n{block(message, 3000)}\n\n{how_to_resume(job)}"
     )
 
 
-def going_on(job: Job) -> str:
+def how_to_resume(job: BotJob) -> str:
     assert job.order
     settings = {name: value for name, value in job.order.settings.items() if name != "fresh"}
     line = job.order.model_copy(update={"settings": settings}).line
@@ -74,7 +74,7 @@ def status(lines: Sequence[str], elsewhere: int) -> str:
     return here + (f"\n\nRunning or waiting on other issues: {elsewhere}." if elsewhere else "")
 
 
-def first_line(job: Job) -> str:
+def first_line(job: BotJob) -> str:
     assert job.order
     return f"**{prose(job.headline, 300)}.** {code(job.order.line, 1000)}"
 
@@ -84,7 +84,7 @@ def headline(progress: Progress) -> str:
     return progress.stage[:1].upper() + progress.stage[1:] + to_go
 
 
-def progress_text(job: Job, progress: Progress | None = None) -> str:
+def progress_text(job: BotJob, progress: Progress | None = None) -> str:
     parts = [first_line(job), job.note]
     if progress:
         lines = [f"{plural(progress.builds, 'build')} and {plural(progress.runs, 'run')} so far"]

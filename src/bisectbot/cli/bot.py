@@ -38,11 +38,11 @@ def handle(
       bisectbot bot handle --event "$GITHUB_EVENT_PATH"
     """
     from ..bot.events import read_event
-    from ..github.markers import unmarked
+    from ..github.models import unmarked
     from .output import print_json
 
     content = read_event(event)
-    if not (mention := content.mention()):
+    if not (trigger := content.trigger()):
         print_json({"action": "ignored", "result": None}) if as_json else print("The event holds no command.")
         return
 
@@ -51,8 +51,8 @@ def handle(
     from ..reports.as_json import result_json
 
     bot = _bot(content.repository_name, repo, content.repository.clone_url, config, will_search=not gate)
-    done = actions.handle(bot, mention, gate, logs, keep_trying)
-    if not mention.issue and done.action in ("mistake", "proposal"):  # nobody would see the reply
+    done = actions.handle(bot, trigger, gate, logs, keep_trying)
+    if not trigger.issue and done.action in ("mistake", "proposal"):  # nobody would see the reply
         raise Mistake(unmarked(done.reply))
     if as_json:
         print_json({"action": done.action, "result": result_json(done.result) if done.result else None})

@@ -70,7 +70,7 @@ def _run(request: "Request", post: str | None, as_json: bool) -> None:
 
     with watching(request.config) as context:
         if post:
-            from ..bot.posting import bisect_and_post
+            from ..bot.post_result import bisect_and_post
 
             result = bisect_and_post(request, context, post)
         else:

@@ -53,7 +53,7 @@ def _read(report: str) -> list[str]:
     from ..text import decode, read_text, size
 
     if re.match(r"https?://", report, re.I) or (_SHORT_ADDRESS.fullmatch(report) and not Path(report).exists()):
-        from ..github.threads import read_thread
+        from ..github.client import read_thread
 
         return read_thread(report)
     if report != "-":

@@ -116,7 +116,7 @@ def _tick(settings: "Watch", setup: "Setup", fresh: bool, as_json: bool) -> int:
     with watching(setup.config) as context:
         issues = None
         if settings.github or context.config.sandbox == "always":
-            from ..bot.safety import sandbox_for
+            from ..bot.sandboxing import sandbox_for
 
             checkout = Path(settings.repo) if settings.repo and Path(settings.repo).is_dir() else None
             context = replace(context, sandbox=sandbox_for(context.config, context.home, checkout))

@@ -5,7 +5,7 @@ from pydantic import PositiveFloat, PositiveInt
 from .documents import Section
 
 
-class Bot(Section):
+class BotSettings(Section):
     users: list[str] = []  # may command the bot, besides everyone with write permission
     models: list[str] = []  # that a comment may name
     max_queue: PositiveInt = 10  # searches, waiting or running

@@ -7,7 +7,7 @@ from typing import Annotated, Literal, Self
 from packaging.requirements import InvalidRequirement, Requirement
 from pydantic import AfterValidator, PositiveFloat, ValidationInfo, field_validator, model_validator
 
-from .bot import Bot
+from .bot import BotSettings
 from .documents import RelativePath, Section, load
 from .watch import Watch
 
@@ -69,7 +69,7 @@ class Config(Section):
     min_timeout: PositiveFloat = 10
     cache_limit_gb: PositiveFloat = 100
     sandbox: Literal["auto", "always", "never"] = "auto"
-    bot: Bot = Bot()
+    bot: BotSettings = BotSettings()
     watch: Watch = Watch()
 
     @model_validator(mode="after")

@@ -1,1 +1,1 @@
-"""What this machine has and lacks, with the cure for each lack."""
+"""`doctor`: what this machine has, what it lacks, and how to fix that."""

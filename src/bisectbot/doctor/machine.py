@@ -15,14 +15,14 @@ from ..system import faults, sandbox
 from ..system.gpus import Gpu, driver_fault, visible_gpus
 from ..system.processes import ask
 from ..text import size
-from .findings import Finding
+from .diagnosis import Diagnosis
 
 _OLDEST_GIT = (2, 31)  # for rev-parse --path-format
 # An environment, a toolkit, and a build's own files.
 _ROOM_FOR_VLLM = 30e9
 
 
-def examine_machine(config: Config, home: Home) -> Iterator[Finding]:
+def examine_machine(config: Config, home: Home) -> Iterator[Diagnosis]:
     variables, gpus = {**os.environ, **config.build_env}, visible_gpus()
     yield _git()
     yield _uv()
@@ -34,92 +34,94 @@ def examine_machine(config: Config, home: Home) -> Iterator[Finding]:
     yield _sandbox(config)
 
 
-def _program(name: str, version: str | None, why: str, label: str | None = None) -> Finding:
+def _program(name: str, version: str | None, why: str, label: str | None = None) -> Diagnosis:
     if version:
-        return Finding(label or name, "ok", version)
-    return Finding(label or name, "limited", f"{name} isn't installed, and {why}", install_command([name]))
+        return Diagnosis(label or name, "ok", version)
+    return Diagnosis(label or name, "limited", f"{name} isn't installed, and {why}", install_command([name]))
 
 
-def _git() -> Finding:
+def _git() -> Diagnosis:
     line = compilers.version_line("git")
     if not line or not (found := re.search(r"(\d+)\.(\d+)", line)):
-        return Finding("git", "broken", "git isn't installed", install_command(["git"]))
+        return Diagnosis("git", "broken", "git isn't installed", install_command(["git"]))
     if (int(found[1]), int(found[2])) < _OLDEST_GIT:
-        return Finding("git", "broken", f"{line} is too old", "Install git {}.{} or later.".format(*_OLDEST_GIT))
-    return Finding("git", "ok", line)
+        return Diagnosis("git", "broken", f"{line} is too old", "Install git {}.{} or later.".format(*_OLDEST_GIT))
+    return Diagnosis("git", "ok", line)
 
 
-def _uv() -> Finding:
+def _uv() -> Diagnosis:
     try:
         version = ask([environments.uv_program(), "--version"])
     except MachineFault:
         version = None
     if version:
-        return Finding("uv", "ok", version)
-    return Finding("uv", "limited", "uv doesn't run, so no environment can be made", "pip install --force-reinstall uv")
+        return Diagnosis("uv", "ok", version)
+    return Diagnosis(
+        "uv", "limited", "uv doesn't run, so no environment can be made", "pip install --force-reinstall uv"
+    )
 
 
-def _compiler(variables: dict[str, str], for_the_cpu: bool) -> Iterator[Finding]:
+def _compiler(variables: dict[str, str], for_the_cpu: bool) -> Iterator[Diagnosis]:
     name = variables.get("CXX") or "g++"
     version = compilers.version_line(name)
     yield _program(name, version, "vLLM's builds need it", "compiler")
     if version and for_the_cpu:
         if missing := [header for header in ("numa.h", "dnnl.h") if not has_header(name, header, variables)]:
             detail = f"vLLM's CPU builds lack {' and '.join(missing)}" + " (up to 0.6.3)" * (missing == ["dnnl.h"])
-            yield Finding("headers", "limited", detail, install_command(missing))
+            yield Diagnosis("headers", "limited", detail, install_command(missing))
         else:
-            yield Finding("headers", "ok", "numa.h and dnnl.h, for vLLM's CPU builds")
+            yield Diagnosis("headers", "ok", "numa.h and dnnl.h, for vLLM's CPU builds")
 
 
-def _gpu(gpus: Sequence[Gpu]) -> Finding:
+def _gpu(gpus: Sequence[Gpu]) -> Diagnosis:
     if gpus:
         each = (f"{gpu.name} (compute capability {gpu.capability}, {gpu.free_gb:.0f} GB free)" for gpu in gpus)
-        return Finding("GPU", "ok", f"{'; '.join(each)}; driver {gpus[0].driver}")
+        return Diagnosis("GPU", "ok", f"{'; '.join(each)}; driver {gpus[0].driver}")
     if fault := driver_fault():
-        return Finding("GPU", "broken", f"nvidia-smi fails: {fault}", "Reboot, or reinstall NVIDIA's driver.")
+        return Diagnosis("GPU", "broken", f"nvidia-smi fails: {fault}", "Reboot, or reinstall NVIDIA's driver.")
     hidden = "CUDA_VISIBLE_DEVICES" in os.environ
     fix = (
         "unset CUDA_VISIBLE_DEVICES" if hidden else "Install NVIDIA's driver, or give the container a GPU (--gpus all)."
     )
-    return Finding("GPU", "limited", "none is visible, so vLLM is built for the CPU and GPU probes are refused", fix)
+    return Diagnosis("GPU", "limited", "none is visible, so vLLM is built for the CPU and GPU probes are refused", fix)
 
 
-def _nvcc(variables: Mapping[str, str], gpus: Sequence[Gpu]) -> Finding:
+def _nvcc(variables: Mapping[str, str], gpus: Sequence[Gpu]) -> Diagnosis:
     fetched = "a fitting one is fetched when a build needs it"
     if not (installed := toolkits.installed_toolkits(variables)):
-        return Finding("nvcc", "ok", f"none is installed; {fetched}")
+        return Diagnosis("nvcc", "ok", f"none is installed; {fetched}")
     for toolkit in installed if gpus else ():
         if needed := toolkits.newer_driver_needed(toolkit.version.major, gpus[0]):
             detail = f"CUDA {toolkit.version} needs driver {needed}, and this one is {gpus[0].driver}"
-            return Finding(
+            return Diagnosis(
                 "nvcc", "limited", detail, f"For releases on that CUDA, install NVIDIA's driver {needed} or later."
             )
     versions = ", ".join(dict.fromkeys(str(toolkit.version) for toolkit in installed))
-    return Finding("nvcc", "ok", f"CUDA {versions}; for a release on another CUDA, {fetched}")
+    return Diagnosis("nvcc", "ok", f"CUDA {versions}; for a release on another CUDA, {fetched}")
 
 
-def _disk(home: Home) -> Finding:
+def _disk(home: Home) -> Diagnosis:
     elsewhere = "set BISECTBOT_HOME to a folder on a larger disk that you can write to."
     try:
         home.cache.mkdir(parents=True, exist_ok=True)
         faults.require_disk(home.cache)
         Store(home).searches(limit=1)
     except (OSError, MachineFault) as error:
-        return Finding("disk", "broken", str(error), f"Mend that, or {elsewhere}")
+        return Diagnosis("disk", "broken", str(error), f"Mend that, or {elsewhere}")
     free = faults.free_bytes(home.cache)
     if free < _ROOM_FOR_VLLM:
         detail = f"{size(free)} free at {home.cache}; a search of vLLM can take {size(_ROOM_FOR_VLLM)}"
-        return Finding("disk", "limited", detail, f"Run `bisectbot cache prune --all`, or {elsewhere}")
-    return Finding("disk", "ok", f"{size(free)} free at {home.cache}")
+        return Diagnosis("disk", "limited", detail, f"Run `bisectbot cache prune --all`, or {elsewhere}")
+    return Diagnosis("disk", "ok", f"{size(free)} free at {home.cache}")
 
 
-def _sandbox(config: Config) -> Finding:
+def _sandbox(config: Config) -> Diagnosis:
     if config.sandbox == "never":
-        return Finding("sandbox", "ok", "switched off in the configuration")
+        return Diagnosis("sandbox", "ok", "switched off in the configuration")
     if not (problem := sandbox.why_unusable()):
-        return Finding("sandbox", "ok", "bubblewrap works")
+        return Diagnosis("sandbox", "ok", "bubblewrap works")
     fix = "Allow user namespaces: Docker's default profile and Ubuntu 24.04's AppArmor forbid them."
     fix = fix if compilers.program_exists("bwrap") else install_command(["bwrap"])
     if config.sandbox == "always":
-        return Finding("sandbox", "broken", f"the configuration requires it, but {problem}", fix)
-    return Finding("sandbox", "limited", f"the bot's builds and probes aren't confined: {problem}", fix)
+        return Diagnosis("sandbox", "broken", f"the configuration requires it, but {problem}", fix)
+    return Diagnosis("sandbox", "limited", f"the bot's builds and probes aren't confined: {problem}", fix)

@@ -1,4 +1,4 @@
-"""Requests through PyGithub: authenticated, patient, and sent only to GITHUB_API_URL."""
+"""Requests through PyGithub: authenticated, retried, and sent only to GITHUB_API_URL."""
 
 import json
 import re
@@ -17,21 +17,21 @@ from jwt import PyJWTError
 
 from ..errors import MachineFault, Mistake
 from ..text import duration, shorten
-from . import auth as credentials
+from . import auth
 from .urls import api_url
 
 PAUSES = (1.0, 2.0, 4.0)  # between tries
-LONGEST_WAIT = 90.0  # for a rate limit; after a longer one the caller must come back
-_UNSTATED_WAIT = 60.0  # GitHub's advice for a limit that gives no time
+LONGEST_WAIT = 90.0  # for a rate limit; a longer one raises Unavailable
+_DEFAULT_WAIT = 60.0  # GitHub's advice for a limit that gives no time
 Value = TypeVar("Value")
 
 
 class Unavailable(MachineFault):
-    """It may work later. A write may have been stored all the same."""
+    """A temporary failure. GitHub may still have stored a write that failed this way."""
 
 
 class Refused(MachineFault):
-    """Asking again won't help."""
+    """A permanent failure: a retry won't help."""
 
     def __init__(self, message: str, status: int) -> None:
         super().__init__(message)
@@ -43,61 +43,63 @@ class Refused(MachineFault):
 
 
 @dataclass(frozen=True)
-class Reply:
+class Response:
     status: int
     headers: Mapping[str, str]
     data: Any
 
 
 class Api:
-    """PyGithub's own retries send a POST twice, and its objects follow the addresses in replies. So neither is used."""
+    """PyGithub's own retries send a POST twice, and its objects follow URLs in responses. So neither is used."""
 
-    def __init__(self, repository: str, anonymous_will_do: bool = False) -> None:
+    def __init__(self, repository: str, allow_anonymous: bool = False) -> None:
         self.url, self._repository = api_url(), repository
-        self._app, self._token = credentials.app(), credentials.token()
-        if not (self._app or self._token or anonymous_will_do):
+        self._app, self._token = auth.app(), auth.token()
+        if not (self._app or self._token or allow_anonymous):
             raise Mistake("Set GITHUB_TOKEN, or GITHUB_APP_ID and GITHUB_APP_KEY_FILE, to write to GitHub.")
         self._requester: Requester | None = None
         self._lock = threading.RLock()  # a requester has one connection
-        self._not_before = 0.0
-        self._last_pages: dict[str, tuple[Mapping[str, str], Reply]] = {}
+        self._limited_until = 0.0
+        self._cached_pages: dict[str, tuple[Mapping[str, str], Response]] = {}
 
-    def patiently(self, attempt: Callable[[], Value]) -> Value:
+    def retrying(self, attempt: Callable[[], Value]) -> Value:
         for pause in PAUSES:
             try:
                 return attempt()
             except Unavailable:
-                if (wait := self._not_before - time.monotonic()) > LONGEST_WAIT:
+                if (wait := self._limited_until - time.monotonic()) > LONGEST_WAIT:
                     raise
                 time.sleep(max(pause, wait))
         return attempt()
 
     def call(self, verb: str, path: str, body: object = None) -> Any:
-        """For what does no harm if it happens twice."""
-        return self.patiently(lambda: self.send(verb, path, body)).data
+        """Send with retries. Only for requests that are safe to repeat."""
+        return self.retrying(lambda: self.send(verb, path, body)).data
 
     def pages(self, path: str, **query: str) -> Iterator[Any]:
         query, count, page = {"per_page": "100", **query}, 0, 1
         while True:
-            reply = self.patiently(lambda: self._page(path, query))  # noqa: B023 (called at once)
-            if not isinstance(reply.data, list):
+            response = self.retrying(lambda: self._page(path, query))  # noqa: B023 (called at once)
+            if not isinstance(response.data, list):
                 raise Unavailable(f"{self.url}{path} gave no list. Is GITHUB_API_URL right?")
-            yield from reply.data
-            count, page = count + len(reply.data), page + 1
-            if following := re.search(r'<([^>]*)>; *rel="next"', reply.headers.get("link", "")):
+            yield from response.data
+            count, page = count + len(response.data), page + 1
+            if following := re.search(r'<([^>]*)>; *rel="next"', response.headers.get("link", "")):
                 query = dict(parse_qsl(urlsplit(following[1]).query))
-            elif reply.data and count < _number(reply.headers.get("x-total-count")):  # Gitea's way
+            elif response.data and count < _number(response.headers.get("x-total-count")):  # Gitea's pagination
                 query = {**query, "page": str(page)}
             else:
                 return
 
-    def send(self, verb: str, path: str, body: object = None, query: Mapping[str, str] = {}, etag: str = "") -> Reply:
-        """One try."""
+    def send(
+        self, verb: str, path: str, body: object = None, query: Mapping[str, str] = {}, etag: str = ""
+    ) -> Response:
+        """Send without retries."""
 
-        def request() -> Reply:
+        def request() -> Response:
             headers = {"If-None-Match": etag} if etag else {}
             return self._exchange(
-                f"{verb} {path}", lambda: self._ready().requestJson(verb, path, {**query}, headers, body)
+                f"{verb} {path}", lambda: self._authenticated().requestJson(verb, path, {**query}, headers, body)
             )
 
         with self._lock:
@@ -106,12 +108,12 @@ class Api:
             except Refused as error:
                 if error.status != 401 or not self._app:
                     raise
-                self._requester = None  # PyGithub renews an App's token by the clock alone
+                self._requester = None  # PyGithub renews an App's token when it expires, but not after a 401
                 return request()
 
     def login(self) -> str:
         if self._app:
-            return f"{self.patiently(lambda: self._as_app('/app'))['slug']}[bot]"
+            return f"{self.retrying(lambda: self._as_app('/app'))['slug']}[bot]"
         return str((self.call("GET", "/user") or {}).get("login", ""))
 
     def token(self) -> str | None:
@@ -121,23 +123,23 @@ class Api:
         with self._lock:
             return self._requester.auth.token if self._requester and self._requester.auth else None
 
-    def _page(self, path: str, query: Mapping[str, str]) -> Reply:
+    def _page(self, path: str, query: Mapping[str, str]) -> Response:
         """An unchanged page doesn't count against the rate limit."""
-        asked, last = self._last_pages.pop(path, (None, None))
-        reply = self.send(
+        asked, last = self._cached_pages.pop(path, (None, None))
+        response = self.send(
             "GET", path, query=query, etag=last.headers.get("etag", "") if last and asked == query else ""
         )
-        reply = last if last and reply.status == 304 else reply
-        self._last_pages = dict([*self._last_pages.items(), (path, (query, reply))][-8:])
-        return reply
+        response = last if last and response.status == 304 else response
+        self._cached_pages = dict([*self._cached_pages.items(), (path, (query, response))][-8:])
+        return response
 
-    def _ready(self) -> Requester:
+    def _authenticated(self) -> Requester:
         if self._requester is None:
-            auth: Auth | None = Token(self._token) if self._token else None
+            method: Auth | None = Token(self._token) if self._token else None
             if self._app:
                 installation = self._as_app(f"/repos/{self._repository}/installation")["id"]
-                auth = AppAuth(self._app.id, self._app.key).get_installation_auth(installation)
-            self._requester = self._connect(auth)
+                method = AppAuth(self._app.id, self._app.key).get_installation_auth(installation)
+            self._requester = self._connect(method)
         return self._requester
 
     def _as_app(self, path: str) -> Any:
@@ -145,9 +147,9 @@ class Api:
         requester = self._connect(AppAuth(self._app.id, self._app.key))
         return self._exchange(f"the App's GET {path}", lambda: requester.requestJson("GET", path)).data
 
-    def _connect(self, auth: Auth | None) -> Requester:
+    def _connect(self, method: Auth | None) -> Requester:
         return Github(
-            auth=auth,
+            auth=method,
             base_url=self.url,
             user_agent="bisectbot",
             timeout=30,
@@ -156,41 +158,43 @@ class Api:
             seconds_between_writes=1.0 if self.url.startswith("https:") else None,  # as GitHub asks
         ).requester
 
-    def _exchange(self, what: str, request: Callable[[], tuple[int, dict[str, Any], str]]) -> Reply:
-        if (wait := self._not_before - time.monotonic()) > 0:
+    def _exchange(self, what: str, request: Callable[[], tuple[int, dict[str, Any], str]]) -> Response:
+        if (wait := self._limited_until - time.monotonic()) > 0:
             raise Unavailable(f"GitHub's rate limit lasts another {duration(wait)}.")
         try:
             status, headers, text = request()
-            reply = Reply(status, headers, _parsed(text))
+            response = Response(status, headers, _parsed(text))
         except GithubException as error:  # from getting an App's token
-            reply = Reply(error.status, error.headers or {}, error.data)
+            response = Response(error.status, error.headers or {}, error.data)
         except PyJWTError as error:
-            raise Mistake(f"The App's key, {credentials.key_file()}, can't be used: {error}") from error
+            raise Mistake(f"The App's key, {auth.key_file()}, can't be used: {error}") from error
         except (OSError, RuntimeError) as error:  # the second is a redirect to another host, which isn't followed
             raise Unavailable(f"{self.url} can't be reached: {shorten(str(error), 300)}") from error
-        if reply.status < 300 or reply.status == 304:
-            return reply
-        raise self._fault(what, reply)
+        if response.status < 300 or response.status == 304:
+            return response
+        raise self._error_for(what, response)
 
-    def _fault(self, what: str, reply: Reply) -> MachineFault:
-        said = shorten(str(reply.data.get("message", "")), 200) if isinstance(reply.data, dict) else ""
-        message = f"GitHub answered {reply.status} to {what}" + (f": {said.rstrip('.')}." if said else ".")
-        if wait := _rate_limit(reply, said):
-            self._not_before = time.monotonic() + wait
+    def _error_for(self, what: str, response: Response) -> MachineFault:
+        detail = shorten(str(response.data.get("message", "")), 200) if isinstance(response.data, dict) else ""
+        message = f"GitHub answered {response.status} to {what}" + (f": {detail.rstrip('.')}." if detail else ".")
+        if wait := _rate_limit(response, detail):
+            self._limited_until = time.monotonic() + wait
             return Unavailable(f"{message} Its rate limit lasts {duration(wait)}.")
-        if reply.status == 408 or (reply.status >= 500 and reply.status != 501):  # 501: not implemented
+        if response.status == 408 or (response.status >= 500 and response.status != 501):  # 501: not implemented
             return Unavailable(message)
         advice = {401: " The token has expired, or is wrong.", 403: " The token may lack a permission."}
-        return Refused(message + advice.get(reply.status, ""), reply.status)
+        return Refused(message + advice.get(response.status, ""), response.status)
 
 
-def _rate_limit(reply: Reply, said: str) -> float | None:
-    """The seconds to wait, if this is one."""
-    if reply.status in (403, 429, 503) and "retry-after" in reply.headers:
-        return max(0.01, _number(reply.headers["retry-after"], _UNSTATED_WAIT))
-    if reply.status in (403, 429) and reply.headers.get("x-ratelimit-remaining") == "0":
-        return min(3600.0, max(1.0, _number(reply.headers.get("x-ratelimit-reset")) - time.time() + 1))
-    return _UNSTATED_WAIT if reply.status == 429 or (reply.status == 403 and "rate limit" in said.lower()) else None
+def _rate_limit(response: Response, detail: str) -> float | None:
+    """The seconds to wait, if this response is a rate limit."""
+    if response.status in (403, 429, 503) and "retry-after" in response.headers:
+        return max(0.01, _number(response.headers["retry-after"], _DEFAULT_WAIT))
+    if response.status in (403, 429) and response.headers.get("x-ratelimit-remaining") == "0":
+        return min(3600.0, max(1.0, _number(response.headers.get("x-ratelimit-reset")) - time.time() + 1))
+    return (
+        _DEFAULT_WAIT if response.status == 429 or (response.status == 403 and "rate limit" in detail.lower()) else None
+    )
 
 
 def _number(header: str | None, otherwise: float = 0.0) -> float:

@@ -9,7 +9,7 @@ from ..text import read_text
 
 
 @dataclass(frozen=True)
-class App:
+class AppCredentials:
     id: str
     key: str = field(repr=False)
 
@@ -26,7 +26,7 @@ def token() -> str | None:
     return found or None
 
 
-def app() -> App | None:
+def app() -> AppCredentials | None:
     app_id, path = os.environ.get("GITHUB_APP_ID", "").strip(), key_file()
     if not app_id and not path:
         return None
@@ -35,4 +35,4 @@ def app() -> App | None:
     key = read_text(path, "App's key", 100_000)
     if "PRIVATE KEY-----" not in key:
         raise Mistake(f"{path} isn't a private key. Give the .pem file from the App's settings.")
-    return App(app_id, key)
+    return AppCredentials(app_id, key)

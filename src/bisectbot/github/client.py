@@ -1,4 +1,4 @@
-"""One repository on GitHub. Whatever is posted carries a hidden key, and is posted once however often it is asked."""
+"""One repository's issues and comments. Each post carries a hidden key, so a retry never posts it twice."""
 
 import os
 from collections.abc import Callable, Iterable
@@ -15,25 +15,24 @@ from ..reports.markdown import Links
 from ..reports.scrubbing import scrub
 from ..text import printable, shorten
 from .api import Api, Refused, Unavailable
-from .markers import marked
-from .models import Comment, Issue, Post
-from .urls import parse_repository
+from .models import Authored, Comment, Issue, marked
+from .urls import parse_issue, parse_repository
 
-Kind = TypeVar("Kind", bound=Post)
+Posted = TypeVar("Posted", bound=Authored)
 
 
 class Client:
     """Methods raise `Unavailable` or `Refused`, both a MachineFault. Bodies must be escaped already."""
 
-    def __init__(self, repository: str, anonymous_will_do: bool = False) -> None:
+    def __init__(self, repository: str, allow_anonymous: bool = False) -> None:
         self.repository = parse_repository(repository)
-        self.api = Api(self.repository, anonymous_will_do)
+        self.api = Api(self.repository, allow_anonymous)
         self._root = f"/repos/{self.repository}"
         self._posted_as: set[str] = set()
 
     @cached_property
     def login(self) -> str | None:
-        """None if the token may not ask, as that of GitHub Actions may not."""
+        """Whose token this is. None if GitHub won't say, as for the token of GitHub Actions."""
         try:
             return self.api.login() or None
         except Refused as error:
@@ -41,28 +40,28 @@ class Client:
                 raise
             return None
 
-    def is_ours(self, post: Post) -> bool:
+    def is_ours(self, post: Authored) -> bool:
         """Anyone can type a hidden key, so one counts only in the bot's own posts."""
         if self.login:
             return post.user.login.lower() == self.login.lower()
         return post.user.is_bot or not post.user.type or post.user.login in self._posted_as
 
     def details(self) -> dict[str, Any]:
-        """The repository's own record. Asking for it shows that the name and the token are right."""
-        return dict(self._named(f"repository {self.repository}", self._root) or {})
+        """The repository's metadata. Fetching it checks the name and the token."""
+        return dict(self._get_existing(f"repository {self.repository}", self._root) or {})
 
     def issue(self, number: int) -> Issue:
-        return _read(Issue, self._named(f"issue {self.repository}#{number}", f"{self._root}/issues/{number}"))
+        return _read(Issue, self._get_existing(f"issue {self.repository}#{number}", f"{self._root}/issues/{number}"))
 
     def find_issues(self, key_prefix: str) -> list[Issue]:
-        """The bot's own issues, open and closed, with a key that starts so. The newest comes first."""
+        """The bot's own issues, open and closed, whose key has this prefix. Newest first."""
         found = (issue for issue in self._issues() if any(key.startswith(key_prefix) for key in issue.keys))
         return sorted(filter(self.is_ours, found), key=lambda issue: -issue.number)
 
     def create_issue_once(self, key: str, title: str, body: str) -> Issue:
         """An issue with this key is returned as it is, even if it is closed."""
         content = {"title": shorten(printable(" ".join(scrub(title).split())), 250), "body": marked(body, key)}
-        return self._once(Issue, key, self._issues, f"{self._root}/issues", content)
+        return self._post_once(Issue, key, self._issues, f"{self._root}/issues", content)
 
     def edit_issue(self, number: int, body: str) -> None:
         """Replaces the keys too: keep them with `marked(body, *issue.keys)`."""
@@ -81,7 +80,7 @@ class Client:
         return sorted((_read(Comment, data) for data in pages), key=lambda comment: comment.id)
 
     def own_comments(self, issue: int) -> dict[str, Comment]:
-        """By key."""
+        """The bot's comments on this issue, by their hidden keys."""
         return self.by_key(self.comments(issue))
 
     def by_key(self, comments: Iterable[Comment]) -> dict[str, Comment]:
@@ -89,7 +88,7 @@ class Client:
 
     def comment_once(self, issue: int, key: str, body: str) -> Comment:
         path = f"{self._root}/issues/{issue}/comments"
-        return self._once(Comment, key, lambda: self.comments(issue), path, {"body": marked(body, key)})
+        return self._post_once(Comment, key, lambda: self.comments(issue), path, {"body": marked(body, key)})
 
     def edit_comment(self, comment: int, body: str) -> None:
         self.api.call("PATCH", f"{self._root}/issues/comments/{comment}", {"body": body})
@@ -98,7 +97,7 @@ class Client:
         self.api.call("DELETE", f"{self._root}/issues/comments/{comment}")
 
     def react(self, comment: int, content: str) -> None:
-        """A courtesy: it never fails."""
+        """Errors are ignored, since a reaction is optional."""
         with suppress(MachineFault):
             self.api.send("POST", f"{self._root}/issues/comments/{comment}/reactions", {"content": content})
 
@@ -112,14 +111,14 @@ class Client:
         return isinstance(found, dict) and found.get("permission") in ("admin", "write", "owner")  # the last is Gitea's
 
     def links(self, sha: str | None) -> Links | None:
-        """For a report on this commit, if GitHub knows the pull request that merged it. It never fails."""
+        """Links to the pull request that merged this commit. None if there is none, or on any error."""
         with suppress(MachineFault, LookupError, TypeError, AttributeError):
             for pull in self.api.send("GET", f"{self._root}/commits/{sha}/pulls").data if sha else ():
                 if pull.get("merged_at", True):
                     return Links(pull["html_url"].rpartition("/pull")[0], int(pull["number"]))
         return None
 
-    def _named(self, what: str, path: str) -> Any:
+    def _get_existing(self, what: str, path: str) -> Any:
         try:
             return self.api.call("GET", path)
         except Refused as error:
@@ -133,12 +132,12 @@ class Client:
         issues = (_read(Issue, data) for data in self.api.pages(f"{self._root}/issues", state="all", **only))
         return [issue for issue in issues if issue.pull_request is None]
 
-    def _once(
-        self, kind: type[Kind], key: str, listed: Callable[[], list[Kind]], path: str, content: dict[str, str]
-    ) -> Kind:
+    def _post_once(
+        self, kind: type[Posted], key: str, listed: Callable[[], list[Posted]], path: str, content: dict[str, str]
+    ) -> Posted:
         sent = False
 
-        def attempt() -> Kind:
+        def attempt() -> Posted:
             nonlocal sent
             for post in listed():
                 if key in post.keys and (self.is_ours(post) or (sent and post.body == content["body"])):
@@ -146,13 +145,27 @@ class Client:
             sent = True
             return _read(kind, self.api.send("POST", path, content).data)
 
-        post = self.api.patiently(attempt)
+        post = self.api.retrying(attempt)
         self._posted_as.add(post.user.login)
         return post
 
 
-def _read(kind: type[Kind], data: object) -> Kind:
+def read_thread(issue_url: str) -> list[str]:
+    """The title and body, then each comment. A public issue needs no token."""
+    address = parse_issue(issue_url)
+    client = Client(address.repository, allow_anonymous=True)
+    return thread_texts(client.issue(address.number), client.comments(address.number))
+
+
+def thread_texts(issue: Issue, comments: Iterable[Comment]) -> list[str]:
+    """Leaves out bisectbot's own comments, whose examples and results would be mistaken for the reporter's."""
+    return [f"{issue.title}\n\n{issue.body}", *(comment.body for comment in comments if not comment.keys)]
+
+
+def _read(kind: type[Posted], data: object) -> Posted:
     try:
         return kind.model_validate(data)
     except ValidationError as error:
-        raise Unavailable(f"GitHub's reply is no {kind.__name__.lower()}. Is GITHUB_API_URL right?") from error
+        raise Unavailable(
+            f"GitHub's response isn't a valid {kind.__name__.lower()}. Is GITHUB_API_URL right?"
+        ) from error

@@ -1,11 +1,16 @@
-"""The few fields of GitHub's replies and events that the bot reads."""
+"""The fields of GitHub's responses and events that bisectbot reads, and the hidden keys in what it posts.
 
+A key is an HTML comment at the end of a body. By it, the bot recognises what it has already posted.
+"""
+
+import re
 from datetime import datetime
 from typing import Any
+from urllib.parse import quote, unquote
 
 from pydantic import BaseModel, ConfigDict, model_validator
 
-from .markers import keys_in
+_MARKER = re.compile(r"<!-- bisectbot:([\w.:/%~=-]+) -->")
 
 
 class Payload(BaseModel):
@@ -26,7 +31,9 @@ class User(Payload):
         return self.type == "Bot" or self.login.endswith("[bot]")
 
 
-class Post(Payload):
+class Authored(Payload):
+    """An issue or a comment."""
+
     body: str = ""
     user: User = User()
     html_url: str = ""
@@ -36,7 +43,7 @@ class Post(Payload):
         return keys_in(self.body)
 
 
-class Comment(Post):
+class Comment(Authored):
     id: int
     issue_url: str = ""
     pull_request_url: str = ""  # Gitea gives this one instead, on a pull request
@@ -44,8 +51,32 @@ class Comment(Post):
     updated_at: datetime | None = None
 
 
-class Issue(Post):
+class Issue(Authored):
     number: int
     title: str = ""
     state: str = "open"
     pull_request: dict[str, Any] | None = None
+
+
+def marked(body: str, *keys: str) -> str:
+    """Append these keys to the body, keeping those that it already has."""
+    keys = tuple(dict.fromkeys((*keys_in(body), *keys)))
+    lines = (f"<!-- bisectbot:{quote(key, safe=':/=').replace('--', '-%2D')} -->" for key in keys)
+    return unmarked(body) + "\n\n" + "\n".join(lines)
+
+
+def keys_in(body: str) -> list[str]:
+    """Only keys at the very end count, so that a quoted log or commit subject can't forge one."""
+    return _split(body)[1]
+
+
+def unmarked(body: str) -> str:
+    return _split(body)[0]
+
+
+def _split(body: str) -> tuple[str, list[str]]:
+    lines, keys = body.rstrip().split("\n"), []
+    while lines and (found := _MARKER.fullmatch(lines[-1].rstrip())):
+        keys.append(unquote(found[1]))
+        lines.pop()
+    return "\n".join(lines).rstrip(), keys[::-1]

@@ -26,7 +26,7 @@ def api_url() -> str:
 
 
 def web_origin() -> str:
-    """Where that API's server has its pages and repositories."""
+    """The web address that belongs to the API's: https://github.com for https://api.github.com."""
     parts = urlsplit(api_url())
     return f"{parts.scheme}://{parts.netloc.removeprefix('api.')}"
 
@@ -54,7 +54,7 @@ def parse_issue(text: str) -> IssueAddress:
 
 
 def _require_our_server(url: str) -> None:
-    """Requests go only to GITHUB_API_URL, where another server's issue would be some other issue."""
+    """Requests go only to GITHUB_API_URL, so another server's URL would reach the wrong issue."""
     theirs, ours = _server(url), _server(api_url())
     through_a_proxy = theirs == ("github.com", None) and ours and ours[0] == _LOOPBACK[0]
     if theirs != ours and not through_a_proxy:

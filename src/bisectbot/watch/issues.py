@@ -9,8 +9,7 @@ from typing import NamedTuple
 
 from ..github.api import Refused
 from ..github.client import Client
-from ..github.markers import marked, unmarked
-from ..github.models import Issue
+from ..github.models import Issue, marked, unmarked
 from ..reports.escaping import code
 from ..reports.markdown import result_markdown
 from ..reports.scrubbing import scrub

@@ -1,4 +1,4 @@
-"""The code that the bot may test: only what the repository's own branches and tags reach."""
+"""The repository that the bot serves. Only commits on its own branches and tags may be tested."""
 
 import os
 from contextlib import suppress
@@ -14,7 +14,7 @@ from ..history.git import git_or_none
 from ..history.repository import Repository, enclosing_repository
 from ..history.revisions import resolve
 from ..history.spellings import release_of
-from .orders import Order, header_of
+from .commands import SearchCommand, header_of
 
 # git reads the token from a variable that builds and probes don't inherit, so it is in no file and no command line.
 _HELPER = (
@@ -24,30 +24,30 @@ _HELPER = (
 
 
 @dataclass(frozen=True)
-class Source:
+class ServedRepository:
     client: Client
     given: str | None  # --repo
     clone_url: str | None  # the event's
 
-    def repo(self) -> str | None:
-        """As --repo would give it."""
+    def location(self) -> str | None:
+        """Its path or URL, as --repo takes it. None for the current repository."""
         if self.given or enclosing_repository(Path.cwd()):
             return self.given
         return self.clone_url or f"{web_origin()}/{self.client.repository}.git"
 
-    def pin(self, order: Order, context: Context) -> Order:
-        """With ends that stay where they are, so that a restart goes on with the same search."""
-        self._let_git_in()
-        for_vllm = header_of(order.settings["probe"], context.config).project == "vllm"
-        repository = choose_repository(self.repo(), for_vllm, context)
+    def pin(self, command: SearchCommand, context: Context) -> SearchCommand:
+        """Replace moving ends, such as `main`, by tags or hashes, so that a restart resumes the same search."""
+        self._give_git_the_token()
+        for_vllm = header_of(command.settings["probe"], context.config).project == "vllm"
+        repository = choose_repository(self.location(), for_vllm, context)
         repository.sync()
-        ends = {end: order.settings[end] for end in ("good", "bad") if (end, order.settings[end]) != ("good", AUTO)}
+        ends = {end: command.settings[end] for end in ("good", "bad") if (end, command.settings[end]) != ("good", AUTO)}
         pinned = {end: _pinned(repository, text) for end, text in ends.items()}
-        return order.model_copy(update={"settings": order.settings | pinned})
+        return command.model_copy(update={"settings": command.settings | pinned})
 
-    def _let_git_in(self) -> None:
-        """To a private repository, on this server alone."""
-        with suppress(MachineFault):  # the code may be within reach while the API isn't
+    def _give_git_the_token(self) -> None:
+        """For a private repository. git offers it to this server only."""
+        with suppress(MachineFault):  # git may work while the API is down
             os.environ["BISECTBOT_GIT_TOKEN"] = self.client.api.token() or ""
         count, key = int(os.environ.get("GIT_CONFIG_COUNT") or 0), f"credential.{web_origin()}.helper"
         if all(os.environ.get(f"GIT_CONFIG_KEY_{number}") != key for number in range(count)):
@@ -64,7 +64,7 @@ def _pinned(repository: Repository, text: str) -> str:
 
 
 def _is_own(repository: Repository, sha: str) -> bool:
-    """In a clone, such as that of a job in Actions, most of the branches are only origin's."""
+    """In a clone, such as that of a job in Actions, most branches exist only under origin/."""
     if repository.is_published(sha):
         return True
     if not repository.local:

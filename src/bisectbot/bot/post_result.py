@@ -23,7 +23,7 @@ def bisect_and_post(request: Request, context: Context, issue_url: str) -> Resul
         context.listener.notice(f"{error} The search goes on, and its result is posted afterwards.")
     remember_secrets(context.config.env | context.config.build_env)
     result = bisect(request, context)
-    # A search that goes on to another answer is posted again.
+    # The key includes the answer, so a resumed search that finds another one posts again.
     key = f"result:{result.id}:{digest(result.outcome, result.candidates)[:8]}"
     try:
         with locks.exclusive(context.home.search_lock(f"{result.id}-post"), context.cancel):

@@ -1,4 +1,4 @@
-"""The sandbox for builds and probes that nobody is watching: the bot's and the watch's."""
+"""The sandbox for the unattended builds and probes of the bot and the watch."""
 
 import os
 import tempfile
@@ -13,13 +13,13 @@ from ..home import Home
 from ..reports.scrubbing import remember_secrets
 from ..system.sandbox import Sandbox, why_unusable
 
-_KEYS_AT_HOME = (
+_CREDENTIALS_IN_HOME = (
     *(".ssh", ".gnupg", ".aws", ".azure", ".kube", ".docker", ".netrc", ".pypirc", ".git-credentials"),
     *(".config/gh", ".config/gcloud", ".config/git/credentials", ".cache/huggingface/token"),
     ".cache/huggingface/stored_tokens",
 )
 # Through these sockets a process could start another outside the sandbox.
-_WAYS_OUT = ("/run/docker.sock", "/run/dbus", "/run/systemd/private")
+_ESCAPE_SOCKETS = ("/run/docker.sock", "/run/dbus", "/run/systemd/private")
 
 
 def sandbox_for(config: Config, home: Home, checkout: Path | None = None) -> Sandbox:
@@ -36,16 +36,16 @@ def sandbox_for(config: Config, home: Home, checkout: Path | None = None) -> San
     return Sandbox(
         withhold_secrets=True,
         confine=True,
-        hidden=(home.state, *_keys(checkout or Path.cwd())),
+        hidden=(home.state, *_paths_to_hide(checkout or Path.cwd())),
         shared=(*dict.fromkeys((Path("/tmp"), Path(tempfile.gettempdir()))), downloads, *models),
         guarded=(home.cache,),
         variables=(("XDG_CACHE_HOME", str(downloads)), ("UV_PYTHON_INSTALL_DIR", str(downloads / "python"))),
     )
 
 
-def _keys(checkout: Path) -> Iterator[Path]:
-    yield from (Path.home() / name for name in _KEYS_AT_HOME)
-    yield from map(Path, (*_WAYS_OUT, f"/run/user/{os.getuid()}/bus", f"/run/user/{os.getuid()}/systemd"))
+def _paths_to_hide(checkout: Path) -> Iterator[Path]:
+    yield from (Path.home() / name for name in _CREDENTIALS_IN_HOME)
+    yield from map(Path, (*_ESCAPE_SOCKETS, f"/run/user/{os.getuid()}/bus", f"/run/user/{os.getuid()}/systemd"))
     yield from filter(None, [key_file()])
     if git_folder := git_or_none(checkout, "rev-parse", "--path-format=absolute", "--git-common-dir"):
         yield Path(git_folder, "config")

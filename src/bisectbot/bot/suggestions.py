@@ -1,4 +1,4 @@
-"""`/bisect` alone, or in part: the rest comes from the issue. Anyone can write that, so it is vetted too."""
+"""Complete a partial `/bisect` from the issue's text. Anyone can write that text, so it is validated too."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -10,31 +10,31 @@ from ..reports.escaping import block, code, folded, prose
 from ..system.gpus import visible_gpus
 from ..triage.findings import Finding
 from ..triage.proposal import propose
-from .orders import NEEDED, Order, headers, is_revision, vet_param
+from .commands import REQUIRED, SearchCommand, is_revision, probe_headers, validate_param
 
 _MOST_LISTED = 10
-_STAND_INS = {"good": "auto", "bad": "REV", "probe": "NAME"}
+_PLACEHOLDERS = {"good": "auto", "bad": "REV", "probe": "NAME"}
 
 
 @dataclass(frozen=True)
 class Suggestion:
-    order: Order
-    taken: Order
+    command: SearchCommand
+    taken: SearchCommand
     warnings: Sequence[str]
     findings: Sequence[Finding]
 
     @property
     def missing(self) -> list[str]:
-        return [name for name in NEEDED if name not in self.order.settings]
+        return [name for name in REQUIRED if name not in self.command.settings]
 
     @property
     def note(self) -> str:
         """For the comments of a search that goes ahead."""
         taken = f"Taken from the issue: {code(self.taken.line.removeprefix('/bisect '), 1000)}"
-        return "\n\n".join(filter(None, [taken, self._grounds(self._warnings())]))
+        return "\n\n".join(filter(None, [taken, self._evidence(self._warnings())]))
 
     def as_reply(self) -> str:
-        line = Order(settings=_STAND_INS | self.order.settings, params=self.order.params).line
+        line = SearchCommand(settings=_PLACEHOLDERS | self.command.settings, params=self.command.params).line
         missing = " or ".join(f"`{name}`" for name in self.missing)
         if not missing:
             lead = "**Proposed from the issue.** To start this search, post:"
@@ -43,22 +43,22 @@ class Suggestion:
         else:
             lead = f"**The issue doesn't say what to use for {missing}.** Fill in the capitals, and post:"
         probes = "`/bisect help` lists the probes." * ("probe" in self.missing)
-        return "\n\n".join(filter(None, [lead, block(line, 3000), probes, self._warnings(), self._grounds()]))
+        return "\n\n".join(filter(None, [lead, block(line, 3000), probes, self._warnings(), self._evidence()]))
 
     def _warnings(self) -> str:
         return "\n".join(f"- {prose(warning, 250)}" for warning in self.warnings[:_MOST_LISTED])
 
-    def _grounds(self, first: str = "") -> str:
+    def _evidence(self, first: str = "") -> str:
         lines = (f"{found.kind} {found.value}: {found.words}" for found in self.findings[: 2 * _MOST_LISTED])
         content = "\n\n".join(filter(None, [first, block("\n".join(lines), 2000) if self.findings else ""]))
         return content and folded("What was read in the issue", content)
 
 
-def suggest(given: Order, texts: Sequence[str], config: Config, on_the_machine: bool) -> Suggestion:
-    """`on_the_machine` that would search, whose GPUs are then compared with the reporter's."""
-    probes, gpus = headers(config), None
+def suggest(given: SearchCommand, texts: Sequence[str], config: Config, compare_gpus: bool) -> Suggestion:
+    """With `compare_gpus`, warn if this machine's GPUs differ from the reporter's."""
+    probes, gpus = probe_headers(config), None
     with suppress(MachineFault):
-        gpus = visible_gpus() if on_the_machine else None
+        gpus = visible_gpus() if compare_gpus else None
     proposal = propose(texts, probes, gpus)
     ends = given.settings.get("good"), given.settings.get("bad")
     choices = {
@@ -72,8 +72,8 @@ def suggest(given: Order, texts: Sequence[str], config: Config, on_the_machine: 
         typed = {name.replace("-", "_") for name in given.params}
         for name in (name for name in proposal.params if name in header.params and name not in typed):
             try:
-                params[name] = vet_param(name, proposal.params[name], header, config)[1]
+                params[name] = validate_param(name, proposal.params[name], header, config)[1]
             except Mistake as error:
                 warnings.insert(0, f"The issue's `{name}` is left out. {error}")
-    order = Order(settings=given.settings | settings, params=given.params | params)
-    return Suggestion(order, Order(settings=settings, params=params), warnings, proposal.findings)
+    command = SearchCommand(settings=given.settings | settings, params=given.params | params)
+    return Suggestion(command, SearchCommand(settings=settings, params=params), warnings, proposal.findings)
