@@ -1,53 +1,24 @@
-"""Run a probe once in a checkout that is ready, and say what it showed."""
+"""Run a probe once in a checkout that is ready."""
 
 import json
 import os
 import re
 import tempfile
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
 from pathlib import Path
 
-from ..errors import MachineFault, Mistake, did_you_mean
 from ..history.checkouts import remove_tree
 from ..observations import Observation
-from ..system import faults
-from ..system.processes import Finished, Launcher, NotStarted
-from ..text import shorten, without_colours
-from . import output, signatures
-from .probe import PROBEKIT, PYTHON, File, Probe
+from ..system.processes import Launcher, NotStarted
+from .experiment import Experiment, Stage, Transcript
+from .outcome import observe
+from .probe import PROBEKIT, PYTHON, File
 
-SKIP = 125
+__all__ = ["SANITIZER", "Experiment", "Stage", "run_probe"]
+
 SANITIZER = "compute-sanitizer"
 _SANITIZE = ("--tool=memcheck", "--target-processes=all", "--error-exitcode=1", "--report-api-errors=no")
 _PYTEST = ("-m", "pytest", "-x", "-q", "-p", "no:cacheprovider", "--tb=native", "--color=no")
-_PYTEST_NOT_COLLECTED = (2, 4, 5)
-
-
-@dataclass(frozen=True)
-class Experiment:
-    """What is the same at every commit."""
-
-    probe: Probe
-    params: Mapping[str, str] = field(default_factory=dict)
-    metric: str | None = None
-    expect: str | None = None
-    sanitize: bool = False
-
-
-@dataclass(frozen=True)
-class Stage:
-    """A commit that is ready to be probed."""
-
-    commit: str
-    checkout: Path
-    scratch: Path  # emptied for each run
-    state: Path  # lasts for the search
-    python: Path
-    variables: Mapping[str, str]
-    path: Sequence[Path]
-    python_path: Sequence[Path]
-    writable: Sequence[Path]
 
 
 def run_probe(
@@ -69,28 +40,7 @@ def run_probe(
     except NotStarted as error:
         reason = f"the probe can't be started: {error.filename}: {error.strerror}"
         return Observation(commit=stage.commit, untestable=reason, started=False)
-    seen = Observation(
-        commit=stage.commit,
-        status=done.status,
-        timed_out=done.timed_out,
-        errors=output.errors_in(done.output),
-        value=output.metric_in(done.output, experiment.metric) if experiment.metric and done.ok else None,
-        seconds=done.seconds,
-        started=not (done.status in (126, 127) and re.search("not found|No such file|denied", done.output[-500:])),
-        probe_log=log.name,
-    )
-    if why := _reported(report, log) or _no_verdict(experiment, done, seen):
-        return seen.model_copy(update={"untestable": shorten(why, 400)})
-    if seen.passed:
-        return seen
-    text = f"{without_colours(done.output)}\n{signatures.how_it_ended(seen).line}"
-    if experiment.expect and re.search(experiment.expect, text, re.M):
-        return seen.model_copy(update={"expected": True})
-    # Only where it is the cause: offline machines log many failed lookups that do no harm.
-    faults.raise_if_faulty(signatures.causes(seen)[0].line, (faults.NETWORK,), log)
-    faults.raise_if_faulty(done.output[-20_000:], (faults.DISK, faults.GPU), log)
-    faults.require_disk(stage.checkout)
-    return seen
+    return observe(experiment, stage, Transcript(done, done.output, done.output), report, log)
 
 
 def _command(experiment: Experiment, stage: Stage) -> list[str]:
@@ -144,36 +94,3 @@ def _variables(experiment: Experiment, stage: Stage, report: Path) -> dict[str, 
         "BISECTBOT_PROBE_STATE": str(stage.state),
         "BISECTBOT_REPORT": str(report),
     }
-
-
-def _reported(report: Path, log: Path) -> str | None:
-    """Why the probe, or the guard on imports, says that there is no verdict."""
-    for path in (report.with_name(f"{report.name}.foreign"), report):
-        try:
-            said = json.loads(path.read_text(errors="replace")[:100_000])
-            kind, reason = said["kind"], str(said["reason"])
-        except (OSError, ValueError, KeyError, TypeError):
-            continue
-        if kind == "mistake":
-            raise Mistake(f"The probe refused: {reason}")
-        if kind == "fault":
-            raise MachineFault(f"The probe can't run on this machine: {reason}\nThe log: {log}")
-        return reason
-    return None
-
-
-def _no_verdict(experiment: Experiment, done: Finished, seen: Observation) -> str | None:
-    if done.timed_out:
-        return None
-    last_line = without_colours(done.output[-1000:]).strip().rpartition("\n")[2]
-    if done.status == SKIP:
-        return "the probe skipped it" + (f": {last_line}" if last_line else " (exit status 125)")
-    if experiment.probe.pytest_id is not None:
-        if done.status in _PYTEST_NOT_COLLECTED:
-            return "the test wasn't collected" + (f": {signatures.causes(seen)[0].line}" if seen.errors else "")
-        if done.status in (0, 1) and not re.search(r"\b\d+ (passed|failed)\b", done.output[-5000:]):
-            return f"the test didn't run: {last_line}"
-    if experiment.metric and done.ok and seen.value is None:
-        printed = re.findall(r"(?<!\w)(\w{1,60})[ \t]*[:=][ \t]*[-+.\d]", done.output[-100_000:])
-        return f"the probe printed no number for '{experiment.metric}'.{did_you_mean(experiment.metric, printed)}"
-    return None

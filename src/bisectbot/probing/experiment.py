@@ -1,0 +1,46 @@
+"""What to run at each commit, where it runs, and what a run leaves behind."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ..system.processes import Finished
+from .probe import Probe
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """What is the same at every commit."""
+
+    probe: Probe
+    params: Mapping[str, str] = field(default_factory=dict)
+    metric: str | None = None
+    expect: str | None = None
+    sanitize: bool = False
+    bad_if: str | None = None
+    good_if: str | None = None
+    metric_regex: str | None = None
+
+
+@dataclass(frozen=True)
+class Stage:
+    """A commit that is ready to be probed."""
+
+    commit: str
+    checkout: Path
+    scratch: Path  # emptied for each run
+    state: Path  # lasts for the search
+    python: Path
+    variables: Mapping[str, str]
+    path: Sequence[Path]
+    python_path: Sequence[Path]
+    writable: Sequence[Path]
+
+
+@dataclass(frozen=True)
+class Transcript:
+    """What one run printed. Without a server, all three hold the probe's output."""
+
+    done: Finished  # how it ended, with the output in which to look for the cause
+    answer: str  # the probe's own output
+    everything: str

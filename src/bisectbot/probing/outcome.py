@@ -1,0 +1,106 @@
+"""From what a run printed, and how it ended, to an observation."""
+
+import json
+import re
+from dataclasses import replace
+from pathlib import Path
+
+from ..errors import MachineFault, Mistake, did_you_mean
+from ..failures import Error, Rank
+from ..observations import Observation
+from ..system import faults
+from ..system.processes import Finished
+from ..text import shorten, without_colours
+from . import output, signatures
+from .experiment import Experiment, Stage, Transcript
+
+SKIP = 125
+_PYTEST_NOT_COLLECTED = (2, 4, 5)
+
+
+def observe(experiment: Experiment, stage: Stage, ran: Transcript, report: Path, log: Path) -> Observation:
+    """Raises if the run shows that the machine failed, or that the probe was given a wrong parameter."""
+    verdict = _verdict_from_output(experiment, ran)
+    matched = verdict is not None and verdict.rank is Rank.VERDICT
+    done = replace(ran.done, status=1) if verdict and ran.done.status in (0, SKIP) else ran.done
+    not_found = done.status in (126, 127) and re.search("not found|No such file|denied", done.output[-500:])
+    seen = Observation(
+        commit=stage.commit,
+        status=done.status,
+        timed_out=done.timed_out,
+        # The errors of a passing run are those to ignore in a failing one, so none may be left out.
+        errors=(*filter(None, [verdict]), *output.errors_in(ran.everything if done.ok else done.output)),
+        value=_metric(experiment, ran.everything) if done.ok else None,
+        seconds=done.seconds,
+        started=matched or not not_found,
+        probe_log=log.name,
+    )
+    if why := _reported(report, log) or (None if matched else _no_verdict(experiment, done, seen)):
+        return seen.model_copy(update={"untestable": shorten(why, 400)})
+    if seen.passed:
+        return seen
+    text = f"{ran.everything}\n{signatures.how_it_ended(seen).line}"
+    if _search(experiment.expect, text) if experiment.expect else matched:
+        return seen.model_copy(update={"expected": True})
+    # Only where it is the cause: offline machines log many failed lookups that do no harm.
+    faults.raise_if_faulty(signatures.causes(seen)[0].line, (faults.NETWORK,), log)
+    faults.raise_if_faulty(done.output[-20_000:], (faults.DISK, faults.GPU), log)
+    faults.require_disk(stage.checkout)
+    return seen
+
+
+def _verdict_from_output(experiment: Experiment, ran: Transcript) -> Error | None:
+    if experiment.bad_if and _search(experiment.bad_if, ran.everything):
+        line = shorten(f"the output matches '{experiment.bad_if}'", 300)
+        return Error(rank=Rank.VERDICT, kind="--bad-if", text="", line=line)
+    # Not the server's log, which repeats the request. Ranked low, so that an exception is told from a wrong answer.
+    if experiment.good_if and ran.done.ok and not _search(experiment.good_if, ran.answer):
+        line = shorten(f"the output doesn't match '{experiment.good_if}'", 300)
+        return Error(rank=Rank.MESSAGE, kind="--good-if", text="", line=line)
+    return None
+
+
+def _search(pattern: str, text: str) -> bool:
+    return re.search(pattern, without_colours(text), re.M) is not None
+
+
+def _metric(experiment: Experiment, text: str) -> float | None:
+    if experiment.metric_regex:
+        found = [match[1] for match in re.finditer(experiment.metric_regex, without_colours(text), re.M)]
+        return output.metric_in(f"value: {found[-1]}", "value") if found else None
+    return output.metric_in(text, experiment.metric) if experiment.metric else None
+
+
+def _reported(report: Path, log: Path) -> str | None:
+    """Why the probe, or the guard on imports, says that there is no verdict."""
+    for path in (report.with_name(f"{report.name}.foreign"), report):
+        try:
+            said = json.loads(path.read_text(errors="replace")[:100_000])
+            kind, reason = said["kind"], str(said["reason"])
+        except (OSError, ValueError, KeyError, TypeError):
+            continue
+        if kind == "mistake":
+            raise Mistake(f"The probe refused: {reason}")
+        if kind == "fault":
+            raise MachineFault(f"The probe can't run on this machine: {reason}\nThe log: {log}")
+        return reason
+    return None
+
+
+def _no_verdict(experiment: Experiment, done: Finished, seen: Observation) -> str | None:
+    if done.timed_out:
+        return None
+    last_line = without_colours(done.output[-1000:]).strip().rpartition("\n")[2]
+    if done.status == SKIP:
+        return "the probe skipped it" + (f": {last_line}" if last_line else " (exit status 125)")
+    if experiment.probe.pytest_id is not None:
+        if done.status in _PYTEST_NOT_COLLECTED:
+            return "the test wasn't collected" + (f": {signatures.causes(seen)[0].line}" if seen.errors else "")
+        if done.status in (0, 1) and not re.search(r"\b\d+ (passed|failed)\b", done.output[-5000:]):
+            return f"the test didn't run: {last_line}"
+    if experiment.metric_regex and done.ok and seen.value is None:
+        return f"the probe printed no number that matches '{experiment.metric_regex}'."
+    if experiment.metric and done.ok and seen.value is None:
+        printed = re.findall(r"(?<!\w)(\w{1,60})[ \t]*[:=][ \t]*[-+.\d]", done.output[-100_000:])
+        return f"the probe printed no number for '{experiment.metric}'.{did_you_mean(experiment.metric, printed)}"
+    return None
