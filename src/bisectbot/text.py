@@ -1,34 +1,30 @@
 """Text from files, logs and commits, made safe to read and to show."""
 
-import codecs
 import hashlib
 import json
+import math
 import re
 from collections.abc import Iterable
 from pathlib import Path
 
 from .errors import Mistake
 
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 _COLOURS = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def decode(data: bytes) -> str:
     """Decode a file as an editor saved it: any byte-order mark, any line ends, UTF-8, UTF-16 or Windows-1252."""
-    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), None)
-    start = data[:400]
-    if encoding is None and start.count(0) > len(start) / 4:
-        encoding = "utf-16-le" if start[1::2].count(0) > start[::2].count(0) else "utf-16-be"
-    text = data.decode(encoding or "utf-8-sig", errors="replace")
-    # A few bad bytes among real UTF-8 are damage; nothing but bad bytes is another encoding.
-    if encoding is None and "\ufffd" in text and text.replace("\ufffd", "").isascii():
-        text = data.removeprefix(codecs.BOM_UTF8).decode("cp1252", errors="replace")
+    from charset_normalizer import from_bytes  # slow to import
+
+    # Given every encoding to choose from, the library reads many short files as Chinese.
+    encodings, data = ["utf_8", "utf_16", "utf_32"], data.removeprefix("\ufeff".encode())
+    if data[:400].count(0) > len(data[:400]) / 4:
+        encodings, data = [*encodings, "utf_16_le", "utf_16_be"], data + b"\0" * (len(data) % 2)
+    elif data.decode(errors="ignore").isascii():  # among real UTF-8, a bad byte is only damage
+        encodings.append("cp1252")
+    readings = map(str, from_bytes(data, cp_isolation=encodings, threshold=math.inf, preemptive_behaviour=False))
+    text = min(readings, key=lambda one: len(one.encode()), default=data.decode(errors="replace"))
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
@@ -48,7 +44,7 @@ def without_colours(text: str) -> str:
 
 
 def printable(text: str) -> str:
-    """Spell out the characters that would steer a terminal or reorder a line."""
+    """Escape the characters that would control a terminal or reorder a line."""
     return _CONTROLS.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
