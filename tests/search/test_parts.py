@@ -1,17 +1,20 @@
-"""The belief, the choice and the duel, each by itself."""
+"""The belief, the choice and the tests of significance, each by itself."""
 
 import itertools
+from random import Random
 
 import numpy as np
 import pytest
 
 from bisectbot.search.decide import Search
-from bisectbot.search.duel import Counts, Duel, judge, next_arm
 from bisectbot.search.graph import Graph
-from bisectbot.search.metric import Scale
+from bisectbot.search.metric import FEWEST_RUNS, MOST_RUNS, Scale
 from bisectbot.search.model import Costs, Layer, Phase, Problem, Sample, Step, Verdict
-from bisectbot.search.rates import FAILURES, runs_to_rule_out
+from bisectbot.search.one_sample import is_broken
+from bisectbot.search.rates import FAILURES, Counts, runs_to_rule_out
+from bisectbot.search.retries import give_up
 from bisectbot.search.tally import Tally
+from bisectbot.search.two_sample import differ, next_arm
 
 PROBLEM = Problem(Graph.line(101), 0, 100)
 
@@ -95,7 +98,7 @@ def test_a_number_from_a_run_that_broke_down_is_no_measurement():
 
 
 @pytest.mark.parametrize("rate", [0.1, 0.3, 0.5, 0.8])
-def test_two_commits_that_share_a_rate_win_under_one_duel_in_a_hundred(rate):
+def test_two_commits_that_share_a_rate_seem_to_differ_under_once_in_a_hundred(rate):
     """Exact: the chance of every path through 40 runs, looking after each."""
     open_paths, false_alarms, runs = {(0, 0): 1.0}, 0.0, [0, 0]
     for _ in range(40):
@@ -107,9 +110,11 @@ def test_two_commits_that_share_a_rate_win_under_one_duel_in_a_hundred(rate):
             following[after] = following.get(after, 0) + chance * (rate if failed else 1 - rate)
         open_paths = {}
         for fails, chance in following.items():
-            duel = judge(*(Counts(own, total - own) for own, total in zip(fails, runs, strict=True)), FAILURES, 0.99)
-            false_alarms += chance * (duel is Duel.DIFFERENT)
-            if duel is Duel.OPEN:
+            differs = differ(
+                *(Counts(own, total - own) for own, total in zip(fails, runs, strict=True)), FAILURES, 0.99
+            )
+            false_alarms += chance * (differs is True)
+            if differs is None:
                 open_paths[fails] = chance
     assert 0 < false_alarms < 0.01
 
@@ -117,13 +122,13 @@ def test_two_commits_that_share_a_rate_win_under_one_duel_in_a_hundred(rate):
 @pytest.mark.parametrize(
     ("broken", "healthy", "outcome"),
     [
-        (Counts(4, 0), Counts(0, 4), Duel.DIFFERENT),
-        (Counts(3, 0), Counts(0, 3), Duel.OPEN),
-        (Counts(6, 0), Counts(6, 0), Duel.ALIKE),
+        (Counts(4, 0), Counts(0, 4), True),
+        (Counts(3, 0), Counts(0, 3), None),
+        (Counts(6, 0), Counts(6, 0), False),
     ],
 )
-def test_duels(broken, healthy, outcome):
-    assert judge(broken, healthy, FAILURES, 0.99) is outcome
+def test_two_samples(broken, healthy, outcome):
+    assert differ(broken, healthy, FAILURES, 0.99) is outcome
 
 
 def test_runs_to_rule_out():
@@ -134,3 +139,38 @@ def test_a_cold_first_run_does_not_move_the_scale():
     scale = Scale.learn([300, 99, 100, 101, 100], [110, 111, 109, 110, 110], 0.99)
     assert (scale.good, scale.bad, scale.distinct) == (100, 110, True)
     assert [scale.verdict(value) for value in (50, 104, 106, 500)] == [Verdict.PASS] * 2 + [Verdict.FAIL] * 2
+
+
+def ends_seem_to_differ(random, gap, confidence):
+    """Looking after every run, as a search does."""
+    good, bad = ([random.gauss(level) for _ in range(MOST_RUNS)] for level in (0, gap))
+    looks = range(2 * FEWEST_RUNS, 2 * MOST_RUNS + 1)
+    return any(Scale.learn(good[: (runs + 1) // 2], bad[: runs // 2], confidence).distinct for runs in looks)
+
+
+@pytest.mark.parametrize(("confidence", "trials"), [(0.9, 100), pytest.param(0.99, 1500, marks=pytest.mark.slow)])
+def test_identical_ends_seem_to_differ_no_more_often_than_the_confidence_allows(confidence, trials):
+    random = Random(0)
+    assert 0 < sum(ends_seem_to_differ(random, 0, confidence) for _ in range(trials)) <= (1 - confidence) * trials
+
+
+def test_ends_that_are_twice_the_noise_apart_differ():
+    random = Random(0)
+    assert all(ends_seem_to_differ(random, 2, 0.99) for _ in range(50))
+
+
+@pytest.mark.parametrize(
+    ("fails", "passes", "broken"), [(1, 0, None), (2, 0, True), (0, 1, None), (0, 2, False), (1, 1, None)]
+)
+def test_two_runs_that_agree_tell_whether_a_steady_bug_is_there(fails, passes, broken):
+    steady = FAILURES.given(np.array([12.0, 0, 0, 12])).hedged()
+    assert is_broken(Counts(fails, passes), steady, 0.99) is broken
+
+
+@pytest.mark.parametrize(
+    ("runs", "given_up"),
+    [("", False), ("u", True), ("oo", False), ("ooo", True), ("pooooo", False), ("pooouoo", True), ("ooofo", False)],
+)
+def test_what_gives_no_verdict_is_tried_longer_if_it_once_gave_one(runs, given_up):
+    verdicts = {verdict.value[0]: verdict for verdict in Verdict}
+    assert give_up([verdicts[letter] for letter in runs]) is given_up

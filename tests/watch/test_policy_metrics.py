@@ -4,7 +4,8 @@ import random
 
 import pytest
 
-from bisectbot.watch.numbers import better_by_name, noise_of
+from bisectbot.search.noise import noise_of
+from bisectbot.watch.metrics import better_by_name
 from watch_simulation.lab import Nights
 
 

@@ -104,7 +104,7 @@ def _stretches(evidence: Evidence) -> list[Stretch]:
         adjoins = previous is not None and previous.last == position - 1
         if seen := shown.get(sha):
             sha, reason = seen.commit, "a different failure: " * seen.failed + evidence.judge.detail(seen)
-        elif previous and adjoins and not tally.aside[position]:
+        elif previous and adjoins and not tally.excluded[position]:
             reason = previous.reason  # untried, between two that can't be tested
         else:
             reason = "set aside: it comes before the bug's last coming, or lies on a branch that never had it"

@@ -6,26 +6,19 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from ..errors import Cancelled, Mistake
 from ..observations import Entry, Observation
 from ..results import Run
 from ..runners.runner import Job
-from ..search.belief import prior_rates
-from ..search.duel import Counts, Duel, judge, next_arm
-from ..search.model import Verdict
-from ..search.rates import Rates, log_sum
+from ..search.one_sample import MOST_RUNS, is_broken
+from ..search.rates import Counts, Rates
+from ..search.retries import give_up
+from ..search.two_sample import differ, next_arm
 from ..text import plural, shorten
 from .case import Evidence
 from .journal import Journal
 from .verdicts import Judge
 from .workbench import Workbench
-
-_MOST_RUNS = 60  # of one arm: enough for a failure rate of 10%
-_TRIES = 2
-# Of the weight on the learnt failure rates, this much goes back to the prior: an arm may fail at a rate of its own.
-SHARE_OF_THE_PRIOR = 0.02
 
 
 @dataclass(frozen=True)
@@ -71,15 +64,10 @@ class Trials(ABC):
 
     def state_of(self, arm: Arm, confidence: float | None = None) -> Finding:
         """Whether the arm fails as the bad side does, or passes as the good side does."""
-        needed = -math.log(1 - (confidence or self.confidence))
         while True:
             found = self._so_far(arm)
-            fails, passes = found.counts.fails, found.counts.passes
-            as_broken, as_healthy = log_sum(
-                self.rates.log_joint(np.array([[fails, passes, 0, 0], [0, 0, fails, passes]], float))
-            )
-            if abs(as_broken - as_healthy) >= needed and found.counts.runs > 1:
-                return replace(found, broken=bool(as_broken > as_healthy))
+            if (broken := is_broken(found.counts, self.rates, confidence or self.confidence)) is not None:
+                return replace(found, broken=broken)
             if found.why_not or not self.run(arm):
                 return replace(found, why_not=found.why_not or "the time ran out")
 
@@ -87,10 +75,10 @@ class Trials(ABC):
         """Whether the first fails and the second doesn't, by interleaved runs: as strong as the culprit's proof."""
         while True:
             found = self._so_far(broken), self._so_far(healthy)
-            duel = judge(found[0].counts, found[1].counts, self.rates, self.confidence)
+            differs = differ(found[0].counts, found[1].counts, self.rates, self.confidence)
             arm = (broken, healthy)[next_arm([one.counts.runs for one in found])]
-            if duel is not Duel.OPEN or any(one.why_not for one in found) or not self.run(arm):
-                return duel is Duel.DIFFERENT, *found
+            if differs is not None or any(one.why_not for one in found) or not self.run(arm):
+                return bool(differs), *found
 
     def seen(self, arm: Arm) -> list[Observation]:
         """The runs of its series or, if it names none, of all its series."""
@@ -143,12 +131,10 @@ class Trials(ABC):
     def _so_far(self, arm: Arm) -> Finding:
         seen, judging = self.seen(arm), self.judge()
         verdicts = [judging.verdict(one) for one in seen]
-        counts, why_not = Counts(verdicts.count(Verdict.FAIL), verdicts.count(Verdict.PASS)), ""
-        # An arm that has given a verdict can be tested, so its other failures come and go.
-        tries = 3 * _TRIES if counts.runs else _TRIES
-        if verdicts[-1:] == [Verdict.UNTESTABLE] or verdicts[-tries:] == [Verdict.OTHER] * tries:
+        counts, why_not = Counts.of(verdicts), ""
+        if give_up(verdicts):
             why_not = judging.detail(seen[-1])
-        elif len(seen) >= _MOST_RUNS:
+        elif len(seen) >= MOST_RUNS:
             why_not = f"{plural(len(seen), 'run')} didn't settle it"
         return Finding(None, counts, seen[-1] if seen else None, why_not)
 
@@ -159,7 +145,7 @@ class CulpritTrials(Trials):
         super().__init__(journal, culprit, problem.confidence, stop)
         self.evidence, self.culprit = evidence, culprit
         learnt = evidence.search.belief.rates_if(evidence.case.node[culprit])
-        self.rates = learnt.blended(prior_rates(problem.metric), SHARE_OF_THE_PRIOR)
+        self.rates = learnt.hedged()
 
     def judge(self) -> Judge:
         return self.evidence.judge

@@ -9,13 +9,12 @@ from statistics import fmean
 import numpy as np
 
 from ..engine.journal import Journal
-from ..engine.trials import SHARE_OF_THE_PRIOR, Arm, Trials
+from ..engine.trials import Arm, Trials
 from ..engine.verdicts import Judge, timeout_for
 from ..errors import Mistake
 from ..observations import Entry
 from ..results import Run
 from ..runners.runner import Job
-from ..search.belief import prior_rates
 from ..search.decide import Search
 from ..search.graph import Graph
 from ..search.metric import Scale
@@ -61,7 +60,7 @@ class SideTrials(Trials):
         self.stage = "testing the two sides"
         conclusion, search = self.search_along([self.good, self.bad])
         self.scale = search.scale
-        self.rates = search.belief.rates_if(1).blended(prior_rates(self._metric), SHARE_OF_THE_PRIOR)
+        self.rates = search.belief.rates_if(1).hedged()
         return conclusion, search
 
     def search_along(self, arms: Sequence[Arm], seconds_each: float = 0.0) -> tuple[Conclusion, Search]:

@@ -12,15 +12,11 @@ from .tally import Tally
 _PRIOR_OF_NO_CULPRIT = 0.15
 
 
-def prior_rates(metric: bool) -> Rates:
-    return MEASUREMENTS if metric else FAILURES
-
-
 class Belief:
     def __init__(self, problem: Problem, tally: Tally) -> None:
         self.problem = problem
         self.tally = tally
-        self._rates = prior_rates(problem.metric)
+        self._rates = MEASUREMENTS if problem.metric else FAILURES
         total = np.array([tally.fails.sum(), tally.passes.sum()])
 
         # Nodes that split the samples alike have one likelihood, so the work follows the samples, not the commits.

@@ -13,7 +13,7 @@ from .model import Costs, Layer
 _REPEATS = np.array([1, 2, 3, 5, 8, 13, 21])[:, None]
 # A probe is never priced below this share of a build, or near-free runs would use up the budget on nothing.
 _CHEAPEST_PROBE = 0.01
-_MOST_FUTURES = 16
+_MOST_OUTCOMES = 16
 
 
 def entropy(chance: Floats | float) -> Floats:
@@ -27,12 +27,12 @@ def scores(belief: Belief, costs: Costs, running: Sequence[int] = ()) -> Floats:
     preparation = costs.preparation(belief.problem.graph.size)
     probe = max(costs.probe, _CHEAPEST_PROBE * float(preparation.max()), 1e-6)
     unbuilt = preparation > 0
-    dearest = max(costs.layers, key=lambda layer: layer.seconds.max(), default=None)
+    costliest = max(costs.layers, key=lambda layer: layer.seconds.max(), default=None)
     total = np.zeros(len(preparation))
-    for chance, culprit, no_culprit in _futures(belief, running):
+    for chance, culprit, no_culprit in _possible_outcomes(belief, running):
         rate = _bits_of_one_run(belief, culprit, no_culprit) / (probe + preparation)
-        if dearest and unbuilt.any():
-            rate = np.where(unbuilt, _rate_with_repeats(belief, culprit, probe, preparation, dearest), rate)
+        if costliest and unbuilt.any():
+            rate = np.where(unbuilt, _rate_with_repeats(belief, culprit, probe, preparation, costliest), rate)
         total += chance * rate
     return total * belief.tally.chance_testable()
 
@@ -86,7 +86,7 @@ def _bits_of_sharing(changed: Floats, culprit: Floats, layer: Layer) -> Floats:
     return added[groups]
 
 
-def _futures(belief: Belief, running: Sequence[int]) -> Iterator[tuple[float, Floats, float]]:
+def _possible_outcomes(belief: Belief, running: Sequence[int]) -> Iterator[tuple[float, Floats, float]]:
     """The ways that the running tests may come out: each one's chance, and the belief that it would leave."""
     if not running:
         yield 1.0, belief.culprit, belief.no_culprit
@@ -96,15 +96,15 @@ def _futures(belief: Belief, running: Sequence[int]) -> Iterator[tuple[float, Fl
     fails = np.array(
         [np.append(np.where(belief.problem.graph.ancestors(node), after, before), belief.flat_rate) for node in running]
     )
-    exhaustive = 2 ** len(running) <= _MOST_FUTURES
+    exhaustive = 2 ** len(running) <= _MOST_OUTCOMES
     if exhaustive:
         outcomes = np.array(list(itertools.product((False, True), repeat=len(running))))
     else:
         random = np.random.default_rng(0)
-        truths = np.searchsorted(np.cumsum(now), (np.arange(_MOST_FUTURES) + 0.5) / _MOST_FUTURES)
-        outcomes = random.random((_MOST_FUTURES, len(running))) < fails[:, truths].T
+        truths = np.searchsorted(np.cumsum(now), (np.arange(_MOST_OUTCOMES) + 0.5) / _MOST_OUTCOMES)
+        outcomes = random.random((_MOST_OUTCOMES, len(running))) < fails[:, truths].T
     for outcome in outcomes:
         joint = now * np.where(outcome[:, None], fails, 1 - fails).prod(axis=0)
         chance = float(joint.sum())
         if chance > 1e-12:
-            yield chance if exhaustive else 1 / _MOST_FUTURES, joint[:-1] / chance, float(joint[-1] / chance)
+            yield chance if exhaustive else 1 / _MOST_OUTCOMES, joint[:-1] / chance, float(joint[-1] / chance)

@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from .aside import base_to_try, set_aside, undoing_to_try
 from .belief import Belief
 from .choice import scores
 from .ends import check_ends, scale_of
+from .excluded import base_to_try, excluded_nodes, revert_to_confirm
 from .levels import Levels
 from .metric import usable
 from .model import Conclusion, Costs, Ending, Phase, Problem, Sample, Step
@@ -19,8 +19,8 @@ _WORTH_A_WORKER = 0.1
 _WORTH_FINISHING = 0.03
 # By this lead the search would mostly repeat the suspect and its parent, and the proof's runs do that as well.
 _LEAD_FOR_PROOF = 0.6
-# The doubt that --confidence allows is divided by these, since the runs that remove it need no build.
-# The proof's runs feed the belief, so one streak of luck at a broken parent can fool both: with no margin,
+# The error rate that --confidence allows is divided by these margins, since the extra runs need no build.
+# The proof's runs also feed the belief, so a broken parent's lucky passes can fool both: with no margin,
 # about one search in 200 for an intermittent bug names the wrong commit.
 _MARGIN_FOR_A_NAME = 100
 # A few unlucky failures at the good end look just like "no culprit".
@@ -28,7 +28,7 @@ _MARGIN_FOR_NO_CULPRIT = 20
 
 
 class Search:
-    """One moment of a search."""
+    """The state of a search after these samples."""
 
     def __init__(self, problem: Problem, samples: Sequence[Sample]) -> None:
         self.problem = problem
@@ -39,9 +39,9 @@ class Search:
         self.samples = [self.scale.judged(sample) for sample in samples] if self.scale else samples
         self._evidence = self.samples
         self.tally = self._everything = Tally(problem.graph.size, self.samples)
-        if (aside := set_aside(problem, self.tally)).any():
-            self._evidence = [sample for sample in self.samples if not aside[sample.step.node]]
-            self.tally = Tally(problem.graph.size, self._evidence, aside)
+        if (excluded := excluded_nodes(problem, self.tally)).any():
+            self._evidence = [sample for sample in self.samples if not excluded[sample.step.node]]
+            self.tally = Tally(problem.graph.size, self._evidence, excluded)
         self.belief = Belief(problem, self.tally)
 
     def decide(self, costs: Costs, running: Sequence[Step] = ()) -> Step | Conclusion | None:
@@ -69,14 +69,14 @@ class Search:
             outcome = prove(belief, self._evidence, running)
             if isinstance(outcome, Step):
                 return outcome
-            if outcome.after is not None and (step := undoing_to_try(problem, self.tally, outcome.after)):
+            if outcome.after is not None and (step := revert_to_confirm(problem, self.tally, outcome.after)):
                 return None if step in running else step
             if outcome.ending is Ending.UNPROVEN:
                 if belief.lead >= problem.confidence:
                     return outcome
             elif 1 - belief.lead <= (1 - problem.confidence) / _MARGIN_FOR_A_NAME:
                 return self._levels.weighed(outcome) if self._levels else outcome
-            elif step := self._make_sure(running):
+            elif step := self._one_more_proof_run(running):
                 return step
         return self._most_informative(costs, running)
 
@@ -105,7 +105,7 @@ class Search:
         suspects = {sample.step.suspect for sample in self.samples}
         return self.belief.lead > 0.5 and len(suspects) > 1 and sides(self.belief)[0] in suspects
 
-    def _make_sure(self, running: Sequence[Step]) -> Step | None:
+    def _one_more_proof_run(self, running: Sequence[Step]) -> Step | None:
         """One more run on the side of the proof where the doubt lies, unless it lies somewhere else."""
         after, before = sides(self.belief)
         worth = scores(self.belief, Costs(), [step.node for step in running])

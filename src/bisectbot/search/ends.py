@@ -9,7 +9,6 @@ from .tally import Tally
 
 # A second failure shows that the first was no accident, and that its signature holds still.
 FAILURES_NEEDED = 2
-_TRIES_AT_AN_END = 3
 
 
 def check_ends(
@@ -19,18 +18,16 @@ def check_ends(
     good, bad = problem.good, problem.bad
     started = [step.node for step in running]
     for end in (good, bad):
-        if tally.refusals[end] and tally.blocked[end]:
+        if tally.blocked[end] and not tally.deserves_retry(end):
             return Conclusion(Ending.END_UNTESTABLE, (end,))
     # The good end goes first: its time sets the limit for a bad end that hangs.
-    if not tally.verdicts[good] and not tally.others[good] and good not in started:
+    if not tally.verdicts[good] and not tally.blocked[good] and good not in started:
         return Step(good, Phase.ENDS)
     if not problem.metric and not tally.blocked[bad] and tally.fails[bad] < FAILURES_NEEDED:
         return _reproduce(problem, tally)
     for end in (good, bad):
-        if tally.deserves_retry(end, _TRIES_AT_AN_END):
-            return Step(end, Phase.ENDS)
         if tally.blocked[end]:
-            return Conclusion(Ending.END_UNTESTABLE, (end,))
+            return Step(end, Phase.ENDS)
     if problem.metric and (pending := _measure(problem, samples, started)):
         return pending
     untried = [node for node in (good, *problem.merge_bases) if not tally.verdicts[node] and not tally.blocked[node]]

@@ -41,7 +41,7 @@ class Levels:
         self._widest = max(high - low for low, high in steps)
         # The first of the steps that are about as wide, or noise would send the search to and fro between two.
         low, high = next((low, high) for low, high in steps if high - low >= 0.75 * self._widest)
-        self._doubt = 0.2 * (high - low)
+        self._near_the_line = 0.2 * (high - low)
         self.scale = replace(scale, line=(low + high) / 2)
 
     def unsettled(self, tally: Tally) -> list[Step]:
@@ -50,7 +50,7 @@ class Levels:
             return []
         ends = (self._problem.good, self._problem.bad)
         steps = [Step(end, Phase.ENDS) for end in ends if self._between]
-        near = [node for node, level in self._level.items() if abs(level - self.scale.line) < self._doubt]
+        near = [node for node, level in self._level.items() if abs(level - self.scale.line) < self._near_the_line]
         # Noise can scatter one level into several. Measure them twice as well before giving up on a name.
         nodes, runs = (list(self._between), 2 * self._enough) if self.gradual else (near, self._enough)
         steps += [Step(node, Phase.SEARCH) for node in nodes]
@@ -61,7 +61,7 @@ class Levels:
         return self._widest < _GRADUAL
 
     def weighed(self, conclusion: Conclusion) -> Conclusion:
-        """Add how much of the whole change a proven step makes. Crossing the line by a hair earns no blame."""
+        """Add how much of the whole change a proven step makes. A tiny step that crosses the line isn't blamed."""
         assert conclusion.after is not None
         sign = -1 if self._problem.fix else 1
         share = min(sign * (self._level[conclusion.after] - self._level[node]) for node in conclusion.before)

@@ -3,14 +3,14 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from statistics import NormalDist, mean, median
 
 from .model import Sample, Verdict
+from .noise import Gap, errors_to_differ, noise_of
 
 FEWEST_RUNS = 5
 FEWEST_EXACT_RUNS = 3  # when neither end varies at all
 # Enough to tell apart two ends that are 1.2 times the noise apart. Closer ones would take thousands of runs to bisect.
-MOST_RUNS = 20
+MOST_RUNS = 26
 
 
 @dataclass(frozen=True)
@@ -23,17 +23,10 @@ class Scale:
 
     @classmethod
     def learn(cls, good: Sequence[float], bad: Sequence[float], confidence: float) -> "Scale":
-        good, bad = _without_outliers(good, bad), _without_outliers(bad, good)
-        means = mean(good), mean(bad)  # exact, so that equal values have no noise
-        freedom = max(1, len(good) + len(bad) - 2)
-        squares = sum((value - own) ** 2 for side, own in zip((good, bad), means, strict=True) for value in side)
-        noise = math.sqrt(squares / freedom)
-        # Two-sided, with a fifth of the allowed error since we look after each run; then Student's correction.
-        normal = NormalDist().inv_cdf(1 - (1 - confidence) / 10)
-        needed = normal + (normal**3 + normal) / (4 * freedom)
-        gap = abs(means[1] - means[0])
-        distinct = gap > needed * noise * math.sqrt(1 / len(good) + 1 / len(bad)) and not math.isclose(*means)
-        return cls(*means, noise, distinct)
+        noise = noise_of([good, bad])
+        gap = Gap.between(good, bad, noise)
+        errors = errors_to_differ(len(good), len(bad), confidence) if noise else 0
+        return cls(gap.before, gap.after, noise, gap.beyond(0, errors))
 
     def verdict(self, value: float) -> Verdict:
         return Verdict.FAIL if self.share(value) > self.line else Verdict.PASS
@@ -57,13 +50,3 @@ def usable(sample: Sample) -> Sample:
 
 def values_at(node: int, samples: Sequence[Sample]) -> list[float]:
     return [sample.value for sample in samples if sample.step.node == node and sample.value is not None]
-
-
-def _without_outliers(values: Sequence[float], others: Sequence[float]) -> Sequence[float]:
-    """A cold first run can be far off. Drop what lies ten typical deviations (about 7 sigma) from the median."""
-    middles = median(values), median(others)
-    typical = median(
-        abs(value - middle) for side, middle in zip((values, others), middles, strict=True) for value in side
-    )
-    kept = [value for value in values if abs(value - middles[0]) <= 10 * typical]
-    return kept if typical and len(kept) >= 0.75 * len(values) else values

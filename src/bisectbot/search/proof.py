@@ -4,16 +4,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .belief import Belief, prior_rates
-from .duel import Counts, Duel, judge, next_arm
+from .belief import Belief
 from .model import Conclusion, Ending, Phase, Problem, Sample, Step, Verdict
+from .rates import Counts
 from .tally import Tally
+from .two_sample import differ, next_arm
 
 # Failures in a row at a good end that used to pass. At a background rate of 10%, chance gives four
 # once in 10,000 times; a noisy measurement crosses the midpoint more often, so it needs more.
 _STREAK = {False: 4, True: 8}
-# More, if unrelated failures have been seen to come and go: at a rate of 30%, five in a row is one case in 400.
-_TRIES_IN_A_RANGE = {False: 2, True: 5}
 
 
 def sides(belief: Belief) -> tuple[int, tuple[int, ...]]:
@@ -37,12 +36,11 @@ def sides(belief: Belief) -> tuple[int, tuple[int, ...]]:
 def settle_range(belief: Belief) -> Step | None:
     """Before untestable nodes are said to hide the culprit: are they really untestable, and where do they end?"""
     tally, leaders = belief.tally, belief.leaders
-    comes_and_goes = bool(((tally.others > 0) & (tally.verdicts > 0)).any())
-    for node in leaders[tally.others[leaders] > 0].tolist():
-        if tally.deserves_retry(node, _TRIES_IN_A_RANGE[comes_and_goes]):
+    for node in leaders[tally.blocked[leaders]].tolist():
+        if tally.deserves_retry(node):
             return Step(node, Phase.SEARCH)
     # A stretch that was given up on is long, and may reach much further: halve the distance to each edge.
-    if (tally.given_up & ~tally.blocked & ~tally.aside)[leaders].any():
+    if (tally.given_up & ~tally.blocked & ~tally.excluded)[leaders].any():
         after, before = sides(belief)
         for node, direction in ((after, 1), (before[-1], -1)):
             if not tally.verdicts[node]:
@@ -51,8 +49,7 @@ def settle_range(belief: Belief) -> Step | None:
 
 
 def proof_counts(samples: Sequence[Sample], suspect: int, node: int) -> Counts:
-    verdicts = [sample.verdict for sample in samples if sample.step.suspect == suspect and sample.step.node == node]
-    return Counts(verdicts.count(Verdict.FAIL), verdicts.count(Verdict.PASS))
+    return Counts.of([one.verdict for one in samples if one.step.suspect == suspect and one.step.node == node])
 
 
 def prove(belief: Belief, samples: Sequence[Sample], running: Sequence[Step]) -> Step | Conclusion:
@@ -61,16 +58,16 @@ def prove(belief: Belief, samples: Sequence[Sample], running: Sequence[Step]) ->
     after, before = sides(belief)
     earlier = Tally(problem.graph.size, [sample for sample in samples if sample.step.suspect != after])
     # A tenth stays on the prior, so that a misjudged rate can't sink a true proof.
-    rates = Belief(problem, earlier).rates_if(leaders[0]).blended(prior_rates(problem.metric), 0.1)
+    rates = Belief(problem, earlier).rates_if(leaders[0]).hedged(share=0.1)
     counts = {node: proof_counts(samples, after, node) for node in (after, *before)}
-    duels = {}
+    differs = {}
     for parent in before:
         broken, healthy = (parent, after) if problem.fix else (after, parent)
-        duels[parent] = judge(counts[broken], counts[healthy], rates, problem.confidence)
+        differs[parent] = differ(counts[broken], counts[healthy], rates, problem.confidence)
 
-    if Duel.ALIKE in duels.values():
+    if False in differs.values():
         return Conclusion(Ending.UNPROVEN, leaders, 0.0, after, before)
-    if undecided := [parent for parent in before if duels[parent] is Duel.OPEN]:
+    if undecided := [parent for parent in before if differs[parent] is None]:
         arms = [Step(node, Phase.PROOF, after) for node in (after, *undecided)]
         return arms[next_arm([counts[arm.node].runs + running.count(arm) for arm in arms])]
     if problem.bases.issuperset(leaders):

@@ -1,15 +1,31 @@
 """How often a broken and a healthy commit fail: a grid of possibilities, each with a weight."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from .graph import Floats
+from .model import Verdict
 
 # Keeps logarithms finite where a rate is 0 or 1.
 _NEVER = 1e-9
+
+
+@dataclass(frozen=True)
+class Counts:
+    fails: int = 0
+    passes: int = 0
+
+    @classmethod
+    def of(cls, verdicts: Sequence[Verdict]) -> "Counts":
+        return cls(verdicts.count(Verdict.FAIL), verdicts.count(Verdict.PASS))
+
+    @property
+    def runs(self) -> int:
+        return self.fails + self.passes
 
 
 @dataclass(frozen=True)
@@ -17,6 +33,7 @@ class Rates:
     broken: Floats
     healthy: Floats
     weights: Floats
+    prior: Floats  # the weights before any run
 
     @cached_property
     def _logs(self) -> Floats:
@@ -30,8 +47,9 @@ class Rates:
     def given(self, counts: Floats) -> "Rates":
         return replace(self, weights=normalised(self.log_joint(counts)))
 
-    def blended(self, other: "Rates", share: float) -> "Rates":
-        return replace(self, weights=(1 - share) * self.weights + share * other.weights)
+    def hedged(self, *, share: float = 0.02) -> "Rates":
+        """With a share of the weight back on the prior, for runs elsewhere that may fail at a rate of their own."""
+        return replace(self, weights=(1 - share) * self.weights + share * self.prior)
 
 
 def normalised(logs: Floats) -> Floats:
@@ -51,20 +69,21 @@ def runs_to_rule_out(rate: float, confidence: float) -> int:
     return 1 if rate >= 1 else max(1, math.ceil(math.log(1 - confidence) / math.log(1 - rate)))
 
 
-def _grid(points: list[tuple[float, float, float]]) -> Rates:
+def grid(points: list[tuple[float, float, float]]) -> Rates:
     broken, healthy, weights = np.array(points).T
-    return Rates(broken.clip(_NEVER, 1 - _NEVER), healthy.clip(_NEVER, 1 - _NEVER), weights / weights.sum())
+    weights /= weights.sum()
+    return Rates(broken.clip(_NEVER, 1 - _NEVER), healthy.clip(_NEVER, 1 - _NEVER), weights, weights)
 
 
 # Half of all bugs are taken to show every time, and one probe in ten to fail now and then on healthy commits.
 _BROKEN = {1.0: 12.0} | dict.fromkeys((0.95, 0.9, 0.8, 0.7, 0.6, 0.5, 0.4, 0.3, 0.22, 0.15, 0.1, 0.05), 1.0)
 _HEALTHY = {0.0: 0.9, 0.01: 0.03, 0.04: 0.035, 0.1: 0.02, 0.2: 0.015}
 # A commit that doesn't triple the failure rate is too close to "no commit is to blame" to tell apart.
-FAILURES = _grid([(p, q, wp * wq) for p, wp in _BROKEN.items() for q, wq in _HEALTHY.items() if 3 * q <= p])
+FAILURES = grid([(p, q, wp * wq) for p, wp in _BROKEN.items() for q, wq in _HEALTHY.items() if 3 * q <= p])
 
 # Noise carries a measurement across the midpoint about equally often from either side.
 _CROSSINGS = (0.0, 0.015, 0.04, 0.1, 0.2, 0.33)
-MEASUREMENTS = _grid(
+MEASUREMENTS = grid(
     [
         (1 - down, up, (4.0 if i == j == 0 else 1.0) * 0.3 ** abs(i - j))
         for i, down in enumerate(_CROSSINGS)
@@ -73,4 +92,4 @@ MEASUREMENTS = _grid(
 )
 
 # No commit is to blame: one rate everywhere.
-EVERYWHERE = _grid([(rate, rate, weight) for rate, weight in _BROKEN.items()])
+EVERYWHERE = grid([(rate, rate, weight) for rate, weight in _BROKEN.items()])

@@ -1,5 +1,6 @@
 """Samples counted by node, and what they say of which nodes can be tested."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
 
@@ -7,9 +8,9 @@ import numpy as np
 
 from .graph import Floats, Mask
 from .model import Sample, Verdict
+from .rates import Counts
+from .retries import give_up
 
-# A node that has given verdicts is given up on after this many runs in a row without one.
-_PATIENCE = 6
 # Half of all broken stretches are taken to reach further than this from a commit known to be in one.
 _STRETCH = 12.0
 # A stretch is given up on after more separate tries than this: if a sixth of it could be tested, they would all miss
@@ -18,32 +19,25 @@ _TRIES_IN_A_STRETCH = 24
 
 
 class Tally:
-    def __init__(self, size: int, samples: Sequence[Sample], aside: Mask | None = None) -> None:
-        self.aside: Mask = np.zeros(size, dtype=bool) if aside is None else aside  # testing these would tell nothing
-        self.fails = np.zeros(size, dtype=np.int64)
-        self.passes = np.zeros(size, dtype=np.int64)
-        self.others = np.zeros(size, dtype=np.int64)
-        self.refusals = np.zeros(size, dtype=np.int64)
-        counters = {
-            Verdict.FAIL: self.fails,
-            Verdict.PASS: self.passes,
-            Verdict.OTHER: self.others,
-            Verdict.UNTESTABLE: self.refusals,
-        }
-        silent_streak = np.zeros(size, dtype=np.int64)
+    def __init__(self, size: int, samples: Sequence[Sample], excluded: Mask | None = None) -> None:
+        self.excluded: Mask = np.zeros(size, dtype=bool) if excluded is None else excluded
+        self._by_node: dict[int, list[Verdict]] = defaultdict(list)
         for sample in samples:
-            node, counter = sample.step.node, counters[sample.verdict]
-            counter[node] += 1
-            silent_streak[node] = 0 if counter is self.fails or counter is self.passes else silent_streak[node] + 1
-        self._tried = np.zeros(size, dtype=bool)
+            self._by_node[sample.step.node].append(sample.verdict)
+        self.fails, self.passes, self.undecided = np.zeros((3, size), dtype=np.int64)
+        self._tried, self.blocked = np.zeros((2, size), dtype=bool)  # blocked: it gives no verdict, so far
+        for node, verdicts in self._by_node.items():
+            counts = Counts.of(verdicts)
+            self.fails[node], self.passes[node] = counts.fails, counts.passes
+            self.undecided[node] = len(verdicts) - counts.runs
+            self.blocked[node] = len(verdicts) > counts.runs and (not counts.runs or give_up(verdicts))
         self._tried[[sample.step.node for sample in samples if sample.tried]] = True
         self.verdicts = self.fails + self.passes
-        self.blocked: Mask = silent_streak >= np.where(self.verdicts > 0, _PATIENCE, 1)
 
     @cached_property
     def given_up(self) -> Mask:
-        """Blocked, set aside, or untried deep in a long untestable stretch. Giving up can only widen a range."""
-        given_up = self.blocked | self.aside
+        """Blocked, excluded, or untried deep in a long untestable stretch. Giving up can only widen a range."""
+        given_up = self.blocked | self.excluded
         blocked = np.flatnonzero(self.blocked)
         if len(blocked) < _TRIES_IN_A_STRETCH:
             return given_up
@@ -62,15 +56,15 @@ class Tally:
         closed = np.append((self.given_up | (self.verdicts > 0))[node::direction], True)
         return node + direction * (int(closed.argmax()) // 2)
 
-    def deserves_retry(self, node: int, tries: int) -> bool:
-        """An unrelated failure may itself be intermittent. A failed build or a skip is not."""
-        return bool(self.verdicts[node] == 0 and self.refusals[node] == 0 and 0 < self.others[node] < tries)
+    def deserves_retry(self, node: int) -> bool:
+        flaky = bool(self.verdicts[self.undecided > 0].any())
+        return bool(self.blocked[node]) and not give_up(self._by_node[node], flaky=flaky)
 
     def chance_testable(self) -> Floats:
         """Broken commits come in stretches, so judge each node by the nearest tried node on either side."""
         size = len(self.blocked)
         if not self.blocked.any():
-            return np.where(self.aside, 0.0, 1.0)
+            return np.where(self.excluded, 0.0, 1.0)
         tried = np.flatnonzero(self.blocked | (self.verdicts > 0))
         fences = np.concatenate([[-1], tried, [size]])
         fence_blocked = np.concatenate([[False], self.blocked[tried], [False]])

@@ -1,12 +1,12 @@
 """A head's failures: confirm a new one and find its culprit, and see whether the known ones are gone."""
 
 from ..results import Check, Result
-from ..search.duel import Counts
+from ..search.rates import Counts
 from .lab import Lab, Question, bisect, further_and_further_back, leads_to
 from .odds import Runs, Symptom
 from .state import Finding, Recovery, Track
 
-# Odds. What leads to a report needs the first; what a search will check again, or the next head, the second.
+# The odds needed for a decision that leads to a report, and for one that a search or the next head checks again.
 _SURE, _LIKELY = 1000, 20
 # A message that changes with each commit must not open an issue each night.
 _MOST_AT_ONCE = 3
@@ -46,7 +46,7 @@ class Failures:
             odds = runs.odds(counts, _NOTHING)
             if odds >= _SURE and counts.fails > 1:
                 break
-            if odds <= 1 / _LIKELY or runs.exhausted(head, counts):
+            if odds <= 1 / _LIKELY or runs.exhausted(head, symptom):
                 return None
             runs.again(head)
         finding = Finding(kind="failure", head=head, what=signature.root.line, names=symptom.names, tolerated=known)

@@ -3,9 +3,11 @@
 import itertools
 from statistics import median
 
-from ..search.duel import next_arm
-from .numbers import Gap, level_of, noise_of
-from .odds import Runs
+from ..search.model import Verdict
+from ..search.noise import Gap, level_of, noise_of
+from ..search.retries import give_up
+from ..search.two_sample import next_arm
+from .odds import Runs, no_verdict
 from .state import Track
 
 _HEADS_FOR_THE_NOISE = 30
@@ -13,7 +15,6 @@ _FEWEST_EXACT_RUNS, _FEWEST_RUNS = 3, 6
 # With a noise of 3%, this many on each side measure a change to within 0.9%.
 _MOST_RUNS = 24
 _CLEAR = 3  # standard errors
-_TRIES = 4  # for one value
 
 
 class Gauge:
@@ -38,10 +39,11 @@ class Gauge:
         return [seen.value for seen in self._runs.at[commit] if seen.value is not None]
 
     def measure(self, commit: str) -> float | None:
-        for _ in range(_TRIES):
-            seen = self._runs.again(commit)
-            if seen.value is not None or seen.untestable:
+        misses: list[Verdict] = []
+        while not give_up(misses):
+            if (seen := self._runs.again(commit)).value is not None:
                 return seen.value
+            misses.append(no_verdict(seen))
         return None
 
     def fill(self, commit: str, count: int) -> bool:

@@ -1,30 +1,40 @@
 """A head's metric: a step since the last heads, a drift from the baseline, and the end of either."""
 
 import itertools
+import re
 from dataclasses import dataclass
 from statistics import median
 
 from ..config.watch import Watched
 from ..results import Result
 from ..search.model import Ending
+from ..search.noise import Gap, level_of
 from .failures import REWRITTEN
 from .gauge import Gauge
 from .lab import Lab, Question, bisect, leads_to, where_it_left
-from .numbers import Gap, better_by_name, level_of
 from .state import Finding, Level, Recovery, Track
 
 _FEWEST_RUNS, _RUNS_IF_SUSPECT = 2, 10  # it takes two to show the noise
 _HEADS_IN_A_LEVEL = 5
-_HEADS_FOR_A_STEP = 3  # one that luck hid on its own night is still looked for on the next two
+_HEADS_FOR_A_STEP = 3  # a step that noise hid on its first night is still looked for on the next two
 # Standard errors. Chance gives the first on one night in 20, and the last in one comparison of 2,000.
 _SUSPECT, _LIKELY, _SURE = 2, 3, 3.5
 _JITTERS = 5  # about 5 sigma of one head's level
 _LEFT_WHEN_RECOVERED = 0.4  # of the loss
 _DRIFTED = "It moved a little at a time, so no commit is blamed."
+_HIGHER = re.compile(r"throughput|per_?s|/s|\b(tps|qps|rps|fps|t?flops|speed(up)?|accuracy|acc|score|bandwidth)\b")
+_LOWER = re.compile(r"\b(latency|time|duration|seconds|secs?|ms|ttft|tpot|itl|loss|errors?|perplexity|memory)\b")
+
+
+def better_by_name(metric: str) -> str:
+    name = metric.lower()
+    words = name.replace("_", " ")
+    higher, lower = _HIGHER.search(name) or _HIGHER.search(words), _LOWER.search(words)
+    return "same" if bool(higher) == bool(lower) else "higher" if higher else "lower"
 
 
 @dataclass(frozen=True)
-class Step:
+class Jump:
     older: str
     newer: str
     gap: Gap
@@ -66,13 +76,13 @@ class Metrics:
     def _least(self, share: float, of: float) -> float:
         return max(share * abs(of), _JITTERS * self._gauge.jitter)
 
-    def _step(self) -> Step | None:
+    def _step(self) -> Jump | None:
         least = self._least(self._watched.min_step, median(self._gauge.values(self._head)))
         for earlier, newer in self._suspects(least):
             older = where_it_left(self._lab, earlier, newer) or earlier
             gap = self._gauge.compare(older, newer, least) if older != newer else None
             if gap and gap.beyond(least, _SURE):
-                return Step(older, newer, gap)
+                return Jump(older, newer, gap)
         return None
 
     def _suspects(self, least: float) -> list[tuple[str, str]]:
@@ -92,7 +102,7 @@ class Metrics:
         large = [(old, new) for (old, before), (new, after) in pairs if (after - before) / gap.change >= 0.4]
         return [(old, new) for old, new in large if new == head or leads_to(self._lab, new, head)]
 
-    def _report(self, step: Step) -> None:
+    def _report(self, step: Jump) -> None:
         finding = Finding(kind="step", head=self._head, what=step.gap.describe(self._name), seen=[self._head])
         finding.was = Level(commit=step.older, value=step.gap.before)
         finding.now = Level(commit=step.newer, value=step.gap.after)
@@ -115,7 +125,7 @@ class Metrics:
         gap = Gap.between(before, after, self._gauge.noise)
         return abs(gap.change) + gap.error < self._least(self._watched.min_step, gap.after)
 
-    def _recoveries(self, step: Step | None, here: Level, anew: bool) -> bool:
+    def _recoveries(self, step: Jump | None, here: Level, anew: bool) -> bool:
         findings = self._track.unresolved("step", "drift")
         over = [finding for finding in findings if self._is_back(finding, here, anew)]
         if step and not over:
@@ -145,7 +155,7 @@ class Metrics:
             finding.now = here
         return not anew
 
-    def _recovery(self, finding: Finding, step: Step | None) -> Recovery:
+    def _recovery(self, finding: Finding, step: Jump | None) -> Recovery:
         if finding.kind == "drift" and not step:
             return Recovery(head=self._head, note="It came back a little at a time, so no commit is named.")
         ends = [*([step.older] if step else []), *finding.seen[:1]]

@@ -36,7 +36,7 @@ class Policy:
         for head in heads:
             if (head, self.setting) != (track.head, track.setting):
                 self._test(track, head, now)
-        self._mind_the_untestable(track, heads[-1])
+        self._track_untestable_heads(track, heads[-1])
         found = tuple(track.findings[known:])
         ended = tuple(finding for finding in (*unresolved, *found) if finding.recovery)
         track.status, track.checked = _status(track, found, ended), now
@@ -77,7 +77,7 @@ class Policy:
         track.history = [*track.history[1 - _HEADS_KEPT :], point]
         track.passing = max(passed, key=lambda one: one.seconds, default=track.passing)
 
-    def _mind_the_untestable(self, track: Track, head: str) -> None:
+    def _track_untestable_heads(self, track: Track, head: str) -> None:
         """A build is often broken for an hour. One that stays broken leaves the watch blind, which is news."""
         track.untestable_ticks = track.untestable_ticks + 1 if track.why_untestable else 0
         if not track.why_untestable:

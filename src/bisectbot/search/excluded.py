@@ -1,8 +1,8 @@
 """Nodes whose results say nothing about the change that sets the ends apart, and the runs that find them out.
 
 - In a search for a fix, a branch that left before the bug came passes without holding the fix.
-- In a search for a regression, a branch that left during an earlier spell of the bug fails without holding the culprit.
-- Where a change was undone and made again, only its last coming explains the new end.
+- In a search for a regression, a branch that left before an earlier fix fails without holding the culprit.
+- Where a change was undone and made again, only the last time that it was made explains the new end.
 """
 
 import numpy as np
@@ -18,25 +18,27 @@ from .tally import Tally
 _STEADY = 4
 
 
-def set_aside(problem: Problem, tally: Tally) -> Mask:
-    return _on_unsound_branches(problem, tally) | _before_an_undoing(problem, tally)
+def excluded_nodes(problem: Problem, tally: Tally) -> Mask:
+    return _on_unsound_branches(problem, tally) | _before_a_revert(problem, tally)
 
 
 def base_to_try(belief: Belief, everything: Tally) -> Step | None:
-    """If a fix seems to lie on a branch that is set aside, a failure at the branch's base opens it to the search."""
-    problem, aside = belief.problem, belief.tally.aside
-    if not problem.fix or not aside[belief.leaders].any():
+    """If a fix seems to lie on a branch that is excluded, a failure at the branch's base opens it to the search."""
+    problem, excluded = belief.problem, belief.tally.excluded
+    if not problem.fix or not excluded[belief.leaders].any():
         return None
     leading = np.zeros(problem.graph.size, dtype=np.int64)
     leading[belief.leaders] = 1
-    untried = (problem.graph.sum_over_descendants(leading * aside) > 0) & (everything.fails == 0) & ~everything.blocked
+    untried = (
+        (problem.graph.sum_over_descendants(leading * excluded) > 0) & (everything.fails == 0) & ~everything.blocked
+    )
     enough = runs_to_rule_out(belief.average(belief.broken_rate), problem.confidence) + 1
     bases = [base for base in sorted(problem.side_bases) if untried[base] and everything.passes[base] < enough]
     return Step(bases[0], Phase.SEARCH) if bases else None
 
 
-def undoing_to_try(problem: Problem, tally: Tally, suspect: int) -> Step | None:
-    """A steady suspect can't explain a later node that behaves as of old. Run that again: it is built already."""
+def revert_to_confirm(problem: Problem, tally: Tally, suspect: int) -> Step | None:
+    """If a later node behaves like the old end, the suspect's change may have been reverted. Run that node again."""
     as_old, as_new = _behaviour(problem, tally)
     if as_old[suspect]:
         return None
@@ -55,15 +57,15 @@ def _on_unsound_branches(problem: Problem, tally: Tally) -> Mask:
     return ~_descendants(problem, roots)
 
 
-def _before_an_undoing(problem: Problem, tally: Tally) -> Mask:
+def _before_a_revert(problem: Problem, tally: Tally) -> Mask:
     as_old, as_new = _behaviour(problem, tally)
-    aside = np.zeros(problem.graph.size, dtype=bool)
+    excluded = np.zeros(problem.graph.size, dtype=bool)
     changed, unchanged = (as_new >= _STEADY) & (as_old == 0), (as_old >= _STEADY) & (as_new == 0)
     if changed.any() and unchanged.any():
         for node in np.flatnonzero(unchanged & _descendants(problem, changed)).tolist():
-            aside |= problem.graph.ancestors(node) & (np.arange(problem.graph.size) != node)
-        aside[[problem.old, *problem.merge_bases]] = False
-    return aside
+            excluded |= problem.graph.ancestors(node) & (np.arange(problem.graph.size) != node)
+        excluded[[problem.old, *problem.merge_bases]] = False
+    return excluded
 
 
 def _behaviour(problem: Problem, tally: Tally) -> tuple[Ints, Ints]:

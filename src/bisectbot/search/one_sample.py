@@ -1,0 +1,21 @@
+"""Whether one commit or set-up is broken, from its own runs: a sequential probability ratio test."""
+
+import math
+
+import numpy as np
+
+from .rates import Counts, Rates, log_sum
+
+MOST_RUNS = 80  # enough to tell a failure rate of 25% from 5% at odds of 1,000, nine times in ten
+
+
+def odds_broken(counts: Counts, rates: Rates) -> float:
+    sides = np.array([[counts.fails, counts.passes, 0, 0], [0, 0, counts.fails, counts.passes]], dtype=float)
+    broken, healthy = log_sum(rates.log_joint(sides))
+    return math.exp(min(broken - healthy, 700))
+
+
+def is_broken(counts: Counts, rates: Rates, confidence: float) -> bool | None:
+    """None until the runs say. One run never does: it may have been an accident."""
+    odds = odds_broken(counts, rates)
+    return odds > 1 if counts.runs > 1 and not 1 - confidence < odds < 1 / (1 - confidence) else None
