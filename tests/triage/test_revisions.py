@@ -60,6 +60,16 @@ def copy(repo):
         ("vllm/vllm-openai:nightly-{sha}", 4),
         ("https://github.com/vllm-project/vllm/commit/{sha}", 4),
         ("https://wheels.vllm.ai/{sha}/vllm-1.0.0.dev-cp38-abi3-manylinux1_x86_64.whl", 4),
+        ("0.6.2.dev7+g{short}.d20250103 (git sha: {short}, date: 20250103)", 4),
+        ("vLLM Version : 0.6.2.dev7+g{short}.d20250103 (git sha: {short}.d20250103", 4),
+        ("(git sha: {short})", 4),
+        ("registry.example/team/vllm-ci-postmerge-repo:{sha}", 4),
+        ("registry.example/team/vllm-release-repo:{sha}-x86_64", 4),
+        ("vllm/vllm-openai-rocm:base-nightly-{sha}", 4),
+        ("vllm/vllm-tpu:nightly-20250103-{short}", 4),
+        ("registry.example/team/vllm-cpu-release-repo:v0.6.1", 2),
+        ("vllm/vllm-openai-cpu:v0.6.1-arm64@sha256:" + "ab" * 32, 2),
+        ("rocm/vllm:rocm6.2_ubuntu20.04_py3.9_vllm_0.6.1_20250103", 2),
         ("0.5.4@{sha}", 4),
         ("0.5.4@" + "9b" * 20, 0),
         ("2024-11-03", 2),
@@ -89,6 +99,9 @@ def test_a_spelling_names_its_commit(repo, copy, text, number):
         ("0.6.1.post1", "Did you mean 'v0.6.1.post2'"),
         ("vllm-flash-attn==0.6.1", "no revision"),
         ("torch==0.6.1", "no revision"),
+        ("vllm/vllm-openai:latest", "holds no release or hash"),
+        ("rocm/vllm-dev:nightly_main_20250103", "holds no release or hash"),
+        ("#77", "not merged yet"),
         ("2024-10-31", "no commit as old as"),
         ("1960-01-01", "no commit as old as"),
         ("2024-02-30", "isn't a date"),
@@ -98,6 +111,29 @@ def test_a_spelling_names_its_commit(repo, copy, text, number):
 def test_what_names_no_commit_is_refused_with_the_cause(copy, text, cause):
     with pytest.raises(Mistake, match=cause):
         resolve(copy, text)
+
+
+@pytest.mark.parametrize("text", ["0.6.2", "v0.6.10", "vllm/vllm-openai:v0.5.5"])
+def test_a_missing_release_is_not_answered_with_another(copy, text):
+    with pytest.raises(Mistake) as refusal:
+        resolve(copy, text)
+    assert "Did you mean" not in str(refusal.value)
+
+
+def test_a_pull_request_names_the_commit_that_merged_it(tmp_path):
+    repo = Repo(tmp_path / "repo")
+    start = repo.commit(subject="Start", time=noon(1))
+    repo.commit(subject="Add a cache (#12)", branch="release", parents=[start], time=noon(2))
+    on_a_branch = repo.commit(subject="Mend the release (#15)", branch="release", time=noon(3))
+    repo.commit(subject="Prepare for #12 (#123)", time=noon(4))
+    squashed = repo.commit(subject="Add a cache (#12)", time=noon(5))
+    repo.commit(subject='Revert "Add a cache (#12)" (#13)', time=noon(6))
+    merged = repo.commit(subject="Merge pull request #14 from a/b", time=noon(7))
+    copy = Repository(str(repo.save().path), tmp_path / "cache")
+    copy.sync()
+    for text in ("#12", "PR 12", "https://example.invalid/a/b/pull/12/files"):
+        assert resolve(copy, text) == repo[squashed]
+    assert (resolve(copy, "#14"), resolve(copy, "#15")) == (repo[merged], repo[on_a_branch])
 
 
 def test_a_shallow_clone_gets_old_versions_and_dates_from_its_remote(repo, tmp_path):
