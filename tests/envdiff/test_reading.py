@@ -134,6 +134,26 @@ def test_collect_env_keeps_the_other_machine_apart(tmp_path, text):
     assert {name for _, name in side.left_out} == {"CUDA_VISIBLE_DEVICES", "LD_LIBRARY_PATH", "VLLM_PLUGINS"}
 
 
+@pytest.mark.parametrize(
+    "prefix",
+    [
+        "INFO 03-05 10:00:{:02} [collect_env.py:7] ",
+        "(APIServer pid=81) 2026-03-05T10:00:{:02}.5Z ",
+        "vllm-1  | ",
+        "<{}> a logger that nobody knows (*): ",
+    ],
+)
+@pytest.mark.parametrize("text", [PLAIN, BOXED], ids=["plain", "boxed"])
+def test_collect_env_reads_the_same_behind_a_prefix(tmp_path, text, prefix):
+    logged = "".join(f"{prefix.format(number)}{line}\n" for number, line in enumerate(text.splitlines()))
+    side, plain = read(tmp_path, logged), read(tmp_path, text)
+    assert (side.settings, side.facts, side.left_out) == (COLLECTED, plain.facts, plain.left_out)
+
+
+def test_a_comment_that_quotes_collect_env_changes_nothing(tmp_path):
+    assert read(tmp_path, "# [pip3] numpy==2\n# CUDA Archs: 8.0\n" + FREEZE).settings == PINS
+
+
 def test_architectures_that_are_not_set_are_no_setting(tmp_path):
     assert ("build_env", "TORCH_CUDA_ARCH_LIST") not in read(
         tmp_path, PLAIN.replace("8.0;8.6 9.0+PTX", "Not Set")

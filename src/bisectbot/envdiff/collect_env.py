@@ -1,15 +1,18 @@
 """The text of vLLM's collect_env, in its plain layout and its later boxed one, alone or inside a report."""
 
 import re
+from collections import Counter
 from pathlib import Path
 
 from packaging.requirements import InvalidRequirement, Requirement
 
 from ..errors import Mistake
-from ..system.sandbox import SECRET_NAME
+from ..probing.variables import is_portable
 from .sides import Side
 
 _LIBRARIES = re.compile(r"^[ \t>]*Versions of relevant libraries", re.M)
+_KNOWN_LINE = re.compile(r"\[pip3?\] |Versions of relevant libraries|PyTorch version *:|CUDA Archs:")
+_LONGEST_PREFIX = 200
 _PIP = re.compile(r"\[pip3?\]\s+([\w.-]+==[\w.+!-]+)")
 _CONDA = re.compile(r"\[conda\]\s+([\w.-]+)\s+(\d[\w.+!-]*)\s+pypi_0\b")
 _ARCHITECTURES = re.compile(r"(?:vLLM Build Flags:\s*)?CUDA Archs:([^;]*)")
@@ -26,21 +29,14 @@ _FACTS = {
     "vLLM Version": "vLLM",
 }
 _FOR_THE_BUILD = ("TORCH_CUDA_ARCH_LIST", "CMAKE_BUILD_TYPE")
-# The text may be a stranger's, so only settings of vLLM and its libraries are taken: none that loads code or a file.
-_A_SETTING = re.compile(r"(VLLM|TORCH[A-Z]*|PYTORCH|NCCL|CUDA|CUBLAS|CUDNN|OMP|MKL|TRITON)_\w+")
-_OF_ITS_MACHINE = re.compile(
-    r".*(VISIBLE_DEVICES|_VERSION|_HOME|_PATH|_DIR|_ROOT|_FILE|_IP|_PORT|_HOST|_IFNAME|_HCA|_SERVER|_ENDPOINT|_PLUGINS?)"
-    r"|VLLM_(TARGET_DEVICE|\w*PRECOMPILED\w*|\w*USAGE\w*|DO_NOT_TRACK|ALLOW_INSECURE\w*|SERVER_DEV_MODE)"
-)
 
 
 def is_collect_env(text: str) -> bool:
-    return bool(
-        _LIBRARIES.search(text) or re.search(r"^[ \t>]*(\[pip3?\] |PyTorch version *:|CUDA Archs:)", text, re.M)
-    )
+    return any(_KNOWN_LINE.match(line.lstrip(" \t>")) for line in _without_logger_prefix(text).split("\n"))
 
 
 def read_collect_env(text: str, path: Path) -> Side:
+    text = _without_logger_prefix(text)
     if (count := len(_LIBRARIES.findall(text))) > 1:
         raise Mistake(f"{path} holds {count} outputs of collect_env. Give each side a file with one.")
     side, lines = Side(path, "collect_env"), [line[:2000].strip(" \t>") for line in text.split("\n")]
@@ -64,6 +60,17 @@ def read_collect_env(text: str, path: Path) -> Side:
     return side
 
 
+def _without_logger_prefix(text: str) -> str:
+    """Whatever stands before collect_env's known lines is removed from every line, though its numbers differ."""
+    found = (_KNOWN_LINE.search(line, 0, _LONGEST_PREFIX) for line in text.split("\n"))
+    prefixes = Counter(re.sub(r"\d+", "0", match.string[: match.start()]).strip() for match in found if match)
+    prefix, count = max(prefixes.items(), key=lambda pair: pair[1], default=("", 0))
+    if count < 2 or prefix == "#":  # a comment in a side of another form may quote such a line
+        return text
+    pattern = r"[ \t]++".join(re.escape(word).replace("0", r"\d++") for word in prefix.split())
+    return re.sub(rf"^[ \t]*+{pattern}", "", text, flags=re.M)
+
+
 def _read_variables(lines: list[str], side: Side) -> None:
     """They are the first block of NAME=value after the build flags. Later ones belong to the report around it."""
     begun = False
@@ -75,12 +82,7 @@ def _read_variables(lines: list[str], side: Side) -> None:
         begun, (name, value) = True, found.groups()
         if name in _FOR_THE_BUILD:
             side.settings["build_env", name] = value
-        elif (
-            not _A_SETTING.fullmatch(name)
-            or _OF_ITS_MACHINE.fullmatch(name)
-            or SECRET_NAME.search(name)
-            or "/" in value
-        ):
+        elif not is_portable(name, value):
             side.leave_out(("env", name), "it describes the other machine")
         else:
             side.settings["env", name] = value
