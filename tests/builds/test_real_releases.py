@@ -60,9 +60,9 @@ def test_its_requirements_resolve_as_of_their_date_with_all_that_setup_imports(r
     requirements = layout.read_requirements(repository, [commit], "cuda")[commit]
     assert layout.is_vllm(repository.path, commit) and (set(requirements.files), requirements.torch) == (files, torch)
 
-    (tmp_path / "checkout").mkdir()
     cache, log = Cache(tmp_path / "cache"), tmp_path / "log"
-    site = Site(commit, commit, "source", None, tmp_path, cache, Launcher(), log, print, print, ExitStack())
+    site = Site(repository, cache, Launcher(), log, print, ExitStack(), commit, commit, commit)
+    site.checkout.mkdir()
     as_of = requirements.changed(repository, commit)
     wanted = environments.Wanted(sys.executable, requirements.lines, layout.OVERRIDES, as_of)
     print(tag, "as of", environments.resolve(site, tmp_path, sys.executable, wanted))

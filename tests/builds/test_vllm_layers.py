@@ -2,11 +2,14 @@
 
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
 import pytest
 
 from bisectbot.builds.cache import Kind
+from bisectbot.builds.recipe import Site, prepare
 from bisectbot.errors import MachineFault, Mistake
+from bisectbot.system.processes import Launcher
 from support.benches import Bench
 from support.command import bisectbot, search
 from support.fake_vllm import DAY, START, history, kernel, machine, model, own_environment, requirements, torch_files
@@ -48,6 +51,20 @@ def test_each_layer_is_made_only_when_its_own_inputs_change(lab, tmp_path):
     assert step(3) == ("2 2 9.0 2.4.0 4.43.0", {"environment"})
     assert step(4) == ("1 2 9.0 2.4.0 4.45.0", set())
     assert step(5) == ("1 2 9.0 2.5.1 4.45.0", {"environment", "build"})
+
+
+def test_one_run_takes_its_environment_its_build_and_its_source_from_three_commits(lab, tmp_path):
+    changes = {1: requirements("transformers == 4.43.0"), 2: kernel(2) | requirements(), 3: kernel(3) | model(3)}
+    repo = history(tmp_path / "vllm", 3, lambda n: changes.get(n, {}))
+    bench = Bench(repo, lab.probe(""))
+    for made in ({"environment", "build"}, set()):
+        with ExitStack() as held:
+            site = Site(
+                bench.repository, bench.cache, Launcher(), tmp_path / "log", print, held, repo[3], repo[1], repo[2]
+            )
+            python = prepare(bench.recipe, site).python
+            done = site.run([python, "-c", f"import vllm; print(vllm.native(), vllm.python(), end=' '); {VERSIONS}"])
+            assert (done.output.splitlines()[-1], set(site.made)) == ("2 3 2.4.0 4.43.0", made)
 
 
 def test_a_pin_is_exempt_from_the_date_and_nothing_else_is(lab, tmp_path):

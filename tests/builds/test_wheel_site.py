@@ -89,7 +89,15 @@ def test_a_hash_in_any_listing_is_checked(download, published):
         download(pages | {OURS: b"tampered"})
 
 
-@pytest.mark.parametrize("reply", [(503, {}, ""), (200, {"Content-Length": 1000}, "cut short")])
+FAILURES = [(503, {}, ""), (200, {"Content-Length": 1000}, "cut short")]
+
+
+@pytest.mark.parametrize("reply", FAILURES)
+def test_one_passing_error_is_tried_again(download, reply):
+    assert download({name("1.0.0.dev"): [reply, RIGHT]}) == RIGHT
+
+
+@pytest.mark.parametrize("reply", FAILURES)
 def test_a_failing_site_is_not_a_missing_wheel(download, reply):
     with pytest.raises(wheel_site.Unreachable):
         download({name("1.0.0.dev"): reply})

@@ -32,7 +32,10 @@ def wheel(name, version, files=None, requires=(), tag="py3-none-any"):
 
 
 class FileServer:
-    """`pages` maps a path to its body, or to (status, headers, body). `asked` has each path that was asked for."""
+    """`pages` maps a path to its body, to (status, headers, body), or to a list of those, one for each request.
+
+    `asked` has each path that was asked for.
+    """
 
     def __init__(self, missing=404):
         self.pages, self.asked = {}, []
@@ -42,6 +45,7 @@ class FileServer:
             def do_GET(self):
                 outer.asked.append(path := unquote(self.path))
                 page = outer.pages.get(path, (missing, {}, b""))
+                page = page.pop(0) if isinstance(page, list) else page
                 status, headers, body = page if isinstance(page, tuple) else (200, {}, page)
                 body = body.encode() if isinstance(body, str) else body
                 self.send_response(status)

@@ -1,9 +1,9 @@
 """Any project, built by the command under `build:` in the configuration."""
 
+import functools
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from ..config.settings import Build, Config
@@ -14,30 +14,29 @@ from ..system.processes import ask
 from ..text import digest
 from . import compilers, outputs
 from .cache import Entry, Facts, Kind
-from .plain import existing_python, python_identity
+from .plain import PlainRecipe
 from .prerequisites import require_programs
-from .recipe import Keys, Prepared, Site, Unbuildable
+from .recipe import Environment, Keys, Site, Unbuildable
 
 _BUILD_TOOLS = ("ccache", "make", "cmake", "ninja", "cc", "c++", "gcc", "g++", "clang", "nvcc", "cargo", "go")
 _TOOL = "(" + "|".join(map(re.escape, _BUILD_TOOLS)) + ")"
 _MISSING_TOOL = re.compile(rf": {_TOOL}: (?:(?:command )?not found|No such file or directory)")
 
 
-class CommandRecipe:
+class CommandRecipe(PlainRecipe):
     name = "build command"
-    uses_gpu = False
     typical_seconds: Mapping[Kind, float] = {Kind.BUILD: 60}
     typical_bytes: Mapping[Kind, float] = {Kind.BUILD: 1e7}
 
     def __init__(self, repository: Repository, config: Config, build: Build, notice: Callable[[str], None]) -> None:
+        super().__init__(config)
         self._repository = repository
-        self._config = config
         self._build = build
         self._notice = notice
         variables = compilers.shaping(config.build_env)
         tools = [variables.get("CC", "cc"), variables.get("CXX", "c++"), *re.findall(r"\bnvcc\b", build.command)]
         versions = [compilers.version_line(tool) for tool in tools]
-        self._settings = digest(repository.key, build.model_dump(), variables, versions, python_identity(config))
+        self._settings = digest(repository.key, build.model_dump(), variables, versions, super().identity())
         self._keys: dict[str, Keys] = {}
 
     def identity(self) -> object:
@@ -64,45 +63,35 @@ class CommandRecipe:
                 raise Mistake(message)
             self._notice(message)
         if needed.get(Kind.BUILD) and (first := re.match(rf"\s*{_TOOL}(\s|$)", self._build.command)):
-            require_programs([first[1]], self._search_path())
+            require_programs([first[1]], self._search_path(self._existing()))
 
-    def prepare(self, site: Site) -> Prepared:
-        key = str(self.keys({site.commit: ()})[site.commit].build)
-        entry = self._entry(site, digest(key, site.cold) if site.cold else key)
+    def native(self, site: Site, environment: Environment) -> Entry:
+        key = str(self.keys({site.native_of: ()})[site.native_of].build)
+        make = functools.partial(self._run_build, site, self._search_path(environment))
+        entry = site.build(digest(key, site.cold) if site.cold else key, make)
         if entry.facts["bound_to"] not in (None, str(site.checkout)):
-            entry = self._entry(site, digest(entry.key, site.checkout))
-        outputs.restore(entry, site.checkout)
-        return replace(existing_python(self._config), built_from="source")
+            entry = site.build(digest(entry.key, site.checkout), make)
+        return entry
 
-    def _search_path(self) -> str:
+    def _search_path(self, environment: Environment) -> str:
         rest = self._config.build_env.get("PATH", os.environ.get("PATH", os.defpath))
-        return os.pathsep.join([*map(str, existing_python(self._config).path), rest])
+        return os.pathsep.join([*map(str, self._first_on_path(environment)), rest])
 
-    def _entry(self, site: Site, key: str) -> Entry:
-        def make(folder: Path) -> Facts:
-            site.activity("building")
-            with compilers.ccache(site) as ccache:
-                variables = {
-                    **ccache,
-                    **self._config.build_env,
-                    "PATH": self._search_path(),
-                    "BISECTBOT_COMMIT": site.commit,
-                }
-                done = site.run(["/bin/sh", "-c", self._build.command], variables, [compilers.ccache_folder(variables)])
-            if not done.ok:
-                require_programs(_MISSING_TOOL.findall(done.output), self._search_path())
-                raise compilers.build_failure(done, key, site.checkout)
-            names = outputs.made_by_build(site.checkout, self._build.outputs or ["."])
-            if self._build.outputs and not outputs.files_under(site.checkout, self._build.outputs):
-                raise Unbuildable(f"the build made none of its outputs ({', '.join(self._build.outputs)})", key)
-            facts = outputs.save(site.checkout, names, folder)
-            bound = _points_into(site.checkout, (folder / name for name in names))
-            # The first run then sees what every later one will: the outputs, and no leftovers.
-            site.reset()
-            label = f"{Path(self._repository.name).name} {site.commit[:9]}"
-            return facts | {"label": label, "bound_to": str(site.checkout) if bound else None}
-
-        return site.use(Kind.BUILD, key, make, outputs.intact)
+    def _run_build(self, site: Site, search_path: str, folder: Path) -> Facts:
+        site.activity("building")
+        with compilers.ccache(site) as ccache:
+            variables = {**ccache, **self._config.build_env, "PATH": search_path, "BISECTBOT_COMMIT": site.native_of}
+            done = site.run(["/bin/sh", "-c", self._build.command], variables, [compilers.ccache_folder(variables)])
+        if not done.ok:
+            require_programs(_MISSING_TOOL.findall(done.output), search_path)
+            raise compilers.build_failure(done, folder.name, site.checkout)
+        names = outputs.made_by_build(site.checkout, self._build.outputs or ["."])
+        if self._build.outputs and not outputs.files_under(site.checkout, self._build.outputs):
+            raise Unbuildable(f"the build made none of its outputs ({', '.join(self._build.outputs)})", folder.name)
+        facts = outputs.save(site.checkout, names, folder)
+        bound = _points_into(site.checkout, (folder / name for name in names))
+        label = f"{Path(self._repository.name).name} {site.native_of[:9]}"
+        return facts | {"label": label, "bound_to": str(site.checkout) if bound else None}
 
 
 def _points_into(checkout: Path, files: Iterable[Path]) -> bool:

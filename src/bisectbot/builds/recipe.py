@@ -1,5 +1,6 @@
-"""What a recipe is: how one kind of project gets from a checkout to something a probe can run."""
+"""A recipe gets one kind of project ready for a probe in three steps: environment, native build, activation."""
 
+import functools
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
@@ -7,9 +8,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, Protocol
 
+from ..history.checkouts import check_out, update_submodules
 from ..history.contents import Parents
+from ..history.git import GitFailed
+from ..history.repository import Repository
 from ..system import faults, logs
 from ..system.processes import Finished, Launcher
+from ..text import shorten
+from . import outputs
 from .cache import Cache, Entry, Facts, Kind
 
 BuildMode = Literal["auto", "source", "wheels"]
@@ -22,10 +28,11 @@ class Keys:
     environment: str | None = None
     build: str | None = None
     wheel: str | None = None  # only while a wheel is expected to exist
+    compiled_against: tuple[str, ...] = ()  # the pins that its native code depends on, such as "torch==2.4.0"
 
 
 def layers_for(keys: Keys, mode: BuildMode, ready: Mapping[Kind, set[str]]) -> list[tuple[Kind, str]]:
-    """The cache entries that a commit will use. A build that is there beats a wheel that isn't."""
+    """The cache entries that a commit will use. A cached build is preferred to a wheel that must be fetched."""
     layers = [(Kind.ENVIRONMENT, keys.environment)] if keys.environment else []
     built = keys.build in ready[Kind.BUILD] and keys.wheel not in ready[Kind.WHEEL]
     if keys.wheel and (mode == "wheels" or (mode == "auto" and not built)):
@@ -46,24 +53,50 @@ class Unbuildable(Exception):
 
 @dataclass
 class Site:
-    """One commit being prepared in one workspace."""
+    """One run being prepared in one workspace. Each step of the recipe may be for a different commit."""
 
-    commit: str
-    environment_of: str  # the commit whose requirements to use: normally the same
-    mode: BuildMode
-    cold: str | None  # a name for builds made anew, with no help from any cache
-    workspace: Path
+    repository: Repository
     cache: Cache
     launcher: Launcher
     log: Path
     activity: Callable[[str], None]
-    reset: Callable[[], None]  # back to exactly the commit's files
-    held: ExitStack  # closed when the probe has ended
+    held: ExitStack  # keeps the workspace and the cache entries until the probe has ended
+    commit: str  # whose source runs
+    environment_of: str  # whose requirements are installed
+    native_of: str  # whose native code is built
+    mode: BuildMode = "auto"
+    cold: str | None = None  # a name for builds made anew, with no help from any cache
     made: dict[str, float] = field(default_factory=dict)  # seconds, by the kind of entry
+
+    @functools.cached_property
+    def workspace(self) -> Path:
+        return self.held.enter_context(self.cache.workspace(self.repository.key, self.repository.name))
 
     @property
     def checkout(self) -> Path:
         return self.workspace / "checkout"
+
+    def check_out(self, commit: str) -> None:
+        """Leave exactly this commit's files in the checkout."""
+        check_out(self.repository, self.checkout, commit)
+        try:
+            update_submodules(self.repository, self.checkout)
+        except GitFailed as error:
+            raise Unbuildable(shorten(f"its submodules can't be checked out: {error}", 300)) from error
+
+    def build(
+        self, key: str, make: Callable[[Path], Facts], healthy: Callable[[Entry], bool] = outputs.intact
+    ) -> Entry:
+        """The cached build of `native_of`. That commit is checked out only if the build has to be made."""
+
+        def in_its_own_source(folder: Path) -> Facts:
+            if self.native_of != self.commit:
+                self.check_out(self.native_of)
+            facts = make(folder)
+            self.check_out(self.commit)  # so the first run, like every later one, sees the outputs and no leftovers
+            return facts
+
+        return self.use(Kind.BUILD, key, in_its_own_source, healthy)
 
     def use(
         self, kind: Kind, key: str, make: Callable[[Path], Facts], healthy: Callable[[Entry], bool] = lambda _: True
@@ -104,6 +137,13 @@ class Site:
 
 
 @dataclass(frozen=True)
+class Environment:
+    python: Path
+    facts: Facts = field(default_factory=dict)
+    root: Path | None = None  # its cache entry; None for a Python that the user has
+
+
+@dataclass(frozen=True)
 class Prepared:
     python: Path
     variables: dict[str, str] = field(default_factory=dict)
@@ -115,11 +155,22 @@ class Prepared:
     packages: dict[str, str] = field(default_factory=dict)
 
 
+@dataclass(frozen=True)
+class Project:
+    """What a recipe knows about the project that it builds."""
+
+    package: str | None = None  # the name that it is installed under, if the checkout stands in for that package
+    probe_seconds: float = 1.0  # a first guess
+    # A change of each of these packages needs a new build. The pattern matches the packages that move with it.
+    compiled_against: Mapping[str, str] = field(default_factory=dict)
+
+
 class Outline(Protocol):
     """What a search needs to know of a recipe, wherever that runs."""
 
     name: str
     uses_gpu: bool
+    project: Project
     typical_seconds: Mapping[Kind, float]  # until this machine has its own figures
     typical_bytes: Mapping[Kind, float]
 
@@ -133,4 +184,19 @@ class Recipe(Outline, Protocol):
     def check(self, ends: Sequence[str], needed: Mapping[Kind, Sequence[str]]) -> None:
         """Raise now for what would stop a build later. `needed` has commits whose entries are yet to be made."""
 
-    def prepare(self, site: Site) -> Prepared: ...
+    def environment(self, site: Site) -> Environment:
+        """The Python and packages of `site.environment_of`."""
+
+    def native(self, site: Site, environment: Environment) -> Entry | None:
+        """The build or wheel of `site.native_of`, for that environment. None if the project has no build step."""
+
+    def activate(self, site: Site, environment: Environment, native: Entry | None) -> Prepared:
+        """Make the checkout of `site.commit` runnable. The native build's files are already in it."""
+
+
+def prepare(recipe: Recipe, site: Site) -> Prepared:
+    site.check_out(site.commit)
+    environment = recipe.environment(site)
+    if native := recipe.native(site, environment):
+        outputs.restore(native, site.checkout)
+    return recipe.activate(site, environment, native)

@@ -1,6 +1,7 @@
 """Which recipe a repository gets."""
 
 from collections.abc import Callable, Sequence
+from pathlib import Path
 
 from ..config.settings import Config
 from ..history.repository import Repository
@@ -11,6 +12,11 @@ from .plain import PlainRecipe
 from .recipe import Recipe
 from .vllm.layout import is_vllm
 from .vllm.recipe import VllmRecipe
+
+
+def known_project(folder: Path, commit: str) -> str | None:
+    """The project's name, if it has a recipe of its own."""
+    return VllmRecipe.project.package if is_vllm(folder, commit) else None
 
 
 def choose_recipe(

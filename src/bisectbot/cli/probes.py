@@ -89,14 +89,14 @@ def new(
     """
     import shlex
 
-    from ..builds.vllm.layout import is_vllm
+    from ..builds.recipes import known_project
     from ..config.settings import load_config
     from ..probing.templates import write_probe
     from ..reports.terminal import sentence
     from .output import console, print_json
 
     folders = load_config(config).probe_dirs
-    path = write_probe(name, folders[0] if folders else Path(), for_vllm=is_vllm(Path.cwd(), "HEAD"))
+    path = write_probe(name, folders[0] if folders else Path(), for_vllm=known_project(Path.cwd(), "HEAD") == "vllm")
     if as_json:
         print_json({"name": path.stem, "path": str(path.absolute())})
     else:

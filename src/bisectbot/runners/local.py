@@ -9,18 +9,16 @@ from pathlib import Path
 from ..builds import environments
 from ..builds.cache import Cache, Facts, Kind
 from ..builds.compilers import program_exists
-from ..builds.recipe import Prepared, Recipe, Site, Unbuildable
+from ..builds.recipe import Prepared, Recipe, Site, Unbuildable, prepare
 from ..config.settings import Config
 from ..errors import MachineFault, Mistake
-from ..history.checkouts import check_out, update_submodules
-from ..history.git import GitFailed
 from ..history.repository import Repository
 from ..observations import Observation
 from ..probing import needs
 from ..probing.running import SANITIZER, Stage, run_probe
 from ..system.gpus import Gpu, visible_gpus
 from ..system.processes import Launcher, ask
-from ..text import digest, shorten
+from ..text import digest
 from . import sharing
 from .runner import Assignment, Errand, Job
 
@@ -79,8 +77,7 @@ class LocalRunner:
             site = self._site(job, errand, held)
             try:
                 with sharing.busy(self._locks, errand):
-                    site.reset()
-                    prepared = self.recipe.prepare(site)
+                    prepared = prepare(self.recipe, site)
                     tools = self._pytest(site, prepared.python)
             except Unbuildable as error:
                 seen = Observation(
@@ -99,30 +96,9 @@ class LocalRunner:
         return seen.model_copy(update={"made": site.made, "build_log": site.log.name if site.log.exists() else None})
 
     def _site(self, job: Job, errand: Errand, held: ExitStack) -> Site:
-        workspace = held.enter_context(self._cache.workspace(self._repository.key, self._repository.name))
-
-        def reset() -> None:
-            check_out(self._repository, workspace / "checkout", job.commit)
-            try:
-                update_submodules(self._repository, workspace / "checkout")
-            except GitFailed as error:
-                raise Unbuildable(shorten(f"its submodules can't be checked out: {error}", 300)) from error
-
-        launcher, log = Launcher(errand.cancel, self._sandbox), errand.log("build")
-        environment_of = job.environment_of or job.commit
-        return Site(
-            job.commit,
-            environment_of,
-            job.builds,
-            job.cold,
-            workspace,
-            self._cache,
-            launcher,
-            log,
-            errand.activity,
-            reset,
-            held,
-        )
+        tools = self._repository, self._cache, Launcher(errand.cancel, self._sandbox), errand.log("build")
+        commits = job.commit, job.environment_of or job.commit, job.commit
+        return Site(*tools, errand.activity, held, *commits, job.builds, job.cold)
 
     def _pytest(self, site: Site, python: Path) -> list[Path]:
         """A folder with pytest in it, for an environment that has none. The environment itself stays as resolved."""

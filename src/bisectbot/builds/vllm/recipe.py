@@ -5,6 +5,7 @@ import os
 import platform
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -20,11 +21,10 @@ from ...system.sandbox import Sandbox
 from ...text import digest
 from .. import compilers, environments, outputs
 from ..cache import Cache, Entry, Facts, Kind
-from ..recipe import Keys, Prepared, Site, Unbuildable, layers_for
+from ..recipe import Environment, Keys, Prepared, Project, Site, Unbuildable, layers_for
 from . import installation, source, toolkits
-from .keys import Survey
+from .keys import Contents, Survey
 from .layout import OVERRIDES
-from .source import Environment
 from .wheels import NoWheel, WheelSource
 
 _PYTHONS = ("3.12", "3.11")  # each fits every release since 0.6.1
@@ -42,6 +42,11 @@ _NOT_FOR_BUILD_ENV = {
 
 
 class VllmRecipe:
+    project = Project(
+        package="vllm",
+        probe_seconds=60,  # an engine takes a minute to start
+        compiled_against={"torch": r"torch(vision|audio)|triton|xformers|vllm-flash-attn|nvidia-.*-cu\d+|cuda-toolkit"},
+    )
     # Guesses, which only `plan` shows.
     typical_bytes: Mapping[Kind, float] = {Kind.ENVIRONMENT: 6e8, Kind.BUILD: 5e8, Kind.WHEEL: 8e8}
 
@@ -108,11 +113,11 @@ class VllmRecipe:
 
     def keys(self, commits: Parents) -> dict[str, Keys]:
         keys_of = functools.cache(self._keys)
-        return {
-            sha: keys_of(own.native, own.torch, own.environment) for sha, own in self._survey.contents(commits).items()
-        }
+        return {sha: keys_of(own.native, own) for sha, own in self._survey.contents(commits).items()}
 
-    def _keys(self, native: str, torch: str, environment: str) -> Keys:
+    def _keys(self, native: str, installed: Contents) -> Keys:
+        """For this native code, in the environment of the commit that holds `installed`."""
+        torch, pin = installed.torch, installed.requirements.torch
         wheel = None
         if self._may_use_wheels and (not self._own or self._own["packages"]["torch"].partition("+")[0] == torch):
             # A wheel is shown to load only once, and the user's torch may be built for another CUDA than the index's.
@@ -120,8 +125,8 @@ class VllmRecipe:
             key = digest(native, torch, own, platform.machine(), self._config.wheels.model_dump())
             releases, commits = self._survey.releases_like(native, torch), self._survey.commits_like(native, torch)
             wheel = key if self._wheels.expected(key, releases, commits) else None
-        environment_key = None if self._own else digest(self._python, platform.machine(), environment)
-        return Keys(environment_key, digest(native, torch, self._toolchain), wheel)
+        environment_key = None if self._own else digest(self._python, platform.machine(), installed.environment)
+        return Keys(environment_key, digest(native, torch, self._toolchain), wheel, (f"torch=={pin}",) if pin else ())
 
     def check(self, ends: Sequence[str], needed: Mapping[Kind, Sequence[str]]) -> None:
         for name in self._shaping:
@@ -140,49 +145,13 @@ class VllmRecipe:
         scripts = self._repository.read([(sha, name) for sha in commits for name in names])
         source.check_tools(self.target, self._variables, [text or "" for text in scripts])
 
-    def prepare(self, site: Site) -> Prepared:
-        native, theirs = self._survey.at(site.commit).native, self._survey.at(site.environment_of)
-        keys = self._keys(native, theirs.torch, theirs.environment)
+    def _keys_at(self, site: Site) -> Keys:
+        return self._keys(self._survey.at(site.native_of).native, self._survey.at(site.environment_of))
+
+    def environment(self, site: Site) -> Environment:
+        keys = self._keys_at(site)
         if site.mode == "wheels" and not keys.wheel:
             raise Unbuildable("no wheel has its native inputs")
-        environment = self._environment(site, keys)
-        torch = environment.facts["torch"]
-        if self.target == "cuda":
-            toolkits.check_gpus(self._gpus, torch)
-        entry = self._native(site, keys, environment, (native, theirs.torch))
-        outputs.restore(entry, site.checkout)
-        extras = installation.install(site, self.target)
-        if environment.root:
-            installation.stand_in_for_pyairports(extras)
-
-        runtime_key = digest(site.commit, keys.environment, entry.key, self._config.env)
-        runtime = site.held.enter_context(site.cache.growing(Kind.RUNTIME, runtime_key, f"vLLM {site.commit[:9]}"))
-        variables = _QUIET | {name: str(runtime / name.lower()) for name in _RUNTIME_CACHES}
-        variables |= source.library_path(entry.path)
-        # On an H100 the driver compiles FlashAttention 2 and Marlin from PTX, for minutes. That depends on no Python.
-        compiled = site.held.enter_context(site.cache.growing(Kind.RUNTIME, f"ptx-{entry.key}", "compiled PTX"))
-        variables["CUDA_CACHE_PATH"] = str(compiled)
-        variables |= {"VLLM_TARGET_DEVICE": self.target, "BISECTBOT_PYTHON": str(environment.python)}
-        if environment.root:  # container images often forbid bytecode, and compiling torch's takes longer than a probe
-            variables["PYTHONDONTWRITEBYTECODE"] = ""
-        if self.target == "cpu":
-            gigabytes = max(1, min(4, int(psutil.virtual_memory().total / 8e9)))
-            variables["VLLM_CPU_KVCACHE_SPACE"] = os.environ.get("VLLM_CPU_KVCACHE_SPACE", str(gigabytes))
-            variables["CUDA_VISIBLE_DEVICES"] = ""
-        facts = {"torch": torch["version"], "cuda": torch["cuda"] if self.target == "cuda" else None}
-        facts |= {name: entry.facts.get(name) for name in ("wheel", "nvcc", "architectures")}
-        return Prepared(
-            environment.python,
-            variables,
-            path=(extras / "bin", environment.python.parent),
-            python_path=(extras,),
-            writable=(runtime, compiled),
-            built_from="wheel" if entry.kind is Kind.WHEEL else "source",
-            facts={name: value for name, value in facts.items() if value},
-            packages=environment.facts["packages"],
-        )
-
-    def _environment(self, site: Site, keys: Keys) -> Environment:
         if self._own and self._config.python:
             self._own_torch = self._own_torch or installation.describe_torch(site, self._config.python)
             return Environment(self._config.python, self._own | {"torch": self._own_torch}, None)
@@ -204,11 +173,17 @@ class VllmRecipe:
         )
         return Environment(entry.path / "bin" / "python", entry.facts, entry.path)
 
-    def _native(self, site: Site, keys: Keys, environment: Environment, inputs: tuple[str, str]) -> Entry:
-        label, torch = {"label": f"{self.name} {site.commit[:9]}"}, environment.facts["torch"]["version"]
+    def native(self, site: Site, environment: Environment) -> Entry:
+        if self.target == "cuda":
+            toolkits.check_gpus(self._gpus, environment.facts["torch"])
+        keys, inputs = (
+            self._keys_at(site),
+            (self._survey.at(site.native_of).native, self._survey.at(site.environment_of).torch),
+        )
+        label, torch = {"label": f"{self.name} {site.native_of[:9]}"}, environment.facts["torch"]["version"]
 
         def from_wheel(folder: Path) -> Facts:
-            commits = sorted(self._survey.commits_like(*inputs), key=lambda sha: sha != site.commit)
+            commits = sorted(self._survey.commits_like(*inputs), key=lambda sha: sha != site.native_of)
             facts = self._wheels.unpack(site, folder, environment, self._survey.releases_like(*inputs), commits)
             try:
                 installation.check_libraries(site, environment.python, folder, facts)
@@ -219,10 +194,9 @@ class VllmRecipe:
             return facts | label
 
         def from_source(folder: Path) -> Facts:
-            self._check_tools([site.commit])
+            self._check_tools([site.native_of])
             facts = source.compile_into(site, folder, environment, self.target, self._variables)
             installation.check_libraries(site, environment.python, folder, facts)
-            site.reset()
             return facts | label | {"torch": torch}
 
         def fits(build: Entry) -> bool:
@@ -233,12 +207,45 @@ class VllmRecipe:
             keys = replace(keys, build=digest(keys.build, site.cold), wheel=None)
         ready = {kind: site.cache.keys(kind) for kind in (Kind.BUILD, Kind.WHEEL)}
         if (Kind.WHEEL, keys.wheel) in layers_for(keys, site.mode, ready):
-            try:
+            with suppress(NoWheel):
                 return site.use(Kind.WHEEL, str(keys.wheel), from_wheel, outputs.intact)
-            except NoWheel:
-                if site.mode == "wheels":
-                    raise Unbuildable("no wheel has its native inputs", keys.wheel, certain=True) from None
-        return site.use(Kind.BUILD, str(keys.build), from_source, fits)
+        if site.mode == "wheels":
+            raise Unbuildable("no wheel has its native inputs", keys.wheel, certain=True)
+        return site.build(str(keys.build), from_source, fits)
+
+    def activate(self, site: Site, environment: Environment, native: Entry | None) -> Prepared:
+        assert native
+        torch = environment.facts["torch"]
+        extras = installation.install(site, self.target)
+        if environment.root:
+            installation.stand_in_for_pyairports(extras)
+
+        runtime_key = digest(site.commit, environment.root and environment.root.name, native.key, self._config.env)
+        runtime = site.held.enter_context(site.cache.growing(Kind.RUNTIME, runtime_key, f"vLLM {site.commit[:9]}"))
+        variables = _QUIET | {name: str(runtime / name.lower()) for name in _RUNTIME_CACHES}
+        variables |= source.library_path(native.path)
+        # On an H100 the driver compiles FlashAttention 2 and Marlin from PTX, for minutes. That depends on no Python.
+        compiled = site.held.enter_context(site.cache.growing(Kind.RUNTIME, f"ptx-{native.key}", "compiled PTX"))
+        variables["CUDA_CACHE_PATH"] = str(compiled)
+        variables |= {"VLLM_TARGET_DEVICE": self.target, "BISECTBOT_PYTHON": str(environment.python)}
+        if environment.root:  # container images often forbid bytecode, and compiling torch's takes longer than a probe
+            variables["PYTHONDONTWRITEBYTECODE"] = ""
+        if self.target == "cpu":
+            gigabytes = max(1, min(4, int(psutil.virtual_memory().total / 8e9)))
+            variables["VLLM_CPU_KVCACHE_SPACE"] = os.environ.get("VLLM_CPU_KVCACHE_SPACE", str(gigabytes))
+            variables["CUDA_VISIBLE_DEVICES"] = ""
+        facts = {"torch": torch["version"], "cuda": torch["cuda"] if self.target == "cuda" else None}
+        facts |= {name: native.facts.get(name) for name in ("wheel", "nvcc", "architectures")}
+        return Prepared(
+            environment.python,
+            variables,
+            path=(extras / "bin", environment.python.parent),
+            python_path=(extras,),
+            writable=(runtime, compiled),
+            built_from="wheel" if native.kind is Kind.WHEEL else "source",
+            facts={name: value for name, value in facts.items() if value},
+            packages=environment.facts["packages"],
+        )
 
 
 def _cpu_flags() -> list[str]:

@@ -4,7 +4,6 @@ import os
 import platform
 import shutil
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
@@ -15,7 +14,7 @@ from ...system import faults, locks
 from ...text import digest
 from .. import compilers, outputs, prerequisites
 from ..cache import Facts
-from ..recipe import Site
+from ..recipe import Environment, Site
 from . import toolkits, torch_stand_in
 from .layout import VERSION_FILES, oldest_gcc
 
@@ -27,13 +26,6 @@ SCRATCH_BYTES = {"cuda": 3e9, "cpu": 1e9}
 # Each of these would have setup.py download a wheel, perhaps the nightly one.
 PRECOMPILED = ("VLLM_USE_PRECOMPILED", "VLLM_USE_PRECOMPILED_RUST", "VLLM_PRECOMPILED_WHEEL_LOCATION")
 CXX_RUNTIME = "cxx-runtime"  # a folder in a build's entry
-
-
-@dataclass(frozen=True)
-class Environment:
-    python: Path
-    facts: Facts  # of `environments.describe`, and torch's
-    root: Path | None  # None for the user's own
 
 
 def parallel_jobs(target: str) -> int:

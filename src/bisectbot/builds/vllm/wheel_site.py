@@ -1,27 +1,31 @@
 """vLLM's site of per-commit wheels, in each of the layouts that it has had."""
 
 import hashlib
-import http.client
+import itertools
 import json
 import platform
 import re
-import ssl
 import threading
-import urllib.error
-import urllib.request
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
 from html import unescape
 from pathlib import Path
-from typing import Any
 from urllib.parse import quote, unquote, urldefrag, urljoin
 
+import requests
+from requests.adapters import HTTPAdapter
+from urllib3 import Retry
+
 from ...errors import Cancelled, MachineFault
+from ...text import shorten
 
 DEFAULT_SITE = "https://wheels.vllm.ai"
 FIRST_WHEEL = datetime(2024, 7, 12, tzinfo=UTC).timestamp()
-_LISTING_BYTES = 5_000_000
+_LISTING_CHUNKS = 80  # 5 MB
+_RETRY = Retry(
+    total=3, backoff_factor=0.25, status_forcelist=(429, 500, 502, 503, 504), respect_retry_after_header=False
+)
 
 
 class Unreachable(MachineFault):
@@ -32,21 +36,27 @@ def download(site: str, commit: str, version: str | None, cuda: str, into: Path,
     """Save the commit's own wheel and return its address, or None if it has none."""
     try:
         for url, published in _wheels(f"{site.rstrip('/')}/{commit}/", version, cuda).items():
-            if (reply := _open(url, commit)) is None:
+            try:
+                found = _save(url, commit, into, cancel)
+            except requests.exceptions.ChunkedEncodingError:  # Retry doesn't cover a body that is cut short
+                found = _save(url, commit, into, cancel)
+            if not found:
                 continue
-            with reply, into.open("wb") as file:
-                while chunk := reply.read(1 << 20):
-                    if cancel.is_set():
-                        raise Cancelled("Cancelled.")
-                    file.write(chunk)
-                if getattr(reply, "length", None):
-                    raise http.client.IncompleteRead(b"")
             if not all(_matches(into, fragment) for fragment in published):
                 raise MachineFault(f"{url} doesn't match its published hash. Try again, or use --builds source.")
             return url
-    except (urllib.error.URLError, http.client.HTTPException, TimeoutError, ConnectionError, ssl.SSLError) as error:
-        raise Unreachable(f"Can't get wheels from {site}: {getattr(error, 'reason', repr(error))}.") from error
+    except requests.RequestException as error:
+        raise Unreachable(f"Can't get wheels from {site}: {shorten(str(error), 300)}.") from error
     return None
+
+
+def _save(url: str, commit: str, into: Path, cancel: threading.Event) -> bool:
+    with into.open("wb") as file:
+        for chunk in _body(url, commit, 1 << 20):
+            if cancel.is_set():
+                raise Cancelled("Cancelled.")
+            file.write(chunk)
+        return file.tell() > 0
 
 
 def _matches(path: Path, fragment: str) -> bool:
@@ -77,31 +87,25 @@ def _links(base: str, version: str | None, cuda: str) -> Iterator[str]:
         with suppress(ValueError, KeyError, TypeError):
             wheels = json.loads(_text(f"{folder}metadata.json", commit) or "[]")
             yield from [urljoin(folder, wheel["path"]) for wheel in wheels]
-        page = _text(folder, commit) or _text(f"{folder}index.html", commit) or ""
+        page = _text(folder, commit) or _text(f"{folder}index.html", commit)
         yield from (urljoin(folder, unescape(link)) for link in re.findall(r"""href=["']([^"']+)""", page))
     system = "manylinux1" if machine == "x86_64" else "manylinux2014"
     yield from (f"{base}vllm-{name}-cp38-abi3-{system}_{machine}.whl" for name in ("1.0.0.dev", version) if name)
 
 
-def _open(url: str, commit: str) -> Any:
-    """None if it isn't there. A link or redirect out of the commit's folder leads to some other build."""
+def _body(url: str, commit: str, chunk_bytes: int) -> Iterator[bytes]:
+    """Empty if it isn't there. A link or redirect out of the commit's folder leads to some other build."""
     if f"/{commit}/" not in url or not url.startswith(("http://", "https://")):
-        return None
-    try:
-        reply = urllib.request.urlopen(url, timeout=60)
-    except urllib.error.HTTPError as error:
-        error.close()
-        if error.code in (403, 404, 410):  # S3 answers 403 for a missing file
-            return None
-        raise
-    if f"/{commit}/" in reply.url:
-        return reply
-    reply.close()
-    return None
+        return
+    with requests.Session() as session:
+        for scheme in ("http://", "https://"):
+            session.mount(scheme, HTTPAdapter(max_retries=_RETRY))
+        with session.get(url, stream=True, timeout=60) as reply:
+            # S3 answers 403 for a missing file.
+            if reply.status_code not in (403, 404, 410) and f"/{commit}/" in reply.url:
+                reply.raise_for_status()
+                yield from reply.iter_content(chunk_bytes)
 
 
-def _text(url: str, commit: str) -> str | None:
-    if (reply := _open(url, commit)) is None:
-        return None
-    with reply:
-        return str(reply.read(_LISTING_BYTES).decode(errors="replace"))
+def _text(url: str, commit: str) -> str:
+    return b"".join(itertools.islice(_body(url, commit, 1 << 16), _LISTING_CHUNKS)).decode(errors="replace")

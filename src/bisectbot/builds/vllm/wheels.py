@@ -16,10 +16,9 @@ from ...history.repository import UPSTREAM_VLLM, Repository
 from ...system import logs
 from .. import environments, outputs
 from ..cache import Cache, Facts, Kind
-from ..recipe import Site
+from ..recipe import Environment, Site
 from . import wheel_site
 from .layout import VERSION_FILES, tracked_files
-from .source import Environment
 
 # A commit's wheel appears some hours after the commit does.
 _MISS_SECONDS = 6 * 3600

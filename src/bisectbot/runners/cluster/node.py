@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from ...builds.cache import Cache, Kind
-from ...builds.recipe import Keys
+from ...builds.recipe import Keys, Project
 from ...builds.recipes import choose_recipe
 from ...errors import BisectbotError, MachineFault
 from ...history.contents import Parents
@@ -39,6 +39,7 @@ class Profile:
     probes_at_once: int  # 0: they need no GPU
     name: str
     uses_gpu: bool
+    project: Project
     typical_seconds: Mapping[Kind, float]
     typical_bytes: Mapping[Kind, float]
     ready: Mapping[Kind, set[str]]
@@ -113,7 +114,7 @@ class Node:
         self._workers = ThreadPoolExecutor(assignment.jobs)
         kind = digest(runner.hardware(), recipe.identity(), shell_settings(), assignment.timing and _processor())
         at_once = len(self._gpus) // runner.gpus_each if runner.gpus else 0
-        figures = recipe.typical_seconds, recipe.typical_bytes
+        figures = recipe.project, recipe.typical_seconds, recipe.typical_bytes
         return Profile(kind, runner.hardware(), at_once, recipe.name, recipe.uses_gpu, *figures, runner.ready())
 
     def keys(self, commits: Parents) -> dict[str, Keys]:
