@@ -1,6 +1,3 @@
-import os
-from unittest import mock
-
 import pytest
 
 from bisectbot.github import api
@@ -15,8 +12,7 @@ def github(monkeypatch):
     monkeypatch.setenv("GITHUB_API_URL", stand_in.url)
     monkeypatch.setenv("GITHUB_TOKEN", "the-bots-token")
     monkeypatch.setattr(api, "PAUSES", (0, 0))
-    with mock.patch.dict(os.environ):  # the bot adds git's credentials to it
-        yield stand_in
+    yield stand_in
     stand_in.stop()
 
 

@@ -4,6 +4,7 @@ from bisectbot.github.client import Client, read_thread
 from bisectbot.github.models import marked
 from support.bot_scene import SEARCH, Project
 from support.command import bisectbot, finish, start, wait_until
+from support.repositories import git
 
 
 def test_issues_and_comments_are_made_once_and_found_again(gitea, monkeypatch):
@@ -32,6 +33,8 @@ def test_a_comment_leads_to_the_culprit_though_the_bot_is_killed_half_way(gitea,
     code.configure(sandbox="auto")
     issue = project.open_issue(user="maintainer")
     code.hold(at_run=4)
+    (saved := tmp_path / "saved").write_text(stale := gitea.url.replace("://", "://x-access-token:stale@") + "\n")
+    git(tmp_path, "config", "--global", "credential.helper", f"store --file={saved}")
 
     bot = start("bot", "serve", "--github", project.name)
     try:
@@ -51,3 +54,4 @@ def test_a_comment_leads_to_the_culprit_though_the_bot_is_killed_half_way(gitea,
     assert [one["content"] for one in project.call("GET", f"/issues/comments/{asked}/reactions")] == ["eyes"]
     files = (path for path in (tmp_path / "home").rglob("*") if path.is_file())
     assert not [path for path in files if gitea.tokens["bot"].encode() in path.read_bytes()]
+    assert saved.read_text() == stale  # the user's own helper was neither asked nor told

@@ -80,6 +80,7 @@ def test_a_subjects_pull_request_is_linked_in_its_own_repository_without_a_backl
 @pytest.mark.parametrize(
     "template",
     [
+        "ghs_123456_{0}.{0}-{0}.{0}_{0}",
         *("ghp_{0}{0}", "github_pat_{0}{0}", "hf_{0}{0}{0}", "https://me:{0}@host/x", "Authorization: Bearer {0}"),
         *("--api-key={0}", "SOME_TOKEN={0}", "'password': '{0}'", "-----BEGIN RSA PRIVATE KEY-----\n{0}\n"),
         *("seen in the environment: {0}-x", "coloured: {0}\x1b[0m-x"),

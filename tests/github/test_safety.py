@@ -7,12 +7,12 @@ from bisectbot.engine.request import Setup
 from bisectbot.engine.workbench import Context
 from bisectbot.errors import MachineFault
 from bisectbot.home import Home
-from bisectbot.system.sandbox import why_unusable
+from bisectbot.system.processes import why_no_sandbox
 from support import fake_vllm
 from support.bot_scene import SEARCH
 from support.repositories import git
 
-needs_bubblewrap = pytest.mark.skipif(bool(why_unusable()), reason=str(why_unusable()))
+needs_bubblewrap = pytest.mark.skipif(bool(why_no_sandbox()), reason=str(why_no_sandbox()))
 
 
 def test_builds_and_probes_get_no_secret_and_none_is_posted(scene, github, monkeypatch, tmp_path):
@@ -56,7 +56,7 @@ def test_the_sandbox_keeps_the_store_and_keys_out_of_reach(scene, github, monkey
 
 
 def test_where_bubblewrap_fails_only_always_stops(monkeypatch):
-    monkeypatch.setattr(sandboxing, "why_unusable", lambda: "no namespaces")
+    monkeypatch.setattr(sandboxing, "why_no_sandbox", lambda: "no namespaces")
     sandbox = sandboxing.sandbox_for(Config(), Home.default())
     assert (sandbox.confine, sandbox.withhold_secrets) == (False, True)
     with pytest.raises(MachineFault, match="no namespaces"):

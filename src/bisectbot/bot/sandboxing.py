@@ -11,7 +11,8 @@ from ..github.auth import key_file
 from ..history.git import git_or_none
 from ..home import Home
 from ..reports.scrubbing import remember_secrets
-from ..system.sandbox import Sandbox, why_unusable
+from ..system.processes import why_no_sandbox
+from ..system.sandbox import Sandbox
 
 _CREDENTIALS_IN_HOME = (
     *(".ssh", ".gnupg", ".aws", ".azure", ".kube", ".docker", ".netrc", ".pypirc", ".git-credentials"),
@@ -25,7 +26,7 @@ _ESCAPE_SOCKETS = ("/run/docker.sock", "/run/dbus", "/run/systemd/private")
 def sandbox_for(config: Config, home: Home, checkout: Path | None = None) -> Sandbox:
     """`checkout` is the user's repository, by default the current one: its git configuration may hold a token."""
     remember_secrets(config.env | config.build_env)
-    problem = "it is switched off" if config.sandbox == "never" else why_unusable()
+    problem = "it is switched off" if config.sandbox == "never" else why_no_sandbox()
     if problem and config.sandbox == "always":
         raise MachineFault(f"The configuration says `sandbox: always`, but bubblewrap doesn't work here: {problem}")
     if problem:

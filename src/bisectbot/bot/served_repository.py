@@ -1,6 +1,5 @@
 """The repository that the bot serves. Only commits on its own branches and tags may be tested."""
 
-import os
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,17 +9,12 @@ from ..engine.workbench import Context, choose_repository
 from ..errors import MachineFault, Mistake
 from ..github.client import Client
 from ..github.urls import web_origin
-from ..history.git import git_or_none
+from ..history.git import git_or_none, use_token
 from ..history.repository import Repository, enclosing_repository
 from ..history.revisions import resolve
 from ..history.spellings import release_of
+from ..reports.scrubbing import remember_secrets
 from .commands import SearchCommand, header_of
-
-# git reads the token from a variable that builds and probes don't inherit, so it is in no file and no command line.
-_HELPER = (
-    '!f() { test -z "$BISECTBOT_GIT_TOKEN" || '
-    '{ echo username=x-access-token; echo "password=$BISECTBOT_GIT_TOKEN"; }; }; f'
-)
 
 
 @dataclass(frozen=True)
@@ -46,13 +40,10 @@ class ServedRepository:
         return command.model_copy(update={"settings": command.settings | pinned})
 
     def _give_git_the_token(self) -> None:
-        """For a private repository. git offers it to this server only."""
+        """For a private repository."""
         with suppress(MachineFault):  # git may work while the API is down
-            os.environ["BISECTBOT_GIT_TOKEN"] = self.client.api.token() or ""
-        count, key = int(os.environ.get("GIT_CONFIG_COUNT") or 0), f"credential.{web_origin()}.helper"
-        if all(os.environ.get(f"GIT_CONFIG_KEY_{number}") != key for number in range(count)):
-            os.environ[f"GIT_CONFIG_KEY_{count}"], os.environ[f"GIT_CONFIG_VALUE_{count}"] = key, _HELPER
-            os.environ["GIT_CONFIG_COUNT"] = str(count + 1)
+            remember_secrets({"TOKEN": (token := self.client.api.token() or "")})
+            use_token(web_origin(), token)
 
 
 def _pinned(repository: Repository, text: str) -> str:

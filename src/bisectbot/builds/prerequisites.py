@@ -1,9 +1,9 @@
 """Programs and headers that a build needs, and the command that gets each."""
 
-import subprocess
 from collections.abc import Iterable
 
 from ..errors import MachineFault
+from ..system.processes import TOOLS
 from .compilers import program_exists
 
 # Debian's name, then Fedora's.
@@ -41,7 +41,4 @@ def require_programs(names: Iterable[str], path: str | None = None) -> None:
 def has_header(compiler: str, header: str, variables: dict[str, str]) -> bool:
     flags = f"{variables.get('CPPFLAGS', '')} {variables.get('CXXFLAGS', '')}".split()
     command = [*compiler.split(), *flags, "-E", "-x", "c++", "-"]
-    return (
-        subprocess.run(command, input=f"#include <{header}>\n".encode(), capture_output=True, env=variables).returncode
-        == 0
-    )
+    return TOOLS.capture(command, variables=variables, feed=f"#include <{header}>\n").status == 0

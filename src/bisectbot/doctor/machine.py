@@ -11,9 +11,9 @@ from ..config.settings import Config
 from ..errors import MachineFault
 from ..home import Home
 from ..store.store import Store
-from ..system import faults, sandbox
+from ..system import faults
 from ..system.gpus import Gpu, driver_fault, visible_gpus
-from ..system.processes import ask
+from ..system.processes import TOOLS, ask, why_no_sandbox
 from ..text import size
 from .diagnosis import Diagnosis
 
@@ -23,7 +23,7 @@ _ROOM_FOR_VLLM = 30e9
 
 
 def examine_machine(config: Config, home: Home) -> Iterator[Diagnosis]:
-    variables, gpus = {**os.environ, **config.build_env}, visible_gpus()
+    variables, gpus = TOOLS.sandbox.inherited() | config.build_env, visible_gpus()
     yield _git()
     yield _uv()
     yield from _compiler(variables, for_the_cpu=config.target == "cpu" or (config.target == "auto" and not gpus))
@@ -118,7 +118,7 @@ def _disk(home: Home) -> Diagnosis:
 def _sandbox(config: Config) -> Diagnosis:
     if config.sandbox == "never":
         return Diagnosis("sandbox", "ok", "switched off in the configuration")
-    if not (problem := sandbox.why_unusable()):
+    if not (problem := why_no_sandbox()):
         return Diagnosis("sandbox", "ok", "bubblewrap works")
     fix = "Allow user namespaces: Docker's default profile and Ubuntu 24.04's AppArmor forbid them."
     fix = fix if compilers.program_exists("bwrap") else install_command(["bwrap"])

@@ -3,7 +3,7 @@
 import shutil
 from pathlib import Path
 
-from .git import GitFailed, git
+from .git import GitFailed, git, git_bytes
 from .repository import Repository, without_credentials
 
 
@@ -23,7 +23,7 @@ def update_submodules(repository: Repository, folder: Path) -> None:
     if (folder / ".gitmodules").is_file():
         # Relative addresses start from the project's own.
         origin = f"remote.origin.url={without_credentials(next(iter(repository.remotes), repository.name))}"
-        git(folder, "-c", origin, "submodule", "--quiet", "update", "--init", "--recursive", "--force")
+        git_bytes(folder, "submodule", "--quiet", "update", "--init", "--recursive", "--force", settings=[origin])
         git(folder, "submodule", "--quiet", "foreach", "--recursive", "git clean -qffdx")
 
 

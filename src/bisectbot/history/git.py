@@ -1,13 +1,14 @@
-"""Run git through GitPython, with errors that name their cause."""
+"""Run git through GitPython. It gets secrets only to reach a remote, and its errors name their cause."""
 
 import os
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import BinaryIO
 
 from ..errors import MachineFault
 from ..system import faults
-from ..system.sandbox import REPOSITORY_VARIABLES
+from ..system.sandbox import REPOSITORY_VARIABLES, Sandbox
 
 _SETTINGS = (
     *("core.hooksPath=/dev/null", "core.fsmonitor=false", "core.autocrlf=false", "core.quotePath=false"),
@@ -15,13 +16,29 @@ _SETTINGS = (
 )
 # The user's repository is only ever read, so git must not refresh its index or fetch into it either.
 _VARIABLES = {"GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0"}
+_USES_A_REMOTE = ("clone", "fetch", "ls-remote", "submodule", "lfs")
+# Reads the token from a variable, so that it is in no file and on no command line.
+_HELPER = '!f() { echo username=x-access-token; echo "password=$BISECTBOT_GIT_TOKEN"; }; f'
+_login: dict[str, str] = {}
 
 
 class GitFailed(MachineFault):
     pass
 
 
-def git_bytes(folder: Path, *words: str | Path, feed: bytes = b"", variables: Mapping[str, str] | None = None) -> bytes:
+def use_token(server: str, token: str) -> None:
+    """From now on, sign in to `server`, such as https://github.com, with this token."""
+    _login.update(server=server, token=token)
+
+
+def git_bytes(
+    folder: Path,
+    *words: str | Path,
+    feed: bytes | BinaryIO = b"",
+    variables: Mapping[str, str] | None = None,
+    settings: Sequence[str] = (),
+) -> bytes:
+    """`settings` are git's, as NAME=VALUE."""
     try:
         from git import Git, GitCommandNotFound  # it looks for the program on import
     except ImportError as error:
@@ -29,20 +46,25 @@ def git_bytes(folder: Path, *words: str | Path, feed: bytes = b"", variables: Ma
 
     for name in REPOSITORY_VARIABLES:
         os.environ.pop(name, None)
-    settings = (word for setting in _SETTINGS for word in ("-c", setting))
-    command = ["git", *settings, "-C", str(folder.absolute()), *map(str, words)]
+    if words[0] not in _USES_A_REMOTE:  # GitPython can blank a variable, but not remove it
+        secrets = dict.fromkeys(os.environ.keys() - Sandbox(withhold_secrets=True).inherited().keys(), "")
+    elif secrets := {"BISECTBOT_GIT_TOKEN": _login["token"]} if _login.get("token") else {}:
+        # The empty value drops the user's helpers. They would save this token, and offer it after it has expired.
+        settings = [*settings, *(f"credential.{_login['server']}.helper={helper}" for helper in ("", _HELPER))]
+    options = (word for setting in (*_SETTINGS, *settings) for word in ("-c", setting))
+    command = ["git", *options, "-C", str(folder.absolute()), *map(str, words)]
     with tempfile.TemporaryFile() as stdin:
-        stdin.write(feed)
+        stdin.write(feed if isinstance(feed, bytes) else b"")
         stdin.seek(0)
         try:
             status, output, complaint = Git("/").execute(
                 command,
-                istream=stdin,
+                istream=stdin if isinstance(feed, bytes) else feed,
                 with_extended_output=True,
                 with_exceptions=False,
                 stdout_as_string=False,
                 strip_newline_in_stdout=False,
-                env={**_VARIABLES, **(variables or {})},
+                env={**secrets, **_VARIABLES, **(variables or {})},
             )
         except GitCommandNotFound as error:
             raise MachineFault(f"git can't be run: {error}") from error

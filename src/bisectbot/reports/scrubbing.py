@@ -9,7 +9,8 @@ from ..system.sandbox import SECRET_NAME
 MASK = "***"
 _SHORTEST = 6  # masking `true` or `1234` would garble a log and protect nothing
 _SHAPES = re.compile(
-    r"gh[pousr]_[A-Za-z0-9]{16,}|github_pat_\w{16,}|\bhf_[A-Za-z0-9]{30,}|\b(?:AKIA|ASIA)[A-Z0-9]{16}\b"
+    r"ghs_[\w.-]{15,}[\w-]|gh[pour]_[A-Za-z0-9]{16,}|github_pat_\w{16,}"
+    r"|\bhf_[A-Za-z0-9]{30,}|\b(?:AKIA|ASIA)[A-Z0-9]{16}\b"
     r"|\bsk-[\w-]{20,}|\bxox[abprs]-[\w-]{10,}|\bpypi-[\w-]{50,}|(?<![\w-])eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]{8,}"
     r"|-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----(?s:.*?)(?:-----END [A-Z ]{0,20}PRIVATE KEY-----|\Z)"
 )

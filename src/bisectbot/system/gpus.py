@@ -2,12 +2,11 @@
 
 import os
 import re
-import subprocess
 from dataclasses import dataclass, replace
 
 from packaging.version import InvalidVersion, Version
 
-from .processes import ask
+from .processes import TOOLS, ask
 
 _FIELDS = "index,uuid,name,compute_cap,memory.free,driver_version"
 _QUERY = ["nvidia-smi", f"--query-gpu={_FIELDS}", "--format=csv,noheader,nounits"]
@@ -46,14 +45,10 @@ def driver_fault() -> str | None:
     """What nvidia-smi says, if there is a GPU that it can't reach."""
     if os.environ.get("CUDA_VISIBLE_DEVICES") == "":
         return None
-    try:
-        done = subprocess.run(_QUERY, stdin=subprocess.DEVNULL, capture_output=True, timeout=60)
-    except OSError:
-        return None
-    except subprocess.TimeoutExpired:
+    if (done := TOOLS.capture(_QUERY)).status is None:
         return "it hangs."
-    said = re.search(rb".*(version mismatch|GPU is lost|Unknown Error|device handle).*", done.stdout + done.stderr)
-    return said[0].decode(errors="replace").strip().rstrip(".") + "." if said else None
+    said = re.search(r".*(version mismatch|GPU is lost|Unknown Error|device handle).*", f"{done.stdout}\n{done.stderr}")
+    return said[0].strip().rstrip(".") + "." if said else None
 
 
 def _slices(gpus: list[Gpu]) -> list[Gpu]:

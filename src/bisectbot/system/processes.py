@@ -1,5 +1,10 @@
-"""Run a build or a probe: logged, with a time limit, and with no process left behind."""
+"""Starts every child process but git, so that the sandbox decides what each one sees.
 
+`Launcher.run` is for builds and probes: logged, with a time limit, and with no process left behind.
+`Launcher.ask` is for quick questions. The function `ask` is the same for this machine's own tools.
+"""
+
+import functools
 import os
 import select
 import subprocess
@@ -16,6 +21,7 @@ from .sandbox import Sandbox
 
 _SUPERVISOR = Path(__file__).with_name("supervisor.py")
 _POLL_SECONDS = 0.05
+NOT_FOUND = 127  # as in a shell
 
 
 @dataclass(frozen=True)
@@ -28,6 +34,13 @@ class Finished:
     @property
     def ok(self) -> bool:
         return self.status == 0 and not self.timed_out
+
+
+@dataclass(frozen=True)
+class Captured:
+    status: int | None  # None if it timed out; NOT_FOUND if it couldn't be started
+    stdout: str = ""
+    stderr: str = ""
 
 
 class NotStarted(OSError):
@@ -69,6 +82,26 @@ class Launcher:
         output = logs.read_tail(log, log.stat().st_size - offset + 1) if offset else log.read_text(errors="replace")
         return Finished(number, how != "exited", seconds, output)
 
+    def capture(
+        self, command: Sequence[str | Path], timeout: float = 60, variables: Mapping[str, str] = {}, feed: str = ""
+    ) -> Captured:
+        """Run a quick command that writes no file. `feed` is its standard input."""
+        words, environment = self.sandbox.wrap(list(map(str, command)), ()), {**self.sandbox.inherited(), **variables}
+        try:
+            done = subprocess.run(
+                words, env=environment, input=feed, capture_output=True, text=True, errors="replace", timeout=timeout
+            )
+        except OSError as error:
+            return Captured(NOT_FOUND, stderr=str(error))
+        except subprocess.TimeoutExpired:
+            return Captured(None)
+        return Captured(done.returncode, done.stdout.strip(), done.stderr.strip())
+
+    def ask(self, command: Sequence[str | Path], timeout: float = 60, variables: Mapping[str, str] = {}) -> str | None:
+        """The output of a quick command, or None if it is missing or fails."""
+        done = self.capture(command, timeout, variables)
+        return done.stdout if done.status == 0 else None
+
     def _supervised(
         self, words: list[str], cwd: Path, environment: dict[str, str], write: Callable[[bytes], None], deadline: float
     ) -> tuple[str, int, bool]:
@@ -107,12 +140,15 @@ class Launcher:
         return how, int(number or 0), time.monotonic() > deadline and not self.cancel.is_set()
 
 
-def ask(command: Sequence[str | Path], timeout: float = 60) -> str | None:
-    """The output of a quick question to a tool, or None if the tool is missing or fails."""
-    try:
-        done = subprocess.run(
-            command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace", timeout=timeout
-        )
-    except (OSError, subprocess.TimeoutExpired):
-        return None
-    return done.stdout.strip() if done.returncode == 0 else None
+# Outside any sandbox, so never for a tested commit's code or environment. Those go through their job's launcher.
+TOOLS = Launcher(sandbox=Sandbox(withhold_secrets=True))
+ask = TOOLS.ask
+
+
+@functools.cache
+def why_no_sandbox() -> str | None:
+    """Bubblewrap fails under Docker's default profile and on some distributions, so it is tried, not assumed."""
+    done = Launcher(sandbox=Sandbox(withhold_secrets=True, confine=True)).capture(["true"], timeout=30)
+    if done.status == NOT_FOUND:
+        return "bubblewrap isn't installed"
+    return None if done.status == 0 else done.stderr or "bubblewrap failed"

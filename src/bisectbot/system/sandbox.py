@@ -1,9 +1,7 @@
 """What builds and probes may see: which variables they inherit and, under bubblewrap, which files."""
 
-import functools
 import os
 import re
-import subprocess
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,7 +15,7 @@ REPOSITORY_VARIABLES = frozenset(
         *("LITERAL_PATHSPECS", "GLOB_PATHSPECS", "NOGLOB_PATHSPECS", "ICASE_PATHSPECS"),
     )
 )
-_NEVER = re.compile(
+_GITHUBS_OWN = re.compile(
     r"(GITHUB|GH|GH_ENTERPRISE)_TOKEN|GITHUB_APP_.*|ACTIONS_.*|GITHUB_(ENV|PATH|OUTPUT|STATE|STEP_SUMMARY)"
 )
 SECRET_NAME = re.compile(r"(^|_)(TOKEN|SECRETS?|PASSWORD|PASSWD|CREDENTIALS?|KEY|PAT|AUTH|ASKPASS)($|_(?!\d+$))", re.I)
@@ -30,18 +28,18 @@ class Sandbox:
     """The default confines nothing, and withholds only GitHub's credentials."""
 
     withhold_secrets: bool = False  # every variable whose name looks like one
-    confine: bool = False  # under bubblewrap: read-only, but for what each command is given
+    confine: bool = False  # under bubblewrap: everything is read-only except the folders that a command is given
     hidden: tuple[Path, ...] = ()
     shared: tuple[Path, ...] = ()  # writable for every command
     guarded: tuple[Path, ...] = ()  # read-only, even inside a shared folder
-    variables: tuple[tuple[str, str], ...] = ()  # over the inherited ones
+    variables: tuple[tuple[str, str], ...] = ()  # set on top of the inherited ones
 
     def inherited(self) -> dict[str, str]:
         kept = {
             name: value
             for name, value in os.environ.items()
             if name not in REPOSITORY_VARIABLES
-            and not _NEVER.fullmatch(name)
+            and not _GITHUBS_OWN.fullmatch(name)
             and not (self.withhold_secrets and SECRET_NAME.search(name))
         }
         return kept | dict(self.variables)
@@ -59,13 +57,3 @@ class Sandbox:
             if os.path.exists(path):  # noqa: PTH110 (pathlib's raises in a folder that we may not enter)
                 words += ["--tmpfs", str(path)] if path.is_dir() else ["--dev-bind", "/dev/null", str(path)]
         return [*words, "--", *command]
-
-
-@functools.cache
-def why_unusable() -> str | None:
-    """Bubblewrap fails under Docker's default profile and on some distributions, so it is tried, not assumed."""
-    try:
-        done = subprocess.run([*_BASE, *_DEVICES, "true"], capture_output=True, text=True, timeout=30)
-    except (OSError, subprocess.TimeoutExpired):
-        return "bubblewrap isn't installed"
-    return (done.stderr.strip() or "bubblewrap failed") if done.returncode else None

@@ -1,12 +1,11 @@
 """The repository's way to a node: a pack of what the node lacks, and then the tags."""
 
-import subprocess
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from ...history.git import GitFailed, git
+from ...history.git import git, git_bytes
 from ...history.repository import Repository, without_credentials
 from ...text import digest
 
@@ -76,11 +75,8 @@ class Received(Repository):
         self._incoming.seek(0)
         with self.lock():
             # Straight from the file: a project's whole history needn't fit in memory.
-            command = ["git", f"--git-dir={self.path}", "index-pack", "--stdin"]
-            done = subprocess.run(command, stdin=self._incoming, capture_output=True, text=True, errors="replace")
+            git_bytes(self.path, "index-pack", "--stdin", feed=self._incoming)
             self._incoming.truncate(0)
-            if done.returncode:
-                raise GitFailed(f"The repository can't be stored: {done.stderr.strip()}")
             self._update([f"update refs/kept/{sha} {sha}" for sha in tips])
 
     def take_tags(self) -> None:
