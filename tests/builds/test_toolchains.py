@@ -12,6 +12,7 @@ from bisectbot.builds.cache import Kind
 from bisectbot.builds.vllm import source, toolkits
 from bisectbot.builds.vllm.layout import oldest_gcc
 from bisectbot.errors import MachineFault
+from bisectbot.system import limits
 from bisectbot.system.gpus import Gpu
 from support import fake_gpus
 from support.benches import Bench, search_in_process
@@ -184,7 +185,7 @@ def test_the_build_gets_ccache_and_never_sccache_or_a_precompiled_wheel(lab, tmp
     script(lab.folder / "bin" / "sccache", "")
     for name in source.PRECOMPILED:
         monkeypatch.setenv(name, "1")
-    monkeypatch.setattr(source.psutil, "virtual_memory", lambda: SimpleNamespace(available=7e9))
+    monkeypatch.setattr(limits.psutil, "virtual_memory", lambda: SimpleNamespace(available=7e9, total=7e9))
     setup = """
 import os, shutil, sys
 precompiled = [name for name, value in os.environ.items() if "PRECOMPILED" in name and value]
@@ -197,8 +198,6 @@ sys.exit(f"error: {precompiled} {found} {os.environ['MAX_JOBS']} {os.environ['CC
 
 
 @pytest.mark.parametrize("free", [13e9, 21e9, 96e9, 500e9])
-def test_the_hungriest_cuda_compilers_fit_in_memory_side_by_side(monkeypatch, free):
-    monkeypatch.setattr(source.psutil, "virtual_memory", lambda: SimpleNamespace(available=free))
-    monkeypatch.setattr(source.os, "sched_getaffinity", lambda _: range(128))
+def test_the_hungriest_cuda_compilers_fit_in_memory_side_by_side(free):
     peak = 8.3e9  # nvcc 12.4 on vLLM 0.6.1's scaled_mm_c3x.cu
-    assert 1 <= source.parallel_jobs("cuda") <= free / peak
+    assert 1 <= limits.Limits(free, free, 128).parallel_jobs(source.BYTES_PER_JOB["cuda"]) <= free / peak

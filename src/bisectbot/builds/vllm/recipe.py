@@ -9,14 +9,13 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-import psutil
-
 from ...config.settings import Config
 from ...errors import MachineFault, Mistake
 from ...history.contents import Parents
 from ...history.repository import Repository
 from ...system import faults
 from ...system.gpus import Gpu, driver_fault
+from ...system.limits import own_limits
 from ...system.sandbox import Sandbox
 from ...text import digest
 from .. import compilers, environments, outputs
@@ -231,7 +230,7 @@ class VllmRecipe:
         if environment.root:  # container images often forbid bytecode, and compiling torch's takes longer than a probe
             variables["PYTHONDONTWRITEBYTECODE"] = ""
         if self.target == "cpu":
-            gigabytes = max(1, min(4, int(psutil.virtual_memory().total / 8e9)))
+            gigabytes = max(1, min(4, int(own_limits().total_memory / 8e9)))
             variables["VLLM_CPU_KVCACHE_SPACE"] = os.environ.get("VLLM_CPU_KVCACHE_SPACE", str(gigabytes))
             variables["CUDA_VISIBLE_DEVICES"] = ""
         facts = {"torch": torch["version"], "cuda": torch["cuda"] if self.target == "cuda" else None}

@@ -6,11 +6,11 @@ import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-import psutil
 from packaging.version import Version
 
 from ...errors import MachineFault
 from ...system import faults, locks
+from ...system.limits import own_limits
 from ...text import digest
 from .. import compilers, outputs, prerequisites
 from ..cache import Facts
@@ -20,20 +20,12 @@ from .layout import VERSION_FILES, oldest_gcc
 
 # The memory allowed for each compiler. MAX_JOBS overrides it.
 # nvcc takes 7 to 8.3 GB for a Hopper CUTLASS kernel, and many of those compile side by side.
-_BYTES_PER_JOB = {"cuda": 9e9, "cpu": 2.5e9}
+BYTES_PER_JOB = {"cuda": 9e9, "cpu": 2.5e9}
 # A build isn't started with less disk than this. It may need more.
 SCRATCH_BYTES = {"cuda": 3e9, "cpu": 1e9}
 # Each of these would have setup.py download a wheel, perhaps the nightly one.
 PRECOMPILED = ("VLLM_USE_PRECOMPILED", "VLLM_USE_PRECOMPILED_RUST", "VLLM_PRECOMPILED_WHEEL_LOCATION")
 CXX_RUNTIME = "cxx-runtime"  # a folder in a build's entry
-
-
-def parallel_jobs(target: str) -> int:
-    memory, cores = psutil.virtual_memory().available, len(os.sched_getaffinity(0))
-    for limit in (Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes")):
-        if limit.exists() and (text := limit.read_text().strip()).isdigit():
-            memory = min(memory, int(text))
-    return max(1, min(cores, int(memory / _BYTES_PER_JOB[target])))
 
 
 def check_tools(target: str, variables: Mapping[str, str], cpu_scripts: Sequence[str]) -> None:
@@ -95,7 +87,7 @@ def compile_into(site: Site, folder: Path, environment: Environment, target: str
     lock, cancel = site.cache.root / "locks" / f"compile-{target}.lock", site.launcher.cancel
     with locks.exclusive(lock, cancel, lambda: site.activity("waiting to compile")), compilers.ccache(site) as ccache:
         site.activity(f"compiling for {facts.get('architectures', 'the CPU')}")
-        variables.setdefault("MAX_JOBS", str(parallel_jobs(target)))
+        variables.setdefault("MAX_JOBS", str(own_limits().parallel_jobs(BYTES_PER_JOB[target])))
         variables |= ccache
         done = site.run([python, "setup.py", "build_ext", "--inplace"], variables, [compilers.ccache_folder(variables)])
     if not done.ok:
