@@ -1,7 +1,7 @@
 """bisectbot's search, driven against a simulated machine by one worker or several."""
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -77,3 +77,17 @@ def search(problem: Problem, machine: Machine, builds: Builds | None = None, job
         # The proof starts early and helps the belief along. git-bayesect stops once it is sure, so to compare
         # like with like, a proof's runs count as the search's until then.
         trial.runs[Phase.SEARCH if step.phase is Phase.PROOF and not was_sure else step.phase] += 1
+
+
+def search_one_by_one(
+    problem: Problem, test: Callable[[Step], Sample], max_runs: int = MAX_RUNS
+) -> tuple[Conclusion, list[Sample]]:
+    samples: list[Sample] = []
+    while True:
+        state = Search(problem, samples)
+        decision = state.decide(Costs())
+        if isinstance(decision, Conclusion):
+            return decision, samples
+        if decision is None or len(samples) >= max_runs:
+            return state.out_of_budget(), samples
+        samples.append(test(decision))

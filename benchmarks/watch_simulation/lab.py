@@ -10,12 +10,12 @@ from bisectbot.observations import Observation
 from bisectbot.probing.output import errors_in
 from bisectbot.probing.signatures import Signature
 from bisectbot.results import Result, Run
-from bisectbot.search.decide import search_one_by_one
 from bisectbot.search.graph import Graph
 from bisectbot.search.model import Ending, Problem, Sample, Step
 from bisectbot.watch.lab import Question
 from bisectbot.watch.policy import Outcome, Policy
 from bisectbot.watch.state import Track
+from simulation.ours import search_one_by_one
 
 SKIP = "skip"
 # What a run at a commit gives: None for a pass, a number, an error's line, or SKIP.

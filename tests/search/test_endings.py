@@ -6,10 +6,9 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from bisectbot.search.decide import search_one_by_one
 from bisectbot.search.graph import Graph
 from bisectbot.search.model import Ending, Phase, Problem, Sample, Verdict
-from simulation.ours import search
+from simulation.ours import search, search_one_by_one
 from simulation.probes import Machine, bug, during, except_at, failing, measuring, stepped
 
 LINE = Graph.line(101)

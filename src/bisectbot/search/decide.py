@@ -1,15 +1,15 @@
 """The whole search as one function: given the samples so far, run this next, or stop with that."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from .belief import Belief
 from .choice import scores
-from .ends import check_ends, scale_of
+from .ends import check_ends
 from .excluded import base_to_try, excluded_nodes, revert_to_confirm
 from .levels import Levels
-from .metric import usable
+from .metric import scale_of, usable
 from .model import Conclusion, Costs, Ending, Phase, Problem, Sample, Step
 from .proof import check_machine, prove, settle_range, sides
 from .tally import Tally
@@ -122,17 +122,3 @@ class Search:
         elif worth[node] <= 0:
             return Conclusion(Ending.UNPROVEN, tuple(self.belief.leaders.tolist()))
         return Step(node, Phase.SEARCH)
-
-
-def search_one_by_one(
-    problem: Problem, test: Callable[[Step], Sample], costs: Callable[[], Costs] = Costs, max_runs: int = 1000
-) -> tuple[Conclusion, list[Sample]]:
-    samples: list[Sample] = []
-    while True:
-        search = Search(problem, samples)
-        decision = search.decide(costs())
-        if isinstance(decision, Conclusion):
-            return decision, samples
-        if decision is None or len(samples) >= max_runs:
-            return search.out_of_budget(), samples
-        samples.append(test(decision))

@@ -34,11 +34,6 @@ def check_ends(
     return Step(min(untried, key=started.count), Phase.ENDS) if untried else None
 
 
-def scale_of(problem: Problem, samples: Sequence[Sample]) -> metric.Scale | None:
-    good, bad = (metric.values_at(end, samples) for end in (problem.good, problem.bad))
-    return metric.Scale.learn(good, bad, problem.confidence) if good and bad else None
-
-
 def _reproduce(problem: Problem, tally: Tally) -> Step | Conclusion:
     fails, passes = tally.fails[problem.bad], tally.passes[problem.bad]
     enough = runs_to_rule_out(problem.min_rate, problem.confidence)
@@ -52,7 +47,7 @@ def _reproduce(problem: Problem, tally: Tally) -> Step | Conclusion:
 def _measure(problem: Problem, samples: Sequence[Sample], started: list[int]) -> Step | Conclusion | None:
     runs = {end: len(metric.values_at(end, samples)) for end in (problem.good, problem.bad)}
     fewest = min(runs.values())
-    scale = scale_of(problem, samples)
+    scale = metric.scale_of(problem, samples)
     exact = scale is not None and not scale.noise
     if scale and scale.distinct and fewest >= (metric.FEWEST_EXACT_RUNS if exact else metric.FEWEST_RUNS):
         return None

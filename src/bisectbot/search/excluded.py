@@ -27,8 +27,7 @@ def base_to_try(belief: Belief, everything: Tally) -> Step | None:
     problem, excluded = belief.problem, belief.tally.excluded
     if not problem.fix or not excluded[belief.leaders].any():
         return None
-    leading = np.zeros(problem.graph.size, dtype=np.int64)
-    leading[belief.leaders] = 1
+    leading = np.bincount(belief.leaders, minlength=problem.graph.size)
     untried = (
         (problem.graph.sum_over_descendants(leading * excluded) > 0) & (everything.fails == 0) & ~everything.blocked
     )

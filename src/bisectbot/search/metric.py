@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from .model import Sample, Verdict
+from .model import Problem, Sample, Verdict
 from .noise import Gap, errors_to_differ, noise_of
 
 FEWEST_RUNS = 5
@@ -50,3 +50,8 @@ def usable(sample: Sample) -> Sample:
 
 def values_at(node: int, samples: Sequence[Sample]) -> list[float]:
     return [sample.value for sample in samples if sample.step.node == node and sample.value is not None]
+
+
+def scale_of(problem: Problem, samples: Sequence[Sample]) -> Scale | None:
+    good, bad = (values_at(end, samples) for end in (problem.good, problem.bad))
+    return Scale.learn(good, bad, problem.confidence) if good and bad else None

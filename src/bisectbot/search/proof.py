@@ -18,8 +18,7 @@ _STREAK = {False: 4, True: 8}
 def sides(belief: Belief) -> tuple[int, tuple[int, ...]]:
     """The first testable node that has the suspected change, and the last ones that lack it."""
     graph, blocked, leaders = belief.problem.graph, belief.tally.given_up, belief.leaders
-    leading = np.zeros(graph.size)
-    leading[leaders] = 1
+    leading = np.bincount(leaders, minlength=graph.size).astype(float)
     after = int(np.flatnonzero((graph.sum_over_ancestors(leading) > 0.5) & ~blocked)[0])
     seen = set(leaders.tolist())
     frontier, before = list(seen), set()

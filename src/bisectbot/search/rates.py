@@ -53,9 +53,7 @@ class Rates:
 
 
 def normalised(logs: Floats) -> Floats:
-    weights = np.exp(logs - logs.max(axis=-1, keepdims=True))
-    shares: Floats = weights / weights.sum(axis=-1, keepdims=True)
-    return shares
+    return np.exp(logs - log_sum(logs)[..., None])
 
 
 def log_sum(logs: Floats) -> Floats:

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from .graph import Floats, Mask
+from .graph import Floats, Ints, Mask
 from .model import Sample, Verdict
 from .rates import Counts
 from .retries import give_up
@@ -86,6 +86,5 @@ class Tally:
         return chance
 
 
-def _reaches(distance: np.ndarray) -> Floats:
-    chance: Floats = 1 / (1 + distance / _STRETCH)
-    return chance
+def _reaches(distance: Ints) -> Floats:
+    return 1 / (1 + distance / _STRETCH)
