@@ -6,6 +6,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
+from bisectbot.search.decide import Search
 from bisectbot.search.graph import Graph
 from bisectbot.search.model import Ending, Phase, Problem, Sample, Verdict
 from simulation.ours import search, search_one_by_one
@@ -216,3 +217,41 @@ def test_a_change_that_is_seen_undone_is_blamed_on_its_second_coming(fix):
     probe = failing(stepped(LINE, fix, [(10, sign), (45, -sign), (55, sign)]))
     problem = Problem(LINE, 100, 0, fix=True) if fix else PROBLEM
     assert search(problem, Machine(probe, 0), jobs=3).named == 55
+
+
+def with_skips(skips, culprit=50, by_the_probe=True):
+    """`skips` gives how many of a node's first runs are untestable."""
+    runs = Counter()
+
+    def test(step):
+        runs[step.node] += 1
+        if runs[step.node] <= skips.get(step.node, 0):
+            return Sample(step, Verdict.UNTESTABLE, probe_skipped=by_the_probe)
+        return Sample(step, Verdict.FAIL if step.node >= culprit else Verdict.PASS)
+
+    return search_one_by_one(PROBLEM, test)[0], runs
+
+
+@pytest.mark.parametrize("nodes", [[0], [100], [49], [50], [49, 50], range(101)], ids=str)
+def test_a_stray_skip_is_tried_again_before_it_makes_a_range(nodes):
+    found, _ = with_skips(dict.fromkeys(nodes, 1))
+    assert (found.ending, found.nodes) == (Ending.CULPRIT, (50,))
+
+
+@pytest.mark.parametrize(("by_the_probe", "tries"), [(True, 2), (False, 1)])
+def test_only_the_edges_of_a_skipped_stretch_are_tried_again_and_no_failed_build_is(by_the_probe, tries):
+    found, runs = with_skips(dict.fromkeys(range(47, 52), 99), by_the_probe=by_the_probe)
+    assert (found.ending, found.nodes) == (Ending.RANGE, tuple(range(47, 53)))
+    assert runs[47] == runs[51] == max(runs[node] for node in range(47, 52)) == tries
+    assert runs[48] == runs[50] == 1
+
+
+@pytest.mark.parametrize("fix", [False, True])
+@pytest.mark.parametrize("culprit", [1, 30, 77, 100])
+def test_in_a_steady_search_the_commits_left_are_those_between_the_nearest_verdicts(culprit, fix):
+    problem = Problem(LINE, 100, 0, fix=True) if fix else PROBLEM
+    samples = run(failing(stepped(LINE, fix, [(culprit, -1 if fix else 1)])), problem).samples
+    for done in range(len(samples) + 1):
+        tested = {0, 100, *(sample.step.node for sample in samples[:done])}
+        gap = min(node for node in tested if node >= culprit) - max(node for node in tested if node < culprit)
+        assert Search(problem, samples[:done]).commits_left == gap

@@ -10,6 +10,8 @@ from .rates import EVERYWHERE, FAILURES, MEASUREMENTS, Rates, log_sum, normalise
 from .tally import Tally
 
 _PRIOR_OF_NO_CULPRIT = 0.15
+# One pass rules out earlier nodes by this factor if the bug shows in two runs of three. For a rarer bug it takes more.
+_FITS_WORSE = 3
 
 
 class Belief:
@@ -32,6 +34,7 @@ class Belief:
 
         with np.errstate(divide="ignore"):
             logs = log_sum(joint)[self._split_of] + np.log(problem.prior * (1 - _PRIOR_OF_NO_CULPRIT))
+        self._log_likelihood = log_sum(joint)[self._split_of]
         chances = normalised(np.append(logs, log_sum(flat_joint) + np.log(_PRIOR_OF_NO_CULPRIT)))
         self.culprit: Floats = chances[:-1]
         self.no_culprit = float(chances[-1])
@@ -62,6 +65,12 @@ class Belief:
     @property
     def lead(self) -> float:
         return float(self.culprit[self.leaders].sum())
+
+    @cached_property
+    def still_possible(self) -> Ints:
+        """The nodes that fit the runs about as well as any does. For a steady bug, those that git bisect has left."""
+        fit = np.where(self.problem.prior > 0, self._log_likelihood, -np.inf)
+        return np.flatnonzero(fit >= fit.max() - np.log(_FITS_WORSE))
 
     def likeliest(self, share: float) -> Ints:
         """The fewest nodes that hold this share of the belief in a culprit, likeliest first."""

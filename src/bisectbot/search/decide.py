@@ -96,6 +96,14 @@ class Search:
             and worth[step.node] < _WORTH_FINISHING * worth.max()
         ]
 
+    @property
+    def commits_left(self) -> int:
+        return max(1, len(set(self.belief.still_possible.tolist()) - self.problem.bases))
+
+    @property
+    def span_left(self) -> tuple[int, int]:
+        return int(self.belief.still_possible[0]), int(self.belief.still_possible[-1])
+
     def out_of_budget(self) -> Conclusion:
         candidates = self.belief.likeliest(self.problem.confidence).tolist()
         return Conclusion(Ending.BUDGET, tuple(node for node in candidates if node not in self.problem.bases))

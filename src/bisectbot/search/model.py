@@ -36,6 +36,7 @@ class Sample:
     verdict: Verdict
     value: float | None = None
     tried: bool = True  # False where a node is known to be untestable without a try
+    probe_skipped: bool = False  # untestable by the probe's own word (exit 125), and not by a failed build
 
 
 @dataclass(frozen=True)

@@ -35,12 +35,15 @@ def sides(belief: Belief) -> tuple[int, tuple[int, ...]]:
 def settle_range(belief: Belief) -> Step | None:
     """Before untestable nodes are said to hide the culprit: are they really untestable, and where do they end?"""
     tally, leaders = belief.tally, belief.leaders
+    after, before = sides(belief)
+    parents = belief.problem.graph.parents
     for node in leaders[tally.blocked[leaders]].tolist():
-        if tally.deserves_retry(node):
+        # Deep in a stretch, the neighbours confirm that a failure to test was no accident.
+        at_an_edge = node in parents[after] or not set(parents[node]).isdisjoint(before)
+        if (at_an_edge or tally.flaky) and tally.deserves_retry(node):
             return Step(node, Phase.SEARCH)
     # A stretch that was given up on is long, and may reach much further: halve the distance to each edge.
     if (tally.given_up & ~tally.blocked & ~tally.excluded)[leaders].any():
-        after, before = sides(belief)
         for node, direction in ((after, 1), (before[-1], -1)):
             if not tally.verdicts[node]:
                 return Step(tally.towards_the_edge(node, direction), Phase.SEARCH)

@@ -32,6 +32,7 @@ class Tally:
             self.undecided[node] = len(verdicts) - counts.runs
             self.blocked[node] = len(verdicts) > counts.runs and (not counts.runs or give_up(verdicts))
         self._tried[[sample.step.node for sample in samples if sample.tried]] = True
+        self._skipped = {one.step.node: one.probe_skipped for one in samples if one.verdict is Verdict.UNTESTABLE}
         self.verdicts = self.fails + self.passes
 
     @cached_property
@@ -57,8 +58,13 @@ class Tally:
         return node + direction * (int(closed.argmax()) // 2)
 
     def deserves_retry(self, node: int) -> bool:
-        flaky = bool(self.verdicts[self.undecided > 0].any())
-        return bool(self.blocked[node]) and not give_up(self._by_node[node], flaky=flaky)
+        skipped = self._skipped.get(node, False)
+        return bool(self.blocked[node]) and not give_up(self._by_node[node], skipped, flaky=self.flaky)
+
+    @cached_property
+    def flaky(self) -> bool:
+        """Some node gave a verdict in one run, and none in another."""
+        return bool(self.verdicts[self.undecided > 0].any())
 
     def chance_testable(self) -> Floats:
         """Broken commits come in stretches, so judge each node by the nearest tried node on either side."""
