@@ -5,6 +5,7 @@ outside the standard library (all of it among vLLM's own requirements) is import
 It keeps to Python 3.10, which the containers of older releases have.
 """
 
+from .client import served
 from .engine import Engine, Output
 from .kernels import watch_kernels
 from .main import run
@@ -12,6 +13,7 @@ from .models import model
 from .params import Params
 from .prompts import prompts
 from .reference import reference_logprobs
+from .replies import Reply
 from .server import Server
 from .verdicts import bad, control, fault, mistake, require, untestable
 
@@ -19,6 +21,7 @@ __all__ = [
     "Engine",
     "Output",
     "Params",
+    "Reply",
     "Server",
     "bad",
     "control",
@@ -29,6 +32,7 @@ __all__ = [
     "reference_logprobs",
     "require",
     "run",
+    "served",
     "untestable",
     "watch_kernels",
 ]

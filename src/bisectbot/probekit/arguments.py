@@ -32,7 +32,8 @@ def fit(wanted: Mapping[str, Any], release: Release, *, tiny: bool) -> dict[str,
 
     Nothing wanted is ever dropped: a run without it could pass on a commit that has the bug.
     """
-    arguments = dict(wanted)
+    # The user's `--set` of an argument that the probe doesn't declare outranks the probe's own value.
+    arguments = {**wanted, **json.loads(os.environ.get("BISECTBOT_ENGINE_ARGUMENTS") or "{}")}
     if "attention_backend" in arguments and "attention_backend" not in release.defaults:
         _set_variable(release, "VLLM_ATTENTION_BACKEND", arguments.pop("attention_backend"))
     if version := arguments.pop("flash_attn_version", None):

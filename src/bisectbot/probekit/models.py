@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
@@ -11,7 +12,8 @@ from . import tiny
 from .folders import locked_state
 from .verdicts import Verdict, fault, mistake
 
-_SMALL_FILES = ["*.json", "*.txt", "*.model", "*.tiktoken", "*.jinja"]
+_SMALL_FILES = ["*.json", "*.txt", "*.model", "*.model.v*", "*.tiktoken", "*.jinja", "*.py"]
+_WEIGHTS = ("*.safetensors", "pytorch_model*.bin", "adapter_model.bin", "*.pt")
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,9 @@ def model(name: str = "", *, marlin: bool = False) -> Model:
         return Model(folder.resolve(), tiny=False)
     if name.startswith(("/", ".", "~")):
         mistake(f"model={name} is no folder with a config.json; give an absolute path or a Hugging Face name")
-    return Model(_fetched(name), tiny=False)
+    snapshot = fetch(name)
+    os.environ["HF_HUB_OFFLINE"] = "1"
+    return Model(snapshot, tiny=False)
 
 
 def _tiny(marlin: bool) -> Path:
@@ -50,29 +54,29 @@ def _tiny(marlin: bool) -> Path:
         return folder
 
 
-def _fetched(name: str) -> Path:
+def fetch(name: str, weights: Sequence[str] = _WEIGHTS) -> Path:
+    """The snapshot of `NAME` or `NAME@REVISION` that this search uses, with the first kind of `weights` that it has."""
     repository, _, revision = name.partition("@")
     with locked_state() as state:
         pin = state / f"model-{quote(name, safe='')}.json"
         pinned = Path(json.loads(pin.read_text())) if pin.exists() else None
-        if pinned is None or not (pinned / "config.json").exists():
+        if pinned is None or not any(file.exists() for file in pinned.glob("*.json")):
             # A snapshot's folder is named for its revision, so an emptied cache is refilled with the same one.
-            pinned = _download(repository, pinned.name if pinned else revision or None)
+            pinned = _download(repository, pinned.name if pinned else revision or None, weights)
             unfinished = pin.with_suffix(".part")
             unfinished.write_text(json.dumps(str(pinned)))
             unfinished.replace(pin)
-    os.environ["HF_HUB_OFFLINE"] = "1"
     return pinned
 
 
-def _download(repository: str, revision: str | None) -> Path:
+def _download(repository: str, revision: str | None, weights: Sequence[str]) -> Path:
     from huggingface_hub import snapshot_download
 
     try:
         # Many repositories hold their weights in several formats; fetch one.
-        for weights in ("*.safetensors", "pytorch_model*.bin"):
-            folder = Path(snapshot_download(repository, revision=revision, allow_patterns=[*_SMALL_FILES, weights]))
-            if any(folder.glob(weights)):
+        for kind in weights:
+            folder = Path(snapshot_download(repository, revision=revision, allow_patterns=[*_SMALL_FILES, kind]))
+            if any(folder.glob(kind)):
                 return folder
             revision = folder.name
         raise FileNotFoundError("it has no safetensors or PyTorch weights")

@@ -5,9 +5,11 @@ import os
 import shutil
 import warnings
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from ..errors import Mistake, did_you_mean
+from ..history.repository import Repository
 from ..text import decode
 from .header import read_header
 from .probe import PYTHON, File, Probe, snapshot, with_companions
@@ -60,6 +62,28 @@ def find_probe(text: str, probe_dirs: Sequence[Path], root: Path | None = None) 
     pytest_id = separator + test if is_test else None
     files = with_companions([file], root, tracked_too=name in known and path.parent.resolve() != root)
     return Probe(text, words, files, read_header(source, path), pytest_id)
+
+
+def file_of_repository_test(text: str) -> str | None:
+    """The file of a pytest id that isn't in the current folder, and so may be in the repository that is searched."""
+    name, separator, _ = text.partition("::")
+    is_test = name.endswith(".py") and (separator or Path(name).name.startswith("test_"))
+    inside = os.path.normpath(name)
+    return inside if is_test and not inside.startswith(("/", "~", "..")) and not os.path.exists(name) else None  # noqa: PTH110
+
+
+def read_test(text: str, repository: Repository, commit: str) -> Probe:
+    """A pytest id of the repository, as `commit` has it. A file that it lacks may be in the working tree."""
+    name, (_, separator, test) = str(file_of_repository_test(text)), text.partition("::")
+    places = [name, f"tests/{name}"]  # vLLM's CI prints ids from inside tests/
+    for place, source in zip(places, repository.read([(commit, place) for place in places]), strict=True):
+        if source is not None:
+            file = File(Path("/", place), source.encode(errors="replace"), place)
+            return Probe(text, (PYTHON, file), (file,), None, separator + test)
+    for place in places:
+        if repository.local and (repository.local / place).is_file():
+            return replace(find_probe(f"{repository.local / place}{separator}{test}", [], repository.local), name=text)
+    raise Mistake(f"There is no probe '{text}': {name} is neither here nor in {repository.name} at {commit[:9]}.")
 
 
 def _interpreter(file: File, source: str) -> list[str]:

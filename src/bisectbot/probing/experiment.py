@@ -6,6 +6,7 @@ from pathlib import Path
 
 from ..system.processes import Finished
 from .probe import Probe
+from .server_command import ServerCommand
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,7 @@ class Experiment:
     bad_if: str | None = None
     good_if: str | None = None
     metric_regex: str | None = None
+    serve: ServerCommand | None = None
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,7 @@ class Stage:
     path: Sequence[Path]
     python_path: Sequence[Path]
     writable: Sequence[Path]
+    probe_python: Path | None = None  # of the environment that the probe's header asks for
 
 
 @dataclass(frozen=True)
@@ -44,3 +47,4 @@ class Transcript:
     done: Finished  # how it ended, with the output in which to look for the cause
     answer: str  # the probe's own output
     everything: str
+    server_failed: bool = False  # `done` is then the server's

@@ -1,7 +1,7 @@
 """What a probe declares in the comment at its top, so that the driver never has to import it."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -55,6 +55,9 @@ class Header(Section):
     metric: str | None = None
     timing: bool = False
     hints: list[Annotated[str, AfterValidator(_pattern)]] = []
+    symptoms: list[Annotated[str, AfterValidator(_pattern)]] = []
+    client: bool = False  # of the server that --serve starts
+    packages: list[str] = []  # make an environment for the probe, apart from the tested one
     params: dict[str, Param] = {}
 
 
@@ -67,15 +70,19 @@ def read_header(text: str, path: Path) -> Header | None:
     return parse("\n" * text.count("\n", 0, block.start(1)) + re.sub(r"^# ?", "", block[1], flags=re.M), Header, path)
 
 
-def with_defaults(header: Header | None, given: Mapping[str, str], probe: str) -> dict[str, str]:
-    """A probe with no header takes any parameter."""
+def with_defaults(
+    header: Header | None, given: Mapping[str, str], probe: str, also: Collection[str] = ()
+) -> dict[str, str]:
+    """A probe with no header takes any parameter. `also` has the names that it takes without declaring them."""
     if header is None:
         return dict(given)
     params = {name: param.default for name, param in header.params.items()}
     for typed, value in given.items():
-        if (name := typed if typed in params else typed.replace("-", "_")) not in params:
+        if (name := typed if typed in params else typed.replace("-", "_")) not in params and name not in also:
             known = f" It has: {', '.join(params)}." if params else " It has none."
-            raise Mistake(f"The probe {probe} has no parameter '{typed}'.{did_you_mean(typed, params) or known}")
+            raise Mistake(
+                f"The probe {probe} has no parameter '{typed}'.{did_you_mean(typed, [*params, *also]) or known}"
+            )
         params[name] = value
     return params
 

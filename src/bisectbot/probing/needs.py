@@ -1,5 +1,6 @@
 """Whether this machine has what a probe needs."""
 
+import math
 from collections.abc import Mapping, Sequence
 
 from packaging.version import Version
@@ -9,11 +10,13 @@ from ..system.gpus import Gpu
 from ..text import plural
 from .header import Needs
 from .probe import Probe
+from .server_command import ServerCommand
 
 
-def gpus_needed(probe: Probe, params: Mapping[str, str]) -> int:
-    declared, parallel = probe.declared.needs.gpus, params.get("tensor_parallel_size", "")
-    return max(declared, int(parallel)) if parallel.isdecimal() and (declared or int(parallel) > 1) else declared
+def gpus_needed(probe: Probe, params: Mapping[str, str], serve: ServerCommand | None = None) -> int:
+    sizes = (params.get(f"{kind}_parallel_size", "") for kind in ("tensor", "pipeline", "data"))
+    parallel = max(math.prod(int(size) for size in sizes if size.isdecimal()), serve.gpus if serve else 1)
+    return max(probe.declared.needs.gpus, parallel if parallel > 1 else 0)
 
 
 def fitting_gpus(probe: Probe, count: int, gpus: Sequence[Gpu]) -> list[Gpu]:

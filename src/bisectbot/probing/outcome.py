@@ -9,7 +9,6 @@ from ..errors import MachineFault, Mistake, did_you_mean
 from ..failures import Error, Rank
 from ..observations import Observation
 from ..system import faults
-from ..system.processes import Finished
 from ..text import shorten, without_colours
 from . import output, signatures
 from .experiment import Experiment, Stage, Transcript
@@ -35,7 +34,7 @@ def observe(experiment: Experiment, stage: Stage, ran: Transcript, report: Path,
         started=matched or not not_found,
         probe_log=log.name,
     )
-    if why := _reported(report, log) or (None if matched else _no_verdict(experiment, done, seen)):
+    if why := _reported(report, log) or (None if matched else _no_verdict(experiment, replace(ran, done=done), seen)):
         return seen.model_copy(update={"untestable": shorten(why, 400)})
     if seen.passed:
         return seen
@@ -87,20 +86,34 @@ def _reported(report: Path, log: Path) -> str | None:
     return None
 
 
-def _no_verdict(experiment: Experiment, done: Finished, seen: Observation) -> str | None:
-    if done.timed_out:
+def _no_verdict(experiment: Experiment, ran: Transcript, seen: Observation) -> str | None:
+    if (done := ran.done).timed_out:
         return None
     last_line = without_colours(done.output[-1000:]).strip().rpartition("\n")[2]
     if done.status == SKIP:
         return "the probe skipped it" + (f": {last_line}" if last_line else " (exit status 125)")
-    if experiment.probe.pytest_id is not None:
-        if done.status in _PYTEST_NOT_COLLECTED:
-            return "the test wasn't collected" + (f": {signatures.causes(seen)[0].line}" if seen.errors else "")
-        if done.status in (0, 1) and not re.search(r"\b\d+ (passed|failed)\b", done.output[-5000:]):
-            return f"the test didn't run: {last_line}"
+    if experiment.probe.is_pytest and not ran.server_failed and (why := _not_tested(experiment, ran, seen)):
+        return why
     if experiment.metric_regex and done.ok and seen.value is None:
         return f"the probe printed no number that matches '{experiment.metric_regex}'."
     if experiment.metric and done.ok and seen.value is None:
         printed = re.findall(r"(?<!\w)(\w{1,60})[ \t]*[:=][ \t]*[-+.\d]", done.output[-100_000:])
         return f"the probe printed no number for '{experiment.metric}'.{did_you_mean(experiment.metric, printed)}"
+    return None
+
+
+def _not_tested(experiment: Experiment, ran: Transcript, seen: Observation) -> str | None:
+    if seen.status in _PYTEST_NOT_COLLECTED and not (experiment.expect and _search(experiment.expect, ran.answer)):
+        cause = signatures.causes(seen)[0]
+        # In a command, as for `git bisect run`, code that fails as it is imported is a failure like any other.
+        if experiment.probe.pytest_id is not None or cause.rank > Rank.EXCEPTION or cause.kind == "ModuleNotFoundError":
+            return "the test wasn't collected" + (f": {cause.line}" if seen.errors else "")
+    elif seen.status in (0, 1):
+        if missing := re.search(r"fixture '\w+' not found|async def functions are not natively supported", ran.answer):
+            return f"the test didn't run: {missing[0]}"
+        summaries = re.findall(r"^[= ]*(\d+ \w.* in \d[^=\n]*?)[= ]*$", without_colours(ran.answer[-5000:]), re.M)
+        if summaries and not re.search(r"\d (passed|failed|error)", summaries[-1]):
+            return f"the test didn't run: {summaries[-1]}"
+        if not summaries and experiment.probe.pytest_id is not None:
+            return "the test didn't run: pytest ended before its summary"
     return None

@@ -1,6 +1,5 @@
 """A probe, fixed as it was when the search began: its command, and a copy of its files."""
 
-import hashlib
 import re
 import shlex
 from collections.abc import Iterator, Sequence
@@ -12,11 +11,16 @@ from ..errors import Mistake
 from ..history.git import git_or_none
 from ..text import decode, digest, size
 from .header import Header
+from .identity import content_hash, released_probekit
 
 MAX_BYTES = 32_000_000
 PYTHON = "\0python"  # in a command: the tested environment's Python
+SERVER_CHECK = "the server's start"
 _SCRIPTS = frozenset((".py", ".sh", ".bash", ".js", ".rb", ".pl"))
 _DATA = frozenset((".json", ".jsonl", ".yaml", ".yml", ".toml", ".txt", ".csv"))
+_PYTEST_COMMAND = re.compile(r"(env )?(\w+=\S* )*(python[\d.]* (-\w )*-m )?py\.?test( |$)")
+# Not `uv run pytest` or `pip install pytest`, which see to an environment themselves.
+_PYTEST_WORD = re.compile(r"(?<![\w/.-])(?<!run )(?<!install )py\.?test(?![\w/.-])")
 _IMPORTS = re.compile(r"^[ \t]*(?:from[ \t]+(\w+)|import[ \t]+([\w., \t]+))", re.M)
 
 
@@ -42,10 +46,30 @@ class Probe:
     @cached_property
     def digest(self) -> str:
         words = [word if isinstance(word, str) else word.path.name for word in self.words]
-        contents = [hashlib.sha256(file.data).hexdigest() for file in self.files if file.script]
-        uses_kit = any(b"probekit" in file.data for file in self.files)
-        kit = [path.read_text() for path in sorted(PROBEKIT.glob("*.py"))] if uses_kit else []
-        return digest(words, contents, self.pytest_id, kit)
+        contents = [content_hash(file.data) for file in self.files if file.script]
+        kit = released_probekit() if any(b"probekit" in file.data for file in self.files) else []
+        # In 0.1.0 a command got the shell's pytest, so its verdicts then weren't the commit's.
+        own_pytest = ["the commit's pytest"] * (self.uses_pytest and self.pytest_id is None)
+        return digest(words, contents, self.pytest_id, kit, *own_pytest)
+
+    @property
+    def is_pytest(self) -> bool:
+        """Whether its exit status is pytest's."""
+        text = " ".join(
+            "python" if word == PYTHON else word if isinstance(word, str) else "FILE" for word in self.words
+        )
+        return self.pytest_id is not None or _PYTEST_COMMAND.match(text) is not None
+
+    @property
+    def uses_pytest(self) -> bool:
+        """Also where a shell or a shell script calls it."""
+        texts = [word for word in self.words if isinstance(word, str)]
+        texts += [decode(file.data) for file in self.files if file.path.suffix in (".sh", ".bash")]
+        return self.is_pytest or _PYTEST_WORD.search(" ".join(texts)) is not None
+
+    @property
+    def takes_engine_arguments(self) -> bool:
+        return self.header is not None and any(b"params.engine" in file.data for file in self.files)
 
     @property
     def declared(self) -> Header:
@@ -53,6 +77,11 @@ class Probe:
 
 
 PROBEKIT = Path(__file__).parent.parent / "probekit"
+
+
+def server_check(is_vllm: bool) -> Probe:
+    """What --serve runs when there is no probe."""
+    return Probe(SERVER_CHECK, (PYTHON, "-m", "probekit.server_check", *["vllm"] * is_vllm), header=Header())
 
 
 def snapshot(path: Path, root: Path | None) -> File:
@@ -69,7 +98,7 @@ def snapshot(path: Path, root: Path | None) -> File:
     # Python copes with Windows line ends and UTF-8's mark. A shell copes with neither, and nothing with UTF-16.
     if text_file and (b"\0" in data[:16] or (path.suffix != ".py" and re.search(rb"^\xef\xbb\xbf|\r\n", data[:4096]))):
         data = decode(data).encode()
-    return File(path, data, _inside(path, root), script)
+    return File(path, data, inside_of(path, root), script)
 
 
 def with_companions(first: Sequence[File], root: Path | None, tracked_too: bool = False) -> tuple[File, ...]:
@@ -85,12 +114,13 @@ def with_companions(first: Sequence[File], root: Path | None, tracked_too: bool 
 def from_command(words: Sequence[str], root: Path | None) -> Probe:
     """As with `git bisect run`, a tracked file in the command is each commit's own."""
     parts: list[str | File] = []
-    for word in words:
+    # A line from a CI job may begin with its variables.
+    for word in ["env", *words] if re.match(r"[A-Z_][A-Z\d_]*=", words[0]) else words:
         path = _existing_file(word)
-        inside = _inside(path, root) if path else None
+        inside = inside_of(path, root) if path else None
         if path is None or not (_is_script(path) or path.suffix in _DATA):
             parts.append(word)
-        elif root and inside and not Path(word).is_absolute() and _tracked(root, path):
+        elif root and inside and not Path(word).is_absolute() and is_tracked(root, path):
             parts.append(word if Path.cwd().resolve() == root else f"./{inside}")
         elif path.suffix in _DATA and not inside:
             parts.append(str(path))
@@ -99,7 +129,7 @@ def from_command(words: Sequence[str], root: Path | None) -> Probe:
     named = [part for part in parts if isinstance(part, File)]
     in_shell_text = {_existing_file(inner) for word in words if " " in word for inner in re.split(r"[\s;&|()]+", word)}
     for path in sorted(filter(None, in_shell_text)):
-        if _is_script(path) and not (root and _tracked(root, path)):
+        if _is_script(path) and not (root and is_tracked(root, path)):
             named.append(replace(snapshot(path, root), replaces=False))
     return Probe(shlex.join(words), tuple(parts), with_companions(named, root))
 
@@ -119,9 +149,9 @@ def _mentioned(file: File) -> Iterator[Path]:
 def _is_companion(path: Path, of: File, root: Path | None, tracked_too: bool) -> bool:
     if not path.is_file() or (path.suffix in _DATA and not of.inside):
         return False
-    if tracked_too or not root or not _inside(path, root):
+    if tracked_too or not root or not inside_of(path, root):
         return True
-    return not (_tracked(root, path) or git_or_none(root, "check-ignore", "--", path))
+    return not (is_tracked(root, path) or git_or_none(root, "check-ignore", "--", path))
 
 
 def _existing_file(word: str) -> Path | None:
@@ -142,13 +172,13 @@ def _is_script(path: Path) -> bool:
         return False
 
 
-def _inside(path: Path, root: Path | None) -> str | None:
+def inside_of(path: Path, root: Path | None) -> str | None:
     real = path.parent.resolve() / path.name
     if root is None or not real.is_relative_to(root) or {".git", "site-packages"} & set(real.relative_to(root).parts):
         return None
     return str(real.relative_to(root))
 
 
-def _tracked(root: Path, path: Path) -> bool:
-    inside = _inside(path, root)
+def is_tracked(root: Path, path: Path) -> bool:
+    inside = inside_of(path, root)
     return bool(inside and git_or_none(root, "ls-files", "--", f":(literal){inside}"))

@@ -3,16 +3,19 @@
 import json
 import os
 import re
+import shlex
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from ..history.checkouts import remove_tree
 from ..observations import Observation
-from ..system.processes import Launcher, NotStarted
+from ..system.processes import Finished, Launcher, NotStarted
 from .experiment import Experiment, Stage, Transcript
 from .outcome import observe
-from .probe import PROBEKIT, PYTHON, File
+from .probe import PROBEKIT, PYTHON, SERVER_CHECK, File, Probe
+from .serving import Run, Serving
 
 __all__ = ["SANITIZER", "Experiment", "Stage", "run_probe"]
 
@@ -28,31 +31,69 @@ def run_probe(
     (stage.scratch / "kit").mkdir(parents=True)
     (stage.scratch / "kit" / "probekit").symlink_to(PROBEKIT)  # importable without the rest of bisectbot
     report = stage.scratch / "report.json"
-    command, variables = _command(experiment, stage), _variables(experiment, stage, report)
     try:
         # Not in the workspace: vLLM puts sockets there, and a socket's path holds 107 bytes.
         with tempfile.TemporaryDirectory(prefix="bisectbot-", ignore_cleanup_errors=True) as temporary:
             writable = [stage.checkout, stage.scratch, stage.state, Path(temporary), *stage.writable]
-            variables = {"TMPDIR": temporary, **variables}
-            done = launcher.run(
-                command, cwd=stage.checkout, variables=variables, log=log, timeout=timeout, writable=writable
-            )
+            common = {"TMPDIR": temporary, **_variables(experiment, stage, report)}
+
+            def run(
+                launcher: Launcher,
+                command: Sequence[str],
+                variables: Mapping[str, str],
+                log: Path,
+                timeout: float | None,
+            ) -> Finished:
+                return launcher.run(
+                    command,
+                    cwd=stage.checkout,
+                    variables={**common, **variables},
+                    log=log,
+                    timeout=timeout,
+                    writable=writable,
+                )
+
+            ran = _transcript(experiment, stage, launcher, run, log, timeout)
     except NotStarted as error:
         reason = f"the probe can't be started: {error.filename}: {error.strerror}"
         return Observation(commit=stage.commit, untestable=reason, started=False)
-    return observe(experiment, stage, Transcript(done, done.output, done.output), report, log)
+    return observe(experiment, stage, ran, report, log)
 
 
-def _command(experiment: Experiment, stage: Stage) -> list[str]:
-    probe = experiment.probe
-    places = _lay_out(probe.files, stage)
+def _transcript(
+    experiment: Experiment, stage: Stage, launcher: Launcher, run: Run, log: Path, timeout: float | None
+) -> Transcript:
+    command, sanitizer = _command(experiment.probe, stage), [SANITIZER, *_SANITIZE] * experiment.sanitize
+    # A probe with an environment of its own gets nothing of the tested one's.
+    own = {"PYTHONPATH": str(stage.scratch / "kit")} if stage.probe_python else {}
+    if experiment.serve is None:
+        done = run(launcher, [*sanitizer, *command], own, log, timeout)
+        return Transcript(done, done.output, done.output)
+    _lay_out([file for file in experiment.serve.files if file.inside], stage)
+    for name, target in experiment.serve.links:
+        if not os.path.lexists(link := stage.checkout / name):
+            link.parent.mkdir(parents=True, exist_ok=True)
+            link.symlink_to(stage.checkout / target)
+    ran = Serving(experiment.serve, stage, launcher, run, sanitizer, log, timeout).with_client(command, own)
+    return replace(ran, answer=ran.everything) if experiment.probe.name == SERVER_CHECK else ran
+
+
+def _command(probe: Probe, stage: Stage) -> list[str]:
+    places, python = _lay_out(probe.files, stage), str(stage.probe_python or stage.python)
     words = [
-        str(places[word.path]) if isinstance(word, File) else str(stage.python) if word == PYTHON else word
-        for word in probe.words
+        str(places[word.path]) if isinstance(word, File) else python if word == PYTHON else word for word in probe.words
     ]
-    if probe.pytest_id is not None:
-        words = [words[0], *_PYTEST, words[1] + probe.pytest_id]
-    return [SANITIZER, *_SANITIZE, *words] if experiment.sanitize else words
+    return words if probe.pytest_id is None else [words[0], *_PYTEST, words[1] + probe.pytest_id]
+
+
+def _pytest_on_path(stage: Stage) -> Path:
+    """A folder whose `pytest` is the commit's Python's, whatever the shell's is."""
+    folder = stage.scratch / "bin"
+    folder.mkdir()
+    for name in ("pytest", "py.test"):
+        (folder / name).write_text(f'#!/bin/sh\nexec {shlex.quote(str(stage.python))} -m pytest "$@"\n')
+        (folder / name).chmod(0o755)
+    return folder
 
 
 def _lay_out(files: Sequence[File], stage: Stage) -> dict[Path, Path]:
@@ -80,17 +121,31 @@ def _unchanged(file: File) -> bool:
 def _variables(experiment: Experiment, stage: Stage, report: Path) -> dict[str, str]:
     variables = {"PYTHONUNBUFFERED": "1", **stage.variables}
     sources = [stage.checkout, *(folder for folder in [stage.checkout / "src"] if folder.is_dir())]
-    for name, first in (("PATH", stage.path), ("PYTHONPATH", [*stage.python_path, *sources, stage.scratch / "kit"])):
+    path = [_pytest_on_path(stage), *stage.path] if experiment.probe.uses_pytest else stage.path
+    for name, first in (("PATH", path), ("PYTHONPATH", [*stage.python_path, *sources, stage.scratch / "kit"])):
         rest = variables.get(name, os.environ.get(name))
         variables[name] = os.pathsep.join([*map(str, first), *filter(None, [rest])])
-    for name, value in experiment.params.items():
+    header = experiment.probe.header
+    params = {name: value for name, value in experiment.params.items() if header is None or name in header.params}
+    if undeclared := experiment.params.keys() - params.keys():
+        arguments = {name: _typed(experiment.params[name]) for name in sorted(undeclared)}
+        variables["BISECTBOT_ENGINE_ARGUMENTS"] = json.dumps(arguments)
+    for name, value in params.items():
         variables["BISECTBOT_PARAM_" + re.sub(r"\W", "_", name).upper()] = value
     if experiment.sanitize:  # torch's allocator hands out parts of large blocks, which would hide a read past the end
         variables |= {"BISECTBOT_SANITIZE": "1", "PYTORCH_NO_CUDA_MEMORY_CACHING": "1"}
     return variables | {
         "BISECTBOT_COMMIT": stage.commit,
         "BISECTBOT_CHECKOUT": str(stage.checkout),
-        "BISECTBOT_PARAMS": json.dumps(dict(experiment.params)),
+        "BISECTBOT_PARAMS": json.dumps(params),
         "BISECTBOT_PROBE_STATE": str(stage.state),
         "BISECTBOT_REPORT": str(report),
     }
+
+
+def _typed(text: str) -> object:
+    """An engine argument: a number, a switch, JSON, or else text."""
+    try:
+        return json.loads({"true": "true", "false": "false"}.get(text.strip().lower(), text))
+    except ValueError:
+        return text

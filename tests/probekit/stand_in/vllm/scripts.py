@@ -28,7 +28,7 @@ class Handler(BaseHTTPRequestHandler):
         elif self.path == "/metrics/":
             self.reply(200, f'vllm:cache_config_info{{block_size="16",cache_dtype="{self.server.cache}"}} 1.0')
         else:
-            self.reply(200, self.server.model_name)
+            self.reply(200, json.dumps({"data": [{"id": self.server.model_name}]}))
 
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))

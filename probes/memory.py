@@ -1,0 +1,68 @@
+# --- probe
+# summary: The server of --serve holds less or takes more. Prints kv_cache_tokens and peak_memory_mb, for --metric.
+# project: vllm
+# client: true
+# metric: kv_cache_tokens
+# params:
+#   input_len: {default: 128, help: Tokens in each prompt of the load}
+#   output_len: {default: 64, help: Tokens generated after each}
+#   concurrency: {default: 8, help: Requests in flight at once}
+# ---
+import os
+import re
+import subprocess
+from concurrent.futures import ThreadPoolExecutor, wait
+from pathlib import Path
+
+import probekit
+
+ROUNDS, USUAL_BLOCK_SIZE = 2, 16
+
+
+def kv_cache_tokens(cache: dict[str, str]) -> int | None:
+    """The metrics come first: the log's figure has changed its meaning between releases."""
+    blocks, size = cache.get("num_gpu_blocks", ""), cache.get("block_size", "")
+    if blocks.isdecimal() and size.isdecimal():
+        return int(blocks) * int(size)
+    # Early V1 didn't report its blocks, and --disable-log-stats reports nothing.
+    log = Path(os.environ.get("BISECTBOT_SERVER_LOG", os.devnull)).read_text(errors="replace")
+    if tokens := re.search(r"KV cache size: ([\d,]+) tokens", log):
+        return int(tokens[1].replace(",", ""))
+    logged = re.search(r"# \w+ blocks: (\d+)", log)
+    return int(logged[1]) * (int(size) if size.isdecimal() else USUAL_BLOCK_SIZE) if logged else None
+
+
+def gpu_memory_mb(gpus: str) -> float:
+    query = ["nvidia-smi", f"--id={gpus}", "--query-gpu=memory.used", "--format=csv,noheader,nounits"]
+    used = subprocess.run(query, capture_output=True, text=True).stdout.split()
+    return sum(int(mebibytes) for mebibytes in used if mebibytes.isdecimal()) * 2**20 / 1e6
+
+
+def host_memory_mb() -> float:
+    """The sum of the most that each of the server's processes has held."""
+    statuses = [Path(f"/proc/{pid}/status") for pid in os.environ.get("BISECTBOT_SERVER_PIDS", "").split()]
+    text = "".join(status.read_text() for status in statuses if status.exists())
+    return sum(map(int, re.findall(r"^VmHWM:\s*(\d+) kB", text, re.M))) * 1024 / 1e6
+
+
+def test(params: probekit.Params) -> str:
+    input_len, output_len, concurrency = map(params.count, ("input_len", "output_len", "concurrency"))
+    server, gpus, peak = probekit.served(), os.environ.get("CUDA_VISIBLE_DEVICES"), 0.0
+    prompts = probekit.prompts([input_len] * ROUNDS * concurrency)
+
+    with ThreadPoolExecutor(1) as pool:
+        load, finished = pool.submit(server.complete, prompts, output_len, concurrency=concurrency), False
+        while not finished:
+            finished = bool(wait([load], timeout=0.1).done)
+            peak = max(peak, gpu_memory_mb(gpus) if gpus else host_memory_mb())
+        load.result()
+
+    if tokens := kv_cache_tokens(server.cache_config()):
+        print(f"kv_cache_tokens: {tokens}")
+    if peak:
+        print(f"peak_memory_mb: {peak:.0f}")
+    return f"the memory of the {'GPU' if gpus else 'host'} was read under {len(prompts)} requests"
+
+
+if __name__ == "__main__":
+    probekit.run(test)
