@@ -20,3 +20,6 @@ class Error(Stored):
     kind: str  # the class
     text: str  # the message, masked
     line: str  # as printed
+    test: str = ""  # the failed test that it belongs to
+    caught: bool = False  # a handler printed it, so the process may have gone on
+    chained: bool = False  # another error stands for it: the one that it wraps, or one raised while handling it

@@ -4,8 +4,9 @@ import pytest
 
 from bisectbot.failures import Rank
 from bisectbot.observations import Observation
-from bisectbot.probing.output import errors_in, masked, metric_in
-from bisectbot.probing.signatures import causes
+from bisectbot.probing.causes import failures_of
+from bisectbot.probing.log_lines import masked
+from bisectbot.probing.output import errors_in, metric_in
 
 CAUSED = "\nThe above exception was the direct cause of the following exception:\n\n"
 DURING = "\nDuring handling of the above exception, another exception occurred:\n\n"
@@ -20,7 +21,7 @@ def behind(prefix, text):
 
 
 def root(log):
-    error = causes(Observation(commit="c", status=1, errors=errors_in(log)))[0]
+    error = failures_of(Observation(commit="c", status=1, errors=errors_in(log)))[0].cause
     return error.kind, error.text
 
 
@@ -113,6 +114,33 @@ def test_what_follows_any_crash_is_never_the_root(aftermath):
 def test_an_error_raised_while_handling_mere_aftermath_is_the_root():
     log = raised("asyncio.exceptions.CancelledError") + DURING + raised("KeyError: 'slot'")
     assert root(log) == ("KeyError", "'slot'")
+
+
+@pytest.mark.parametrize(
+    "line",
+    ["!!!!!!! Segfault encountered !!!!!!!", "(Worker pid=7) *** SIGSEGV received at time=17 on cpu 4 ***"],
+)
+def test_a_segfault_is_the_root_of_the_engine_s_death(line):
+    log = f'{line}\n  File "<unknown>", line 0, in copy\n' + raised("RuntimeError: Engine core initialization failed.")
+    assert root(log) == ("Fatal Python error", "Segmentation fault")
+
+
+@pytest.mark.parametrize("prefix", ["ERROR 02-03 09:10:11 [core.py:88] ", "(Core pid=4) ERROR 09:10:11 core.py:88] "])
+@pytest.mark.parametrize(
+    ("record", "kind"),
+    [
+        (raised("RuntimeError: Engine core initialization failed.\nSee the log of each worker"), "RuntimeError"),
+        ("Dumping input data\nscheduled=[1, 2]\n" + raised("EngineDeadError: gone"), "error"),
+        (raised("RuntimeError: the graph broke\nKeyError: 'in a hint'\nerror: see above"), "RuntimeError"),
+    ],
+)
+def test_a_continuation_line_is_no_error(prefix, record, kind):
+    assert root(behind(prefix, record))[0] == kind
+    assert Rank.MESSAGE not in [error.rank for error in errors_in(behind(prefix, record))]
+
+
+def test_a_command_line_s_refusal_is_an_error():
+    assert root("usage: vllm\nvllm serve: error: unrecognized arguments: --x")[1].endswith("arguments: --x")
 
 
 def test_workers_print_through_one_another():

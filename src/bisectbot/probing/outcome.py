@@ -10,7 +10,8 @@ from ..failures import Error, Rank
 from ..observations import Observation
 from ..system import faults
 from ..text import shorten, without_colours
-from . import output, signatures
+from . import output, probe_trouble
+from .causes import failures_of, how_it_ended
 from .experiment import Experiment, Stage, Transcript
 
 SKIP = 125
@@ -23,6 +24,9 @@ def observe(experiment: Experiment, stage: Stage, ran: Transcript, report: Path,
     matched = verdict is not None and verdict.rank is Rank.VERDICT
     done = replace(ran.done, status=1) if verdict and ran.done.status in (0, SKIP) else ran.done
     not_found = done.status in (126, 127) and re.search("not found|No such file|denied", done.output[-500:])
+    if not done.ok and (where := probe_trouble.syntax_error_in_files(done.output, experiment.probe.files)):
+        raise Mistake(f"The probe has a syntax error: {where}")
+    unparsed = not done.ok and probe_trouble.syntax_error_in_inline_code(done.output)
     seen = Observation(
         commit=stage.commit,
         status=done.status,
@@ -31,18 +35,18 @@ def observe(experiment: Experiment, stage: Stage, ran: Transcript, report: Path,
         errors=(*filter(None, [verdict]), *output.errors_in(ran.everything if done.ok else done.output)),
         value=_metric(experiment, ran.everything) if done.ok else None,
         seconds=done.seconds,
-        started=matched or not not_found,
+        started=matched or not (not_found or unparsed),
         probe_log=log.name,
     )
     if why := _reported(report, log) or (None if matched else _no_verdict(experiment, replace(ran, done=done), seen)):
         return seen.model_copy(update={"untestable": shorten(why, 400)})
     if seen.passed:
         return seen
-    text = f"{ran.everything}\n{signatures.how_it_ended(seen).line}"
+    text = f"{ran.everything}\n{how_it_ended(seen).line}"
     if _search(experiment.expect, text) if experiment.expect else matched:
         return seen.model_copy(update={"expected": True})
     # Only where it is the cause: offline machines log many failed lookups that do no harm.
-    faults.raise_if_faulty(signatures.causes(seen)[0].line, (faults.NETWORK,), log)
+    faults.raise_if_faulty(failures_of(seen)[0].line, (faults.NETWORK,), log)
     faults.raise_if_faulty(done.output[-20_000:], (faults.DISK, faults.GPU), log)
     faults.require_disk(stage.checkout)
     return seen
@@ -104,7 +108,7 @@ def _no_verdict(experiment: Experiment, ran: Transcript, seen: Observation) -> s
 
 def _not_tested(experiment: Experiment, ran: Transcript, seen: Observation) -> str | None:
     if seen.status in _PYTEST_NOT_COLLECTED and not (experiment.expect and _search(experiment.expect, ran.answer)):
-        cause = signatures.causes(seen)[0]
+        cause = failures_of(seen)[0].cause
         # In a command, as for `git bisect run`, code that fails as it is imported is a failure like any other.
         if experiment.probe.pytest_id is not None or cause.rank > Rank.EXCEPTION or cause.kind == "ModuleNotFoundError":
             return "the test wasn't collected" + (f": {cause.line}" if seen.errors else "")

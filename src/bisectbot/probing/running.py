@@ -21,7 +21,7 @@ __all__ = ["SANITIZER", "Experiment", "Stage", "run_probe"]
 
 SANITIZER = "compute-sanitizer"
 _SANITIZE = ("--tool=memcheck", "--target-processes=all", "--error-exitcode=1", "--report-api-errors=no")
-_PYTEST = ("-m", "pytest", "-x", "-q", "-p", "no:cacheprovider", "--tb=native", "--color=no")
+_PYTEST = ("-m", "pytest", "-q", "-p", "no:cacheprovider", "--tb=native", "--color=no")
 
 
 def run_probe(

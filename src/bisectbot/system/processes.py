@@ -68,7 +68,8 @@ class Launcher:
         if self.cancel.is_set():
             raise Cancelled("Cancelled.")
         words = self.sandbox.wrap([str(word) for word in command], writable)
-        environment = {**self.sandbox.inherited(), **variables, "PWD": str(cwd)}
+        # Bytecode must lie in the checkout, which is cleaned. Elsewhere it could pass for the next commit's.
+        environment = {**self.sandbox.inherited(), **variables, "PWD": str(cwd), "PYTHONPYCACHEPREFIX": ""}
         offset, started = log.stat().st_size if log.exists() else 0, time.monotonic()
         with logs.appending(log) as writer:
             how, number, timed_out = self._supervised(words, cwd, environment, writer.write, started + (timeout or 1e9))
