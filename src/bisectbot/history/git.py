@@ -1,8 +1,9 @@
 """Run git through GitPython. It gets secrets only to reach a remote, and its errors name their cause."""
 
 import os
+import re
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import BinaryIO
 
@@ -13,13 +14,22 @@ from ..system.sandbox import REPOSITORY_VARIABLES, Sandbox
 _SETTINGS = (
     *("core.hooksPath=/dev/null", "core.fsmonitor=false", "core.autocrlf=false", "core.quotePath=false"),
     *("gc.auto=0", "maintenance.auto=false", "log.showSignature=false", "safe.bareRepository=all"),
+    # Either would make our copy unreadable to an older git, such as one in the tested environment.
+    *("worktree.useRelativePaths=false", "init.defaultRefFormat=files"),
 )
 # The user's repository is only ever read, so git must not refresh its index or fetch into it either.
-_VARIABLES = {"GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0"}
+_VARIABLES = {"GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0", "GIT_NO_LAZY_FETCH": "1"}
 _USES_A_REMOTE = ("clone", "fetch", "ls-remote", "submodule", "lfs")
 # Reads the token from a variable, so that it is in no file and on no command line.
-_HELPER = '!f() { echo username=x-access-token; echo "password=$BISECTBOT_GIT_TOKEN"; }; f'
+_HELPER = '!f() { echo username=x-access-token; echo "password=$BISECTBOT_TOKEN"; }; f'
 _login: dict[str, str] = {}
+_SIGNS_OF_DAMAGE = re.compile(
+    r"corrupt|is empty|broken|bad (object|tree|config|file|shallow)|invalid (object|sha1)|inflate|packfile|"
+    r"unable to (read|unpack|parse)|[Cc]ould not read [0-9a-f]{40}|index file|packed-refs|not a git repository|"
+    r"missing (blob|object)"
+)
+# For each of our own copies, a function that makes it anew if it is damaged, and returns whether it did.
+repairers: dict[Path, Callable[[], bool]] = {}
 
 
 class GitFailed(MachineFault):
@@ -39,6 +49,23 @@ def git_bytes(
     settings: Sequence[str] = (),
 ) -> bytes:
     """`settings` are git's, as NAME=VALUE."""
+    status, output, complaint = _execute(folder, words, feed, variables, settings)
+    # Whatever the status: some commands only warn of a damaged file, and answer as if it weren't there.
+    if folder in repairers and _SIGNS_OF_DAMAGE.search(complaint) and repairers[folder]():
+        status, output, complaint = _execute(folder, words, feed, variables, settings)
+    if status:
+        faults.raise_if_faulty(complaint, (faults.DISK, faults.NETWORK))
+        raise GitFailed(f"git {words[0]} failed: {complaint.strip()}")
+    return output
+
+
+def _execute(
+    folder: Path,
+    words: Sequence[str | Path],
+    feed: bytes | BinaryIO,
+    variables: Mapping[str, str] | None,
+    settings: Sequence[str],
+) -> tuple[int, bytes, str]:
     try:
         from git import Git, GitCommandNotFound  # it looks for the program on import
     except ImportError as error:
@@ -48,16 +75,18 @@ def git_bytes(
         os.environ.pop(name, None)
     if words[0] not in _USES_A_REMOTE:  # GitPython can blank a variable, but not remove it
         secrets = dict.fromkeys(os.environ.keys() - Sandbox(withhold_secrets=True).inherited().keys(), "")
-    elif secrets := {"BISECTBOT_GIT_TOKEN": _login["token"]} if _login.get("token") else {}:
+    elif secrets := {"BISECTBOT_TOKEN": _login["token"]} if _login.get("token") else {}:
         # The empty value drops the user's helpers. They would save this token, and offer it after it has expired.
         settings = [*settings, *(f"credential.{_login['server']}.helper={helper}" for helper in ("", _HELPER))]
     options = (word for setting in (*_SETTINGS, *settings) for word in ("-c", setting))
-    command = ["git", *options, "-C", str(folder.absolute()), *map(str, words)]
+    # Named outright, since git would take a damaged copy for a plain folder, and work on the repository around it.
+    named = ["--git-dir=."] if folder in repairers else []
+    command = ["git", *options, *named, "-C", str(folder.absolute()), *map(str, words)]
     with tempfile.TemporaryFile() as stdin:
         stdin.write(feed if isinstance(feed, bytes) else b"")
         stdin.seek(0)
         try:
-            status, output, complaint = Git("/").execute(
+            return Git("/").execute(
                 command,
                 istream=stdin if isinstance(feed, bytes) else feed,
                 with_extended_output=True,
@@ -68,10 +97,6 @@ def git_bytes(
             )
         except GitCommandNotFound as error:
             raise MachineFault(f"git can't be run: {error}") from error
-    if status:
-        faults.raise_if_faulty(complaint, (faults.DISK, faults.NETWORK))
-        raise GitFailed(f"git {words[0]} failed: {complaint.strip()}")
-    return bytes(output)
 
 
 def git(folder: Path, *words: str | Path, feed: str = "", variables: Mapping[str, str] | None = None) -> str:

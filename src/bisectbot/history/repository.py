@@ -3,8 +3,9 @@
 import os
 import re
 import shutil
+import threading
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -12,7 +13,8 @@ from pathlib import Path
 from ..errors import MachineFault, Mistake
 from ..system import locks
 from ..text import digest
-from .git import GitFailed, git, git_bytes, git_or_none, git_paths
+from . import partial_clones
+from .git import GitFailed, git, git_bytes, git_or_none, git_paths, repairers
 
 UPSTREAM_VLLM = "https://github.com/vllm-project/vllm.git"
 _URL = re.compile(r"[a-z][a-z0-9+.-]*://|[\w.-]+@[\w.-]+:")
@@ -47,8 +49,9 @@ class Repository:
         self.name = without_credentials(self._source)
         self.key = digest(self.name)
         self.path = cache / "repositories" / f"{self.key}.git"
-        self._notice = notice
+        self.notice = notice
         self._tags: dict[str, str] | None = None
+        self._repairing: int | None = None  # the id of the thread that is in `repair`
 
     def git(self, *words: str | Path, feed: str = "") -> str:
         return git(self.path, *words, feed=feed)
@@ -58,24 +61,54 @@ class Repository:
 
     def sync(self) -> None:
         """Make our copy, or bring its branches and tags up to date."""
+        repairers[self.path] = self.repair
         with self.lock():
-            if not self.path.exists():
-                self._clone()
-            # Nobody else writes refs now, so these were left by a process that was killed.
+            with self._cloning():
+                if not self.path.exists():
+                    self._clone()
+            # We hold the lock, so these were left by a process that was killed.
             for stale in (*self.path.glob("*.lock"), *self.path.glob("refs/**/*.lock")):
                 stale.unlink()
+            self._copy_from_a_partial_clone("--branches", "--tags")
             self._fetch(self._source, "--prune", "--update-shallow", *_OWN_REFS)
+
+    def repair(self) -> bool:
+        """Make our copy anew if it is damaged, as by a power cut. Returns whether a failed command may work now."""
+        if self._repairing == threading.get_ident():
+            return False
+        with self._cloning():
+            self._repairing = threading.get_ident()
+            try:
+                self.git("fsck", "--no-dangling", "--no-reflogs")
+            except GitFailed:
+                self._make_anew()
+            finally:
+                self._repairing = None
+        return True  # also if it is whole: another job may just have repaired it
+
+    def _make_anew(self) -> None:
+        self.notice(f"bisectbot's own copy of {self.name} is damaged. Making it anew.")
+        kept, had_upstream = [ref.name for ref in self.path.glob("refs/kept/*")], (self.path / "refs/upstream").exists()
+        self._clone()
+        if had_upstream:
+            self._fetch_remotes()
+        for sha in kept:
+            with suppress(Mistake, MachineFault):  # the user's repository may have dropped it since
+                self._keep(sha)
 
     def fetch_upstream(self) -> list[str]:
         """Get what a local repository lacks (tags, old history, files) from its remotes. Returns what went wrong."""
+        with self.lock():
+            return self._fetch_remotes()
+
+    def _fetch_remotes(self) -> list[str]:
         problems = []
         for number, url in enumerate(self.remotes):
-            self._notice(f"Fetching from {without_credentials(url)} into bisectbot's own copy")
+            self.notice(f"Fetching from {without_credentials(url)} into bisectbot's own copy")
             depth = ["--unshallow"] if self.is_shallow else []
             refs = [f"+refs/{kind}/*:refs/upstream/{number}/{kind}/*" for kind in ("heads", "tags")]
             try:
-                with self.lock():
-                    self._fetch(url, *depth, *refs)
+                self._fetch(url, *depth, *refs)
             except (Mistake, MachineFault) as error:
                 problems.append(str(error))
         return problems
@@ -84,7 +117,11 @@ class Repository:
         """Copy a commit that no branch or tag reaches, such as a detached HEAD."""
         if self.commit_id(sha) is None:
             with self.lock():
-                self._fetch(self._source, "--update-shallow", f"+{sha}:refs/kept/{sha}")
+                self._keep(sha)
+
+    def _keep(self, sha: str) -> None:
+        self._copy_from_a_partial_clone(sha)
+        self._fetch(self._source, "--update-shallow", f"+{sha}:refs/kept/{sha}")
 
     @cached_property
     def remotes(self) -> list[str]:
@@ -93,6 +130,11 @@ class Repository:
         lines = git_or_none(self.local, "config", "--get-regexp", r"^remote\..*\.url$") or ""
         urls = [line.partition(" ")[2] for line in lines.splitlines()]
         return [url if _URL.match(url) else str(self.local / url) for url in urls]
+
+    @property
+    def addresses(self) -> list[str]:
+        """Where the project's submodules and Git LFS files may come from, likeliest first."""
+        return self.remotes or [self._source]
 
     @property
     def is_shallow(self) -> bool:
@@ -151,21 +193,41 @@ class Repository:
     def changed_files(self, before: str, after: str) -> list[str]:
         return git_paths(self.path, "diff-tree", "-r", "-z", "--name-only", before, after)
 
+    @cached_property
+    def _promisor_url(self) -> str | None:
+        """Where a partial clone gets the files of old commits."""
+        if not self.local or not (name := partial_clones.promisor_remote(self.local)):
+            return None
+        url = git_or_none(self.local, "config", f"remote.{name}.url") or name
+        return url if _URL.match(url) else str(self.local / url)
+
+    def _copy_from_a_partial_clone(self, *revisions: str) -> None:
+        if self.local and self._promisor_url:
+            tips = git(self.local, "rev-parse", *revisions).split()
+            try:
+                partial_clones.copy_objects(self.local, self._promisor_url, self.path, tips)
+            except MachineFault as error:
+                raise self._explained(error, self._promisor_url) from error
+
+    def _cloning(self) -> AbstractContextManager[None]:
+        """Not `lock`, since damage can come to light while that is held."""
+        return locks.exclusive(self.path.with_suffix(".clone.lock"))
+
     def _clone(self) -> None:
-        draft = self.path.with_suffix(".draft")
+        draft, source = self.path.with_suffix(".draft"), self._promisor_url or self._source
         shutil.rmtree(draft, ignore_errors=True)
-        source = self._source
-        if self.local and git_or_none(self.local, "config", "--get-regexp", r"^remote\..*\.promisor$"):
-            source = self.remotes[0]  # a partial clone lacks the files of old commits
         if source != str(self.local):
-            self._notice(f"Cloning {without_credentials(source)}")
-        options = ["--quiet", "--bare", "--dissociate", "--template=", "--origin=origin"]
+            self.notice(f"Cloning {without_credentials(source)}")
+        # No file is shared, so that damage to one repository never reaches the other.
+        options = ["--quiet", "--bare", "--dissociate", "--no-hardlinks", "--template=", "--origin=origin"]
         try:
             git(draft.parent, "clone", *options, "--", source, draft)
         except MachineFault as error:
             raise self._explained(error, source) from error
         git(draft, "config", "--remove-section", "remote.origin")  # its URL may hold a token
+        shutil.rmtree(self.path, ignore_errors=True)
         draft.rename(self.path)
+        self._tags = None
 
     def _fetch(self, url: str, *words: str) -> None:
         self._tags = None

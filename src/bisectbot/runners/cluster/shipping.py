@@ -1,11 +1,13 @@
 """The repository's way to a node: a pack of what the node lacks, and then the tags."""
 
+import shutil
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from ...history.git import git, git_bytes
+from ...errors import MachineFault
+from ...history.git import git, git_bytes, repairers
 from ...history.repository import Repository, without_credentials
 from ...text import digest
 
@@ -52,11 +54,13 @@ class Received(Repository):
         self.local, self.name, self.key, self.remotes = None, manifest.name, manifest.key, manifest.remotes
         # A deeper clone has new history behind commits that are here already, so it gets a copy of its own.
         self.path = cache / "repositories" / f"{self.key}-{digest(manifest.shallow_edge)}.git"
-        self._tags, self._drivers_tags = None, manifest.tags
+        self._tags, self._drivers_tags, self._source, self._repairing = None, manifest.tags, manifest.name, None
+        self.notice = lambda _: None
         with self.lock():
             git(self.path.parent, "init", "--quiet", "--bare", "--template=", self.path)
             if manifest.shallow_edge:
                 (self.path / "shallow").write_text("".join(f"{sha}\n" for sha in manifest.shallow_edge))
+        repairers[self.path] = self.repair
         self._incoming = tempfile.TemporaryFile(dir=self.path)  # noqa: SIM115 (it lasts as long as we do)
 
     def lacking(self, shas: Sequence[str]) -> tuple[list[str], list[str]]:
@@ -85,6 +89,10 @@ class Received(Repository):
             self._update([f"delete refs/tags/{name}" for name in here.keys() - theirs.keys()])
             self._update([f"update refs/tags/{name} {sha}" for name, sha in theirs.items() - here.items()])
             self._tags = None
+
+    def _make_anew(self) -> None:
+        shutil.rmtree(self.path)
+        raise MachineFault("A node's copy of the repository was damaged. The same command sends it again.")
 
     def _update(self, orders: Sequence[str]) -> None:
         for stale in (*self.path.glob("*.lock"), *self.path.glob("refs/**/*.lock")):  # from a node that was killed
