@@ -12,7 +12,6 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import threading
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,10 +20,14 @@ import psutil
 
 from bisectbot.config.settings import Config
 from bisectbot.engine.journal import open_journal
+from bisectbot.engine.loop import Loop
 from bisectbot.engine.request import Setup
+from bisectbot.engine.trials import repeat
+from bisectbot.engine.verdicts import Judge
 from bisectbot.engine.workbench import Context, Workbench
 from bisectbot.home import Home
 from bisectbot.runners.runner import Job
+from bisectbot.variants import Purpose
 from made_history import make_history
 
 PROGRAM = Path(sys.executable).with_name("bisectbot")
@@ -58,9 +61,10 @@ def cached_steps(repository: str, ends: list[str]) -> list[float]:
     bench = Workbench(Setup(command=("true",), repo=repository), Context(Home.default(), Config()), ends)
     seconds = []
     with open_journal(bench, "overhead", "the overhead benchmark", "", fresh=True) as journal:
-        for commit in bench.commits * 11:
+        for number, commit in enumerate(bench.commits * 11):
             started = time.perf_counter()
-            seen = journal.observe(Job(commit), threading.Event())
+            job = Job(bench.plain(commit), Purpose(kind="check", series=str(number)))
+            (seen,) = repeat(Loop(journal), job, 1, Judge.of_single_runs(bench.setup))
             if not seen.passed:
                 sys.exit(f"{commit} can't be tested: {seen.untestable}")
             seconds.append(time.perf_counter() - started)

@@ -8,8 +8,10 @@ import pytest
 from hypothesis import settings
 from rich.console import Console
 
-from bisectbot.engine.journal import Journal
+from bisectbot.home import Home
 from bisectbot.reports import as_json, html, markdown, terminal
+from bisectbot.store.store import Store
+from support.inside import Notices
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
@@ -39,17 +41,15 @@ def _isolated(tmp_path, monkeypatch, request):
 
 
 @pytest.fixture(autouse=True)
-def _every_result_can_be_shown(monkeypatch):
+def _every_result_can_be_shown(_isolated):
     """Searches in this process reach the rarer results, which no command's test does."""
-    finish = Journal.finish
-
-    def shown(journal, result):
-        terminal.print_result(Console(file=io.StringIO()), result)
-        for render in (as_json.result_json, html.result_html, markdown.result_markdown):
-            render(result)
-        return finish(journal, result)
-
-    monkeypatch.setattr(Journal, "finish", shown)
+    before = Notices.made
+    yield
+    for search in Store(Home.default()).searches() if Notices.made > before else ():
+        if search.result:
+            terminal.print_result(Console(file=io.StringIO()), search.result)
+            for render in (as_json.result_json, html.result_html, markdown.result_markdown):
+                render(search.result)
 
 
 def pytest_xdist_auto_num_workers():

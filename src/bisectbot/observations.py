@@ -1,9 +1,10 @@
-"""What one test of one commit showed. These are stored, so a new field needs a default."""
+"""What one run showed. These are stored, so a new field needs a default."""
 
 from typing import Literal
 
 from .failures import Error
 from .stored import Stored
+from .variants import Purpose, Variant
 
 
 class Observation(Stored):
@@ -39,9 +40,9 @@ class Observation(Stored):
         return self.untestable or f"the probe can't be started: {said}"
 
 
-class Entry(Stored):
-    """An observation, and why it was made."""
+class JournalEntry(Stored):
+    """One row of a search: what was run, why, and what it showed."""
 
+    variant: Variant
+    purpose: Purpose
     observation: Observation
-    phase: str  # ends, search, proof, or the name of a check
-    suspect: str | None = None  # the commit whose proof or check it belongs to

@@ -13,7 +13,7 @@ from bisectbot.errors import Mistake
 from bisectbot.history.repository import Repository
 from support.command import search
 from support.inside import context, in_process
-from support.pretending import BUG, NO_BUILD, OTHER, PASS, SKIP, pretend
+from support.pretending import BUG, NO_BUILD, OTHER, PASS, SKIP, Pretend
 from support.repositories import Repo, git, line
 
 
@@ -31,12 +31,12 @@ def stops(repo, bad, tmp_path):
 
 
 @pytest.fixture
-def walk(monkeypatch):
+def walk():
     def walk(repo, outcome, **options):
-        walk.calls = pretend(
-            monkeypatch, lambda sha, _: outcome(repo.number(sha)) if sha in repo._shas.values() else PASS
-        )
-        return bisect(Request(good="auto", bad="main", command=("true",), repo=str(repo.path), **options), context())
+        runner = Pretend(lambda sha, _: outcome(repo.number(sha)) if sha in repo._shas.values() else PASS)
+        walk.calls = runner.calls
+        request = Request(good="auto", bad="main", command=("true",), repo=str(repo.path), **options)
+        return bisect(request, context(open_runner=runner))
 
     return walk
 

@@ -5,7 +5,7 @@ from bisectbot.culprit.pins import moved_pins
 from bisectbot.engine.request import Request
 from bisectbot.history.repository import Repository
 from support.inside import context
-from support.pretending import BUG, PASS, pretend
+from support.pretending import BUG, PASS, Pretend
 from support.repositories import Repo, git, line
 
 URL = "https://github.com/team/kernels.git"
@@ -84,6 +84,8 @@ def test_a_submodule(tmp_path, url):
 def test_the_result_has_the_culprits_pin_and_no_other(tmp_path, monkeypatch):
     tags = {0: "v0", 1: "v1", 3: "v2"}
     repo = line(tmp_path / "repo", 3, lambda n: {"CMakeLists.txt": declare(tags[n])} if n in tags else {})
-    pretend(monkeypatch, lambda sha, _: BUG if sha == repo[3] else PASS)
-    result = bisect(Request(good="good", bad="bad", command=("true",), repo=str(repo.path)), context())
+    runner = Pretend(lambda sha, _: BUG if sha == repo[3] else PASS)
+    result = bisect(
+        Request(good="good", bad="bad", command=("true",), repo=str(repo.path)), context(open_runner=runner)
+    )
     assert [tuple(pin.model_dump().values()) for pin in result.pins] == MOVED

@@ -10,24 +10,25 @@ from bisectbot.envdiff.request import Comparison
 from bisectbot.envdiff.run import compare
 from bisectbot.errors import Mistake
 from support.inside import context
-from support.pretending import BUG, OTHER, PASS, SKIP, pretend
+from support.pretending import BUG, OTHER, PASS, SKIP, Pretend
 from support.repositories import line
 
 NAMES = "ABCDEFGH"
 
 
 @pytest.fixture
-def ask(tmp_path, monkeypatch):
+def ask(tmp_path):
     repo = line(tmp_path / "repo", 1)
 
     def ask(outcome, good=None, bad=None, config=None, **options):
         """`outcome` gets the variables that are set."""
         Path("good").write_text(json.dumps(good or {}))
         Path("bad").write_text(json.dumps(bad or {"env": dict.fromkeys(NAMES, "1")}))
-        ask.calls = pretend(monkeypatch, lambda _, bench: outcome(bench.context.config.env | bench.params))
+        runner = Pretend(lambda _, own: outcome(own.config.env | own.experiment.params))
+        ask.calls = runner.calls
         options = {"command": ("true",)} | options
         request = Comparison(rev="HEAD", good="good", bad="bad", repo=str(repo.path), **options)
-        return compare(request, context(config))
+        return compare(request, context(config, open_runner=runner))
 
     return ask
 

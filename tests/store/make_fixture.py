@@ -13,7 +13,7 @@ from contextlib import closing
 from pathlib import Path
 
 from bisectbot.home import Home
-from bisectbot.store.database import MIGRATIONS
+from bisectbot.store.migrations import MIGRATIONS
 from bisectbot.store.store import Store
 from support.bot_scene import Scene
 from support.command import bisectbot, script, search

@@ -2,6 +2,8 @@
 
 import json
 import sqlite3
+import subprocess
+import sys
 from contextlib import closing
 from pathlib import Path
 
@@ -10,10 +12,12 @@ import pytest
 from bisectbot.bot.poller import _Cursor
 from bisectbot.bot.queue import BotJob
 from bisectbot.home import Home
-from bisectbot.store.database import MIGRATIONS
+from bisectbot.store.migrations import MIGRATIONS
 from bisectbot.store.store import Records, Store
 from bisectbot.watch.tracks import tracks_in
+from support.command import search
 from support.inside import in_process
+from support.repositories import line
 
 FIXTURES = Path(__file__).parent / "fixtures"
 
@@ -54,7 +58,14 @@ def test_every_result_and_observation_is_kept(stored):
             moved = {"logs": str(store.home.logs(search_id))}
             assert_kept(json.loads(result) | moved, store.search(search_id).result.model_dump(mode="json"))
         rows = stored("SELECT entry FROM observations WHERE search = ? ORDER BY number", search_id)
-        assert_all_kept(rows, store.entries(search_id))
+        for (text,), entry in zip(rows, store.entries(search_id), strict=True):
+            old = json.loads(text)
+            if "phase" in old:  # schema 1
+                assert old.pop("phase") == (entry.purpose.label or entry.purpose.kind)
+                suspect = old.pop("suspect", None)
+                assert "|" in (suspect or "") or suspect == entry.purpose.suspect
+                assert entry.variant.source == old["observation"]["commit"]
+            assert_kept(old, entry.model_dump(mode="json"))
 
 
 def test_the_bots_and_the_watchs_records_are_kept(stored):
@@ -77,8 +88,57 @@ def test_it_is_listed_and_reported_with_no_repository_or_logs(stored, tmp_path):
     assert sorted(one["status"] for one in status["watched"]) == ["good", "regressed"]
 
     words = {"range": "exit status 125", "environment": "MODE=fast", "inconclusive": "--max-runs"}
-    for search in finished:
-        assert in_process("report", search["id"], "--html", "page.html", "--json").status == 0
-        comment = in_process("report", search["id"], "--markdown").out
+    for one in finished:
+        assert in_process("report", one["id"], "--html", "page.html", "--json").status == 0
+        comment = in_process("report", one["id"], "--markdown").out
         for text in (comment, (tmp_path / "page.html").read_text()):
-            assert (words.get(search["outcome"]) or search["culprit"][:9]) in text
+            assert (words.get(one["outcome"]) or one["culprit"][:9]) in text
+
+
+@pytest.mark.parametrize("command", ["--max-runs 4", "bisectbot env"])
+def test_a_search_goes_on_from_its_stored_runs(stored, tmp_path, monkeypatch, command):
+    """The fixture's repository is made again. A search's key holds that one's path, so it gets today's key."""
+    repo = line(tmp_path / "line", 8, lambda number: {"native": str(number // 3)})
+    Path("good.yaml").write_text("env: {MODE: safe, COLOUR: red}")
+    Path("bad.yaml").write_text("env: {MODE: fast, COLOUR: blue}")
+    words = search(repo, "--", "sh", "-c", '[ "$(cat n)" -lt 5 ] || { echo "ValueError: too large"; exit 1; }')
+    if "env" in command:
+        words = ["env", "--rev", "good", *search(repo, "--", "sh", "-c", '[ "$MODE" = safe ]')[1:]]
+        words[6:9] = "good.yaml", "--bad", "bad.yaml"
+    with monkeypatch.context() as elsewhere:
+        elsewhere.setenv("BISECTBOT_HOME", str(tmp_path / "other"))
+        anew = in_process(*words).json
+        with closing(sqlite3.connect(Store(Home.default()).path)) as other:
+            (key,) = other.execute("SELECT key FROM searches").fetchone()
+    ((old_id,),) = stored("SELECT id FROM searches WHERE instr(command, ?)", command)
+    with closing(sqlite3.connect(Store(Home.default()).path)) as file, file:
+        file.execute("UPDATE searches SET key = ?, id = ? WHERE id = ?", (key, anew["id"], old_id))
+        file.execute("UPDATE observations SET search = ? WHERE search = ?", (anew["id"], old_id))
+    ((before,),) = stored("SELECT count(*) FROM observations WHERE search = ?", old_id)
+
+    done = in_process(*words)
+
+    assert f"going on after {before} runs" in done.err
+    assert (done.json["culprit"], done.json["causes"]) == (anew["culprit"], anew["causes"])
+    assert done.json["runs"] - before < anew["runs"] - 2
+
+
+KILLED_HALF_WAY = """
+import os, sqlite3, sys
+from bisectbot.store.database import migrate
+connection = sqlite3.connect(sys.argv[1], isolation_level=None)
+connection.execute("PRAGMA cache_size = 1")  # so that changed pages reach the file
+connection.set_trace_callback(lambda _: connection.total_changes > 60 and os.kill(os.getpid(), 9))
+migrate(connection, sys.argv[1])
+"""
+
+
+@pytest.mark.parametrize("stored", range(1, len(MIGRATIONS)), indirect=True)
+def test_a_migration_that_is_killed_half_way_loses_nothing(stored):
+    path = Store(Home.default()).path
+    before = path.read_bytes()
+
+    assert subprocess.run([sys.executable, "-c", KILLED_HALF_WAY, path]).returncode == -9
+
+    assert path.read_bytes() != before
+    test_every_result_and_observation_is_kept(stored)

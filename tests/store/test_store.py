@@ -9,11 +9,13 @@ from pydantic import BaseModel
 
 from bisectbot.errors import MachineFault
 from bisectbot.home import Home
-from bisectbot.observations import Entry, Observation
-from bisectbot.store import database
+from bisectbot.observations import JournalEntry, Observation
 from bisectbot.store.store import Records, Store
+from bisectbot.variants import Purpose, Variant
 
-ENTRY = Entry(observation=Observation(commit="abc", status=1), phase="ends")
+ENTRY = JournalEntry(
+    variant=Variant(source="abc"), purpose=Purpose(kind="ends"), observation=Observation(commit="abc", status=1)
+)
 
 
 @pytest.fixture
@@ -42,18 +44,6 @@ def test_changes_from_many_threads_are_all_kept(store):
         list(pool.map(add_one, range(20)))
 
     assert Records(store, "counts", Count).all() == {"key": Count(value=20)}
-
-
-def test_a_migration_runs_once_and_whole_or_not_at_all(store, monkeypatch):
-    store.add_entry("search", ENTRY)
-    released, addition = database.MIGRATIONS, "ALTER TABLE searches ADD COLUMN extra"
-
-    monkeypatch.setattr(database, "MIGRATIONS", (*released, (addition, "not SQL")))
-    with pytest.raises(MachineFault):
-        store.entries("search")
-    monkeypatch.setattr(database, "MIGRATIONS", (*released, (addition,)))
-
-    assert store.entries("search") == store.entries("search") == [ENTRY]
 
 
 def test_a_newer_store_is_refused_and_left_alone(store):

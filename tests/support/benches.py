@@ -7,6 +7,7 @@ from bisectbot.commits.run import bisect
 from bisectbot.engine.request import Request, Setup
 from bisectbot.engine.workbench import Workbench
 from bisectbot.runners.runner import Errand, Job
+from bisectbot.variants import Purpose
 
 from .inside import context
 
@@ -22,9 +23,10 @@ class Bench(Workbench):
         self.logs = Path(self.context.home.logs("test"))
         self.cancel = threading.Event()
 
-    def test(self, number, **job):
+    def test(self, number, build_only=False, **variant):
         errand = Errand("test", self.logs / str(number), self.cancel, self.doings.append)
-        return self.runner.run(Job(self.repo[number], **{"builds": self.setup.builds} | job), errand)
+        job = Job(self.plain(self.repo[number]).but(**variant), Purpose(kind="check"), build_only=build_only)
+        return self.runner.run(job, errand)
 
     def says(self, number, **job):
         """What a passing probe printed there."""

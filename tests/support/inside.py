@@ -1,4 +1,4 @@
-"""bisectbot in this process: a tenth of the time, and what a test has patched stays patched."""
+"""bisectbot in this process: a tenth of the time."""
 
 import signal
 import sys
@@ -16,7 +16,10 @@ from .command import Done
 
 
 class Notices(Lines):
+    made = 0
+
     def __init__(self):
+        Notices.made += 1
         super().__init__(console(stderr=True))
         self.heard = []
 
@@ -24,17 +27,17 @@ class Notices(Lines):
         self.heard.append(text)
 
 
-def context(config=None):
-    return Context(Home.default(), Config.model_validate(config or {}), Notices())
+def context(config=None, **more):
+    return Context(Home.default(), Config.model_validate(config or {}), Notices(), **more)
 
 
-def in_process(*words):
+def in_process(*words, open_runner=None):
     """The command's own `main`."""
     handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)}
     argv, sys.argv = sys.argv, ["bisectbot", *map(str, words)]
     try:
         with redirect_stdout(StringIO()) as out, redirect_stderr(StringIO()) as err:
-            main()
+            main(open_runner)
     except SystemExit as stop:
         return Done(stop.code, out.getvalue(), err.getvalue())
     finally:

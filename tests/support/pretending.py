@@ -1,23 +1,29 @@
 """Searches whose runs are a function call: real git, store and statistics, but no checkout and no process."""
 
-from bisectbot.engine.journal import Journal
 from bisectbot.failures import Error, Rank
 from bisectbot.observations import Observation
+from bisectbot.runners.local import LocalRunner
 
 PASS, BUG, OTHER, SKIP, NO_BUILD = "pass", "bug", "other", "skip", "no build"
 
 
-def pretend(monkeypatch, outcome):
-    """`outcome(commit, bench)` gives one of the names above, or a measurement. Returns a list that gets each call."""
-    calls = []
+class Pretend:
+    """An `open_runner`. `outcome(commit, assignment)` gives one of the names above, a measurement or an observation."""
 
-    def observe(journal, job, cancel, bench=None):
-        bench = bench or journal.bench
-        calls.append((job.commit, bench))
-        return _observation(job.commit, outcome(job.commit, bench))
+    def __init__(self, outcome):
+        self.outcome, self.calls = outcome, []
 
-    monkeypatch.setattr(Journal, "observe", observe)
-    return calls
+    def __call__(self, assignment, repository, commits, cache, notice, cancel):
+        pretend = self
+
+        class Runner(LocalRunner):
+            def run(self, job, errand):
+                pretend.calls.append(commit := job.variant.commit)
+                pretend.repository = repository
+                how = pretend.outcome(commit, assignment.varied(job.variant.settings))
+                return how if isinstance(how, Observation) else _observation(commit, how)
+
+        return Runner(assignment, repository, commits[-1], cache, notice)
 
 
 def _observation(commit, how):

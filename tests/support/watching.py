@@ -3,12 +3,12 @@
 import functools
 import json
 
-from bisectbot.engine.journal import Journal
 from bisectbot.observations import Observation
 from bisectbot.probing.output import errors_in
 
 from .command import script
 from .inside import in_process
+from .pretending import Pretend
 from .repositories import Repo, git
 
 # The file `bug` holds the error to fail with.
@@ -20,6 +20,7 @@ class Branch:
         self.folder, self.repo, self.flags = folder, Repo(folder / "project"), []
         self._count, self._files, self._log = 0, {}, folder / "runs.log"
         self._log.touch()
+        self.runner = None
         self.probes = [self.probe("probe.sh")]
         self.push({})
 
@@ -37,7 +38,7 @@ class Branch:
         self.repo.save()
         return [self.repo[number] for number in numbers]
 
-    def without_processes(self, monkeypatch, *files):
+    def without_processes(self, *files):
         """For tests that aren't about running. The probe fails on the first of `files` that is there, or on its own."""
 
         @functools.cache
@@ -46,12 +47,12 @@ class Branch:
             name = next((name for name in files or [self._files[probe]] if name in there), None)
             return errors_in(f"ValueError: {git(path, 'show', f'{commit}:{name}')}") if name else ()
 
-        def observe(journal, job, *_):
-            self._log.write_text(f"{self._log.read_text()}{job.commit}\n")
-            errors = outcome(journal.bench.repository.path, journal.bench.probe.name, job.commit)
-            return Observation(commit=job.commit, status=len(errors), errors=errors, probe_log="none.log")
+        def observe(commit, assignment):
+            self._log.write_text(f"{self._log.read_text()}{commit}\n")
+            errors = outcome(self.runner.repository.path, assignment.experiment.probe.name, commit)
+            return Observation(commit=commit, status=len(errors), errors=errors, probe_log="none.log")
 
-        monkeypatch.setattr(Journal, "observe", observe)
+        self.runner = Pretend(observe)
 
     @property
     def head(self):
@@ -65,8 +66,11 @@ class Branch:
         probes = [word for probe in self.probes for word in ("--probe", probe)]
         return ["watch", "--repo", str(self.repo.path), "--branch", "main", *probes, "--once", *self.flags, *more]
 
+    def command(self, *more):
+        return in_process(*self.words(*more), open_runner=self.runner)
+
     def tick(self, *more):
         """Each probe's status, and the commit that it names."""
-        done = in_process(*self.words("--json", *more))
+        done = self.command("--json", *more)
         assert done.status == 0, done.out
         return [(one["status"], one["result"] and one["result"]["culprit"]) for one in json.loads(done.out)["checks"]]

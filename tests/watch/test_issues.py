@@ -29,7 +29,7 @@ def branch(project, tmp_path):
 
 @pytest.fixture
 def quick(branch, monkeypatch):
-    branch.without_processes(monkeypatch)
+    branch.without_processes()
 
 
 def states(project):
@@ -119,7 +119,7 @@ def test_what_happens_while_github_is_down_is_posted_by_the_next_tick(branch, pr
         for change, status in ((None, "regressed"), (FIX, "fixed"), (BUG, "regressed")):
             if change:
                 branch.push(change)
-            done = in_process(*branch.words("--json"))
+            done = branch.command("--json")
             assert (done.status, done.json["checks"][0]["status"]) == (3, status)
     runs = branch.runs
     assert branch.tick() == STILL_BAD
@@ -145,7 +145,7 @@ def test_the_issue_for_an_untestable_head_is_shared_and_survives_lost_replies(br
     def until_posted(*writes):
         for write in writes:
             lose_one_reply(write)
-            assert in_process(*branch.words()).status == 3
+            assert branch.command().status == 3
         return branch.tick(), states(project)
 
     assert until_posted() == ([("untestable", None)] * 2, [])
@@ -158,6 +158,6 @@ def test_the_issue_for_an_untestable_head_is_shared_and_survives_lost_replies(br
 
 def test_a_mistyped_repository_is_a_mistake_before_any_run(branch):
     branch.flags = ["--github", "maintainer/no-such-project"]
-    done = in_process(*branch.words())
+    done = branch.command()
     assert (done.status, branch.runs) == (2, [])
     assert "There is no repository" in done.err

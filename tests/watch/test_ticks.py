@@ -26,14 +26,14 @@ def configure(text):
 
 
 def test_without_github_it_prints_the_news_once_and_status_shows_the_probe(branch, monkeypatch):
-    branch.without_processes(monkeypatch)
+    branch.without_processes()
     assert branch.tick() == GOOD
     (culprit,) = branch.push(BUG)
-    said = in_process(*branch.words()).out
+    said = branch.command().out
     assert f"{culprit[:9]} is the first bad commit" in said
     assert "regressed" in said
     runs = branch.runs
-    again = in_process(*branch.words())
+    again = branch.command()
     assert again.status == 0
     assert "first bad commit" not in again.out
     assert branch.runs == runs
@@ -55,7 +55,7 @@ def test_one_build_serves_all_probes_even_if_it_fails(branch, tmp_path):
 
 
 def test_force_pushes(branch, monkeypatch):
-    branch.without_processes(monkeypatch)
+    branch.without_processes()
     base = branch.head
     branch.push({}, {})
     assert branch.tick() == GOOD
@@ -68,12 +68,12 @@ def test_force_pushes(branch, monkeypatch):
 
 
 def test_a_new_failure_on_a_bad_probe_gets_its_own_culprit(branch, monkeypatch):
-    branch.without_processes(monkeypatch, "early", "late")
+    branch.without_processes("early", "late")
     branch.tick()
     branch.push({"late": "late"})
     branch.tick()
     second, _ = branch.push({"early": "early"}, {})
-    (check,) = in_process(*branch.words("--json")).json["checks"]
+    (check,) = branch.command("--json").json["checks"]
     assert (check["status"], check["result"]["culprit"]) == ("regressed", second)
     assert (check["result"]["checks"][-1]["name"], check["result"]["checks"][-1]["state"]) == (
         "hidden failure",
@@ -83,12 +83,12 @@ def test_a_new_failure_on_a_bad_probe_gets_its_own_culprit(branch, monkeypatch):
 
 
 def test_the_commit_that_uncovers_a_hidden_failure_is_not_blamed_for_it(branch, monkeypatch):
-    branch.without_processes(monkeypatch, "early", "late")
+    branch.without_processes("early", "late")
     branch.tick()
     branch.push({"early": "early"})
     branch.tick()
     hidden, _ = branch.push({"late": "late"}, {"early": None})
-    (check,) = in_process(*branch.words("--json")).json["checks"]
+    (check,) = branch.command("--json").json["checks"]
     assert (check["status"], check["result"]["outcome"]) == ("regressed", "range")
     assert hidden in check["result"]["candidates"]
 
@@ -118,13 +118,13 @@ def test_a_configured_metric_a_new_driver_and_a_crash(branch, tmp_path, monkeypa
 def test_a_probe_that_lacks_a_gpu_does_not_stop_the_others(branch, tmp_path):
     script(tmp_path / "gpu.sh", "#!/bin/sh\n# --- probe\n# needs: {gpus: 1}\n# ---\n")
     branch.probes.insert(0, "gpu.sh")
-    done = in_process(*branch.words("--json"))
+    done = branch.command("--json")
     assert (done.status, [check["status"] for check in done.json["checks"]]) == (3, ["untestable", "good"])
     assert "needs 1 GPU" in done.json["error"]
 
 
 def test_fresh_forgets(branch, monkeypatch):
-    branch.without_processes(monkeypatch)
+    branch.without_processes()
     branch.push(BUG)
     assert branch.tick() + branch.tick() == [("bad_from_start", None), *STILL_BAD]
     assert branch.tick("--fresh") == [("bad_from_start", None)]

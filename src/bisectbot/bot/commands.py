@@ -9,7 +9,6 @@ from typing import cast
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
-from ..builds.recipe import BuildMode
 from ..config.settings import Config
 from ..engine.request import Request
 from ..errors import Mistake, did_you_mean
@@ -17,6 +16,7 @@ from ..probing.catalog import find_probe, named_probes, usable_probes
 from ..probing.header import Header
 from ..stored import Stored
 from ..text import shorten
+from ..variants import BuildMode
 
 VERBS = ("status", "cancel", "help")
 SETTINGS = ("good", "bad", "probe", "metric", "builds", "confidence", "fresh")

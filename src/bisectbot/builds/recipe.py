@@ -15,10 +15,9 @@ from ..history.repository import Repository
 from ..system import faults, logs
 from ..system.processes import Finished, Launcher
 from ..text import shorten
+from ..variants import BuildMode
 from . import outputs
 from .cache import Cache, Entry, Facts, Kind
-
-BuildMode = Literal["auto", "source", "wheels"]
 
 
 @dataclass(frozen=True)

@@ -8,12 +8,15 @@ import itertools
 import os
 import signal
 import sys
-from typing import Annotated, Any, NoReturn
+from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 
 import typer
 
 from ..errors import BisectbotError, Cancelled, MachineFault, Mistake
 from . import bot, cache, check, demo, doctor, env, probes, report, run, status, triage, watch
+
+if TYPE_CHECKING:
+    from ..runners.choosing import OpenRunner
 
 app = typer.Typer(
     rich_markup_mode=None, pretty_exceptions_enable=False, context_settings={"help_option_names": ["-h", "--help"]}
@@ -53,7 +56,8 @@ def bisectbot(
         print(ctx.get_help())
 
 
-def main() -> NoReturn:
+def main(open_runner: "OpenRunner | None" = None) -> NoReturn:
+    """The watch uses `open_runner`, if one is given."""
     if sys.getfilesystemencoding() == "ascii":  # no path, argument or variable could hold any other letter
         os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
     # By default a fifth of a short command goes on looking for garbage among the imported modules.
@@ -66,7 +70,7 @@ def main() -> NoReturn:
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
             signal.signal(number, signal.default_int_handler)
     try:
-        exit_status = app(prog_name="bisectbot", standalone_mode=False)
+        exit_status = app(prog_name="bisectbot", standalone_mode=False, obj=open_runner)
     except (KeyboardInterrupt, typer.Abort, Cancelled):
         exit_status = Cancelled.exit_status
     except BisectbotError as error:

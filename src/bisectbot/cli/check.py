@@ -1,26 +1,20 @@
 """`check`."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from . import completion, options
 
+if TYPE_CHECKING:
+    from ..engine.request import Setup
 
+
+@options.with_groups(options.setup)
 def check(
     revision: Annotated[str, Argument(metavar="REV", autocompletion=completion.revisions, help="The commit to test.")],
-    probe: options.Probe = None,
-    command: options.Command = None,
+    setup: "Setup",
     repeat: Annotated[int, Option(metavar="N", help="Runs of the probe.")] = 1,
-    repo: options.Repo = None,
-    config: options.Config = None,
-    params: options.Set = None,
-    timeout: options.Timeout = None,
-    metric: options.Metric = None,
-    expect: options.Expect = None,
-    sanitize: options.Sanitize = False,
-    builds: options.Builds = "auto",
-    ray: options.Ray = None,
     as_json: options.Json = False,
 ) -> None:
     """Build one commit and run a probe on it. The exit status is 0 whatever the verdict.
@@ -30,14 +24,12 @@ def check(
       bisectbot check v0.6.4 --probe fp8_zero --repeat 5
     """
     from ..commits.check_one import check_commit
-    from ..engine.request import Setup
     from ..reports import phrases
     from ..reports.terminal import plain, print_rows
     from .live import watching
     from .output import console, print_json
 
-    setup = Setup.from_arguments(locals())
-    with watching(config) as context:
+    with watching(setup.config) as context:
         found = check_commit(setup, revision, repeat, context)
     failure = next((run.detail for run in found.runs if run.verdict == "fail"), None)
     values = [run.value for run in found.runs if run.value is not None]

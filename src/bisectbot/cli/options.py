@@ -1,11 +1,18 @@
 """Options that mean the same on every command."""
 
+import functools
+import inspect
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any, cast
 
 from typer import Argument, Option
 
 from . import completion
+
+if TYPE_CHECKING:
+    from ..engine.request import Setup
+    from ..variants import BuildMode
 
 Good = Annotated[
     str,
@@ -57,3 +64,76 @@ Jobs = Annotated[int, Option(metavar="N", help="Commits to test at once.")]
 Ray = Annotated[str | None, Option(metavar="ADDRESS", help="Build and probe on this Ray cluster.")]
 Fresh = Annotated[bool, Option("--fresh", help="Start again, without the verdicts stored for this search.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object, and nothing else, on standard output.")]
+
+
+def setup(
+    probe: Probe = None,
+    command: Command = None,
+    repo: Repo = None,
+    config: Config = None,
+    params: Set = None,
+    timeout: Timeout = None,
+    metric: Metric = None,
+    expect: Expect = None,
+    any_failure: AnyFailure = False,
+    tolerate: Tolerate = None,
+    no_metric: NoMetric = False,
+    sanitize: Sanitize = False,
+    builds: Builds = "auto",
+    jobs: Jobs = 1,
+    ray: Ray = None,
+) -> "Setup":
+    """What to run at a commit, and how: the options of `run`, `plan`, `check` and `env`."""
+    from ..engine.request import Setup, parse_params
+
+    return Setup(
+        probe=probe,
+        command=tuple(command or ()),
+        repo=repo,
+        config=config,
+        params=parse_params(params or []),
+        timeout=timeout,
+        metric=metric,
+        expect=expect,
+        any_failure=any_failure,
+        tolerate=tuple(tolerate or ()),
+        no_metric=no_metric,
+        sanitize=sanitize,
+        builds=cast("BuildMode", builds),
+        jobs=jobs,
+        ray=ray,
+    )
+
+
+def limits(
+    confidence: Confidence = 0.99,
+    min_rate: MinRate = 0.25,
+    max_runs: MaxRuns = 1000,
+    max_time: MaxTime = None,
+    fresh: Fresh = False,
+) -> dict[str, Any]:
+    """When a search stops: the options of `run`, `plan` and `env`."""
+    return {"confidence": confidence, "min_rate": min_rate, "max_runs": max_runs, "max_time": max_time, "fresh": fresh}
+
+
+def with_groups(*groups: Callable[..., Any]) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Typer has no groups of options. Here a parameter that is named after a function stands for that function's
+    options, and gets its result."""
+    by_name = {group.__name__: (group, inspect.signature(group).parameters) for group in groups}
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        @functools.wraps(command)
+        def expanded(**given: Any) -> None:
+            made = {name: group(**{key: given.pop(key) for key in own}) for name, (group, own) in by_name.items()}
+            command(**given, **made)
+
+        parameters = [
+            parameter.replace(kind=parameter.KEYWORD_ONLY)
+            for name, outer in inspect.signature(command).parameters.items()
+            for parameter in (by_name[name][1].values() if name in by_name else [outer])
+        ]
+        vars(expanded)["__signature__"] = inspect.Signature(parameters)
+        expanded.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+        return expanded
+
+    return decorate

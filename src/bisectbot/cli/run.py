@@ -1,13 +1,13 @@
 """`run` and `plan`, which take the same arguments."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Context, Option
 
 from . import options
 
 if TYPE_CHECKING:
-    from ..engine.request import Request
+    from ..engine.request import Request, Setup
 
 RUN_HELP = """Find the commit between a good and a bad end. The same command resumes.
 
@@ -24,37 +24,20 @@ Example:
 """
 
 
+@options.with_groups(options.setup, options.limits)
 def run_or_plan(
     ctx: Context,
     good: options.Good,
     bad: options.Bad,
-    probe: options.Probe = None,
-    command: options.Command = None,
-    repo: options.Repo = None,
-    config: options.Config = None,
-    params: options.Set = None,
-    timeout: options.Timeout = None,
-    confidence: options.Confidence = 0.99,
-    metric: options.Metric = None,
-    expect: options.Expect = None,
-    any_failure: options.AnyFailure = False,
-    tolerate: options.Tolerate = None,
-    no_metric: options.NoMetric = False,
-    sanitize: options.Sanitize = False,
-    builds: options.Builds = "auto",
-    jobs: options.Jobs = 1,
-    ray: options.Ray = None,
-    min_rate: options.MinRate = 0.25,
-    max_runs: options.MaxRuns = 1000,
-    max_time: options.MaxTime = None,
+    setup: "Setup",
+    limits: dict[str, Any],
     cold: Annotated[bool, Option("--cold", help="Also confirm on new builds of the culprit and its parent.")] = False,
     post: Annotated[str | None, Option(metavar="ISSUE-URL", help="Post the result to this issue.")] = None,
-    fresh: options.Fresh = False,
     as_json: options.Json = False,
 ) -> None:
     from ..engine.request import Request
 
-    request = Request.from_arguments(locals())
+    request = Request(good=good, bad=bad, cold=cold, **vars(setup), **limits)
     if ctx.info_name == "plan":
         from .plan import show_plan
 

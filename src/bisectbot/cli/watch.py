@@ -5,17 +5,19 @@ import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, cast
 
-from typer import Exit, Option
+from typer import Context, Exit, Option
 
 from . import completion, options
 
 if TYPE_CHECKING:
-    from ..builds.recipe import BuildMode
     from ..config.watch import Watch
     from ..engine.request import Setup
+    from ..runners.choosing import OpenRunner
+    from ..variants import BuildMode
 
 
 def watch(
+    ctx: Context,
     branch: Annotated[
         str | None, Option(metavar="NAME", autocompletion=completion.revisions, help="By default main.")
     ] = None,
@@ -72,8 +74,8 @@ def watch(
     setup = Setup(probe=chosen[0].probe, repo=repo, config=config, builds=cast("BuildMode", builds), jobs=jobs, ray=ray)
     settings = settings.model_copy(update=flags)
     if once:
-        raise Exit(_tick(settings, setup, fresh, as_json))
-    _loop(settings, setup, fresh, as_json)
+        raise Exit(_tick(settings, setup, fresh, as_json, ctx.obj))
+    _loop(settings, setup, fresh, as_json, ctx.obj)
 
 
 def _given(**flags: Any) -> dict[str, Any]:
@@ -84,7 +86,7 @@ def _given(**flags: Any) -> dict[str, Any]:
     return {name: value for name, value in flags.items() if value is not None}
 
 
-def _loop(settings: "Watch", setup: "Setup", fresh: bool, as_json: bool) -> None:
+def _loop(settings: "Watch", setup: "Setup", fresh: bool, as_json: bool, open_runner: "OpenRunner | None") -> None:
     """A mistake at the start ends it. Whatever goes wrong later may be gone by the next tick."""
     from ..errors import MachineFault, Mistake
     from ..text import duration
@@ -93,7 +95,9 @@ def _loop(settings: "Watch", setup: "Setup", fresh: bool, as_json: bool) -> None
     while True:
         due = time.time() + settings.interval
         try:
-            if (status := _tick(settings, setup, fresh and first, as_json)) == Mistake.exit_status and first:
+            if (
+                status := _tick(settings, setup, fresh and first, as_json, open_runner)
+            ) == Mistake.exit_status and first:
                 raise Exit(status)
         except (Mistake, MachineFault, OSError) as error:
             if first and isinstance(error, Mistake):
@@ -105,7 +109,7 @@ def _loop(settings: "Watch", setup: "Setup", fresh: bool, as_json: bool) -> None
             time.sleep(min(left, 60))
 
 
-def _tick(settings: "Watch", setup: "Setup", fresh: bool, as_json: bool) -> int:
+def _tick(settings: "Watch", setup: "Setup", fresh: bool, as_json: bool, open_runner: "OpenRunner | None") -> int:
     from dataclasses import replace
 
     from ..watch.showing import print_tick, tick_json
@@ -114,7 +118,7 @@ def _tick(settings: "Watch", setup: "Setup", fresh: bool, as_json: bool) -> int:
     from .output import console, print_json
 
     with watching(setup.config) as context:
-        issues = None
+        context, issues = replace(context, open_runner=open_runner or context.open_runner), None
         if settings.github or context.config.sandbox == "always":
             from ..bot.sandboxing import sandbox_for
 

@@ -1,59 +1,50 @@
 """`--good auto`: search from one older commit after another, until one of them turns out to be good.
 
-Each stop is an ordinary search over the one journal. So a stop is good only once the search has proved a change
-after it, which a lucky pass can't bring about, and all that was seen at the earlier stops counts.
+Each is an ordinary search over the one journal. So a commit counts as good only once the search has proved a change
+after it, which a lucky pass can't bring about, and all runs at the commits tried before it count.
 """
 
-import threading
-from dataclasses import dataclass
-
-from ..engine.case import Case, Evidence
-from ..engine.journal import Journal
-from ..engine.loop import Loop
+from ..engine.loop import Jobs, Loop, OutOfBudgetError
 from ..engine.request import Request
-from ..errors import Cancelled, Mistake
+from ..engine.searching import ProbeNotStarted, search
+from ..engine.space import Evidence
+from ..errors import Mistake
 from ..history.ranges import range_between
-from ..observations import Observation
 from ..results import Result
 from ..runners.runner import Job
 from ..search.model import Conclusion, Ending, Phase, Step, Verdict
-from ..search.rates import runs_to_rule_out
+from ..search.rates import Counts, runs_to_rule_out
+from ..search.retries import give_up
 from ..text import plural
 from .older_commits import Past, next_look
 from .result import conclude
+from .space import CommitSpace
 
 # With growing steps, three stops reach eight times as far back. After so many untestable ones, only the last is tried.
 _UNTESTABLE_IN_A_ROW = 3
 _LUCKY_PASSES = 2
-_TRIES = 3
-
-
-@dataclass(frozen=True)
-class Settled:
-    """A search whose ending is the answer."""
-
-    case: Case
-    conclusion: Conclusion
+Ended = tuple[CommitSpace, Evidence, Conclusion]
 
 
 class Walk:
-    def __init__(self, request: Request, journal: Journal, past: Past, stop: threading.Event) -> None:
-        self._request, self._journal, self._past, self._stop = request, journal, past, stop
-        self._bench, self._bad = journal.bench, past.line[0]
+    def __init__(self, request: Request, loop: Loop, past: Past) -> None:
+        self._request, self._loop, self._journal, self._past = request, loop, loop.journal, past
+        self._bench, self._bad = loop.journal.bench, past.line[0]
         self._fails: dict[str, bool] = {self._bad: True}  # False: it can't be tested
 
-    def run(self) -> Settled | Result:
+    def run(self) -> Ended | None:
+        """The search whose ending is the answer. None if no older commit is good."""
         stops, untestable = self._past.stops(), 0
         for sha in stops:
             if untestable < _UNTESTABLE_IN_A_ROW or sha == stops[-1]:
-                if settled := self._visit(sha):
-                    return settled
+                if ended := self._visit(sha):
+                    return ended
                 untestable = 0 if self._fails[sha] else untestable + 1
         # The feature may have worked when it arrived, and broken before the oldest stop that has it.
         while (age := self._next_age()) is not None:
-            if settled := self._visit(self._past.line[age]):
-                return settled
-        return self._never_worked()
+            if ended := self._visit(self._past.line[age]):
+                return ended
+        return None
 
     def _next_age(self) -> int | None:
         known = self._known()
@@ -66,72 +57,62 @@ class Walk:
     def _known(self) -> dict[int, bool]:
         return {age: self._fails[sha] for age, sha in enumerate(self._past.line) if sha in self._fails}
 
-    def _visit(self, sha: str) -> Settled | None:
-        case, label = self._case(sha), self._journal.commit(sha).label
-        notice = self._bench.context.listener.notice
-        notice(f"Trying {label} as the good end, {plural(case.span.size, 'commit')} back.")
-        # The search would take a probe that can't start for the user's mistake. Here it may just be too early for it.
-        first = next(iter(Evidence(case, self._journal.entries).at(sha)), None) or self._observe(case, sha)
-        if first and (first.untestable or not first.started):
-            conclusion = Conclusion(Ending.END_UNTESTABLE, (case.problem.good,))
-        else:
-            conclusion = Loop(case, self._journal, self._stop).run()
-        evidence = Evidence(case, self._journal.entries)
-        if conclusion.ending is Ending.END_UNTESTABLE and conclusion.nodes == (case.problem.good,):
-            self._fails[sha] = False
-            stuck = self._trouble_at_the_bad_end(case)
-            return Settled(case, stuck) if stuck else None
-        if not _is_no_good_end(evidence, conclusion):
-            return Settled(case, conclusion)
-        self._fails[sha] = True
-        return None
-
-    def _trouble_at_the_bad_end(self, case: Case) -> Conclusion | None:
-        """Without a testable good end no search looks at the bad one, and the walk would be for nothing."""
-        enough = runs_to_rule_out(self._request.min_rate, self._request.confidence)
-        while True:
-            evidence = Evidence(case, self._journal.entries)
-            verdicts = list(map(evidence.judge.verdict, evidence.at(self._bad)))
-            if Verdict.FAIL in verdicts:
-                return None
-            if verdicts.count(Verdict.PASS) >= enough:
-                return Conclusion(Ending.NOT_REPRODUCED, confidence=1 - (1 - self._request.min_rate) ** enough)
-            if Verdict.UNTESTABLE in verdicts or verdicts[-_TRIES:] == [Verdict.OTHER] * _TRIES:
-                return Conclusion(Ending.END_UNTESTABLE, (case.problem.bad,))
-            if not self._observe(case, self._bad):
-                return evidence.search.out_of_budget()
-
-    def _observe(self, case: Case, sha: str) -> Observation | None:
-        if len(self._journal.entries) >= self._request.max_runs:
-            return None
-        job = Job(sha, self._request.builds, Evidence(case, self._journal.entries).timeout)
-        self._journal.tell(stage="looking for a good end", size=0, seconds_to_go=None)
+    def _visit(self, sha: str) -> Ended | None:
+        space, label = self._space(sha), self._journal.commit(sha).label
+        self._bench.context.listener.notice(
+            f"Trying {label} as the good end, {plural(space.span.size, 'commit')} back."
+        )
         try:
-            seen = self._journal.observe(job, self._stop)
-        except Cancelled:
-            if self._bench.context.cancel.is_set():
+            evidence, conclusion = search(space, self._loop)
+        except ProbeNotStarted as error:
+            if not error.at_the_good_end:  # there it is no mistake: the probe may be newer than the commit
                 raise
+        else:
+            if (conclusion.ending, conclusion.nodes) != (Ending.END_UNTESTABLE, (space.problem.good,)):
+                self._fails[sha] = True
+                return None if _is_no_good_end(evidence, conclusion) else (space, evidence, conclusion)
+        self._fails[sha] = False
+        trouble = self._trouble_at_the_bad_end(space)
+        return (space, Evidence(space, self._journal.entries), trouble) if trouble else None
+
+    def _trouble_at_the_bad_end(self, space: CommitSpace) -> Conclusion | None:
+        """Without a testable good end no search looks at the bad one, and the walk would be for nothing."""
+        rate, entries = self._request.min_rate, self._journal.entries
+        enough = runs_to_rule_out(rate, self._request.confidence)
+
+        def decide(running: Jobs) -> Job | list[Verdict] | None:
+            evidence = Evidence(space, entries)
+            if unstarted := next((seen for seen in evidence.at_bad if not seen.started), None):
+                raise Mistake(f"At {self._journal.commit(self._bad).label}, {unstarted.why_not_started}")
+            verdicts = list(map(evidence.judge.verdict, evidence.at_bad))
+            if Verdict.FAIL in verdicts or verdicts.count(Verdict.PASS) >= enough or give_up(verdicts):
+                return verdicts
+            return None if running else evidence.job(*space.run_for(Step(space.problem.bad, Phase.ENDS)))
+
+        try:
+            counts = Counts.of(self._loop.run(decide, lambda: Evidence(space, entries).judge))
+        except OutOfBudgetError:
+            return Evidence(space, entries).search.out_of_budget()
+        if counts.fails:
             return None
-        if sha == self._bad and not seen.started:  # not stored, so that a mended probe gets its try
-            raise Mistake(f"At {self._journal.commit(sha).label}, {seen.why_not_started}")
-        self._journal.add(entry := case.entry(Step(case.node[sha], Phase.ENDS), seen))
-        self._journal.announce(Evidence(case, self._journal.entries).judge.run(entry))
-        return seen
+        if counts.passes >= enough:
+            return Conclusion(Ending.NOT_REPRODUCED, confidence=1 - (1 - rate) ** enough)
+        return Conclusion(Ending.END_UNTESTABLE, (space.problem.bad,))
 
-    def _case(self, good: str) -> Case:
-        return Case(self._bench, self._request, range_between(self._bench.repository, good, self._bad))
+    def _space(self, good: str) -> CommitSpace:
+        return CommitSpace(self._bench, self._request, range_between(self._bench.repository, good, self._bad))
 
-    def _never_worked(self) -> Result:
+    def never_worked(self) -> Result:
         line = self._past.line
         age = max(age for age, fails in self._known().items() if fails)
-        evidence = Evidence(self._case(line[min(age + 1, len(line) - 1)]), self._journal.entries)
-        arrival = self._journal.commit(line[age])
-        verdicts = list(map(evidence.judge.verdict, evidence.at(arrival.sha)))
+        space = self._space(line[min(age + 1, len(line) - 1)])
+        evidence, arrival = Evidence(space, self._journal.entries), self._journal.commit(line[age])
+        verdicts = list(map(evidence.judge.verdict, evidence.at(space.nodes[arrival.sha])))
         counts = f"fails {verdicts.count(Verdict.FAIL)} of {len(verdicts)}"
         advice = "There is no good commit to search from. If it once passed, `bisectbot env` finds what changed."
         if age + 1 < len(line):
-            before = evidence.at(line[age + 1])[-1]
-            reason = evidence.judge.detail(before).replace("`", "'").rstrip(".")
+            before = evidence.at_good[-1]
+            reason = evidence.judge.reason(before)
             # Only the probe can show that the feature isn't there. A failed build shows nothing.
             summary = (
                 f"The feature never worked: it arrived in {arrival.label}, which {counts}. "
@@ -145,16 +126,15 @@ class Walk:
             advice = "If the clone is shallow, `git fetch --unshallow --tags` gets the rest."
         else:
             summary = f"The feature never worked: it arrived in the first commit, {arrival.label}, which {counts}."
-        result = conclude(
-            evidence, self._journal, Conclusion(Ending.GOOD_FAILS, confidence=self._request.confidence), []
-        )
+        conclusion = Conclusion(Ending.GOOD_FAILS, confidence=self._request.confidence)
         changes = {"summary": summary, "advice": (advice,), "ending": "never_worked", "belief": {}}
+        result = conclude(self._journal, space, evidence, conclusion)
         return result.model_copy(update=changes | {"candidates": (arrival.sha,)})
 
 
 def _is_no_good_end(evidence: Evidence, conclusion: Conclusion) -> bool:
     """Whether the search ended as it did because the bug is older than its good end."""
-    tally, problem = evidence.search.tally, evidence.case.problem
+    tally, problem = evidence.search.tally, evidence.space.problem
     if conclusion.ending is Ending.MACHINE_CHANGED:  # which is also how a lucky pass or two at the start looks
         return bool(tally.passes[problem.good] <= _LUCKY_PASSES or tally.passes[problem.bad])
     if conclusion.ending is Ending.BEFORE_RANGE:  # a release's branch took a fix that the main line lacks

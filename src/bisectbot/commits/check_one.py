@@ -4,17 +4,19 @@ import shlex
 from dataclasses import dataclass
 
 from ..engine.journal import open_journal
+from ..engine.loop import Loop
 from ..engine.request import Setup
+from ..engine.trials import repeat
 from ..engine.verdicts import Judge, timeout_for
 from ..engine.workbench import Context, Workbench
 from ..errors import Mistake
-from ..observations import Entry
 from ..results import CommitInfo, Run
 from ..runners.runner import Job
+from ..variants import Purpose
 
 
 @dataclass(frozen=True)
-class Checkup:
+class CheckedCommit:
     id: str
     commit: CommitInfo
     runs: list[Run]
@@ -35,30 +37,25 @@ class Checkup:
         return f"{self.commit.label} is {self.verdict}: it fails {self.count('fail')} of {len(self.runs)}."
 
 
-def check_commit(setup: Setup, revision: str, repeat: int, context: Context) -> Checkup:
-    if repeat < 1:
-        raise Mistake(f"--repeat must be above 0, not {repeat}.")
-    bench = Workbench(setup, context, [revision])
-    (sha,) = bench.commits
-    bench.check([sha])
-    command = shlex.join(["bisectbot", "check", revision, *setup.flags()])
-    judge = Judge.of_single_runs(setup)
-    with open_journal(
-        bench, bench.key("check", sha), f"{bench.probe.name} at {revision}", command, fresh=True
-    ) as journal:
-        for number in range(1, repeat + 1):
-            journal.tell(stage=f"run {number} of {repeat}")
-            seen = journal.observe(
-                Job(sha, setup.builds, timeout_for(setup, [], context.config.min_timeout)), context.cancel
-            )
-            if not seen.started:
-                raise Mistake(f"At {journal.commit(sha).label}, {seen.why_not_started}")
-            journal.add(entry := Entry(observation=seen, phase="check"))
-            journal.announce(judge.run(entry))
-            if not seen.probe_log:
-                break
-        checkup = Checkup(
-            journal.id, journal.commit(sha), list(map(judge.run, journal.entries)), seen.machine, str(journal.logs)
+def check_commit(setup: Setup, revision: str, count: int, context: Context) -> CheckedCommit:
+    """Each check makes new runs, unless the same one was interrupted."""
+    if count < 1:
+        raise Mistake(f"--repeat must be above 0, not {count}.")
+    with Workbench(setup, context, [revision]) as bench:
+        (sha,), judge = bench.commits, Judge.of_single_runs(setup)
+        bench.check([sha])
+        key, purpose = bench.key("check", sha), Purpose(kind="check", series=f"of {count}")
+        earlier = bench.store.entries(bench.store.latest_id(key) or "")
+        resumes = 0 < len(earlier) < count and all(
+            one.purpose == purpose and one.observation.probe_log for one in earlier
         )
-        bench.store.update(journal.id, checkup.summary)
-    return checkup
+        command = shlex.join(["bisectbot", "check", revision, *setup.flags()])
+        with open_journal(bench, key, f"{bench.probe.name} at {revision}", command, fresh=not resumes) as journal:
+            job = Job(bench.plain(sha), purpose, timeout_for(setup, [], context.config.min_timeout))
+            last = repeat(Loop(journal), job, count, judge)[-1]
+            if not last.started:
+                raise Mistake(f"At {journal.commit(sha).label}, {last.why_not_started}")
+            runs = list(map(judge.run, journal.entries))
+            checked = CheckedCommit(journal.id, journal.commit(sha), runs, last.machine, str(journal.logs))
+            bench.store.update(journal.id, checked.summary)
+            return checked

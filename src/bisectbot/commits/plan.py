@@ -4,16 +4,17 @@ from dataclasses import dataclass
 
 from ..builds.cache import Kind
 from ..builds.recipe import layers_for
-from ..engine.case import Case, Evidence
-from ..engine.costs import Estimate, Prices
 from ..engine.request import Request
+from ..engine.space import Evidence
 from ..engine.workbench import Context
 from ..errors import MachineFault
 from ..probing import needs
 from ..runners.local import gpus_in_sight
 from ..text import listed
+from .costs import Estimate
 from .older_commits import AUTO, Past
-from .run import key_of, open_case
+from .run import key_of, open_space
+from .space import CommitSpace
 
 
 @dataclass(frozen=True)
@@ -31,10 +32,14 @@ class Plan:
 
 
 def plan(request: Request, context: Context) -> Plan:
-    case = open_case(request, context, will_run=False)
-    bench, span = case.bench, case.span
+    with open_space(request, context, will_run=False) as space:
+        return _plan(space)
+
+
+def _plan(space: CommitSpace) -> Plan:
+    bench, span, request, context = space.bench, space.span, space.request, space.bench.context
     if request.good == AUTO:
-        context.listener.notice(_about_the_walk(case))
+        context.listener.notice(_about_the_walk(space))
     obstacles = []
     try:
         if not request.ray:
@@ -42,12 +47,12 @@ def plan(request: Request, context: Context) -> Plan:
     except MachineFault as error:
         obstacles.append(str(error))
     try:
-        bench.check([span.good, span.bad], case.parents)
+        bench.check([span.good, span.bad], space.parents)
     except MachineFault as error:
         obstacles.append(str(error))
-    earlier = None if request.fresh else bench.store.latest_id(key_of(case))
-    evidence = Evidence(case, bench.store.entries(earlier) if earlier else [])
-    ready, keys = bench.runner.ready(), set(bench.recipe.keys(case.parents).values())
+    earlier = None if request.fresh else bench.store.latest_id(key_of(space))
+    evidence = Evidence(space, bench.store.entries(earlier) if earlier else [])
+    ready, keys = bench.runner.ready(), set(bench.recipe.keys(space.parents).values())
     entries = {entry for own in keys for mode in (request.builds, "source") for entry in layers_for(own, mode, ready)}
     distinct = {kind: {key for own, key in entries if own is kind} for kind in ready}
     return Plan(
@@ -58,15 +63,15 @@ def plan(request: Request, context: Context) -> Plan:
         bench.recipe.name,
         {kind: len(found) for kind, found in distinct.items()},
         {kind: len(found & ready[kind]) for kind, found in distinct.items()},
-        len(evidence.entries),
-        Prices(case).estimate(evidence),
+        len(evidence.steps),
+        space.prices.estimate(evidence),
         obstacles,
     )
 
 
-def _about_the_walk(case: Case) -> str:
-    repository = case.bench.repository
-    stops = repository.commits(Past(repository, case.span.bad).stops()).values()
+def _about_the_walk(space: CommitSpace) -> str:
+    repository = space.bench.repository
+    stops = repository.commits(Past(repository, space.span.bad).stops()).values()
     names = [commit.tags[0] if commit.tags else commit.sha[:9] for commit in stops]
     rest = f" If it isn't, `run` goes on to {listed(names[1:], 10)}." if names[1:] else ""
     return f"This is the plan if {names[0]} is good.{rest}"

@@ -1,80 +1,112 @@
-"""Put a finished search's result together."""
+"""Put the result of a search of commits together."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from ..culprit.checked import Checked
 from ..culprit.pins import moved_pins
-from ..engine.case import Evidence
+from ..culprit.suspect import CheckResult
 from ..engine.journal import Journal
-from ..results import Check, Measure, Result, Stretch
-from ..search.model import Conclusion, Ending, Verdict
+from ..engine.result import MORE_BUDGET, Explanation, explain, result_of
+from ..engine.space import Evidence
+from ..results import Check, Result, Stretch
+from ..search.model import Conclusion, Ending
 from ..search.proof import proof_counts
-from .endings import Explainer, Explanation
+from ..text import plural
+from .space import CommitSpace
 
 _MOST_DESCRIBED = 200  # candidates with their subjects, and changed files
-# The model's arithmetic gives more nines, but runs are never as independent as it takes them to be.
-MOST_CONFIDENCE = 0.999
 _WITH_CANDIDATES = (Ending.CULPRIT, Ending.RANGE, Ending.BUDGET, Ending.UNPROVEN)
+_NEARLY_ALL = 0.75  # below this share of a metric's change, other commits matter too
 
 
-def conclude(evidence: Evidence, journal: Journal, conclusion: Conclusion, checked: Sequence[Checked]) -> Result:
-    case, scale = evidence.case, evidence.search.scale
-    bench, span = case.bench, case.span
-    explanation = _after_checks(Explainer(evidence, journal, conclusion).explain(), checked)
+def conclude(
+    journal: Journal, space: CommitSpace, evidence: Evidence, conclusion: Conclusion, checks: Sequence[CheckResult] = ()
+) -> Result:
+    span, repository = space.span, space.bench.repository
+    acquittal = next((one for one in checks if one.acquits), None)
+    explanation = _acquitted(acquittal) if acquittal else _explain(journal, space, evidence, conclusion)
+    explanation = replace(
+        explanation,
+        summary=" ".join([explanation.summary, *(one.summary for one in checks if one.summary)]),
+        advice=(*explanation.advice, *(line for one in checks for line in one.advice)),
+    )
     listed = conclusion.ending in _WITH_CANDIDATES and explanation.outcome != "environment"
-    candidates = [case.shas[node] for node in conclusion.nodes if listed]
+    candidates = [space.names[node] for node in conclusion.nodes if listed]
     culprit = candidates[0] if explanation.outcome == "culprit" else None
-    parents = [case.shas[node] for node in conclusion.before]
-    seen = [entry.observation for entry in journal.entries]
-    described = journal.commits([span.good, span.bad, *(one.commit for one in seen), *candidates[:_MOST_DESCRIBED]])
-    failures = [one for one in evidence.at(span.bad) if one.failed and evidence.judge.verdict(one) is Verdict.FAIL]
-    machines = [one.machine for one in (*seen, *evidence.at(culprit or span.bad)) if one.machine]
+    parents = [space.names[node] for node in conclusion.before]
+    tested = (entry.variant.source for entry in journal.entries)
+    described = journal.commits([span.good, span.bad, *tested, *candidates[:_MOST_DESCRIBED]])
     chances = evidence.search.belief.culprit
     likeliest = np.argsort(-chances, kind="stable")[:2000]
-    acquitted = any(one.acquits for one in checked)
-    confidence = (
-        case.request.confidence if explanation.outcome == "environment" else 0.0 if acquitted else conclusion.confidence
-    )
-    return Result(
-        id=journal.id,
-        outcome=explanation.outcome,
+    confidence = conclusion.confidence if not acquittal else space.request.confidence if acquittal.causes else 0.0
+    result = result_of(
+        journal,
+        evidence,
+        explanation,
+        confidence,
         kind="fix" if span.fix else "regression",
         culprit=culprit,
-        candidates=tuple(candidates),
-        confidence=min(confidence, max(MOST_CONFIDENCE, case.request.confidence)),
-        causes=tuple(cause for one in checked for cause in one.causes),
-        summary=" ".join([explanation.summary, *(one.summary for one in checked if one.summary)]),
-        advice=(*explanation.advice, *(line for one in checked for line in one.advice)),
-        ending="acquitted" if acquitted else conclusion.ending,
-        repository=bench.repository.name,
-        good=span.good,
-        bad=span.bad,
-        probe=bench.probe.name,
-        params=bench.params,
-        command=case.request.command_line(),
-        failure=evidence.judge.detail(failures[0]) if failures else None,
-        metric=Measure(name=str(bench.metric), good=scale.good, bad=scale.bad, noise=scale.noise) if scale else None,
-        after=None if conclusion.after is None else case.shas[conclusion.after],
-        parents=tuple(parents),
-        checks=(*_proof(evidence, conclusion), *(one.check for one in checked)),
-        pins=tuple(moved_pins(bench.repository, parents[0], culprit)) if culprit else (),
-        changed_files=tuple(_printable_paths(bench.repository.changed_files(parents[0], culprit))) if culprit else (),
-        machine=machines[-1] if machines else bench.runner.hardware(),
-        logs=str(journal.logs),
+        candidates=candidates,
+        causes=[cause for one in checks for cause in one.causes],
+        ending="acquitted" if acquittal else conclusion.ending,
+        after=None if conclusion.after is None else space.names[conclusion.after],
+        parents=parents,
+        checks=[*_proof(evidence, conclusion), *(one.check for one in checks)],
         size=span.size,
-        commits={sha: info.model_copy(update={"position": case.node.get(sha)}) for sha, info in described.items()},
-        runs=tuple(map(evidence.judge.run, journal.entries)),
-        stretches=tuple(_stretches(evidence)),
+        commits={sha: info.model_copy(update={"position": space.nodes.get(sha)}) for sha, info in described.items()},
+        stretches=_stretches(evidence),
         belief={int(node): round(float(chances[node]), 6) for node in sorted(likeliest) if chances[node] >= 1e-5},
     )
+    if not culprit:
+        return result
+    paths = repository.changed_files(parents[0], culprit)[:_MOST_DESCRIBED]
+    about_it = {
+        "pins": tuple(moved_pins(repository, parents[0], culprit)),
+        "changed_files": tuple(path.encode(errors="surrogateescape").decode(errors="replace") for path in paths),
+        "machine": evidence.at(conclusion.nodes[0])[-1].machine or result.machine,
+    }
+    return result.model_copy(update=about_it)
 
 
-def _after_checks(explanation: Explanation, checked: Sequence[Checked]) -> Explanation:
-    if not (acquittal := next((one for one in checked if one.acquits), None)):
-        return explanation
-    detail = acquittal.check.detail.replace("`", "'")
+def _explain(journal: Journal, space: CommitSpace, evidence: Evidence, conclusion: Conclusion) -> Explanation:
+    span, shas = space.span, [space.names[node] for node in conclusion.nodes]
+    count = plural(len(shas), "commit")
+    match conclusion.ending:
+        case Ending.CULPRIT if conclusion.share is not None and conclusion.share < _NEARLY_ALL:
+            summary = f"{journal.commit(shas[0]).label} makes about {conclusion.share:.0%} of the change."
+            advice = "Other commits make the rest. Search the ranges before and after this one to find them."
+            return Explanation("culprit", summary, (advice,))
+        case Ending.CULPRIT:
+            did = "fixed it" if span.fix else "is the first bad commit"
+            return Explanation("culprit", f"{journal.commit(shas[0]).label} {did}.")
+        case Ending.RANGE:
+            summary = f"Untestable commits hide the {'fix' if span.fix else 'culprit'}: it is one of {count}."
+            return Explanation(
+                "range", summary, ("Read these commits, or make the probe or the build cope with them.",)
+            )
+        case Ending.BUDGET:
+            return Explanation("inconclusive", f"The budget ran out with {count} left.", (MORE_BUDGET,))
+        case Ending.BEFORE_RANGE:
+            return _before_the_range(journal, space, next(sha for sha in shas if sha in span.bases))
+    return explain(journal, evidence, conclusion)
+
+
+def _before_the_range(journal: Journal, space: CommitSpace, base: str) -> Explanation:
+    label = journal.commit(base).label
+    if space.span.fix:
+        summary = f"{label}, which is older than the bad end, passes, and a merge brought its behaviour back."
+        advice = f"To find what broke it: `{replace(space.request, good=base).command_line()}`"
+    else:
+        what = "The merge base" if base in space.span.merge_bases else "An ancestor of the good end"
+        summary = f"{what}, {label}, is bad already, so the good end's branch holds a fix that the bad end lacks."
+        advice = f"To find the fix: `{replace(space.request, bad=base).command_line()}`"
+    return Explanation("inconclusive", summary, (advice,))
+
+
+def _acquitted(acquittal: CheckResult) -> Explanation:
+    detail = acquittal.detail.replace("`", "'")
     if acquittal.causes:
         return Explanation("environment", f"The way it was built is to blame, and no commit: {detail}.")
     return Explanation("inconclusive", f"The likeliest commit didn't stand up to a check: {detail}.")
@@ -83,7 +115,7 @@ def _after_checks(explanation: Explanation, checked: Sequence[Checked]) -> Expla
 def _proof(evidence: Evidence, conclusion: Conclusion) -> list[Check]:
     if conclusion.after is None or not conclusion.before:
         return []
-    shas, named = evidence.case.shas, conclusion.ending is Ending.CULPRIT
+    shas, named = evidence.space.names, conclusion.ending is Ending.CULPRIT
     parts = []
     for node in (conclusion.after, *conclusion.before):
         counts = proof_counts(evidence.search.samples, conclusion.after, node)
@@ -100,20 +132,16 @@ def _stretches(evidence: Evidence) -> list[Stretch]:
     tally, shown = evidence.search.tally, evidence.untestable()
     stretches: list[Stretch] = []
     for position in np.flatnonzero(tally.given_up).tolist():
-        sha, previous = evidence.case.shas[position], stretches[-1] if stretches else None
+        sha, previous = evidence.space.names[position], stretches[-1] if stretches else None
         adjoins = previous is not None and previous.last == position - 1
-        if seen := shown.get(sha):
+        if seen := shown.get(position):
             sha, reason = seen.commit, "a different failure: " * seen.failed + evidence.judge.detail(seen)
         elif previous and adjoins and not tally.excluded[position]:
             reason = previous.reason  # untried, between two that can't be tested
         else:
-            reason = "set aside: it comes before the bug's last coming, or lies on a branch that never had it"
+            reason = "left out: the bug was introduced again after it, or it lies on a branch that never had the bug"
         if previous and adjoins and previous.reason == reason:
             stretches[-1] = previous.model_copy(update={"last": position})
         else:
             stretches.append(Stretch(first=position, last=position, commit=sha, reason=reason))
     return stretches
-
-
-def _printable_paths(paths: Sequence[str]) -> list[str]:
-    return [path.encode(errors="surrogateescape").decode(errors="replace") for path in paths[:_MOST_DESCRIBED]]

@@ -1,20 +1,28 @@
-"""One search's observations: each is stored as it is made, and told to the listener."""
+"""One search's runs: each is stored as it ends, and told to the listener."""
 
 import itertools
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
-from ..errors import BisectbotError, Cancelled
-from ..observations import Entry, Observation
+from ..errors import BisectbotError, Cancelled, Mistake
+from ..observations import JournalEntry, Observation
 from ..results import CommitInfo, Result, Run
 from ..runners.runner import Errand, Job
+from ..search.model import Ending
 from ..system import locks
-from ..text import printable
+from ..text import plural, printable
+from ..variants import Purpose, Settings, Variant
 from .progress import Activity, Progress
 from .workbench import Workbench
+
+
+def runs_of(variant: Variant, entries: Iterable[JournalEntry], series: str | None = None) -> list[Observation]:
+    """Those of one series, or else of all."""
+    alike = (entry for entry in entries if entry.variant.source == variant.source and entry.purpose.kind != "prepare")
+    return [one.observation for one in alike if series in (None, one.purpose.series) and one.variant == variant]
 
 
 class Journal:
@@ -28,11 +36,22 @@ class Journal:
         self._commits: dict[str, CommitInfo] = {}
         self._activities: dict[int, Activity] = {}
         self._progress = Progress(search_id)
+        self._noted = ""
         self._lock = threading.RLock()
 
-    def observe(self, job: Job, cancel: threading.Event, bench: Workbench | None = None) -> Observation:
-        """Run a job. Any thread may call this."""
-        bench, number, commit = bench or self.bench, next(self._numbers), self.commit(job.commit)
+    def begin(self, question: str) -> None:
+        """Say what is asked. Whoever asks again has probably mended what kept an end from being tested."""
+        earlier = self.bench.store.search(self.id).result
+        if earlier and earlier.ending == Ending.END_UNTESTABLE:
+            tried = {run.commit for run in earlier.runs if run.verdict in ("other", "untestable")}
+            self.forget(lambda entry: entry.variant.source in tried & {earlier.good, earlier.bad})
+        resuming = f", going on after {plural(len(self.entries), 'run')}" if self.entries else ""
+        self.bench.context.listener.notice(f"Search {self.id}{resuming}: {question}; {self.bench.recipe.name}.")
+
+    @contextmanager
+    def errand(self, job: Job, cancel: threading.Event) -> Iterator[Errand]:
+        """Where a job's logs go, and what it is doing. Any thread may call this."""
+        number, commit = next(self._numbers), self.commit(job.variant.source)
 
         def activity(doing: str | None) -> None:
             with self._lock:
@@ -43,22 +62,27 @@ class Journal:
 
         activity("checking out")
         try:
-            seen = bench.runner.run(job, Errand(self.id, self.logs / f"{number:04}-{job.commit[:9]}", cancel, activity))
+            yield Errand(self.id, self.logs / f"{number:04}-{commit.sha[:9]}", cancel, activity)
         finally:
             activity(None)
-        timings = {} if job.cold else dict(seen.made)
-        if seen.probe_log and not seen.timed_out:
+
+    def add(self, entry: JournalEntry) -> None:
+        store, seen = self.bench.store, entry.observation
+        store.add_entry(self.id, entry)
+        self.entries.append(entry)
+        timings = {} if entry.variant.cold else dict(seen.made)
+        if seen.probe_log and not seen.timed_out and entry.variant.settings == Settings():
             timings["probe"] = seen.seconds
         for kind, seconds in timings.items():
-            bench.store.add_timing(bench.timing_scope(kind), seconds)
-        return seen
+            store.add_timing(self.bench.timing_scope(kind), seconds)
 
-    def add(self, entry: Entry) -> None:
-        self.bench.store.add_entry(self.id, entry)
-        self.entries.append(entry)
+    def forget(self, unwanted: Callable[[JournalEntry], bool]) -> None:
+        self.bench.store.drop_entries(self.id, unwanted)
+        self.entries = [entry for entry in self.entries if not unwanted(entry)]
 
-    def announce(self, run: Run) -> None:
-        self.bench.context.listener.finished(self.commit(run.commit), run)
+    def announce(self, run: Run, purpose: Purpose) -> None:
+        shown = {"phase": purpose.kind, "detail": ": ".join(filter(None, (purpose.label, run.detail)))}
+        self.bench.context.listener.finished(self.commit(run.commit), run.model_copy(update=shown))
 
     def tell(self, **changes: Any) -> None:
         """Send the listener the progress, with these fields changed."""
@@ -70,8 +94,9 @@ class Journal:
             }
             self._progress = replace(self._progress, activities=tuple(self._activities.values()), **counts, **changes)
             self.bench.context.listener.progress(self._progress)
-            if "stage" in changes:
-                self.bench.store.update(self.id, self._progress.stage)
+            if changes.get("stage", self._noted) != self._noted:
+                self._noted = self._progress.stage
+                self.bench.store.update(self.id, self._noted)
 
     def finish(self, result: Result) -> Result:
         self.bench.store.update(self.id, result.summary, result)
@@ -98,9 +123,12 @@ def open_journal(bench: Workbench, key: str, title: str, command: str, fresh: bo
         context.listener.notice(f"Search {search_id} is running in another process. Waiting for it.")
 
     with locks.exclusive(context.home.search_lock(search_id), context.cancel, waiting):
+        journal = Journal(bench, search_id)
         try:
-            yield Journal(bench, search_id)
+            yield journal
         except (BisectbotError, KeyboardInterrupt) as error:
+            if isinstance(error, Mistake):  # so that a mended probe gets its try
+                journal.forget(lambda entry: not entry.observation.started)
             stopped = isinstance(error, Cancelled | KeyboardInterrupt)
             store.update(search_id, "interrupted" if stopped else printable(f"stopped: {error}".partition("\n")[0]))
             raise

@@ -1,110 +1,89 @@
-"""Ask the search, run what it asks for, store what came out, and ask again."""
+"""The one loop that runs probes: ask what to run, run it, store what it showed, and ask again."""
 
-import threading
+import math
+from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from dataclasses import dataclass
+from typing import TypeVar
 
 from ..errors import Cancelled, Mistake
-from ..observations import Entry, Observation
+from ..observations import JournalEntry, Observation
 from ..runners.runner import Job
-from ..search.model import Conclusion, Phase, Step
 from ..system.cancelling import Cancel
-from ..text import plural
-from .case import Case, Evidence
-from .costs import Prices
+from ..text import shorten
 from .journal import Journal
+from .verdicts import Judge
+
+Answer = TypeVar("Answer")
+Jobs = Sequence[Job]
 
 
-@dataclass(frozen=True)
-class _Running:
-    step: Step
-    job: Job
-    cancel: Cancel
+class OutOfBudgetError(Exception):
+    """Another run was needed, and --max-runs or --max-time forbids it."""
 
 
 class Loop:
-    def __init__(self, case: Case, journal: Journal, stop: threading.Event) -> None:
-        """`stop` is set when the time is up, or the user cancels."""
-        self._case, self._journal, self._stop = case, journal, stop
-        self._prices = Prices(case)
-        self._running: dict[Future[Observation], _Running] = {}
-        self._built_ahead = False
+    def __init__(self, journal: Journal, max_runs: float = math.inf, max_time: float | None = None) -> None:
+        self.journal, self._max_runs = journal, max_runs
+        self._stop = Cancel(journal.bench.context.cancel, max_time)
 
-    def run(self) -> Conclusion:
-        with ThreadPoolExecutor(self._case.request.jobs) as pool:
+    def run(
+        self,
+        decide: Callable[[Jobs], Job | Answer | None],
+        judge: Callable[[], Judge],
+        overtaken: Callable[[Jobs], Jobs] = lambda _: (),
+    ) -> Answer:
+        """Given the running jobs, `decide` returns one more, or the answer, or None to wait for one of them.
+
+        It reads only the journal, so after an interruption it goes on where it was. `overtaken` picks the running
+        jobs that no longer matter. `judge` is only for showing each run as it ends.
+        """
+        bench = self.journal.bench
+        running: dict[Future[Observation], tuple[Job, Cancel]] = {}
+
+        def live() -> Jobs:
+            return [job for job, cancel in running.values() if not cancel.is_set()]
+
+        with ThreadPoolExecutor(bench.setup.jobs) as pool:
             try:
-                evidence = Evidence(self._case, self._journal.entries)
-                while not (conclusion := self._fill(pool, evidence)):
-                    evidence = self._collect(evidence)
-                return conclusion
+                while not bench.context.cancel.is_set():
+                    pointless = overtaken(live()) if running else ()
+                    for job, cancel in running.values():
+                        if job in pointless:
+                            cancel.set()
+                    while len(running) < bench.setup.jobs and (decision := decide(live())) is not None:
+                        if not isinstance(decision, Job):
+                            return decision
+                        if self._stop.is_set() or self._runs_so_far() + len(live()) >= self._max_runs:
+                            break
+                        cancel = Cancel(self._stop)
+                        running[pool.submit(self._observe, decision, cancel)] = decision, cancel
+                    if not running:
+                        raise OutOfBudgetError
+                    for future in wait(running, return_when=FIRST_COMPLETED).done:
+                        job, _ = running.pop(future)
+                        if not isinstance(future.exception(), Cancelled):
+                            self._store(job, future.result(), judge)
+                raise Cancelled("Cancelled.")
             finally:
-                for running in self._running.values():
-                    running.cancel.set()
+                for _, cancel in running.values():
+                    cancel.set()
 
-    def _fill(self, pool: ThreadPoolExecutor, evidence: Evidence) -> Conclusion | None:
-        """Give each idle worker a job, unless the search is over."""
-        request, search, costs = self._case.request, evidence.search, self._prices.costs(evidence)
-        if self._case.bench.context.cancel.is_set():
-            raise Cancelled("Cancelled.")
-        pointless = search.pointless([running.step for running in self._running.values()]) if self._running else []
-        for running in self._running.values():
-            if running.step in pointless:
-                running.cancel.set()
-        while len(self._running) < request.jobs:
-            steps = [running.step for running in self._running.values() if not running.cancel.is_set()]
-            decision = search.decide(costs, steps)
-            if isinstance(decision, Conclusion):
-                return decision
-            if self._stop.is_set() or len(evidence.entries) + len(steps) >= request.max_runs:
-                return None if self._running else search.out_of_budget()
-            if decision is None or not (job := self._job(decision, evidence)):
-                break
-            self._tell(evidence, decision)
-            cancel = Cancel(self._stop)
-            self._running[pool.submit(self._journal.observe, job, cancel)] = _Running(decision, job, cancel)
-        return None if self._running else search.out_of_budget()
+    def _runs_so_far(self) -> int:
+        return sum(entry.purpose.kind != "prepare" for entry in self.journal.entries)
 
-    def _job(self, step: Step, evidence: Evidence) -> Job | None:
-        request, sha, good = self._case.request, self._case.shas[step.node], self._case.span.good
-        if request.timeout or sha == good or evidence.at(good):
-            suspect = None if step.suspect is None else self._case.shas[step.suspect]
-            return Job(sha, request.builds, evidence.timeout, compared_for=suspect)
-        # The good end's time sets the limit for a hang. Until it is known, a second worker can only build.
-        if self._built_ahead:
-            return None
-        self._built_ahead = True
-        return Job(sha, request.builds, build_only=True)
-
-    def _collect(self, evidence: Evidence) -> Evidence:
-        for future in wait(self._running, return_when=FIRST_COMPLETED).done:
-            running = self._running.pop(future)
+    def _observe(self, job: Job, cancel: Cancel) -> Observation:
+        with self.journal.errand(job, cancel) as errand:
             try:
-                seen = future.result()
-            except Cancelled:
-                continue
-            if not seen.started:
-                self._refuse_if_at_an_end(seen)
-            if seen.build_log:
-                self._prices.refresh()
-            if running.job.build_only and seen.untestable is None:
-                self._journal.add(Entry(observation=seen, phase="build ahead"))
-                continue
-            self._journal.add(entry := self._case.entry(running.step, seen))
-            evidence = Evidence(self._case, self._journal.entries)
-            self._journal.announce(evidence.judge.run(entry))
-        return evidence
+                return self.journal.bench.runner.run(job, errand)
+            except Mistake as error:
+                if not job.improvised:
+                    raise
+                return Observation(commit=job.variant.commit, untestable=shorten(str(error), 400))
 
-    def _refuse_if_at_an_end(self, seen: Observation) -> None:
-        """A shell's "not found" at the bad end alone may be the very bug."""
-        span = self._case.span
-        if seen.commit == span.good or (seen.commit == span.bad and seen.untestable):
-            raise Mistake(f"At {self._journal.commit(seen.commit).label}, {seen.why_not_started}")
-
-    def _tell(self, evidence: Evidence, step: Step) -> None:
-        left = evidence.search.belief.likeliest(0.99)
-        count = min(len(left), self._case.span.size)
-        stage = "testing the ends" if step.phase is Phase.ENDS else f"searching: {plural(count, 'commit')} left"
-        if step.suspect is not None:
-            stage = f"confirming {self._case.shas[step.suspect][:9]}"
-        span, seconds = (int(left.min()), int(left.max())), self._prices.estimate(evidence).seconds
-        self._journal.tell(stage=stage, size=self._case.span.size, left=count, span=span, seconds_to_go=seconds)
+    def _store(self, job: Job, seen: Observation, judge: Callable[[], Judge]) -> None:
+        # A failed build says as much as a run would have. One that went well says nothing yet.
+        only_built = job.build_only and seen.untestable is None
+        purpose = job.purpose.model_copy(update={"kind": "prepare"}) if only_built else job.purpose
+        self.journal.add(entry := JournalEntry(variant=job.variant, purpose=purpose, observation=seen))
+        if not only_built:
+            self.journal.announce(judge().run(entry), purpose)

@@ -14,7 +14,7 @@ _MOST_GROUPS = 16  # tried among changes that can't be left out singly
 def minimise(tiers: Sequence[Sequence[Change]], test: Test[Change]) -> list[Change]:
     """All the changes together must have the effect, and none of them must lack it.
 
-    The tiers come dearest first. Each is settled while the later ones are all on, and then stays as it is.
+    The costliest tier comes first. Each is settled while the later ones are all on, and then stays as it is.
     So a tier of n changes is seen in about log2(n) + 1 new states for each one that matters, and in none if none does.
     """
     everything = [change for tier in tiers for change in tier]

@@ -1,20 +1,16 @@
 """Which of several changes to a set-up matter: minimise by real runs, then prove that each one left is needed."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Generic
 
 from ..results import Check
-from ..text import digest
+from .line import Arm
 from .minimise import Change, minimise, tied
-from .trials import Arm, Finding, Trials
+from .trials import Trials
 
-# After a proof has failed, some mixture was misjudged. Each is then judged again, with this share of the doubt.
-_DOUBTS = (1.0, 0.03, 0.001)
-
-
-class OutOfBudgetError(Exception):
-    pass
+# After a proof has failed, some mixture was misjudged. All are then judged again, with this share of the error allowed.
+_SHARES_OF_THE_ERROR = (1.0, 0.03, 0.001)
 
 
 @dataclass(frozen=True)
@@ -37,7 +33,7 @@ class Narrower(Generic[Change]):
 
     def narrow(self, tiers: Sequence[Sequence[Change]]) -> Narrowed[Change]:
         """All of them together are known to have the effect."""
-        for share in _DOUBTS:
+        for share in _SHARES_OF_THE_ERROR:
 
             def test(changes: frozenset[Change], share: float = share) -> bool | None:
                 return self.has_effect(changes, 1 - share * (1 - self.trials.confidence))
@@ -51,8 +47,6 @@ class Narrower(Generic[Change]):
 
     def has_effect(self, changes: frozenset[Change], confidence: float | None = None) -> bool | None:
         broken = self.trials.state_of(self.arm(changes), confidence).broken
-        if broken is None and self.trials.spent:
-            raise OutOfBudgetError
         return None if broken is None else broken != self.cures
 
     def _prove(
@@ -63,7 +57,9 @@ class Narrower(Generic[Change]):
         if stuck:
             groups.append(stuck if test(whole.difference(stuck)) is False else changes)
         for group in groups:
-            differ, with_them, without = self._duel(whole, whole.difference(group))
+            order = -1 if self.cures else 1
+            differ, *found = self.trials.differ(*(self.arm(whole), self.arm(whole.difference(group)))[::order])
+            with_them, without = found[::order]
             names = ", ".join(map(self.name, group))
             parts.append(f"with {names} it {with_them}, without {without.counts.fails} of {without.counts.runs}")
             if not differ:
@@ -71,12 +67,3 @@ class Narrower(Generic[Change]):
         if not parts:
             return Check(name="interleaved runs", state="contradicted", detail="no change is needed any more")
         return Check(name="interleaved runs", state="confirmed", detail="; ".join(parts))
-
-    def _duel(self, more: frozenset[Change], fewer: frozenset[Change]) -> tuple[bool, Finding, Finding]:
-        arms = [self.arm(more), self.arm(fewer)]
-        series = digest([arm.key for arm in arms])
-        order = -1 if self.cures else 1
-        differ, *found = self.trials.differ(*(replace(arm, series=series) for arm in arms[::order]))
-        if not differ and self.trials.spent:
-            raise OutOfBudgetError
-        return differ, found[::order][0], found[::order][1]

@@ -3,13 +3,11 @@
 import math
 import re
 import shlex
-from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Any, Self
 
-from ..builds.recipe import BuildMode
 from ..errors import Mistake, did_you_mean
+from ..variants import BuildMode
 
 MAX_JOBS = 64
 
@@ -33,14 +31,6 @@ class Setup:
     builds: BuildMode = "auto"
     jobs: int = 1
     ray: str | None = None
-
-    @classmethod
-    def from_arguments(cls, arguments: Mapping[str, Any]) -> Self:
-        """From a command's parsed arguments, of which some are for other purposes."""
-        given = {own.name: arguments[own.name] for own in fields(cls) if arguments.get(own.name) is not None}
-        params = parse_params(given.pop("params", []))
-        lists: dict[str, Any] = {name: tuple(value) for name, value in given.items() if isinstance(value, list)}
-        return cls(**given | lists, params=params)
 
     def __post_init__(self) -> None:
         if self.probe and self.command:

@@ -1,9 +1,9 @@
 """From observations to verdicts. It is done afresh each time, since later runs can change what earlier ones mean."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from ..observations import Entry, Observation
+from ..observations import JournalEntry, Observation
 from ..probing.signatures import Signature
 from ..results import Run
 from ..search.metric import Scale
@@ -36,6 +36,11 @@ class Judge:
         counting = setup if setup.expect else replace(setup, any_failure=True, metric=None)
         return cls.learn(counting, False, [], [], [])
 
+    def knowing(self, runs: Iterable[Observation]) -> "Judge":
+        """The same failure, and the errors that these runs show to be harmless."""
+        harmless = self.signature.harmless | Signature.learn([], [], list(runs)).harmless
+        return replace(self, signature=replace(self.signature, harmless=harmless))
+
     def verdict(self, seen: Observation) -> Verdict:
         if seen.untestable is not None:
             return Verdict.UNTESTABLE
@@ -51,11 +56,16 @@ class Judge:
     def detail(self, seen: Observation) -> str:
         return seen.untestable or (self.signature.cause(seen).line if seen.failed else "")
 
-    def run(self, entry: Entry) -> Run:
-        seen = entry.observation
-        kept = seen.model_dump(include={"commit", "value", "seconds", "made", "built_from", "build_log", "probe_log"})
+    def reason(self, seen: Observation) -> str:
+        """The detail, to stand inside a sentence."""
+        return self.detail(seen).replace("`", "'").rstrip(".")
+
+    def run(self, entry: JournalEntry) -> Run:
+        seen, purpose = entry.observation, entry.purpose
+        kept = seen.model_dump(include={"value", "seconds", "made", "built_from", "build_log", "probe_log"})
         verdict = "built" if seen.passed and not seen.probe_log else self.verdict(seen).value
-        return Run(phase=entry.phase, verdict=verdict, detail=self.detail(seen), **kept)
+        phase = purpose.label or purpose.kind
+        return Run(commit=entry.variant.source, phase=phase, verdict=verdict, detail=self.detail(seen), **kept)
 
 
 def timeout_for(setup: Setup, at_good: Seen, least: float) -> float:

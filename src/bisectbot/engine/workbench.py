@@ -1,15 +1,14 @@
 """Everything that it takes to test a commit, gathered and checked before any work."""
 
-import copy
 import threading
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Self
 
 from ..builds.cache import Cache, Kind
-from ..builds.recipe import BuildMode, layers_for
-from ..builds.recipes import choose_recipe
-from ..builds.vllm.layout import is_vllm
+from ..builds.recipe import Keys, layers_for
+from ..builds.recipes import known_project
 from ..config.settings import Config
 from ..errors import Mistake
 from ..history.contents import Parents
@@ -17,16 +16,15 @@ from ..history.repository import UPSTREAM_VLLM, Repository, enclosing_repository
 from ..history.revisions import resolve
 from ..home import Home
 from ..probing.catalog import find_probe
+from ..probing.experiment import Experiment
 from ..probing.header import with_defaults
 from ..probing.probe import Probe, from_command
-from ..probing.running import Experiment
-from ..runners.cluster import joining
-from ..runners.local import LocalRunner, examine_machine
-from ..runners.runner import Assignment, Runner, shell_settings
+from ..runners.choosing import OpenRunner, check_machine, open_runner
+from ..runners.runner import Assignment, shell_settings
 from ..store.store import Store
-from ..system.gpus import Gpu
 from ..system.sandbox import Sandbox
 from ..text import digest
+from ..variants import Variant
 from .progress import Listener
 from .request import Setup
 
@@ -40,12 +38,13 @@ class Context:
     listener: Listener = field(default_factory=Listener)
     sandbox: Sandbox = field(default_factory=Sandbox)
     cancel: threading.Event = field(default_factory=threading.Event)
+    open_runner: OpenRunner = open_runner
 
 
 def choose_repository(repo: str | None, for_vllm: bool, context: Context) -> Repository:
     if repo is None:
         here = enclosing_repository(Path.cwd())
-        repo = UPSTREAM_VLLM if for_vllm and not (here and is_vllm(here, "HEAD")) else "."
+        repo = UPSTREAM_VLLM if for_vllm and not (here and known_project(here, "HEAD")) else "."
     return Repository(repo, context.home.cache, context.listener.notice)
 
 
@@ -54,6 +53,8 @@ def load_probe(setup: Setup, config: Config, root: Path | None) -> Probe:
 
 
 class Workbench:
+    """Use it in a `with` block, which closes its runner."""
+
     def __init__(self, setup: Setup, context: Context, revisions: Sequence[str], will_run: bool = True) -> None:
         """The last of `revisions` decides the recipe."""
         self.setup, self.context = setup, context
@@ -65,80 +66,66 @@ class Workbench:
         judged_otherwise = setup.expect or setup.any_failure or setup.no_metric
         self.metric = setup.metric or (None if judged_otherwise else probe.declared.metric)
         experiment = Experiment(probe, self.params, self.metric, setup.expect, setup.sanitize)
-        assignment = Assignment(experiment, config, context.sandbox, setup.jobs, will_run)
-
-        # Before the repository is copied, which can take minutes.
-        if setup.ray is not None:
-            joining.join(setup.ray)
-        gpus = examine_machine(assignment, notice) if setup.ray is None else []
+        self._assignment = Assignment(experiment, config, context.sandbox, setup.jobs, will_run, setup.ray)
+        check_machine(self._assignment, notice)  # before the repository is copied, which can take minutes
 
         self.repository.sync()
         self.commits = [resolve(self.repository, revision) for revision in revisions]
         self.store, self.cache = Store(context.home), Cache(context.home.cache)
-        self._equip(assignment, gpus)
-
-    def varied(self, config: Config, setup: Setup | None = None) -> "Workbench":
-        """The same probe and commits, under other settings or parameters."""
-        other = copy.copy(self)
-        other.setup, other.context = setup or self.setup, replace(self.context, config=config)
-        other.params = with_defaults(self.probe.header, other.setup.params, self.probe.name)
-        experiment = replace(self._assignment.experiment, params=other.params)
-        assignment = replace(self._assignment, experiment=experiment, config=config)
-        other._equip(assignment, examine_machine(assignment, lambda _: None) if self.setup.ray is None else [])
-        return other
-
-    def _equip(self, assignment: Assignment, gpus: Sequence[Gpu]) -> None:
-        setup, context, self._assignment = self.setup, self.context, assignment
-        config, notice = context.config, context.listener.notice
-        self.runner: Runner
-        if setup.ray is None:
-            recipe = choose_recipe(self.repository, self.commits[-1], config, gpus, self.cache, notice)
-            self.runner = LocalRunner(assignment, self.repository, recipe, self.cache, gpus)
-        else:
-            from ..runners.cluster.runner import ClusterRunner  # it imports Ray
-
-            self.runner = ClusterRunner(assignment, self.repository, self.commits, notice, context.cancel)
+        self.runner = context.open_runner(
+            self._assignment, self.repository, self.commits, self.cache, notice, context.cancel
+        )
         self.recipe = self.runner.recipe
 
-    def key(self, *question: object) -> str:
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.runner.close()
+
+    def plain(self, commit: str) -> Variant:
+        return Variant(source=commit, builds=self.setup.builds)
+
+    def key(self, *question: object, like: Variant | None = None) -> str:
         """Equal only if an old verdict would still hold. Confidence, budgets and jobs don't change one."""
-        setup = self.setup
+        setup, like = self.setup, like or self.plain("")
+        runner, assignment = self.runner.varied(like.settings), self._assignment.varied(like.settings)
         judging = self.metric, setup.expect, setup.any_failure, setup.tolerate, setup.timeout, setup.sanitize
-        building = self.recipe.identity(), setup.builds, self.runner.hardware()
         return digest(
             self.repository.key,
             self.probe.digest,
-            self.params,
-            self.context.config.env,
+            assignment.experiment.params,
+            assignment.config.env,
             shell_settings(),
             judging,
-            building,
+            (runner.recipe.identity(), like.builds, runner.hardware()),
             question,
         )
 
-    def unmade(self, commits: Parents, builds: BuildMode | None = None) -> dict[Kind, list[str]]:
-        """One commit for each cache entry that these commits need and that isn't there."""
+    def keys_of(self, variant: Variant) -> Keys:
+        return self.runner.varied(variant.settings).recipe.keys({variant.commit: ()})[variant.commit]
+
+    def unmade(self, variant: Variant) -> set[Kind]:
+        """The kinds of cache entry that would have to be made to run it."""
         ready = self.runner.ready()
-        examples = {keys: sha for sha, keys in self.recipe.keys(commits).items()}
-        layers = {
-            layer: sha
-            for keys, sha in examples.items()
-            for layer in layers_for(keys, builds or self.setup.builds, ready)
-        }
         return {
-            kind: [sha for (own, key), sha in layers.items() if own is kind and key not in ready[kind]]
-            for kind in ready
+            kind for kind, key in layers_for(self.keys_of(variant), variant.builds, ready) if key not in ready[kind]
         }
 
-    def check(self, ends: Sequence[str], commits: Parents | None = None) -> None:
+    def check(self, ends: Sequence[str], commits: Parents | None = None, like: Variant | None = None) -> None:
         """Raise now for whatever testing these commits would find missing."""
-        commits = commits or dict.fromkeys(ends, ())
-        if self.setup.builds == "wheels" and not any(keys.wheel for keys in self.recipe.keys(commits).values()):
+        like = like or self.plain("")
+        runner = self.runner.varied(like.settings)
+        ready, keys = runner.ready(), runner.recipe.keys(commits or dict.fromkeys(ends, ()))
+        if like.builds == "wheels" and not any(own.wheel for own in keys.values()):
             raise Mistake(
                 "--builds wheels: no wheel fits these commits. Wheels are vLLM's CUDA builds, and can't honour "
                 "`build`, `build_env` or a pinned torch. Use --builds auto."
             )
-        self.runner.check(ends, self.unmade(commits))
+        examples = {own: sha for sha, own in keys.items()}
+        layers = {layer: sha for own, sha in examples.items() for layer in layers_for(own, like.builds, ready)}
+        missing = [(kind, sha) for (kind, key), sha in layers.items() if key not in ready[kind]]
+        runner.check(ends, {kind: [sha for own, sha in missing if own is kind] for kind in ready})
 
     def timing_scope(self, kind: str) -> str:
         what = (self.probe.digest, self.params, self.setup.sanitize) if kind == "probe" else self.recipe.name
@@ -146,3 +133,6 @@ class Workbench:
 
     def typical_seconds(self, kind: Kind) -> float:
         return self.store.typical_seconds(self.timing_scope(kind)) or self.recipe.typical_seconds.get(kind, 0.0)
+
+    def typical_probe_seconds(self) -> float:
+        return self.store.typical_seconds(self.timing_scope("probe")) or self.recipe.project.probe_seconds

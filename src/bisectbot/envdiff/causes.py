@@ -4,12 +4,14 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from ..builds.cache import Kind
-from ..engine.narrowing import Narrowed, Narrower, OutOfBudgetError
+from ..engine.loop import OutOfBudgetError
+from ..engine.narrowing import Narrowed, Narrower
+from ..engine.result import QUIET_MACHINE
+from ..engine.trials import Trials
 from ..results import Cause, Check
 from ..text import listed, plural
-from .differences import Difference
+from .differences import Difference, Mixer
 from .releases import find_release
-from .trials import SideTrials
 
 _MOST_SETS = 4  # that each cause the failure without the others
 
@@ -22,39 +24,35 @@ class Blame:
     advice: list[str] = field(default_factory=list)
 
 
-def find_causes(trials: SideTrials, proof_of_the_sides: Check) -> Blame:
-    everything = trials.mixer.differences
-    narrower: Narrower[Difference] = Narrower(trials, trials.arm, lambda found: found.name)
+def find_causes(trials: Trials, mixer: Mixer, proof_of_the_sides: Check) -> Blame:
+    everything = mixer.differences
+    narrower: Narrower[Difference] = Narrower(trials, mixer.arm, lambda found: found.name)
     trials.stage = f"searching {plural(len(everything), 'difference')}"
     if len(everything) == 1:
-        return _blame(trials, [Narrowed(everything, [], proof_of_the_sides)], [])
-    found = narrower.narrow(trials.mixer.tiers(everything))
+        return _blame(trials, mixer, [Narrowed(everything, [], proof_of_the_sides)], [])
+    found = narrower.narrow(mixer.tiers(everything))
     if not found.proven:
         summary = "The sides differ, but no set of their differences stood up to interleaved runs."
-        advice = "The failure may come and go with time or load. Try `--fresh` on a quiet machine."
-        return Blame(summary, checks=[found.proof], advice=[advice])
+        return Blame(summary, checks=[found.proof], advice=[QUIET_MACHINE])
     sets: list[Narrowed[Difference]] = [found]
     checks: list[Check] = []
     with suppress(OutOfBudgetError):  # what is proved already stands
-        _look_for_other_sets(trials, narrower, sets, checks)
-    return _blame(trials, sets, checks)
+        _look_for_other_sets(trials, mixer, narrower, sets, checks)
+    return _blame(trials, mixer, sets, checks)
 
 
 def _look_for_other_sets(
-    trials: SideTrials, narrower: Narrower[Difference], sets: list[Narrowed[Difference]], checks: list[Check]
+    trials: Trials, mixer: Mixer, narrower: Narrower[Difference], sets: list[Narrowed[Difference]], checks: list[Check]
 ) -> None:
     """Undo the cause on the bad side. If that still fails there is another cause, and it may be a smaller one."""
-    rest, undone = list(trials.mixer.differences), []
+    rest, undone = list(mixer.differences), []
     trials.stage = "undoing the cause on the bad side"
     while len(sets) < _MOST_SETS and len(sets[-1].changes) < len(rest):
         cheapest = ([found for found in sets[-1].changes if found not in sets[-1].tied] or sets[-1].changes)[-1]
         rest.remove(cheapest)
         undone.append(cheapest.name)
-        arm, what = trials.arm(rest), f"with the good side's {listed(undone)}, the bad side"
-        if (
-            not trials.seen(arm)
-            and trials.mixer.bench(trials.mixer.settings(rest)).unmade({arm.job.commit: ()})[Kind.BUILD]
-        ):
+        arm, what = mixer.arm(rest), f"with the good side's {listed(undone)}, the bad side"
+        if not trials.has_run(arm.variant) and Kind.BUILD in trials.journal.bench.unmade(arm.variant):
             checks.append(Check(name="revert", state="skipped", detail=f"{what} would take a new build"))
             return
         state = trials.state_of(arm)
@@ -62,12 +60,12 @@ def _look_for_other_sets(
             checks.append(Check(name="revert", state="skipped", detail=f"{what} can't be tested: {state.why_not}"))
             return
         checks.append(Check(name="revert", state="noted" if state.broken else "confirmed", detail=f"{what} {state}"))
-        if not state.broken or not (another := narrower.narrow(trials.mixer.tiers(rest))).proven:
+        if not state.broken or not (another := narrower.narrow(mixer.tiers(rest))).proven:
             return
         sets.append(another)
 
 
-def _blame(trials: SideTrials, sets: list[Narrowed[Difference]], checks: list[Check]) -> Blame:
+def _blame(trials: Trials, mixer: Mixer, sets: list[Narrowed[Difference]], checks: list[Check]) -> Blame:
     found, *others = sorted(sets, key=lambda own: len(own.changes))
     changes, blame = list(found.changes), Blame("", checks=[found.proof, *checks])
     sentences = [
@@ -83,7 +81,7 @@ def _blame(trials: SideTrials, sets: list[Narrowed[Difference]], checks: list[Ch
     for place, change in enumerate(found.changes):
         cause = change.cause
         if change.kind == "packages" and change not in found.tied:
-            boundary = find_release(trials, change, [*changes[:place], *changes[place + 1 :]])
+            boundary = find_release(trials, mixer, change, [*changes[:place], *changes[place + 1 :]])
             blame.checks += boundary.checks
             if boundary.narrowed:
                 changes[place] = boundary.narrowed

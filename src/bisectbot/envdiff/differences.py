@@ -1,27 +1,26 @@
-"""What two sides differ in, and the workbench for any mixture of them."""
+"""What two sides differ in, and the variant for any mixture of them."""
 
 import os
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
 
 from packaging.requirements import Requirement
 
 from ..builds import compilers
 from ..builds.environments import name_of
-from ..builds.vllm.layout import is_vllm
+from ..engine.journal import Journal
+from ..engine.line import Arm, Line
+from ..engine.request import Request
 from ..engine.workbench import Workbench
 from ..errors import Mistake
 from ..probing.header import with_defaults
 from ..results import Cause
-from ..text import listed, shorten
+from ..text import digest, listed, shorten
+from ..variants import Settings, Variant
 from .sides import KINDS, Kind, Name, Side, pinned_version
 
 # Installs nothing. With it, a mixture that has no packages gets an environment like the others, not the user's Python.
 _NOTHING = 'nothing; sys_platform == "never"'
-
-
-def builds_vllm(bench: Workbench) -> bool:
-    return not bench.context.config.build and is_vllm(bench.repository.path, bench.commits[0])
 
 
 @dataclass(frozen=True)
@@ -50,8 +49,10 @@ class Difference:
 class Mixer:
     """Both sides lie over the configuration and --set. A mixture is the good side with some of the differences."""
 
-    def __init__(self, bench: Workbench, good: Side, bad: Side) -> None:
-        self._bench, config = bench, bench.context.config
+    journal: Journal  # once it is open
+
+    def __init__(self, bench: Workbench, request: Request, good: Side, bad: Side) -> None:
+        self._bench, self._request, config, project = bench, request, bench.context.config, bench.recipe.project
         self._beneath: dict[Name, str] = {("packages", name_of(pin)): pin for pin in config.packages}
         self._beneath |= {("build_env", name): value for name, value in config.build_env.items()}
         self._beneath |= {("env", name): value for name, value in config.env.items()}
@@ -60,20 +61,18 @@ class Mixer:
         names = sorted(self._good.keys() | theirs.keys(), key=lambda name: (KINDS.index(name[0]), name[1]))
         everything = (Difference(*name, self._good.get(name), theirs.get(name)) for name in names)
         self.differences = [found for found in everything if self._is_real(found)]
-        self.is_vllm = builds_vllm(bench)
-        self._needs_an_environment = not self.is_vllm and any(kind == "packages" for kind, _ in names)
-        self._setup = bench.setup
+        self.in_empty_environments = not project.package and any(kind == "packages" for kind, _ in names)
+        self.builds = bench.setup.builds
         # A wheel ignores build settings, so a mixture without any would run a wheel, and the others a source build.
-        if self.is_vllm and any(map(self.rebuilds, self.differences)):
+        if project.package and any(map(self.rebuilds, self.differences)):
             if bench.setup.builds == "wheels":
                 needing = listed(found.name for found in self.differences if self.rebuilds(found))
                 raise Mistake(f"--builds wheels: no wheel can show a difference in {needing}. Use --builds source.")
-            self._setup = replace(bench.setup, builds="source")
-        self.builds = self._setup.builds
+            self.builds = "source"
 
     def rebuilds(self, found: Difference) -> bool:
         if found.kind == "packages":
-            return self.is_vllm and found.name == "torch"
+            return found.name in self._bench.recipe.project.compiled_against
         return found.kind == "build_env" and bool(compilers.configured({found.name: ""}))
 
     def tiers(self, differences: Iterable[Difference]) -> list[list[Difference]]:
@@ -83,16 +82,34 @@ class Mixer:
             tiers[0 if self.rebuilds(found) else 1 if found.kind == "packages" else 2].append(found)
         return tiers
 
-    def settings(self, changes: Iterable[Difference]) -> dict[Name, str]:
-        chosen = {**self._good, **{(found.kind, found.name): found.bad for found in changes}}
-        return self._beneath | {name: value for name, value in chosen.items() if value is not None}
+    def variant(self, changes: Iterable[Difference]) -> Variant:
+        chosen = self._chosen(changes)
+        by_kind = {kind: {name: value for (own, name), value in chosen.items() if own == kind} for kind in KINDS}
+        pins = sorted(by_kind.pop("packages").values())
+        nothing = self.in_empty_environments and not pins and not self._bench.context.config.packages
+        settings = Settings.model_validate({"packages": [_NOTHING] if nothing else pins, **by_kind})
+        return Variant(source=self._bench.commits[0], builds=self.builds, settings=settings)
 
-    def bench(self, settings: Mapping[Name, str]) -> Workbench:
-        by_kind = {kind: {name: value for (own, name), value in settings.items() if own == kind} for kind in KINDS}
-        packages = sorted(by_kind["packages"].values()) or [_NOTHING] * self._needs_an_environment
-        changes = {"build_env": by_kind["build_env"], "env": by_kind["env"], "packages": packages}
-        config = self._bench.context.config.model_copy(update=changes)
-        return self._bench.varied(config, replace(self._setup, params=by_kind["params"]))
+    def arm(self, changes: Collection[Difference]) -> Arm:
+        variant, name = self.variant(changes), self._name(changes)
+        for number, entry in enumerate(self.journal.entries):
+            if entry.variant.settings.schema_1_digest == name:
+                self.journal.entries[number] = entry.model_copy(update={"variant": variant})
+        side = {frozenset(): "the good side", frozenset(self.differences): "the bad side"}.get(frozenset(changes))
+        return Arm(side or f"with {listed(sorted(map(str, changes)), 3)}", variant)
+
+    def line(self, mixtures: Sequence[Collection[Difference]], stage: str) -> Line:
+        series = digest(list(map(self._name, mixtures)))
+        line = Line(self._bench, self._request, list(map(self.arm, mixtures)), series, stage)
+        line.end = "side"
+        return line
+
+    def _name(self, changes: Iterable[Difference]) -> str:
+        return digest(sorted((self._beneath | self._chosen(changes)).items()))
+
+    def _chosen(self, changes: Iterable[Difference]) -> dict[Name, str]:
+        chosen = {**self._good, **{(found.kind, found.name): found.bad for found in changes}}
+        return {name: value for name, value in chosen.items() if value is not None}
 
     def inherited(self) -> list[str]:
         """Variables that one side doesn't give, and so takes from this shell."""

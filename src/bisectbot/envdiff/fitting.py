@@ -4,21 +4,19 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from ..builds.environments import name_of
-from ..builds.vllm.layout import read_requirements
 from ..engine.workbench import Workbench
 from ..errors import Mistake
 from ..text import listed
-from .differences import builds_vllm
 from .index import Index
 from .sides import Side, pinned_version, with_version
 
 
 def fit(bench: Workbench, good: Side, bad: Side) -> list[str]:
     """Changes the sides. Returns a phrase for each thing that may differ and won't be tried."""
-    config, sides = bench.context.config, (good, bad)
+    config, sides, project = bench.context.config, (good, bad), bench.recipe.project.package
     installs_nothing = "build" if config.build else "python" if config.python else None
     for side in sides:
-        if builds_vllm(bench) and (own := side.settings.pop(("packages", "vllm"), None)):
+        if project and (own := side.settings.pop(("packages", project), None)):
             side.facts.setdefault("vLLM", pinned_version(own) or own)
         if installs_nothing and side.packages() and side.form != "collect_env":
             raise Mistake(
@@ -32,19 +30,18 @@ def fit(bench: Workbench, good: Side, bad: Side) -> list[str]:
     # What one side has in a form that can't be repeated isn't missing there. Both then get the other side's.
     for side, other in (sides, sides[::-1]):
         side.settings |= {name: other.settings[name] for name in side.left_out if name in other.settings}
-    if builds_vllm(bench):
-        _unpin_its_own_torch(bench, sides)
+    _drop_pins_that_change_nothing(bench, sides)
     return _untried(good, bad)
 
 
-def _unpin_its_own_torch(bench: Workbench, sides: Sequence[Side]) -> None:
+def _drop_pins_that_change_nothing(bench: Workbench, sides: Sequence[Side]) -> None:
     """Every freeze has a pin on torch, and any such pin rules out wheels. One that changes nothing isn't worth that."""
-    (sha,), config = bench.commits, bench.context.config
-    own = read_requirements(bench.repository, [sha], "cpu" if config.target == "cpu" else "cuda")[sha].torch
-    given = {pinned_version(pin) for side in sides if (pin := side.packages().get("torch"))}
-    if own and given == {own} and "torch" not in map(name_of, config.packages):
-        for side in sides:
-            side.settings.pop(("packages", "torch"), None)
+    configured = set(map(name_of, bench.context.config.packages))
+    for own in bench.keys_of(bench.plain(bench.commits[0])).compiled_against:
+        given = {pinned_version(pin) for side in sides if (pin := side.packages().get(name_of(own)))}
+        if given == {pinned_version(own)} and name_of(own) not in configured:
+            for side in sides:
+                side.settings.pop(("packages", name_of(own)), None)
 
 
 def _keep_what_the_index_has(side: Side, index: Index) -> None:

@@ -6,15 +6,15 @@ from dataclasses import dataclass, replace
 from packaging.version import InvalidVersion, Version
 
 from ..builds.cache import Kind
-from ..engine.trials import Arm
+from ..engine.searching import search
+from ..engine.trials import Trials
 from ..results import Check
 from ..search.model import Ending
 from ..search.proof import proof_counts
 from ..text import listed, plural
-from .differences import Difference
+from .differences import Difference, Mixer
 from .index import Index
 from .sides import with_version
-from .trials import SideTrials
 
 
 @dataclass(frozen=True)
@@ -24,10 +24,10 @@ class Boundary:
     summary: str = ""
 
 
-def find_release(trials: SideTrials, package: Difference, others: Sequence[Difference]) -> Boundary:
+def find_release(trials: Trials, mixer: Mixer, package: Difference, others: Sequence[Difference]) -> Boundary:
     """The other causes stay in place meanwhile."""
-    ends = [trials.arm(others), trials.arm([*others, package])]
-    installed = [_installed(trials, arm) for arm in ends]
+    ends = [others, [*others, package]]
+    installed = [trials.packages_of(mixer.variant(changes)) for changes in ends]
     try:  # as resolved, since a side may give a range, or leave the version to the project's requirements
         good, bad = (Version(packages.get(package.name, "")) for packages in installed)
     except InvalidVersion:
@@ -38,17 +38,18 @@ def find_release(trials: SideTrials, package: Difference, others: Sequence[Diffe
     trials.journal.tell(stage=f"listing the {name}")
     versions = [good, *Index(bench).between(package.name, good, bad), bad]
     pins = [with_version(package.bad or package.good or "", str(version)) for version in versions]
-    arms = [ends[0], *(trials.arm([*others, replace(package, bad=pin)]) for pin in pins[1:-1]), ends[1]]
+    mixtures = [ends[0], *([*others, replace(package, bad=pin)] for pin in pins[1:-1]), ends[1]]
     first, last, confirmed = 0, 1, f"none lies between {good} and {bad}"
     if len(versions) > 2:
-        trials.stage = f"searching {plural(len(versions) - 1, 'release')} of {package.name}"
-        seconds = bench.typical_seconds(Kind.BUILD if trials.mixer.rebuilds(package) else Kind.ENVIRONMENT)
-        conclusion, search = trials.search_along(arms, seconds)
+        line = mixer.line(mixtures, f"searching {plural(len(versions) - 1, 'release')} of {package.name}")
+        line.seconds_each = bench.typical_seconds(Kind.BUILD if mixer.rebuilds(package) else Kind.ENVIRONMENT)
+        line.same_failure_as = trials.space
+        evidence, conclusion = search(line, trials.loop)
         if conclusion.ending not in (Ending.CULPRIT, Ending.RANGE) or conclusion.after is None:
-            why = "the budget ran out" if trials.spent else "the results fit no single release"
+            why = "the budget ran out" if conclusion.ending is Ending.BUDGET else "the results fit no single release"
             return Boundary((Check(name=name, state="skipped", detail=f"between {good} and {bad}, {why}"),))
         first, last = conclusion.before[0], conclusion.after
-        on_bad, on_good = (proof_counts(search.samples, last, node) for node in (last, first))
+        on_bad, on_good = (proof_counts(evidence.search.samples, last, node) for node in (last, first))
         confirmed = (
             f"of {len(versions) - 1} from {good} to {bad}, {versions[last]} fails {on_bad.fails} of {on_bad.runs}, "
             f"and {versions[first]} {on_good.fails} of {on_good.runs}"
@@ -60,12 +61,8 @@ def find_release(trials: SideTrials, package: Difference, others: Sequence[Diffe
             f"{listed(map(str, hidden))} can't be tested."
         )
     checks = [Check(name=name, state="confirmed", detail=confirmed)]
-    before, after = (_installed(trials, arms[node]) for node in (first, last))
+    before, after = (trials.packages_of(mixer.variant(mixtures[node])) for node in (first, last))
     if along := [own for own in sorted(before | after) if own != package.name and before.get(own) != after.get(own)]:
         detail = f"it brings other versions of {listed(along, 8)}; pin them on both sides to tell them from it"
         checks.append(Check(name=f"dependencies of {package.name}", state="noted", detail=detail))
     return Boundary(tuple(checks), replace(package, good=pins[first], bad=pins[last]), summary)
-
-
-def _installed(trials: SideTrials, arm: Arm) -> dict[str, str]:
-    return next((seen.packages for seen in trials.seen(arm) if seen.packages), {})

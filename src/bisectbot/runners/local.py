@@ -1,5 +1,6 @@
 """Tests on this machine."""
 
+import functools
 import os
 import platform
 from collections.abc import Callable, Mapping, Sequence
@@ -9,7 +10,8 @@ from pathlib import Path
 from ..builds import environments
 from ..builds.cache import Cache, Facts, Kind
 from ..builds.compilers import program_exists
-from ..builds.recipe import Prepared, Recipe, Site, Unbuildable, prepare
+from ..builds.recipe import Prepared, Site, Unbuildable, prepare
+from ..builds.recipes import choose_recipe
 from ..config.settings import Config
 from ..errors import MachineFault, Mistake
 from ..history.repository import Repository
@@ -17,8 +19,9 @@ from ..observations import Observation
 from ..probing import needs
 from ..probing.running import SANITIZER, Stage, run_probe
 from ..system.gpus import Gpu, visible_gpus
-from ..system.processes import Launcher, ask
+from ..system.processes import Launcher
 from ..text import digest
+from ..variants import Settings
 from . import sharing
 from .runner import Assignment, Errand, Job
 
@@ -43,12 +46,23 @@ def gpus_in_sight(config: Config) -> list[Gpu]:
 
 class LocalRunner:
     def __init__(
-        self, assignment: Assignment, repository: Repository, recipe: Recipe, cache: Cache, gpus: Sequence[Gpu]
+        self,
+        assignment: Assignment,
+        repository: Repository,
+        commit: str,
+        cache: Cache,
+        notice: Callable[[str], None],
+        scheduler: sharing.GpuScheduler | None = None,
     ) -> None:
-        """`gpus` are those of `examine_machine`."""
+        """`commit` decides the recipe. With a scheduler, that gives out the GPUs."""
         self._experiment, self._config, self._sandbox = assignment.experiment, assignment.config, assignment.sandbox
-        self._repository, self.recipe, self._cache = repository, recipe, cache
+        self._repository, self._cache = repository, cache
         self._locks, self._timing = cache.root / "locks", assignment.timing
+        self._with = functools.cache(
+            lambda settings: LocalRunner(assignment.varied(settings), repository, commit, cache, notice, scheduler)
+        )
+        gpus = examine_machine(assignment, lambda _: None)[: scheduler.count if scheduler else None]
+        self.recipe = recipe = choose_recipe(repository, commit, self._config, gpus, cache, notice)
         probe = self._experiment.probe
         self.gpus_each = needs.gpus_needed(probe, self._experiment.params)
         if recipe.uses_gpu and not self.gpus_each:
@@ -56,7 +70,15 @@ class LocalRunner:
             self.gpus_each = 1 if probe.header or assignment.jobs > 1 else len(gpus)
         # Others may be using this machine too.
         self.gpus = sorted(gpus, key=lambda gpu: -round(min(gpu.free_gb, 1e6)))[: self.gpus_each * assignment.jobs]
-        self.lender: sharing.GpuLender = sharing.GpuPool(self.gpus, self.gpus_each, self._locks)
+        self._lender: sharing.GpuLender = sharing.GpuPool(self.gpus, self.gpus_each, self._locks)
+        if scheduler and self.gpus:
+            self._lender = scheduler.lender(self.gpus_each)
+
+    def varied(self, settings: Settings) -> "LocalRunner":
+        return self if settings == Settings() else self._with(settings)
+
+    def close(self) -> None:
+        pass
 
     def hardware(self) -> dict[str, str]:
         facts = {"system": f"{platform.system()} {platform.machine()}"}
@@ -73,36 +95,35 @@ class LocalRunner:
         self.recipe.check(ends, needed)
 
     def run(self, job: Job, errand: Errand) -> Observation:
+        return self.varied(job.variant.settings)._run(job, errand)
+
+    def _run(self, job: Job, errand: Errand) -> Observation:
+        variant, commit = job.variant, job.variant.commit
         with ExitStack() as held:
-            site = self._site(job, errand, held)
+            tools = self._repository, self._cache, Launcher(errand.cancel, self._sandbox), errand.log("build")
+            commits = commit, variant.environment or commit, variant.native or commit
+            site = Site(*tools, errand.activity, held, *commits, variant.builds, variant.cold)
             try:
                 with sharing.busy(self._locks, errand):
                     prepared = prepare(self.recipe, site)
-                    tools = self._pytest(site, prepared.python)
+                    pytest = self._pytest(site, prepared.python)
             except Unbuildable as error:
                 seen = Observation(
-                    commit=job.commit, untestable=str(error), broken_entry=error.key, surely_broken=error.certain
+                    commit=commit, untestable=str(error), broken_entry=error.key, surely_broken=error.certain
                 )
             else:
                 seen = (
-                    Observation(commit=job.commit)
-                    if job.build_only
-                    else self._probe(job, errand, site, prepared, tools)
+                    Observation(commit=commit) if job.build_only else self._probe(job, errand, site, prepared, pytest)
                 )
                 facts = {"built_from": prepared.built_from, "machine": self.hardware() | prepared.facts}
-                seen = seen.model_copy(update=facts | {"packages": prepared.packages if job.list_packages else {}})
+                seen = seen.model_copy(update=facts | {"packages": prepared.packages if job.build_only else {}})
             if site.made:  # while this job's entries are still held
                 self._cache.prune(self._config.cache_limit_gb * 1e9)
         return seen.model_copy(update={"made": site.made, "build_log": site.log.name if site.log.exists() else None})
 
-    def _site(self, job: Job, errand: Errand, held: ExitStack) -> Site:
-        tools = self._repository, self._cache, Launcher(errand.cancel, self._sandbox), errand.log("build")
-        commits = job.commit, job.environment_of or job.commit, job.commit
-        return Site(*tools, errand.activity, held, *commits, job.builds, job.cold)
-
     def _pytest(self, site: Site, python: Path) -> list[Path]:
         """A folder with pytest in it, for an environment that has none. The environment itself stays as resolved."""
-        if self._experiment.probe.pytest_id is None or ask([python, "-c", "import pytest"]) is not None:
+        if self._experiment.probe.pytest_id is None or site.launcher.ask([python, "-c", "import pytest"]) is not None:
             return []
 
         def make(folder: Path) -> Facts:
@@ -112,11 +133,11 @@ class LocalRunner:
                 raise MachineFault(f"{python} has no pytest, and installing it failed. The log: {site.log}")
             return {"label": "pytest"}
 
-        return [site.use(Kind.TOOL, f"pytest-{digest(ask([python, '--version']))}", make).path]
+        return [site.use(Kind.TOOL, f"pytest-{digest(site.launcher.ask([python, '--version']))}", make).path]
 
     def _probe(self, job: Job, errand: Errand, site: Site, prepared: Prepared, tools: list[Path]) -> Observation:
         with ExitStack() as held:
-            gpus = held.enter_context(self.lender.take(job.commit, errand))
+            gpus = held.enter_context(self._lender.take(site.commit, errand))
             held.enter_context((sharing.quiet if self._timing else sharing.busy)(self._locks, errand))
             state = held.enter_context(
                 self._cache.growing(Kind.RUNTIME, f"probe-{errand.search_id}", "a probe's files")
@@ -128,7 +149,7 @@ class LocalRunner:
                     "CUDA_VISIBLE_DEVICES": ",".join(gpu.index for gpu in gpus),
                 }
             stage = Stage(
-                commit=job.commit,
+                commit=site.commit,
                 checkout=site.checkout,
                 scratch=site.workspace / "probe",
                 state=state,

@@ -4,16 +4,19 @@ import os
 import re
 import threading
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Protocol
 
 from ..builds.cache import Kind
-from ..builds.recipe import BuildMode, Outline
+from ..builds.environments import name_of
+from ..builds.recipe import Outline
 from ..config.settings import Config
 from ..observations import Observation
+from ..probing.header import with_defaults
 from ..probing.running import Experiment
 from ..system.sandbox import SECRET_NAME, Sandbox
+from ..variants import Purpose, Settings, Variant
 
 # The shell's variables that change what vLLM does, and so what a verdict means.
 _SHAPES_A_RUN = re.compile(r"(VLLM|TORCH|PYTORCH|TRITON|NCCL)_\w+|CUDA_LAUNCH_BLOCKING")
@@ -29,14 +32,11 @@ def shell_settings() -> dict[str, str]:
 
 @dataclass(frozen=True)
 class Job:
-    commit: str
-    builds: BuildMode = "auto"
+    variant: Variant
+    purpose: Purpose  # runs for the same suspect share a machine, or a bad machine could pass for a bad commit
     timeout: float | None = None
-    environment_of: str | None = None  # another commit, whose requirements to use
-    cold: str | None = None  # a name for a build made anew, with no help from any cache
-    build_only: bool = False
-    list_packages: bool = False
-    compared_for: str | None = None  # jobs for the same suspect share a machine, or a bad one could pass for it
+    build_only: bool = False  # and list the environment's packages
+    improvised: bool = False  # nobody asked for these settings, so a refusal of them is nobody's mistake
 
 
 @dataclass(frozen=True)
@@ -48,6 +48,20 @@ class Assignment:
     sandbox: Sandbox
     jobs: int = 1
     will_run: bool = True  # False for a plan, which needs no GPU
+    ray: str | None = None
+
+    def varied(self, settings: Settings) -> "Assignment":
+        config, probe = self.config, self.experiment.probe
+        pinned = set(map(name_of, settings.packages))
+        changes = {
+            "packages": [*(pin for pin in config.packages if name_of(pin) not in pinned), *settings.packages],
+            "build_env": config.build_env | settings.build_env,
+            "env": config.env | settings.env,
+        }
+        params = with_defaults(probe.header, {**self.experiment.params, **settings.params}, probe.name)
+        return replace(
+            self, config=config.model_copy(update=changes), experiment=replace(self.experiment, params=params)
+        )
 
     @property
     def timing(self) -> bool:
@@ -58,7 +72,7 @@ class Assignment:
 
 @dataclass(frozen=True)
 class Errand:
-    """Whom a job reports to."""
+    """Where a job puts its logs and says what it is doing, and what stops it."""
 
     search_id: str
     logs: Path  # the start of the logs' names
@@ -73,6 +87,9 @@ class Runner(Protocol):
     @property
     def recipe(self) -> Outline: ...
 
+    def varied(self, settings: Settings) -> "Runner":
+        """The same machines, to ask about these settings. `run` takes its settings from the job."""
+
     def hardware(self) -> dict[str, str]:
         """Results are compared only while this stays the same."""
 
@@ -84,3 +101,5 @@ class Runner(Protocol):
 
     def run(self, job: Job, errand: Errand) -> Observation:
         """Called from several threads. A broken commit is an observation; a broken machine raises."""
+
+    def close(self) -> None: ...

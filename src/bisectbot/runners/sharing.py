@@ -1,4 +1,4 @@
-"""How jobs on one machine take turns: at its GPUs, and at the quiet that a timing probe needs."""
+"""How jobs share one machine: each gets GPUs of its own, and nothing else runs beside a timing probe."""
 
 import itertools
 import time
@@ -19,6 +19,14 @@ _POLL_SECONDS = 0.05
 class GpuLender(Protocol):
     def take(self, commit: str, errand: Errand) -> AbstractContextManager[list[Gpu]]:
         """One probe's GPUs, which nothing else gets meanwhile."""
+
+
+class GpuScheduler(Protocol):
+    """Something other than bisectbot that gives out this machine's GPUs."""
+
+    count: int
+
+    def lender(self, each: int) -> GpuLender: ...
 
 
 class GpuPool:

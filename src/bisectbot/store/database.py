@@ -1,4 +1,4 @@
-"""The SQLite file: its schema, its migrations, and its failures as the machine's faults."""
+"""The SQLite file: transactions, each on the present schema, and its failures as the machine's faults."""
 
 import sqlite3
 from collections.abc import Iterator
@@ -6,21 +6,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from ..errors import MachineFault
-
-# The schema's version is the number of these that have run. Never edit one that has been released: add another.
-MIGRATIONS = (
-    (
-        """CREATE TABLE searches (
-            id TEXT PRIMARY KEY, key TEXT NOT NULL, generation INTEGER NOT NULL, title TEXT NOT NULL,
-            command TEXT NOT NULL, started REAL NOT NULL, updated REAL NOT NULL, note TEXT NOT NULL, result TEXT,
-            UNIQUE (key, generation))""",
-        "CREATE TABLE observations (number INTEGER PRIMARY KEY, search TEXT NOT NULL, entry TEXT NOT NULL)",
-        "CREATE INDEX observations_by_search ON observations (search)",
-        "CREATE TABLE timings (number INTEGER PRIMARY KEY, scope TEXT NOT NULL, seconds REAL NOT NULL)",
-        "CREATE INDEX timings_by_scope ON timings (scope)",
-        "CREATE TABLE records (topic TEXT, key TEXT, value TEXT NOT NULL, PRIMARY KEY (topic, key))",
-    ),
-)
+from .migrations import MIGRATIONS
 
 
 @contextmanager
@@ -29,7 +15,7 @@ def transaction(path: Path, write: bool = False) -> Iterator[sqlite3.Connection]
     path.parent.mkdir(parents=True, exist_ok=True)
     try:
         with closing(sqlite3.connect(path, timeout=60, isolation_level=None)) as connection:
-            _migrate(connection, path)
+            migrate(connection, path)
             connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")
             yield connection
             connection.execute("COMMIT")
@@ -39,7 +25,7 @@ def transaction(path: Path, write: bool = False) -> Iterator[sqlite3.Connection]
         raise MachineFault(f"The store {path} can't be used: {error}. {advice}") from error
 
 
-def _migrate(connection: sqlite3.Connection, path: Path) -> None:
+def migrate(connection: sqlite3.Connection, path: Path) -> None:
     def version() -> int:
         return int(connection.execute("PRAGMA user_version").fetchone()[0])
 
@@ -48,8 +34,7 @@ def _migrate(connection: sqlite3.Connection, path: Path) -> None:
     connection.execute("BEGIN IMMEDIATE")
     if (found := version()) > len(MIGRATIONS):
         raise MachineFault(f"The store {path} was written by a newer bisectbot (schema {found}). Upgrade bisectbot.")
-    for statements in MIGRATIONS[found:]:
-        for statement in statements:
-            connection.execute(statement)
+    for migrate in MIGRATIONS[found:]:  # in one transaction, so a kill leaves the old schema whole
+        migrate(connection)
     connection.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
     connection.execute("COMMIT")

@@ -10,7 +10,7 @@ from pydantic import BaseModel
 
 from ..errors import Mistake, did_you_mean
 from ..home import Home
-from ..observations import Entry
+from ..observations import JournalEntry
 from ..results import Result
 from ..system import locks
 from ..text import digest
@@ -78,19 +78,18 @@ class Store:
         hint = did_you_mean(id_or_prefix, (row[0] for row in self._read("SELECT id FROM searches")))
         raise Mistake(f"There is no search '{id_or_prefix}'.{hint or ' `bisectbot status` lists them.'}")
 
-    def add_entry(self, search_id: str, entry: Entry) -> None:
-        self._write(
-            "INSERT INTO observations VALUES (NULL, ?, ?)", search_id, entry.model_dump_json(exclude_defaults=True)
-        )
+    def add_entry(self, search_id: str, entry: JournalEntry) -> None:
+        text = entry.model_dump_json(exclude_defaults=True)
+        self._write("INSERT INTO observations VALUES (NULL, ?, ?)", search_id, text)
 
-    def entries(self, search_id: str) -> list[Entry]:
+    def entries(self, search_id: str) -> list[JournalEntry]:
         rows = self._read("SELECT entry FROM observations WHERE search = ? ORDER BY number", search_id)
-        return [Entry.model_validate_json(text) for (text,) in rows]
+        return [JournalEntry.model_validate_json(text) for (text,) in rows]
 
-    def drop_entries(self, search_id: str, unwanted: Callable[[Entry], bool]) -> None:
+    def drop_entries(self, search_id: str, unwanted: Callable[[JournalEntry], bool]) -> None:
         with transaction(self.path, write=True) as db:
             rows = db.execute("SELECT number, entry FROM observations WHERE search = ?", (search_id,)).fetchall()
-            numbers = [(number,) for number, text in rows if unwanted(Entry.model_validate_json(text))]
+            numbers = [(number,) for number, text in rows if unwanted(JournalEntry.model_validate_json(text))]
             db.executemany("DELETE FROM observations WHERE number = ?", numbers)
 
     def add_timing(self, scope: str, seconds: float) -> None:

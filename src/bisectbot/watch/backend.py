@@ -1,26 +1,31 @@
 """The policy's lab, made of real commits, builds and searches."""
 
 import shlex
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, replace
+from dataclasses import replace
 
 from ..commits.run import bisect
+from ..config.watch import Watched
 from ..engine.journal import Journal, open_journal
+from ..engine.loop import Loop
 from ..engine.request import Request
+from ..engine.trials import repeat
 from ..engine.verdicts import Judge, timeout_for
 from ..engine.workbench import Workbench
 from ..history.contents import reverted
 from ..history.git import git_or_none
-from ..observations import Entry, Observation
+from ..observations import Observation
 from ..results import Result
 from ..runners.runner import Job
 from ..system.gpus import visible_gpus
 from ..text import digest
+from ..variants import Purpose
 from .lab import Question
 from .state import Track
 
-_LOGS_KEPT = 500  # of one probe's runs outside a search
+_KEPT = 500  # of one probe's runs outside a search, and of their logs
 
 
 def setting_of(bench: Workbench) -> str:
@@ -28,29 +33,32 @@ def setting_of(bench: Workbench) -> str:
     return digest(bench.key("watch"), sorted({(gpu.name, gpu.driver) for gpu in visible_gpus()}))
 
 
-class BenchLab:
-    def __init__(self, journal: Journal, track: Track, confidence: float, unbuilt: dict[str, Observation]) -> None:
+class EngineLab:
+    def __init__(
+        self, journal: Journal, track: Track, watched: Watched, confidence: float, unbuilt: dict[str, Observation]
+    ) -> None:
         """`unbuilt` holds this tick's failed builds, so that the next probe doesn't wait for them again."""
-        self._journal, self._track, self._confidence, self._unbuilt = journal, track, confidence, unbuilt
-        self._bench, self._repository = journal.bench, journal.bench.repository
-        self._judge = Judge.of_single_runs(self._bench.setup)
-        self._checked: set[str] = set()
+        self._loop, self._track, self._confidence, self._unbuilt = Loop(journal), track, confidence, unbuilt
+        self._bench, self._repository, self._at_a_head = journal.bench, journal.bench.repository, watched.runs
+        self._given: Counter[str] = Counter()
 
     def run(self, commit: str) -> Observation:
+        """The commit's next run of this tick. After an interruption, the stored ones come first."""
         bench, passing = self._bench, self._track.passing
         if commit in self._unbuilt:
             return self._unbuilt[commit]
-        if commit not in self._checked:
+        if not self._given[commit]:
             if not self._repository.commit_id(commit):
                 return Observation(commit=commit, untestable="the repository no longer has it")
             bench.check([commit])
-            self._checked.add(commit)
-        self._journal.tell(stage=f"probe {self._track.probe} at {commit[:9]}")
+        self._loop.journal.tell(stage=f"probe {self._track.probe} at {commit[:9]}")
         timeout = timeout_for(bench.setup, [passing] if passing else [], bench.context.config.min_timeout)
-        seen = self._journal.observe(Job(commit, bench.setup.builds, timeout), bench.context.cancel)
-        # Counted in the progress, but not stored: the track keeps what matters of it.
-        self._journal.entries.append(entry := Entry(observation=seen, phase="watch"))
-        self._journal.announce(self._judge.run(entry))
+        job = Job(bench.plain(commit), _purpose(self._track), timeout)
+        # Once a head has proved testable, the rest of its runs can go side by side.
+        wanted = max(self._given[commit] + 1, self._at_a_head if commit == self._track.head else 0)
+        runs = repeat(self._loop, job, wanted, Judge.of_single_runs(bench.setup))
+        seen = runs[min(self._given[commit], len(runs) - 1)]
+        self._given[commit] += 1
         if seen.untestable and seen.started and not seen.probe_log:
             self._unbuilt[commit] = seen
         return seen
@@ -58,7 +66,7 @@ class BenchLab:
     def search(self, question: Question, fresh: bool) -> Result:
         bench = self._bench
         request = Request(
-            **asdict(bench.setup), good=question.good, bad=question.bad, confidence=self._confidence, fresh=fresh
+            **vars(bench.setup), good=question.good, bad=question.bad, confidence=self._confidence, fresh=fresh
         )
         if not question.metric:
             declared = bench.probe.declared.metric is not None
@@ -75,14 +83,21 @@ class BenchLab:
         return reverted(self._repository, culprit, parent, at) if self._repository.commit_id(culprit) else None
 
 
+def _purpose(track: Track) -> Purpose:
+    return Purpose(kind="watch", series=f"after {track.checked}")
+
+
 @contextmanager
-def watch_journal(bench: Workbench, track: Track) -> Iterator[Journal]:
+def watch_journal(bench: Workbench, track: Track, fresh: bool) -> Iterator[Journal]:
     """One for all of a probe's heads. Each search has its own."""
     command = shlex.join(["bisectbot", "watch", "--branch", track.branch, "--probe", track.probe])
     key = bench.key("watch", track.branch, track.probe)
     with open_journal(bench, key, f"{track.probe} on {track.branch}", command) as journal:
+        stale = journal.entries if fresh else journal.entries[:-_KEPT]
+        journal.forget(stale.__contains__)
+        journal.entries = [entry for entry in journal.entries if entry.purpose == _purpose(track)]
         yield journal
         logs = sorted(journal.logs.glob("*.log"), key=lambda log: log.stat().st_mtime_ns)
-        for log in logs[:-_LOGS_KEPT]:
+        for log in logs[:-_KEPT]:
             with suppress(OSError):
                 log.unlink()

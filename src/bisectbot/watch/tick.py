@@ -4,6 +4,7 @@ import os
 import time
 from collections import Counter
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING
@@ -18,7 +19,7 @@ from ..observations import Observation
 from ..store.store import Store
 from ..system import locks
 from ..text import digest
-from .backend import BenchLab, setting_of, watch_journal
+from .backend import EngineLab, setting_of, watch_journal
 from .lab import leads_to
 from .policy import Outcome, Policy
 from .state import Track
@@ -29,7 +30,7 @@ if TYPE_CHECKING:
 
 
 @dataclass
-class Check:
+class ProbeTick:
     watched: Watched
     probe_id: str  # the same on every runner
     key: str
@@ -42,7 +43,7 @@ class Check:
 class Tick:
     branch: str
     head: str
-    checks: list[Check]
+    checks: list[ProbeTick]
     errors: list[BisectbotError]
 
     @property
@@ -69,7 +70,7 @@ class Watcher:
             context.listener.notice(f"Another tick is watching {self._branch}. Waiting for it.")
 
         lock = context.home.search_lock(f"watch-{digest(repository.key, self._branch)}")
-        with locks.exclusive(lock, context.cancel, waiting):
+        with locks.exclusive(lock, context.cancel, waiting), ExitStack() as opened:
             repository.sync()
             head = resolve(repository, self._branch)
             checks = [self._check_of(watched, repository, fresh) for watched in self._watch.probes]
@@ -78,7 +79,8 @@ class Watcher:
             unbuilt: dict[str, Observation] = {}
             for check, bench in zip(checks, benches, strict=True):
                 if bench:
-                    self._test(check, bench, head, unbuilt)
+                    opened.enter_context(bench)
+                    self._test(check, bench, head, unbuilt, fresh)
             self._unless_unreachable(partial(self._post, checks))
         errors = [check.error for check in checks if check.error]
         if self._unreachable:
@@ -90,14 +92,14 @@ class Watcher:
             self._setup, probe=watched.probe, params=watched.params, timeout=watched.timeout, metric=watched.metric
         )
 
-    def _check_of(self, watched: Watched, repository: Repository, fresh: bool) -> Check:
+    def _check_of(self, watched: Watched, repository: Repository, fresh: bool) -> ProbeTick:
         probe_id = digest(os.path.normpath(watched.label), watched.params, watched.metric)[:10]
         key = digest(repository.key, self._branch, probe_id)
         track = None if fresh else self._tracks.get(key)
         new = Track(repository=repository.name, branch=self._branch, probe=watched.label, recalled=fresh)
-        return Check(watched, probe_id, key, track or new)
+        return ProbeTick(watched, probe_id, key, track or new)
 
-    def _bench_of(self, check: Check, repository: Repository, head: str) -> Workbench | None:
+    def _bench_of(self, check: ProbeTick, repository: Repository, head: str) -> Workbench | None:
         setup = replace(
             self._setup_of(check.watched), repo=self._watch.repo or str(repository.local or repository.name)
         )
@@ -107,7 +109,9 @@ class Watcher:
             check.error = error
             return None
 
-    def _test(self, check: Check, bench: Workbench, head: str, unbuilt: dict[str, Observation]) -> None:
+    def _test(
+        self, check: ProbeTick, bench: Workbench, head: str, unbuilt: dict[str, Observation], fresh: bool
+    ) -> None:
         track = check.track
         if self._issues and not track.recalled:
             self._unless_unreachable(partial(self._issues.recall, track, check.probe_id))
@@ -115,9 +119,9 @@ class Watcher:
             bench.repository.fetch_upstream()
         changed = track.model_copy(deep=True, update={"metric": bench.metric, "unfinished": None})
         try:
-            with watch_journal(bench, changed) as journal:
+            with watch_journal(bench, changed, fresh) as journal:
                 changed.logs = str(journal.logs)
-                lab = BenchLab(journal, changed, self._watch.confidence, unbuilt)
+                lab = EngineLab(journal, changed, check.watched, self._watch.confidence, unbuilt)
                 # A search can outlast a job's time limit. It resumes only if its ends stay the same.
                 heads = [track.unfinished] if track.unfinished and leads_to(lab, track.unfinished, head) else []
                 policy = Policy(lab, check.watched, setting_of(bench), self._watch.untestable_ticks)
@@ -130,7 +134,7 @@ class Watcher:
             check.error, track.unfinished = error, None
         self._tracks.change(check.key, lambda _: check.track if check.track.status or check.track.findings else None)
 
-    def _post(self, checks: list[Check]) -> None:
+    def _post(self, checks: list[ProbeTick]) -> None:
         """All that began, and then all that ended, so that probes with one culprit meet in one issue."""
         issues, findings = self._issues, [(check, finding) for check in checks for finding in check.track.findings]
         for check, finding in findings:

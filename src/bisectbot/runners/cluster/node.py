@@ -16,15 +16,15 @@ from typing import Any
 
 from ...builds.cache import Cache, Kind
 from ...builds.recipe import Keys, Project
-from ...builds.recipes import choose_recipe
 from ...errors import BisectbotError, MachineFault
 from ...history.contents import Parents
 from ...home import Home
 from ...observations import Observation
 from ...text import digest
+from ...variants import Settings
 from ..local import LocalRunner, examine_machine, gpus_in_sight
 from ..runner import Assignment, Errand, Job, shell_settings
-from .reservations import Reservations
+from .reservations import RayGpus
 from .shipping import Manifest, Received
 
 _NEWS_SECONDS = 0.25
@@ -99,29 +99,26 @@ class Node:
             sandbox=replace(assignment.sandbox, withhold_secrets=True),
         )
         self._gpus = examine_machine(self._assignment, self._notices.put)[: int(gpus_in_ray)]
+        self._scheduler = RayGpus(gpus_in_sight(self._assignment.config), int(gpus_in_ray), assignment.will_run)
 
-    def equip(self, commit: str, gpus_in_ray: float) -> Profile:
-        assignment, repository = self._assignment, self._repository
-        recipe = choose_recipe(repository, commit, assignment.config, self._gpus, self._cache, self._notices.put)
-        runner = self._runner = LocalRunner(assignment, repository, recipe, self._cache, self._gpus)
-        if runner.gpus:
-            everything = gpus_in_sight(assignment.config)
-            if len({gpu.name for gpu in everything}) > 1:
-                raise MachineFault("It has several kinds of GPU, and Ray may give out any of them.")
-            if len(self._gpus) < runner.gpus_each and assignment.will_run:
-                raise MachineFault(f"Ray has {gpus_in_ray:g} of its GPUs, and the probe needs {runner.gpus_each}.")
-            runner.lender = Reservations(everything, runner.gpus_each)
+    def equip(self, commit: str) -> None:
+        assignment, notice = self._assignment, self._notices.put
+        self._runner = LocalRunner(assignment, self._repository, commit, self._cache, notice, self._scheduler)
         self._workers = ThreadPoolExecutor(assignment.jobs)
-        kind = digest(runner.hardware(), recipe.identity(), shell_settings(), assignment.timing and _processor())
+
+    def profile(self, settings: Settings) -> Profile:
+        runner = self._runner.varied(settings)
+        recipe = runner.recipe
+        kind = digest(runner.hardware(), recipe.identity(), shell_settings(), self._assignment.timing and _processor())
         at_once = len(self._gpus) // runner.gpus_each if runner.gpus else 0
         figures = recipe.project, recipe.typical_seconds, recipe.typical_bytes
         return Profile(kind, runner.hardware(), at_once, recipe.name, recipe.uses_gpu, *figures, runner.ready())
 
-    def keys(self, commits: Parents) -> dict[str, Keys]:
-        return self._runner.recipe.keys(commits)
+    def keys(self, settings: Settings, commits: Parents) -> dict[str, Keys]:
+        return self._runner.varied(settings).recipe.keys(commits)
 
-    def check(self, ends: Sequence[str], needed: Mapping[Kind, Sequence[str]]) -> None:
-        self._runner.check(ends, needed)
+    def check(self, settings: Settings, ends: Sequence[str], needed: Mapping[Kind, Sequence[str]]) -> None:
+        self._runner.varied(settings).check(ends, needed)
 
     def start(self, ticket: str, job: Job, search_id: str, logs: Path) -> None:
         """`logs` is the driver's, so that a message names a log where the user will find it."""

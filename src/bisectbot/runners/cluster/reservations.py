@@ -4,6 +4,7 @@ import signal
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 
 import ray
@@ -28,6 +29,20 @@ def _hold() -> Iterator[list[str]]:
 
 # It never touches its GPUs, so its process can be used again.
 _HOLD = ray.remote(max_calls=0, max_retries=0)(_hold)
+
+
+@dataclass
+class RayGpus:
+    gpus: Sequence[Gpu]  # all of this node's
+    count: int  # of them, how many Ray has
+    will_run: bool
+
+    def lender(self, each: int) -> "Reservations":
+        if len({gpu.name for gpu in self.gpus}) > 1:
+            raise MachineFault("It has several kinds of GPU, and Ray may give out any of them.")
+        if self.count < each and self.will_run:
+            raise MachineFault(f"Ray has {self.count} of its GPUs, and the probe needs {each}.")
+        return Reservations(self.gpus, each)
 
 
 class Reservations:

@@ -1,5 +1,6 @@
 """Choose the nodes whose results can be compared, and send each job to the one that has its build."""
 
+import copy
 import threading
 import time
 import uuid
@@ -20,6 +21,7 @@ from ...observations import Observation
 from ...system import logs
 from ...system.cancelling import Cancel
 from ...text import plural
+from ...variants import Settings
 from ..runner import Assignment, Errand, Job, shell_settings
 from .link import Link
 from .node import News, Profile
@@ -29,8 +31,6 @@ T = TypeVar("T")
 # A machine that shuts down may stop the probe a moment before it stops answering.
 _STOPPED_FROM_OUTSIDE = (-9, -15, 137, 143)
 _SECONDS_TO_GO_DOWN = 3
-# Each suspect's node. The two sides of a comparison may have different set-ups, and so different runners.
-_PLACES: dict[str, str] = {}
 
 
 class ClusterRunner:
@@ -49,6 +49,9 @@ class ClusterRunner:
         self._said: set[str] = set()
         self._faults: list[str] = []
         self._keys: dict[str, Keys] = {}
+        self._settings = Settings()
+        self._varied = {self._settings: self}
+        self._places: dict[str, str] = {}  # each suspect's node
         records = sorted((record for record in ray.nodes() if record["Alive"]), key=lambda record: record["NodeID"])
         self._links = [Link(record, assignment.jobs, self._say_once) for record in records]
         manifest = Manifest.of(repository)
@@ -58,7 +61,8 @@ class ClusterRunner:
             link.call("examine", assignment, link.gpus_in_ray, cancel=cancel)
             link.send(repository, [*manifest.tags.values(), *commits], cancel)
             link.call("git", "take_tags", cancel=cancel)
-            profile: Profile = link.call("equip", commits[-1], link.gpus_in_ray, cancel=cancel)
+            link.call("equip", commits[-1], cancel=cancel)
+            profile: Profile = link.call("profile", self._settings, cancel=cancel)
             link.ready, link.probes_at_once = profile.ready, profile.probes_at_once
             return profile
 
@@ -67,6 +71,18 @@ class ClusterRunner:
         self.name, self.uses_gpu, self.project = chosen.name, chosen.uses_gpu, chosen.project
         self.typical_seconds, self.typical_bytes = chosen.typical_seconds, chosen.typical_bytes
         notice(f"Using {plural(len(self._links), 'Ray node')}: {', '.join(link.name for link in self._links)}.")
+
+    def varied(self, settings: Settings) -> "ClusterRunner":
+        if settings not in self._varied:
+            other = copy.copy(self)  # the nodes are shared
+            other.recipe, other._settings, other._keys = other, settings, {}
+            other._profile, *_ = self._on_each(lambda link, stop: link.call("profile", settings, cancel=stop)).values()
+            self._varied[settings] = other
+        return self._varied[settings]
+
+    def close(self) -> None:
+        while self._links:
+            self._links.pop().close()
 
     def identity(self) -> object:
         return self._profile.kind
@@ -77,7 +93,7 @@ class ClusterRunner:
     def keys(self, commits: Parents) -> dict[str, Keys]:
         def ask(link: Link, cancel: threading.Event) -> dict[str, Keys]:
             link.send(self._repository, commits, cancel)
-            return dict(link.call("keys", dict(commits), cancel=cancel))
+            return dict(link.call("keys", self._settings, dict(commits), cancel=cancel))
 
         first, *others = self._on_each(ask).values()
         for sha, keys in first.items():
@@ -91,13 +107,14 @@ class ClusterRunner:
         return {kind: set().union(*(link.ready[kind] for link in links)) for kind in self._profile.ready}
 
     def check(self, ends: Sequence[str], needed: Mapping[Kind, Sequence[str]]) -> None:
-        self._on_each(lambda link, cancel: link.call("check", ends, needed, cancel=cancel))
+        self._on_each(lambda link, cancel: link.call("check", self._settings, ends, needed, cancel=cancel))
 
     def run(self, job: Job, errand: Errand) -> Observation:
-        keys = self._keys.get(job.commit) or self.keys({job.commit: ()})[job.commit]
+        varied, commit = self.varied(job.variant.settings), job.variant.native or job.variant.commit
+        keys = varied._keys.get(commit) or varied.keys({commit: ()})[commit]
         while True:
             with self._lock:
-                layers = layers_for(keys, job.builds, self.ready())
+                layers = layers_for(keys, job.variant.builds, self.ready())
                 link = self._place(job, layers)
                 link.running.append(layers)
             try:
@@ -121,13 +138,15 @@ class ClusterRunner:
             return must_build, must_build and len(coming), len(link.running) / max(1, link.probes_at_once), len(lacks)
 
         self._require_a_node()
-        link = min(self._links, key=lambda link: (link.name != _PLACES.get(job.compared_for or ""), burden(link)))
-        if job.compared_for:
-            _PLACES[job.compared_for] = link.name
+        suspect = job.purpose.suspect
+        link = min(self._links, key=lambda link: (link.name != self._places.get(suspect or ""), burden(link)))
+        if suspect:
+            self._places[suspect] = link.name
         return link
 
     def _run_on(self, link: Link, job: Job, errand: Errand) -> Observation:
-        link.send(self._repository, filter(None, (job.commit, job.environment_of)), errand.cancel)
+        variant = job.variant
+        link.send(self._repository, filter(None, (variant.commit, variant.environment, variant.native)), errand.cancel)
         ticket, doing = uuid.uuid4().hex, None
         link.call("start", ticket, job, errand.search_id, errand.logs)
         errand.logs.parent.mkdir(parents=True, exist_ok=True)

@@ -2,19 +2,19 @@
 
 import math
 from dataclasses import dataclass
-from statistics import fmean
 
 import numpy as np
 
 from ..builds.cache import Kind
 from ..builds.recipe import Keys, layers_for
+from ..engine.space import Evidence
+from ..engine.workbench import Workbench
+from ..history.contents import Parents
 from ..search.graph import Floats, Ints
 from ..search.model import Costs, Layer
-from .case import Case, Evidence
 
 # A new entry takes disk too, so even a quick one isn't made to save a quick run.
 _SECONDS_FOR_THE_DISK = 5.0
-_SECONDS_PER_CHECKOUT = 0.1
 # A steady bug's ends and proof, as the benchmark measures them.
 _RUNS_AT_THE_ENDS = 3
 _RUNS_OF_THE_PROOF = 8
@@ -37,28 +37,31 @@ class _Needs:
 
 
 class Prices:
-    def __init__(self, case: Case) -> None:
-        self._case, self._bench = case, case.bench
-        self.refresh()
+    def __init__(self, bench: Workbench, commits: Parents) -> None:
+        self._bench, self._commits, self._builds_seen = bench, commits, -1
 
-    def refresh(self) -> None:
-        """Call this when something was made, or a wheel proved to be missing."""
+    def _refresh(self, evidence: Evidence) -> None:
+        """Making something changes the typical times, and may show that a wheel is missing."""
+        if self._builds_seen == (builds := sum(bool(entry.observation.build_log) for entry in evidence.entries)):
+            return
+        self._builds_seen, keys = builds, self._bench.recipe.keys(self._commits)
         numbers: dict[Keys, int] = {}
-        keys = self._bench.recipe.keys(self._case.parents)
-        self._keys_of_node = np.array([numbers.setdefault(keys[sha], len(numbers)) for sha in self._case.shas])
+        self._keys_of_node = np.array([numbers.setdefault(keys[sha], len(numbers)) for sha in self._commits])
         self._keys = list(numbers)
         self._seconds = {kind: self._bench.typical_seconds(kind) for kind in (Kind.ENVIRONMENT, Kind.BUILD, Kind.WHEEL)}
 
     def costs(self, evidence: Evidence) -> Costs:
+        self._refresh(evidence)
         prices = {kind: seconds + _SECONDS_FOR_THE_DISK for kind, seconds in self._seconds.items()}
         layers = [
             Layer(needs.groups, np.array([prices[kind] if kind else 0.0 for kind in needs.missing]))
             for needs in self._needs()
         ]
-        return Costs(self._probe_seconds(evidence), layers)
+        return Costs(evidence.probe_seconds, layers)
 
     def estimate(self, evidence: Evidence) -> Estimate:
-        search, problem = evidence.search, self._case.problem
+        self._refresh(evidence)
+        search, problem = evidence.search, evidence.space.problem
         chances = search.belief.culprit / max(float(search.belief.culprit.sum()), 1e-300)
         entries = dict.fromkeys(self._seconds, 0.0)
         for needs in self._needs():
@@ -68,18 +71,10 @@ class Prices:
         proved = sum(sample.step.suspect == int(chances.argmax()) for sample in search.samples)
         runs = 1.3 * float(_bits(chances).sum()) / rate**1.8 + max(1.0, _RUNS_OF_THE_PROOF / rate**1.6 - proved)
         runs += max(0, _RUNS_AT_THE_ENDS - len(search.samples))
-        seconds = runs * self._probe_seconds(evidence) / (1 + math.log2(self._bench.setup.jobs))
+        seconds = runs * evidence.probe_seconds / (1 + math.log2(self._bench.setup.jobs))
         seconds += sum(count * self._seconds[kind] for kind, count in entries.items())
         sizes = self._bench.recipe.typical_bytes
         return Estimate(entries, runs, seconds, sum(count * sizes.get(kind, 0) for kind, count in entries.items()))
-
-    def _probe_seconds(self, evidence: Evidence) -> float:
-        times = [entry.observation.seconds for entry in evidence.entries if entry.observation.probe_log]
-        guess = 60.0 if Kind.WHEEL in self._bench.recipe.typical_seconds else 1.0  # an engine takes a minute to start
-        seconds = (
-            fmean(times) if times else self._bench.store.typical_seconds(self._bench.timing_scope("probe")) or guess
-        )
-        return seconds + _SECONDS_PER_CHECKOUT
 
     def _needs(self) -> list[_Needs]:
         ready = self._bench.runner.ready()

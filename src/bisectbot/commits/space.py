@@ -1,0 +1,93 @@
+"""A range of commits, as a space to search."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+from ..builds.recipe import layers_for
+from ..engine.request import Request
+from ..engine.space import Evidence, Space
+from ..engine.workbench import Workbench
+from ..history.ranges import Range
+from ..observations import JournalEntry, Observation
+from ..search.graph import Graph, depth_first_order
+from ..search.model import Costs, Phase, Step
+from ..text import plural
+from ..variants import Variant
+from .costs import Prices
+
+
+class CommitSpace(Space):
+    """Each node is named by its commit's hash."""
+
+    def __init__(self, bench: Workbench, request: Request, span: Range) -> None:
+        shas = depth_first_order(span.parents, [span.old, span.new])
+        node = {sha: number for number, sha in enumerate(shas)}
+        self.span, self.parents = span, {sha: span.parents[sha] for sha in shas}
+        super().__init__(
+            bench,
+            request,
+            Graph([[node[parent] for parent in parents] for parents in self.parents.values()]),
+            shas,
+            good=node[span.good],
+            bad=node[span.bad],
+            fix=span.fix,
+            bases=frozenset(node[sha] for sha in span.bases),
+            merge_bases=tuple(node[sha] for sha in span.merge_bases),
+        )
+
+    @cached_property
+    def prices(self) -> Prices:
+        return Prices(self.bench, self.parents)
+
+    def variant(self, node: int) -> Variant:
+        return Variant(source=self.names[node], builds=self.request.builds)
+
+    def node_of(self, variant: Variant) -> int | None:
+        node = self.nodes.get(variant.source)
+        return node if node is not None and variant == self.variant(node) else None
+
+    def costs(self, evidence: Evidence) -> Costs:
+        return self.prices.costs(evidence)
+
+    def progress(self, evidence: Evidence, step: Step) -> dict[str, Any]:
+        left = evidence.search.belief.likeliest(0.99)
+        count = min(len(left), self.span.size)
+        stage = "testing the ends" if step.phase is Phase.ENDS else f"searching: {plural(count, 'commit')} left"
+        return {
+            "stage": stage if step.suspect is None else f"confirming {self.names[step.suspect][:9]}",
+            "size": self.span.size,
+            "left": count,
+            "span": (int(left.min()), int(left.max())),
+            "seconds_to_go": self.prices.estimate(evidence).seconds,
+        }
+
+    def known_untestable(self, entries: Sequence[JournalEntry]) -> Mapping[int, Observation]:
+        """Untried commits that need a build that has failed. It may have failed for a file that is no input,
+        so unless a compiler named one, that takes failures at two commits."""
+        bench, failures = self.bench, defaultdict(list)
+        own = [entry for entry in entries if self.step_of(entry)]
+        for entry in own:
+            if entry.observation.broken_entry:
+                failures[entry.observation.broken_entry].append(entry.observation)
+        broken = {
+            key: seen[0]
+            for key, seen in failures.items()
+            if seen[0].surely_broken or len({one.commit for one in seen}) > 1
+        }
+        if not broken and bench.setup.builds != "wheels":
+            return {}
+        ready, keys = bench.runner.ready(), bench.recipe.keys(self.parents)
+        causes = {
+            needed: broken[key]
+            for needed in set(keys.values())
+            for kind, key in layers_for(needed, bench.setup.builds, ready)
+            if key in broken and key not in ready[kind]
+        }
+        found = {sha: causes[needed] for sha, needed in keys.items() if needed in causes}
+        if bench.setup.builds == "wheels":
+            reason = "no wheel has its native inputs"
+            found |= {sha: Observation(commit=sha, untestable=reason) for sha in keys if not keys[sha].wheel}
+        tried = {entry.variant.source for entry in own} | {self.span.good, self.span.bad}
+        return {self.nodes[sha]: seen for sha, seen in found.items() if sha not in tried}

@@ -1,0 +1,63 @@
+"""Search a space: turn each step that the search asks for into a job for the loop."""
+
+from ..errors import Mistake
+from ..runners.runner import Job
+from ..search.model import Conclusion, Step
+from .loop import Jobs, Loop, OutOfBudgetError
+from .space import Evidence, Space
+
+
+class ProbeNotStarted(Mistake):
+    def __init__(self, message: str, at_the_good_end: bool) -> None:
+        super().__init__(message)
+        self.at_the_good_end = at_the_good_end
+
+
+def search(space: Space, loop: Loop) -> tuple[Evidence, Conclusion]:
+    journal, built_ahead = loop.journal, False
+    evidence = Evidence(space, journal.entries)
+
+    def now() -> Evidence:
+        nonlocal evidence
+        if len(evidence.entries) != len(journal.entries):
+            evidence = Evidence(space, journal.entries)
+        return evidence
+
+    def steps(jobs: Jobs) -> list[Step]:
+        return [step for job in jobs if (step := space.step_of(job))]
+
+    def decide(running: Jobs) -> Job | Conclusion | None:
+        nonlocal built_ahead
+        _require_a_probe_that_starts(now(), loop)
+        step = evidence.search.decide(space.costs(evidence), steps(running))
+        if not isinstance(step, Step):
+            return step
+        # The good end's time sets the limit for a hang. Until it is known, a second worker can only build.
+        too_early = not (space.request.timeout or evidence.at_good or step.node == space.problem.good)
+        if too_early and built_ahead:
+            return None
+        built_ahead |= too_early
+        journal.tell(**space.progress(evidence, step))
+        return evidence.job(*space.run_for(step), build_only=too_early)
+
+    def overtaken(running: Jobs) -> Jobs:
+        pointless = now().search.pointless(steps(running))
+        return [job for job in running if space.step_of(job) in pointless]
+
+    try:
+        conclusion: Conclusion = loop.run(decide, lambda: now().judge, overtaken)
+    except OutOfBudgetError:
+        conclusion = now().search.out_of_budget()
+    return now(), conclusion
+
+
+def _require_a_probe_that_starts(evidence: Evidence, loop: Loop) -> None:
+    """A shell's "not found" at the bad end alone may be the very bug."""
+    space = evidence.space
+    for node, runs in ((space.problem.good, evidence.at_good), (space.problem.bad, evidence.at_bad)):
+        for seen in runs:
+            if not seen.started and (node == space.problem.good or seen.untestable):
+                where = (
+                    f"On {label}" if (label := space.label(node)) else f"At {loop.journal.commit(seen.commit).label}"
+                )
+                raise ProbeNotStarted(f"{where}, {seen.why_not_started}", node == space.problem.good)

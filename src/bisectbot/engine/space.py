@@ -1,0 +1,115 @@
+"""What is being searched, and what the runs so far say about it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from statistics import fmean
+from typing import Any
+
+from ..observations import JournalEntry, Observation
+from ..runners.runner import Job
+from ..search.decide import Search
+from ..search.graph import Graph
+from ..search.model import Costs, Phase, Problem, Sample, Step, Verdict
+from ..variants import Purpose, Variant
+from .journal import runs_of
+from .request import Request
+from .verdicts import Judge, timeout_for
+from .workbench import Workbench
+
+_SECONDS_PER_CHECKOUT = 0.1
+
+
+class Space(ABC):
+    """A graph of nodes, each with the variant that it stands for and the cost of testing it."""
+
+    end = "end"  # what the user calls the good one and the bad one
+    series = ""  # tells this space's runs from those of the other spaces in one journal
+
+    def __init__(self, bench: Workbench, request: Request, graph: Graph, names: Sequence[str], **shape: Any) -> None:
+        """`names` are the nodes', as stored. `shape` holds the fields of `Problem` for the ends and the prior."""
+        self.bench, self.request, self.names = bench, request, names
+        self.nodes = {name: node for node, name in enumerate(names)}
+        metric = bench.metric is not None
+        self.problem = Problem(graph, confidence=request.confidence, min_rate=request.min_rate, metric=metric, **shape)
+
+    @abstractmethod
+    def variant(self, node: int) -> Variant: ...
+
+    @abstractmethod
+    def node_of(self, variant: Variant) -> int | None: ...
+
+    @abstractmethod
+    def costs(self, evidence: "Evidence") -> Costs: ...
+
+    @abstractmethod
+    def progress(self, evidence: "Evidence", step: Step) -> dict[str, Any]:
+        """Fields of `Progress`, as this step starts."""
+
+    def label(self, node: int) -> str:
+        """For a node that its commit doesn't describe."""
+        return ""
+
+    def reference(self) -> tuple[Variant, Variant]:
+        """The good and the bad variant, whose runs show what the failure is and how long a run takes."""
+        return self.variant(self.problem.good), self.variant(self.problem.bad)
+
+    def known_untestable(self, entries: Sequence[JournalEntry]) -> Mapping[int, Observation]:
+        """Nodes that need no try, each with the observation that shows why."""
+        return {}
+
+    def run_for(self, step: Step) -> tuple[Variant, Purpose]:
+        suspect = None if step.suspect is None else self.names[step.suspect]
+        purpose = Purpose(kind=step.phase.value, label=self.label(step.node), series=self.series, suspect=suspect)
+        return self.variant(step.node), purpose
+
+    def step_of(self, run: Job | JournalEntry) -> Step | None:
+        """The reverse of `run_for`. None for a run that is no step of this space's search."""
+        purpose = run.purpose
+        if not purpose.is_search or purpose.series != self.series or (node := self.node_of(run.variant)) is None:
+            return None
+        return Step(node, Phase(purpose.kind), self.nodes.get(purpose.suspect or ""))
+
+
+class Evidence:
+    """One moment of a space's search."""
+
+    def __init__(self, space: Space, entries: Sequence[JournalEntry]) -> None:
+        self.space, self.entries = space, list(entries)
+        self.at_good, self.at_bad = (runs_of(variant, entries) for variant in space.reference())
+        everywhere = [entry.observation for entry in entries]
+        self._judge = Judge.learn(space.request, space.problem.metric, self.at_bad, self.at_good, everywhere)
+        self.timeout = timeout_for(space.request, self.at_good, space.bench.context.config.min_timeout)
+        self.steps = [(step, entry.observation) for entry in entries if (step := space.step_of(entry))]
+
+    @cached_property
+    def search(self) -> Search:
+        samples = [Sample(step, self._judge.verdict(seen), seen.value) for step, seen in self.steps]
+        samples += [Sample(Step(node, Phase.SEARCH), Verdict.UNTESTABLE, tried=False) for node in self._skipped]
+        return Search(self.space.problem, samples)
+
+    @cached_property
+    def judge(self) -> Judge:
+        return replace(self._judge, scale=self.search.scale if self.space.problem.metric else None)
+
+    @cached_property
+    def probe_seconds(self) -> float:
+        times = [seen.seconds for _, seen in self.steps if seen.probe_log]
+        return (fmean(times) if times else self.space.bench.typical_probe_seconds()) + _SECONDS_PER_CHECKOUT
+
+    def at(self, node: int) -> list[Observation]:
+        return [seen for step, seen in self.steps if step.node == node]
+
+    def untestable(self) -> dict[int, Observation]:
+        """For each node that can't be tested, the observation that showed it."""
+        latest = {step.node: seen for step, seen in self.steps} | dict(self._skipped)
+        return {node: seen for node, seen in latest.items() if self.search.tally.blocked[node]}
+
+    def job(self, variant: Variant, purpose: Purpose, build_only: bool = False) -> Job:
+        asked_for = variant.settings in (own.settings for own in self.space.reference())
+        return Job(variant, purpose, self.timeout, build_only, improvised=not asked_for)
+
+    @cached_property
+    def _skipped(self) -> Mapping[int, Observation]:
+        return self.space.known_untestable(self.entries)
