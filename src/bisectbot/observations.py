@@ -35,6 +35,11 @@ class Observation(Stored):
         return self.untestable is None and not self.passed
 
     @property
+    def skipped(self) -> bool:
+        """The probe ran and gave no verdict. Unlike a failed build, that may be an accident."""
+        return self.untestable is not None and self.probe_log is not None
+
+    @property
     def why_not_started(self) -> str:
         said = self.errors[-1].line if self.errors else f"exit status {self.status}"
         return self.untestable or f"the probe can't be started: {said}"

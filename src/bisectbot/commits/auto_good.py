@@ -85,7 +85,8 @@ class Walk:
             if unstarted := next((seen for seen in evidence.at_bad if not seen.started), None):
                 raise Mistake(f"At {self._journal.commit(self._bad).label}, {unstarted.why_not_started}")
             verdicts = list(map(evidence.judge.verdict, evidence.at_bad))
-            if Verdict.FAIL in verdicts or verdicts.count(Verdict.PASS) >= enough or give_up(verdicts):
+            hopeless = give_up(verdicts, any(seen.skipped for seen in evidence.at_bad))
+            if Verdict.FAIL in verdicts or verdicts.count(Verdict.PASS) >= enough or hopeless:
                 return verdicts
             return None if running else evidence.job(*space.run_for(Step(space.problem.bad, Phase.ENDS)))
 

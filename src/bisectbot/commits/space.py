@@ -52,14 +52,13 @@ class CommitSpace(Space):
         return self.prices.costs(evidence)
 
     def progress(self, evidence: Evidence, step: Step) -> dict[str, Any]:
-        left = evidence.search.belief.likeliest(0.99)
-        count = min(len(left), self.span.size)
+        count = min(evidence.search.commits_left, self.span.size)
         stage = "testing the ends" if step.phase is Phase.ENDS else f"searching: {plural(count, 'commit')} left"
         return {
             "stage": stage if step.suspect is None else f"confirming {self.names[step.suspect][:9]}",
             "size": self.span.size,
             "left": count,
-            "span": (int(left.min()), int(left.max())),
+            "span": evidence.search.span_left,
             "seconds_to_go": self.prices.estimate(evidence).seconds,
         }
 

@@ -85,8 +85,12 @@ class Evidence:
 
     @cached_property
     def search(self) -> Search:
-        samples = [Sample(step, self._judge.verdict(seen), seen.value) for step, seen in self.steps]
-        samples += [Sample(Step(node, Phase.SEARCH), Verdict.UNTESTABLE, tried=False) for node in self._skipped]
+        samples = [
+            Sample(step, self._judge.verdict(seen), seen.value, probe_skipped=seen.skipped) for step, seen in self.steps
+        ]
+        samples += [
+            Sample(Step(node, Phase.SEARCH), Verdict.UNTESTABLE, tried=False) for node in self._known_untestable
+        ]
         return Search(self.space.problem, samples)
 
     @cached_property
@@ -103,7 +107,7 @@ class Evidence:
 
     def untestable(self) -> dict[int, Observation]:
         """For each node that can't be tested, the observation that showed it."""
-        latest = {step.node: seen for step, seen in self.steps} | dict(self._skipped)
+        latest = {step.node: seen for step, seen in self.steps} | dict(self._known_untestable)
         return {node: seen for node, seen in latest.items() if self.search.tally.blocked[node]}
 
     def job(self, variant: Variant, purpose: Purpose, build_only: bool = False) -> Job:
@@ -111,5 +115,5 @@ class Evidence:
         return Job(variant, purpose, self.timeout, build_only, improvised=not asked_for)
 
     @cached_property
-    def _skipped(self) -> Mapping[int, Observation]:
+    def _known_untestable(self) -> Mapping[int, Observation]:
         return self.space.known_untestable(self.entries)

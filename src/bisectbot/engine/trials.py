@@ -99,7 +99,7 @@ class Trials:
     def _so_far(self, arm: Arm, series: str | None = None) -> TrialResult:
         seen, judge = runs_of(arm.variant, self.journal.entries, series), self.judge()
         verdicts, why_not = list(map(judge.verdict, seen)), ""
-        if give_up(verdicts):
+        if give_up(verdicts, any(one.skipped for one in seen)):
             why_not = judge.detail(seen[-1])
         elif len(seen) >= MOST_RUNS:
             why_not = f"{plural(len(seen), 'run')} didn't settle it"
