@@ -3,6 +3,7 @@
 Set BISECTBOT_VLLM_RELEASES to a repository that has the tags below. It asks the package index.
 """
 
+import functools
 import os
 import re
 import sys
@@ -13,8 +14,11 @@ from packaging.version import Version
 
 from bisectbot.builds import compilers, environments
 from bisectbot.builds.cache import Cache
+from bisectbot.builds.environments.lines import versions_in
 from bisectbot.builds.recipe import Site
 from bisectbot.builds.vllm import installation, layout, source
+from bisectbot.builds.vllm.requirements import add_vllm_files
+from bisectbot.config.settings import Config
 from bisectbot.history.git import git_or_none
 from bisectbot.history.repository import Repository
 from bisectbot.history.revisions import resolve
@@ -57,16 +61,16 @@ def found_in(repository, tag, pattern, *paths):
 @each_release
 def test_its_requirements_resolve_as_of_their_date_with_all_that_setup_imports(repository, tag, tmp_path):
     commit, (files, torch, _) = resolve(repository, tag), EXPECTED[tag]
-    requirements = layout.read_requirements(repository, [commit], "cuda")[commit]
+    fill = functools.partial(add_vllm_files, "cuda", ())
+    by_commit = environments.CommitEnvironments(repository, Config(named_indexes=False), fill)
+    requirements = by_commit.requirements.at(commit)
     assert layout.is_vllm(repository.path, commit) and (set(requirements.files), requirements.torch) == (files, torch)
 
     cache, log = Cache(tmp_path / "cache"), tmp_path / "log"
     site = Site(repository, cache, Launcher(), log, print, ExitStack(), commit, commit, commit)
-    site.checkout.mkdir()
-    as_of = requirements.changed(repository, commit)
-    wanted = environments.Wanted(sys.executable, requirements.lines, layout.OVERRIDES, as_of)
-    print(tag, "as of", environments.resolve(site, tmp_path, sys.executable, wanted))
-    resolved = dict(re.findall(r"^([\w.-]+)==(\S+)", (tmp_path / "resolved.txt").read_text(), re.M))
+    resolution = environments.resolved(site, tag, lambda: by_commit.wanted(commit))
+    print(tag, "as of", resolution.as_of, "with", resolution.repairs)
+    resolved = versions_in(resolution.pins)
     print(len(resolved), "packages:", {name: resolved[name] for name in ("torch", "transformers", "cmake")})
 
     imported = found_in(repository, tag, r"^(from|import) \K\w+", "setup.py") - sys.stdlib_module_names

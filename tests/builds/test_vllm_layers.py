@@ -77,11 +77,11 @@ def test_a_pin_is_exempt_from_the_date_and_nothing_else_is(lab, tmp_path):
         Bench(repo, probe, {"packages": ["transformers==9.9"]}).test(0)
 
 
-def test_requirements_that_rot_are_untestable_until_a_pin_replaces_them(lab, tmp_path):
-    repo = history(tmp_path / "vllm", 1, lambda _: requirements("transformers == 4.44.0"))
+def test_a_lost_torch_is_untestable_until_a_pin_replaces_it(lab, tmp_path):
+    repo = history(tmp_path / "vllm", 1, lambda _: requirements(torch="2.4.1"))
     seen = Bench(repo, lab.probe(VERSIONS)).test(0)
-    assert "don't resolve" in seen.untestable and "transformers==4.44.0" in seen.untestable and seen.surely_broken
-    assert Bench(repo, lab.probe(VERSIONS), {"packages": ["transformers==4.45.0"]}).says(0) == "2.4.0 4.45.0"
+    assert "don't resolve" in seen.untestable and "torch==2.4.1" in seen.untestable and seen.surely_broken
+    assert Bench(repo, lab.probe(VERSIONS), {"packages": ["torch==2.5.1"]}).says(0) == "2.5.1 4.45.0"
 
 
 def test_a_pin_may_land_days_before_its_release(lab, tmp_path):

@@ -25,12 +25,11 @@ _MISSING_TOOL = re.compile(rf": {_TOOL}: (?:(?:command )?not found|No such file 
 
 class CommandRecipe(PlainRecipe):
     name = "build command"
-    typical_seconds: Mapping[Kind, float] = {Kind.BUILD: 60}
-    typical_bytes: Mapping[Kind, float] = {Kind.BUILD: 1e7}
+    typical_seconds: Mapping[Kind, float] = {**PlainRecipe.typical_seconds, Kind.BUILD: 60}
+    typical_bytes: Mapping[Kind, float] = {**PlainRecipe.typical_bytes, Kind.BUILD: 1e7}
 
     def __init__(self, repository: Repository, config: Config, build: Build, notice: Callable[[str], None]) -> None:
-        super().__init__(config)
-        self._repository = repository
+        super().__init__(repository, config)
         self._build = build
         self._notice = notice
         variables = compilers.shaping(config.build_env)
@@ -38,6 +37,7 @@ class CommandRecipe(PlainRecipe):
         versions = [compilers.version_line(tool) for tool in tools]
         self._settings = digest(repository.key, build.model_dump(), variables, versions, super().identity())
         self._keys: dict[str, Keys] = {}
+        self._contents: dict[str, str] = {}  # the fingerprint of each commit's inputs
 
     def identity(self) -> object:
         return self._settings
@@ -46,10 +46,13 @@ class CommandRecipe(PlainRecipe):
         if not self._keys.keys() >= commits.keys():
             inputs = self._build.inputs
             contents = fingerprints(self._repository, commits, inputs) if inputs else {sha: sha for sha in commits}
-            self._keys |= {sha: Keys(build=digest(self._settings, content)) for sha, content in contents.items()}
+            for sha, own in super().keys(commits).items():
+                self._contents[sha] = contents[sha]
+                self._keys[sha] = Keys(own.environment, self._build_key(sha, own.environment))
         return {sha: self._keys[sha] for sha in commits}
 
     def check(self, ends: Sequence[str], needed: Mapping[Kind, Sequence[str]]) -> None:
+        super().check(ends, needed)
         # A mistyped input would give all commits one build.
         at_ends: Parents = dict.fromkeys(ends, ())
         inputs = self._build.inputs
@@ -62,16 +65,27 @@ class CommandRecipe(PlainRecipe):
             if unmatched == inputs:
                 raise Mistake(message)
             self._notice(message)
-        if needed.get(Kind.BUILD) and (first := re.match(rf"\s*{_TOOL}(\s|$)", self._build.command)):
+        # An environment may bring the tool, as it does CMake and Ninja.
+        has_environment = self._config.requirements or self._config.packages
+        if (
+            needed.get(Kind.BUILD)
+            and not has_environment
+            and (first := re.match(rf"\s*{_TOOL}(\s|$)", self._build.command))
+        ):
             require_programs([first[1]], self._search_path(self._existing()))
 
     def native(self, site: Site, environment: Environment) -> Entry:
-        key = str(self.keys({site.native_of: ()})[site.native_of].build)
+        self.keys({site.native_of: ()})
+        key = self._build_key(site.native_of, environment.root.name if environment.root else None)
         make = functools.partial(self._run_build, site, self._search_path(environment))
         entry = site.build(digest(key, site.cold) if site.cold else key, make)
         if entry.facts["bound_to"] not in (None, str(site.checkout)):
             entry = site.build(digest(entry.key, site.checkout), make)
         return entry
+
+    def _build_key(self, commit: str, environment: str | None) -> str:
+        """A build may read anything in its environment, such as NumPy's headers."""
+        return digest(self._settings, self._contents[commit], *filter(None, [environment]))
 
     def _search_path(self, environment: Environment) -> str:
         rest = self._config.build_env.get("PATH", os.environ.get("PATH", os.defpath))

@@ -1,14 +1,17 @@
-"""A project with no build step. It gets an environment only for the packages that the user lists."""
+"""A project with no build step. It gets an environment if the configuration has `requirements` or `packages`."""
 
 import sys
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from ..config.settings import Config
 from ..history.contents import Parents
+from ..history.repository import Repository
+from ..repairs import Repair
 from ..text import digest
-from . import environments
-from .cache import Entry, Facts, Kind
+from . import environments, python_project
+from .cache import Entry, Kind
 from .recipe import Environment, Keys, Prepared, Project, Site
 
 
@@ -19,43 +22,72 @@ class PlainRecipe:
     typical_seconds: Mapping[Kind, float] = {Kind.ENVIRONMENT: 20}
     typical_bytes: Mapping[Kind, float] = {Kind.ENVIRONMENT: 1e8}
 
-    def __init__(self, config: Config) -> None:
-        self._config = config
-        self._key = digest(sys.version, sorted(config.packages)) if config.packages else None
+    def __init__(self, repository: Repository, config: Config) -> None:
+        self._repository, self._config = repository, config
+        self._by_commit = (
+            environments.CommitEnvironments(repository, config, self._fill) if config.requirements else None
+        )
+        self._packages_key = digest(sys.version, sorted(config.packages)) if config.packages else None
+
+    def _fill(self, requirements: environments.Requirements) -> None:
+        for path in self._config.requirements:
+            requirements.add(path)
+        if self._config.build:
+            requirements.fill_in([line for project in requirements.projects for line in project.build_requires])
 
     def identity(self) -> object:
         python = self._config.python
-        return self._key or ((python, environments.describe(python)) if python else environments.default_python())
+        if self._by_commit:
+            return sys.version_info[:2], sorted(self._config.requirements), sorted(self._config.packages)
+        return self._packages_key or (
+            (python, environments.describe(python)) if python else environments.default_python()
+        )
 
     def keys(self, commits: Parents) -> dict[str, Keys]:
-        return dict.fromkeys(commits, Keys(environment=self._key))
+        found = self._by_commit.keys(commits) if self._by_commit else dict.fromkeys(commits, self._packages_key)
+        return {sha: Keys(environment=key) for sha, key in found.items()}
 
     def check(self, ends: Sequence[str], needed: Mapping[Kind, Sequence[str]]) -> None:
-        if self._key:
-            environments.uv_program()
+        if self._by_commit:
+            self._by_commit.check(ends)
+
+    def resolve(self, site: Site) -> tuple[Repair, ...]:
+        if self._by_commit:
+            return self._by_commit.resolve(site)
+        return (
+            environments.resolved(site, self._packages_key, self._only_packages).repairs if self._packages_key else ()
+        )
 
     def environment(self, site: Site) -> Environment:
-        if not self._key:
-            return self._existing()
-
-        def make(folder: Path) -> Facts:
-            facts = environments.create(site, folder, environments.Wanted(sys.executable, pins=self._config.packages))
-            environments.flush(folder)
-            return facts | {"label": ", ".join(self._config.packages)}
-
-        entry = site.use(Kind.ENVIRONMENT, self._key, make)
-        return Environment(entry.path / "bin" / "python", entry.facts, entry.path)
+        if self._by_commit:
+            environment = self._by_commit.provide(site, Path(self._repository.name).name)
+            computed = python_project.computed_metadata(site, self._by_commit)  # now, while the checkout holds no build
+            return replace(environment, facts=environment.facts | {"computed": computed})
+        if self._packages_key:
+            return environments.provide(site, self._packages_key, self._only_packages, ", ".join(self._config.packages))
+        return self._existing()
 
     def native(self, site: Site, environment: Environment) -> Entry | None:
         return None
 
     def activate(self, site: Site, environment: Environment, native: Entry | None) -> Prepared:
+        path, variables = self._first_on_path(environment), {}
+        python_path: tuple[Path, ...] = ()
+        if self._by_commit:
+            projects = self._by_commit.requirements.at(site.commit).projects
+            scripts, python_path = python_project.lay_out(site, projects, environment.facts["computed"])
+            path, variables = (scripts, *path), {"BISECTBOT_PYTHON": str(environment.python)}
         return Prepared(
             environment.python,
-            path=self._first_on_path(environment),
+            variables,
+            path=path,
+            python_path=python_path,
             built_from="source" if native else None,
             packages=environment.facts.get("packages", {}),
         )
+
+    def _only_packages(self) -> environments.Wanted:
+        return environments.Wanted(pins=self._config.packages)
 
     def _existing(self) -> Environment:
         return Environment(self._config.python or environments.default_python())

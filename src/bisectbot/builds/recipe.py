@@ -4,7 +4,7 @@ import functools
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal, Protocol
 
@@ -12,6 +12,7 @@ from ..history.checkouts import check_out, update_submodules
 from ..history.contents import Parents
 from ..history.git import GitFailed
 from ..history.repository import Repository
+from ..repairs import Repair
 from ..system import faults, logs
 from ..system.processes import Finished, Launcher
 from ..text import shorten
@@ -140,6 +141,7 @@ class Environment:
     python: Path
     facts: Facts = field(default_factory=dict)
     root: Path | None = None  # its cache entry; None for a Python that the user has
+    repairs: tuple[Repair, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -152,6 +154,7 @@ class Prepared:
     built_from: Literal["source", "wheel"] | None = None
     facts: dict[str, str] = field(default_factory=dict)  # torch, CUDA, which wheel
     packages: dict[str, str] = field(default_factory=dict)
+    repairs: tuple[Repair, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -183,6 +186,9 @@ class Recipe(Outline, Protocol):
     def check(self, ends: Sequence[str], needed: Mapping[Kind, Sequence[str]]) -> None:
         """Raise now for what would stop a build later. `needed` has commits whose entries are yet to be made."""
 
+    def resolve(self, site: Site) -> tuple[Repair, ...]:
+        """Settle the versions of `site.environment_of`, and install nothing."""
+
     def environment(self, site: Site) -> Environment:
         """The Python and packages of `site.environment_of`."""
 
@@ -198,4 +204,4 @@ def prepare(recipe: Recipe, site: Site) -> Prepared:
     environment = recipe.environment(site)
     if native := recipe.native(site, environment):
         outputs.restore(native, site.checkout)
-    return recipe.activate(site, environment, native)
+    return replace(recipe.activate(site, environment, native), repairs=environment.repairs)

@@ -31,4 +31,4 @@ def choose_recipe(
         return CommandRecipe(repository, config, config.build, notice)
     if is_vllm(repository.path, commit):
         return VllmRecipe(repository, config, gpus, cache, notice)
-    return PlainRecipe(config)
+    return PlainRecipe(repository, config)

@@ -62,7 +62,9 @@ class Config(Section):
     target: Literal["auto", "cuda", "cpu"] = "auto"
     build_env: Variables = {}
     env: Variables = {}
+    requirements: list[CheckoutPattern] = []
     packages: list[Package] = []
+    named_indexes: bool = True  # whether the indexes that a commit's requirements name may be asked
     python: RelativePath | None = None
     wheels: Wheels = Wheels()
     probe_dirs: list[RelativePath] = []
@@ -74,9 +76,9 @@ class Config(Section):
 
     @model_validator(mode="after")
     def _packages_need_an_environment(self) -> Self:
-        if self.packages and (self.build or self.python):
-            other = "build" if self.build else "python"
-            raise ValueError(f"`packages` can't be used with `{other}`, which installs nothing. Remove one of them.")
+        for key in ("packages", "requirements"):
+            if self.python and getattr(self, key):
+                raise ValueError(f"`{key}` can't be used with `python`, which installs nothing. Remove one of them.")
         return self
 
 

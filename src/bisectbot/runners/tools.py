@@ -20,7 +20,7 @@ def pytest_folders(probe: Probe, site: Site, prepared: Prepared) -> list[Path]:
     """A folder for PYTHONPATH with pytest and what the tests import, as far as the environment lacks them."""
     if not probe.uses_pytest:
         return []
-    described = environments.describe(prepared.python)
+    described = environments.describe(prepared.python, site.launcher)
     needs, installed = pytest_needs(probe, site.checkout), sorted(described["packages"])
     if not (missing := sorted(needs.packages.difference(installed))):
         return []
@@ -65,11 +65,8 @@ def probe_python(probe: Probe, site: Site) -> Path | None:
     if not (packages := probe.declared.packages):
         return None
 
-    def make(folder: Path) -> Facts:
-        try:
-            environments.create(site, folder, environments.Wanted(sys.executable, pins=packages))
-        except Unbuildable as error:
-            raise MachineFault(f"The probe's own environment can't be made: {error}") from error
-        return {"label": listed(packages)}
-
-    return site.use(Kind.TOOL, f"probe-{digest(sys.version, packages)}", make).path / "bin" / "python"
+    key, wanted = f"probe-{digest(sys.version, packages)}", environments.Wanted(pins=packages)
+    try:
+        return environments.provide(site, key, lambda: wanted, listed(packages), kind=Kind.TOOL).python
+    except Unbuildable as error:
+        raise MachineFault(f"The probe's own environment can't be made: {error}") from error

@@ -6,13 +6,12 @@ import shutil
 import tomllib
 from pathlib import Path
 
-from packaging.version import InvalidVersion, Version
-
 from ...errors import MachineFault
 from ...history.checkouts import remove_tree
-from ...history.git import git_or_none
 from ...text import shorten
 from ..cache import Facts
+from ..environments import as_installed
+from ..environments.projects import Metadata
 from ..recipe import Site, Unbuildable
 from .source import library_path
 
@@ -35,14 +34,6 @@ except OSError:
         ctypes.CDLL(stub)
 for library in libraries:
     ctypes.CDLL(library, os.RTLD_NOW)
-"""
-# A shell script and a Python file at once, since a #! line can't hold a path with spaces.
-_SCRIPT = """#!/bin/sh
-'''exec' "$BISECTBOT_PYTHON" "$0" "$@" # '''
-import sys
-from {module} import {function}
-if __name__ == "__main__":
-    sys.exit({function}())
 """
 CORE_LIBRARIES = ("_C", "_C_stable_libtorch", "_moe_C", "_moe_C_stable_libtorch")
 _OLD_SCRIPTS = {"vllm": "vllm.scripts:main"}
@@ -79,27 +70,16 @@ def check_libraries(site: Site, python: Path, folder: Path, facts: Facts) -> Non
 
 def install(site: Site, target: str) -> Path:
     """Write the version, the package's metadata, its scripts and the import guard. Returns their folder."""
-    version = _version(site.checkout, site.commit, target)
+    # vLLM picks the CPU only if "cpu" is in its version.
+    version = as_installed.version_from_tags(site.checkout, site.commit, "cpu" if target == "cpu" else "")
     (site.checkout / "vllm" / "commit_id.py").write_text(f"__commit__ = {site.commit!r}\n")
-    parts = (*version.release, *([f"dev{version.dev}"] if version.dev is not None else []))
-    text = f"__version__ = version = {str(version)!r}\n__version_tuple__ = version_tuple = {parts!r}\n"
-    (site.checkout / "vllm" / "_version.py").write_text(text)
+    as_installed.write_version_file(site.checkout / "vllm" / "_version.py", version)
 
     folder = site.workspace / "site"
     remove_tree(folder)
-    metadata = folder / f"vllm-{version}.dist-info"
-    metadata.mkdir(parents=True)
-    (metadata / "METADATA").write_text(f"Metadata-Version: 2.1\nName: vllm\nVersion: {version}\n")
     project = _project_table(site.checkout)
     groups = {"console_scripts": project.get("scripts", _OLD_SCRIPTS), **project.get("entry-points", {})}
-    lines = [line for group, points in groups.items() for line in (f"[{group}]", *map(" = ".join, points.items()))]
-    (metadata / "entry_points.txt").write_text("\n".join(lines) + "\n")
-    (folder / "bin").mkdir()
-    for name, point in groups["console_scripts"].items():
-        module, _, function = point.partition(":")
-        script = folder / "bin" / Path(name).name
-        script.write_text(_SCRIPT.format(module=module, function=function))
-        script.chmod(0o755)
+    as_installed.write_metadata(folder, Metadata("vllm", str(version), entry_points=groups))
     shutil.copy(Path(__file__).with_name("import_guard.py"), folder / "sitecustomize.py")
     return folder
 
@@ -108,21 +88,6 @@ def stand_in_for_pyairports(folder: Path) -> None:
     """The index has lost this package, and up to 0.6.3 vLLM's server imports it, through outlines, at every request."""
     (folder / "pyairports").mkdir()
     (folder / "pyairports" / "airports.py").write_text("AIRPORT_LIST = []\n")
-
-
-def _version(checkout: Path, commit: str, target: str) -> Version:
-    """As setuptools-scm would number it. vLLM picks the CPU only if "cpu" is in its version."""
-    described = git_or_none(checkout, "describe", "--tags", "--long", "--match=v[0-9]*", commit) or "0.0.0-1-g"
-    tag, distance, _ = described.rsplit("-", 2)
-    try:
-        last = Version(tag)
-    except InvalidVersion:
-        last = Version("0.0.0")
-    public, local = last.public, ["cpu"] if target == "cpu" else []
-    if distance != "0":
-        public = f"{last.major}.{last.minor}.{last.micro + (not last.is_prerelease)}.dev{distance}"
-        local.insert(0, f"g{commit[:9]}")
-    return Version(public + ("+" + ".".join(local) if local else ""))
 
 
 def _project_table(checkout: Path) -> Facts:

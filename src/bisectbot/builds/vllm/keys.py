@@ -8,9 +8,8 @@ from dataclasses import dataclass
 from ...history.contents import Parents, fingerprints
 from ...history.repository import Repository
 from ...history.revisions import releases
-from ...text import digest
-from ..environments import name_of
-from .layout import NATIVE_INPUTS, REQUIREMENT_PATHS, Requirements, read_requirements
+from ..environments import CommitEnvironments, Requirements, name_of
+from .layout import NATIVE_INPUTS
 from .wheel_site import FIRST_WHEEL
 from .wheels import Release
 
@@ -19,16 +18,16 @@ from .wheels import Release
 class Contents:
     native: str
     requirements: Requirements
-    environment: str  # a digest of the requirements and pins
+    environment: str  # its key
     torch: str  # what the native code is compiled against
 
 
 class Survey:
     """What the commits seen so far hold. Jobs call this from their own threads."""
 
-    def __init__(self, repository: Repository, target: str, pins: Sequence[str]) -> None:
+    def __init__(self, repository: Repository, environments: CommitEnvironments, pins: Sequence[str]) -> None:
         self._repository = repository
-        self._target = target
+        self._environments = environments
         self._pins = sorted(pins)
         self._lock = threading.RLock()
         self._contents: dict[str, Contents] = {}
@@ -66,12 +65,8 @@ class Survey:
 
     def _read(self, commits: Parents) -> dict[str, Contents]:
         native = fingerprints(self._repository, commits, NATIVE_INPUTS)
-        files = fingerprints(self._repository, commits, REQUIREMENT_PATHS)
-        examples = {fingerprint: sha for sha, fingerprint in files.items()}
-        parsed = read_requirements(self._repository, examples.values(), self._target)
-        torch_pins = [pin for pin in self._pins if name_of(pin) == "torch"]
-        by_files = {}
-        for fingerprint, sha in examples.items():
-            environment = digest(parsed[sha].lines, self._pins)
-            by_files[fingerprint] = parsed[sha], environment, " ".join(torch_pins) or parsed[sha].torch or environment
-        return {sha: Contents(native[sha], *by_files[files[sha]]) for sha in commits}
+        requirements, keys = self._environments.requirements.at_each(commits), self._environments.keys(commits)
+        pinned = " ".join(pin for pin in self._pins if name_of(pin) == "torch")
+        by_key = {keys[sha]: own for sha, own in requirements.items()}
+        torches = {key: pinned or own.torch or own.key(self._pins) for key, own in by_key.items()}
+        return {sha: Contents(native[sha], requirements[sha], keys[sha], torches[keys[sha]]) for sha in commits}

@@ -13,6 +13,7 @@ from ...config.settings import Config
 from ...errors import MachineFault, Mistake
 from ...history.contents import Parents
 from ...history.repository import Repository
+from ...repairs import Repair
 from ...system import faults
 from ...system.gpus import Gpu, driver_fault
 from ...system.limits import own_limits
@@ -23,7 +24,7 @@ from ..cache import Cache, Entry, Facts, Kind
 from ..recipe import Environment, Keys, Prepared, Project, Site, Unbuildable, layers_for
 from . import installation, source, toolkits
 from .keys import Contents, Survey
-from .layout import OVERRIDES
+from .requirements import add_vllm_files
 from .wheels import NoWheel, WheelSource
 
 _PYTHONS = ("3.12", "3.11")  # each fits every release since 0.6.1
@@ -66,7 +67,6 @@ class VllmRecipe:
             Kind.BUILD: 1800.0 if self.target == "cuda" else 240.0,
         }
         self._cache = cache
-        self._survey = Survey(repository, self.target, config.packages)
         self._wheels = WheelSource(repository, config.wheels, cache, notice)
 
         self._own = environments.describe(config.python) if config.python else None
@@ -77,6 +77,10 @@ class VllmRecipe:
             )
         running = "{}.{}".format(*sys.version_info)
         self._python = self._own["version"] if self._own else running if running in _PYTHONS else _PYTHONS[0]
+        fill = functools.partial(add_vllm_files, self.target, config.requirements)
+        pythons = tuple(dict.fromkeys([self._python, *_PYTHONS]))
+        self._environments = environments.CommitEnvironments(repository, config, fill, pythons)
+        self._survey = Survey(repository, self._environments, config.packages)
 
         present = " ".join(sorted({str(gpu.capability) for gpu in gpus})) if self.target == "cuda" else ""
         detected = {"TORCH_CUDA_ARCH_LIST": present} if present else {}
@@ -108,7 +112,8 @@ class VllmRecipe:
         )
 
     def identity(self) -> object:
-        return self._toolchain, self._own, sorted(self._config.packages), self._config.wheels.model_dump()
+        settings = self._toolchain, self._own, sorted(self._config.packages), self._config.wheels.model_dump()
+        return (*settings, sorted(self._config.requirements)) if self._config.requirements else settings
 
     def keys(self, commits: Parents) -> dict[str, Keys]:
         keys_of = functools.cache(self._keys)
@@ -124,15 +129,14 @@ class VllmRecipe:
             key = digest(native, torch, own, platform.machine(), self._config.wheels.model_dump())
             releases, commits = self._survey.releases_like(native, torch), self._survey.commits_like(native, torch)
             wheel = key if self._wheels.expected(key, releases, commits) else None
-        environment_key = None if self._own else digest(self._python, platform.machine(), installed.environment)
+        environment_key = None if self._own else installed.environment
         return Keys(environment_key, digest(native, torch, self._toolchain), wheel, (f"torch=={pin}",) if pin else ())
 
     def check(self, ends: Sequence[str], needed: Mapping[Kind, Sequence[str]]) -> None:
         for name in self._shaping:
             if name.endswith("_SRC_DIR") or name.startswith("FETCHCONTENT_SOURCE_DIR"):
                 self._notice(f"{name} gives every commit the same source, so a change of that pin can't be found.")
-        if needed.get(Kind.ENVIRONMENT):
-            environments.uv_program()
+        self._environments.check(ends)
         if unbuilt := needed.get(Kind.BUILD):
             self._check_tools(unbuilt)
         first_environment = bool(needed.get(Kind.ENVIRONMENT)) and not self._cache.keys(Kind.ENVIRONMENT)
@@ -147,6 +151,9 @@ class VllmRecipe:
     def _keys_at(self, site: Site) -> Keys:
         return self._keys(self._survey.at(site.native_of).native, self._survey.at(site.environment_of))
 
+    def resolve(self, site: Site) -> tuple[Repair, ...]:
+        return () if self._own else self._environments.resolve(site)
+
     def environment(self, site: Site) -> Environment:
         keys = self._keys_at(site)
         if site.mode == "wheels" and not keys.wheel:
@@ -154,23 +161,9 @@ class VllmRecipe:
         if self._own and self._config.python:
             self._own_torch = self._own_torch or installation.describe_torch(site, self._config.python)
             return Environment(self._config.python, self._own | {"torch": self._own_torch}, None)
-
-        def make(folder: Path) -> Facts:
-            requirements, pins = self._survey.at(site.environment_of).requirements, self._config.packages
-            as_of = requirements.changed(self._repository, site.environment_of)
-            python = sys.executable if sys.version.startswith(f"{self._python}.") else self._python
-            wanted = environments.Wanted(
-                python, requirements.lines, OVERRIDES, as_of, pins, requirements.loosened_for(pins)
-            )
-            facts = environments.create(site, folder, wanted)
-            torch = installation.describe_torch(site, folder / "bin" / "python")
-            environments.flush(folder)
-            return facts | {"torch": torch, "label": f"{self.name}, torch {torch['version']}, as of {as_of:%Y-%m-%d}"}
-
-        entry = site.use(
-            Kind.ENVIRONMENT, str(keys.environment), make, lambda made: (made.path / "bin/python").exists()
+        return self._environments.provide(
+            site, self.name, lambda python: {"torch": installation.describe_torch(site, python)}
         )
-        return Environment(entry.path / "bin" / "python", entry.facts, entry.path)
 
     def native(self, site: Site, environment: Environment) -> Entry:
         if self.target == "cuda":

@@ -1,0 +1,121 @@
+"""Make an environment in the cache: from its record if it has one, so that it is the same as before."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+
+from ...errors import MachineFault
+from ...system import locks
+from ...system.processes import Finished, ask
+from ...text import shorten
+from ..cache import Entry, Facts, Kind
+from ..recipe import Environment, Site, Unbuildable
+from . import records
+from .explanations import failed_build
+from .pythons import describe, interpreter
+from .repair import Unresolvable
+from .resolution import Resolution, Wanted, resolve, resolve_again
+from .resolver import index_files
+from .uv_runner import Uv, complaint, explanation, running_uv
+
+Examine = Callable[[Path], Facts]  # more facts about a new environment, given its Python
+
+
+def uv_for(site: Site) -> AbstractContextManager[Uv]:
+    return running_uv(site.cache, site.launcher, site.log)
+
+
+def uv(site: Site, *words: str | Path, writable: Sequence[Path] = ()) -> Finished:
+    """One command, which may write in the workspace too."""
+    with uv_for(site) as own:
+        return own.run(*words, writable=[site.workspace, *writable])
+
+
+def resolved(site: Site, key: str, wanted: Callable[[], Wanted]) -> Resolution:
+    """Installs nothing."""
+    with locks.exclusive(site.cache.root / "locks" / f"resolve-{key}.lock", site.launcher.cancel):
+        if known := records.recorded(key):
+            return known
+        site.activity("resolving its requirements")
+        with uv_for(site) as uv, _blaming_the_commit(key):
+            return records.record(key, resolve(uv, wanted()))
+
+
+def provide(
+    site: Site,
+    key: str,
+    wanted: Callable[[], Wanted],
+    label: str,
+    examine: Examine = lambda _: {},
+    kind: Kind = Kind.ENVIRONMENT,
+) -> Environment:
+    def make(folder: Path) -> Facts:
+        resolution = _create(site, folder, resolved(site, key, wanted))
+        python = folder / "bin" / "python"
+        facts = describe(python, site.launcher) | examine(python)
+        flush(folder)
+        dated = f", as of {resolution.as_of[:10]}" if resolution.as_of else ""
+        return facts | {"label": label + dated, "pins": resolution.pins}
+
+    def healthy(entry: Entry) -> bool:
+        if not (entry.path / "bin" / "python").exists():
+            return False
+        resolution = records.recorded(key) or _record_as_made(entry)
+        return tuple(entry.facts.get("pins") or _pins_of_an_earlier_release(entry)) == resolution.pins
+
+    entry = site.use(kind, key, make, healthy)
+    resolution = records.recorded(key)
+    return Environment(entry.path / "bin" / "python", entry.facts, entry.path, resolution.repairs if resolution else ())
+
+
+def flush(folder: Path) -> None:
+    """Get a large new entry onto the disk before its marker is."""
+    ask(["sync", "--file-system", folder], timeout=600)
+
+
+def _create(site: Site, folder: Path, resolution: Resolution) -> Resolution:
+    site.activity("making the environment")
+    key = folder.name
+    unbuildable: dict[str, str] = {}
+    with uv_for(site) as uv:
+        python = interpreter(resolution.python)
+        if not (done := uv.run("venv", "--no-project", "--python", python, folder, writable=[folder])).ok:
+            raise MachineFault(f"uv can't make an environment with Python {python}: {complaint(done.output)}")
+        # In a sandbox the environment is read-only to probes, so they couldn't cache bytecode themselves.
+        options = ["--compile-bytecode"] * site.launcher.sandbox.confine
+        while not (done := _install(uv, folder, resolution, options)).ok:
+            # The index may have lost a release since, and whether a source release builds shows only now.
+            unbuildable |= dict(filter(None, [failed_build(explanation(done.output))]))
+            with _blaming_the_commit(key):
+                again = resolve_again(uv, resolution, unbuildable)
+            if again.pins == resolution.pins:
+                raise Unbuildable(f"its requirements don't install: {complaint(done.output)}", key)
+            resolution = again
+    return records.record(key, resolution)
+
+
+def _install(uv: Uv, folder: Path, resolution: Resolution, options: Sequence[str]) -> Finished:
+    files = [uv.write("pins.txt", [*resolution.options, *resolution.pins]), *index_files(uv, resolution.extra_indexes)]
+    words = [f"--requirement={file}" for file in files]
+    return uv.run(
+        "pip", "install", "--no-deps", "--python", folder / "bin" / "python", *options, *words, writable=[folder]
+    )
+
+
+@contextmanager
+def _blaming_the_commit(key: str) -> Iterator[None]:
+    try:
+        yield
+    except Unresolvable as error:
+        raise Unbuildable(f"its requirements don't resolve: {shorten(str(error), 500)}", key, certain=True) from error
+
+
+def _record_as_made(entry: Entry) -> Resolution:
+    """For an entry whose record is gone, or which is older than records are."""
+    pins = entry.facts.get("pins") or _pins_of_an_earlier_release(entry)
+    return records.record(entry.key, Resolution(python=entry.facts["version"], pins=pins))
+
+
+def _pins_of_an_earlier_release(entry: Entry) -> list[str]:
+    path = entry.path / "resolved.txt"
+    return [line for line in path.read_text().splitlines() if line[:1].isalnum()] if path.exists() else []

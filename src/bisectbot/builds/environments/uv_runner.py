@@ -1,0 +1,85 @@
+"""Run uv. Its own settings choose the package index and hold the credentials."""
+
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from uv import find_uv_bin
+
+from ...errors import MachineFault
+from ...system import faults, logs
+from ...system.processes import Finished, Launcher
+from ...text import shorten
+from ..cache import Cache, Kind
+
+# uv reports most of these as "no solution", which would pass for a release that doesn't exist.
+_INDEX_FAULTS = {
+    r"401 Unauthorized|403 Forbidden|429 Too Many": "The package index refused uv ({}). Check its credentials.",
+    r"[Nn]etwork (connectivity is|was) disabled": "uv is offline, and lacks a package. Set `python:`, or go online.",
+    r"[Hh]ash mismatch": "A package doesn't match its published hash.",
+}
+
+
+def uv_program() -> str:
+    try:
+        return find_uv_bin()
+    except FileNotFoundError:
+        raise MachineFault("uv isn't installed. Run `pip install uv`.") from None
+
+
+@dataclass(frozen=True)
+class Uv:
+    launcher: Launcher
+    downloads: Path  # uv's cache
+    folder: Path  # for its input files. It runs there, so that a tested commit's uv settings are never read.
+    log: Path
+
+    def run(self, *words: str | Path, writable: Sequence[Path] = ()) -> Finished:
+        """If it fails through the fault of the machine or the index, this raises."""
+        logs.note(self.log, "$ uv " + " ".join(map(str, words)))
+        done = self.launcher.run(
+            [uv_program(), "--no-progress", "--color=never", *words],
+            cwd=self.folder,
+            variables={"UV_CACHE_DIR": str(self.downloads), "TMPDIR": str(self.folder), "UV_NO_WRAP": "1"},
+            log=self.log,
+            writable=[self.downloads, self.folder, *writable],
+        )
+        if not done.ok:
+            faults.raise_if_faulty(done.output, (faults.DISK, faults.MEMORY, faults.NETWORK), self.log)
+            faults.require_disk(self.downloads)
+            for sign, cause in _INDEX_FAULTS.items():
+                if found := re.search(sign, " ".join(done.output.split())):
+                    raise MachineFault(f"{cause.format(found[0])} The log: {self.log}")
+        return done
+
+    def write(self, name: str, lines: Sequence[str]) -> Path:
+        path = self.folder / name
+        path.parent.mkdir(exist_ok=True)
+        path.write_text("".join(f"{line}\n" for line in lines))
+        return path
+
+
+@contextmanager
+def running_uv(cache: Cache, launcher: Launcher, log: Path) -> Iterator[Uv]:
+    with cache.growing(Kind.TOOL, "uv", "downloaded packages") as own:
+        folder = Path(tempfile.mkdtemp(prefix="uv-", dir=cache.root))
+        try:
+            yield Uv(launcher, Path(os.environ.get("UV_CACHE_DIR", own)).absolute(), folder, log)
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+def explanation(output: str) -> str:
+    """Why uv failed, on one line, without its warnings and hints."""
+    error = re.search(r"^(error: | *× )(.*?)(^\s*hint: |\Z)", output, re.M | re.S)
+    text = re.sub(r"[×╰─▶├│]|\bcause: ", " ", error[2] if error else output)
+    return " ".join(text.split()).removeprefix("No solution found when resolving dependencies").lstrip(": ")
+
+
+def complaint(output: str) -> str:
+    return shorten(explanation(output), 500)
