@@ -62,5 +62,12 @@ def test_a_token_is_tried_and_its_refusals_are_named(github, monkeypatch):
     github.fail("repos/get-collaborator-permission-level", 403)
     assert "may lack a permission" in examine_token(github.name).detail
 
+    github.fail("issues/create", 403, message="Resource not accessible by personal access token")
+    assert "can't post replies" in examine_token(github.name).detail
+
+    old_name = github.name
+    github.rename("new/name")
+    assert examine_token(old_name).state == "ok" and github.count("issues/create", 422) == 2 and not github.issues
+
     monkeypatch.setenv("GITHUB_TOKEN", "another")
     assert "has expired, or is wrong" in examine_token(github.name).detail

@@ -1,9 +1,13 @@
 import signal
 
+import requests
+
+from bisectbot.doctor.token import examine_token
 from bisectbot.github.client import Client, read_thread
 from bisectbot.github.models import marked
 from support.bot_scene import SEARCH, Project
 from support.command import bisectbot, finish, start, wait_until
+from support.gitea import PASSWORD
 from support.repositories import git
 
 
@@ -22,6 +26,15 @@ def test_issues_and_comments_are_made_once_and_found_again(gitea, monkeypatch):
     for number in range(3):
         project.comment(1, f"Comment {number}")
     assert len(client.comments_since(client.comments(2)[0].created_at)) == 4
+    project.call("PATCH", "", name="renamed")
+    client.edit_comment(client.comment_once(1, "b", "Three").id, marked("Edited", "b"))
+    assert client.comments(1)[-1].body.startswith("Edited")
+    assert examine_token(project.name).state == "ok" and len(project.issues()) == 2
+    read_only = {"name": "read-only", "scopes": ["read:issue", "read:repository", "read:user"]}
+    made = requests.post(f"{gitea.api}/users/bot/tokens", json=read_only, auth=("bot", PASSWORD), timeout=60)
+    monkeypatch.setenv("GITHUB_TOKEN", made.json()["sha1"])
+    assert "can't post replies" in examine_token(project.name).detail
+
     monkeypatch.delenv("GITHUB_TOKEN")
     assert read_thread(f"{gitea.url}/{project.name}/issues/1")[-1] == "Comment 2"
 

@@ -15,6 +15,7 @@ from bisectbot.home import Home
 
 from . import octokit
 from .command import script, wait_until
+from .inside import Notices
 from .repositories import Repo
 
 SEARCH = "/bisect good=v0.1.0 bad=v0.2.0 probe=small"
@@ -65,7 +66,7 @@ class Project:
 class Scene(Project):
     def __init__(self, folder, github):
         super().__init__(folder)
-        self.github = github
+        self.github, self.name, self.log = github, github.name, Notices()
         github.open_issue()
 
     def comment(self, body=SEARCH, by="maintainer", issue=1, action="created"):
@@ -78,8 +79,8 @@ class Scene(Project):
         return path
 
     def bot(self, home="home", repo=None, cancel=None):
-        context = Context(Home.at(self.folder / home), load_config(), cancel=cancel or threading.Event())
-        return open_bot(self.github.name, context, repo, self.repo.path.as_uri())
+        context = Context(Home.at(self.folder / home), load_config(), self.log, cancel=cancel or threading.Event())
+        return open_bot(self.name, context, repo, self.repo.path.as_uri())
 
     def handle(self, event, home="home", repo=None, cancel=None, **options):
         trigger = read_event(event if isinstance(event, Path) else self.comment(event)).trigger()

@@ -22,6 +22,7 @@ class Operations:
         self.name, self.bot = self._recorded["repository"]["full_name"], "github-actions[bot]"
         self.permissions = {"maintainer": "write", "stranger": "read"}
         self.issues, self.comments, self.reactions, self.pulls, self.edits = {}, {}, [], {}, []
+        self.locked = set()
         self._ids = itertools.count(1000)
 
     def user(self, login):
@@ -101,6 +102,8 @@ class Operations:
 
     def on_issues_create_comment(self, described, issue_number, body):
         assert len(body) <= 65_536
+        if int(issue_number) in self.locked:
+            raise Refusal(403, "Unable to create comment because issue is locked.")
         return 201, self.add_comment(self._find(self.issues, issue_number)["number"], body, self.bot)
 
     def on_issues_update_comment(self, described, comment_id, body):

@@ -2,17 +2,20 @@
 
 import itertools
 import json
+import re
 import threading
 import traceback
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import parse_qsl, urlencode, urlsplit
+from urllib.parse import parse_qsl, urlencode, urljoin, urlsplit
 
 import jwt
 
 from . import octokit
 from .github_operations import Operations, Refusal
+
+BY_ID = "/repositories/7"  # where GitHub redirects to
 
 
 @dataclass
@@ -32,6 +35,7 @@ class StandIn(Operations):
         super().__init__(f"http://127.0.0.1:{self._server.server_port}")
         self.tokens, self.app_key, self._minted = {"the-bots-token"}, None, itertools.count(1)
         self.faults, self.requests, self.problems, self.page_size = [], [], [], 100
+        self.moved = {}  # the start of a path, and where it redirects to
         threading.Thread(target=self._server.serve_forever, args=[0.01], daemon=True).start()
 
     def stop(self):
@@ -42,15 +46,21 @@ class StandIn(Operations):
     def fail(self, *arguments, **options):
         self.faults.append(Fault(*arguments, **options))
 
+    def rename(self, name):
+        self.moved[f"/repos/{self.name}"], self.name = BY_ID, name
+
     def count(self, operation, status=None):
         return sum(name == operation and status in (None, got) for name, got in self.requests)
 
     def answer(self, verb, url, headers, body):
         parts = urlsplit(url)
-        described, values = octokit.operation(verb, parts.path)
+        if moved := next((old for old in self.moved if re.match(rf"{old}(/|$)", parts.path)), None):
+            self.requests.append(("moved", status := 301 if verb == "GET" else 307))
+            return status, {"Location": urljoin(self.url, self.moved[moved]) + parts.path.removeprefix(moved)}, {}
+        described, values = octokit.operation(verb, parts.path.replace(BY_ID, f"/repos/{self.name}"))
         name, query = described["operationId"], dict(parse_qsl(parts.query))
         assert query.keys() - {"created_by"} <= octokit.parameters(described)  # that one is for Gitea
-        if body is not None:
+        if body:  # an empty one is refused below
             octokit.check(described["requestBody"], body)
         with self._lock:
             fault = next((fault for fault in self.faults if fault.times and fault.operation in (name, "*")), None)
@@ -71,10 +81,12 @@ class StandIn(Operations):
             self._authenticate(name, headers.get("Authorization", "").partition(" ")[2], body)
             if "repo" in values and f"{values.pop('owner')}/{values.pop('repo')}" != self.name:
                 raise Refusal(404, "Not Found")
+            if body == {} and described["requestBody"].get("required"):
+                raise Refusal(422, "Invalid request.")
             operation = getattr(self, "on_" + name.replace("/", "_").replace("-", "_"))
             status, data = operation(described, **values, **query, **(body or {}))
         except Refusal as refusal:
-            return refusal.args[0], {}, {"message": refusal.args[1]}
+            return refusal.args[0], {}, {"message": refusal.args[1], "documentation_url": self.url}
         data, sent = json.loads(json.dumps(data)), {}
         if isinstance(data, list):
             page, size = int(query.get("page", 1)), self.page_size

@@ -4,7 +4,9 @@ import json
 import os
 import re
 import shlex
+from collections.abc import Callable
 from dataclasses import dataclass
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +18,8 @@ from ..text import digest, read_text
 from .commands import REQUIRED, command_lines
 
 MAX_BYTES = 25_000_000  # GitHub's own limit for an event
+_EDIT_SLACK = timedelta(seconds=5)  # GitHub can give a comment that was never edited a slightly later `updated_at`
+_LOOKS_LIKE_A_COMMAND = re.compile(r"^[\W\d]{0,20}/bisect\b(?![-/.]\w)", re.I | re.M)
 
 
 @dataclass(frozen=True)
@@ -54,10 +58,9 @@ class Event(Payload):
             return name
         raise Mistake("The event names no repository, and GITHUB_REPOSITORY isn't set.")
 
-    def trigger(self) -> Trigger | None:
+    def trigger(self, log: Callable[[str], None] = lambda _: None) -> Trigger | None:
         if self.comment and self.issue:
-            report = self.issue if self.issue.body else None
-            return _trigger(self.comment, self.issue.number, report) if self.action == "created" else None
+            return _trigger(self.comment, self.issue.number, self.action, log, self.issue if self.issue.body else None)
         return self._manual_run() if isinstance(self.workflow, str) else None
 
     def _manual_run(self) -> Trigger:
@@ -81,15 +84,26 @@ def read_event(path: Path) -> Event:
         raise Mistake(f"The event {path} isn't JSON: {error}.") from error
 
 
-def trigger_in(comment: Comment) -> Trigger | None:
-    # Anyone with write permission can edit anyone's comment, so an edited one may not be its author's.
-    if comment.created_at and comment.updated_at and comment.updated_at > comment.created_at:
-        return None
+def trigger_in(comment: Comment, log: Callable[[str], None]) -> Trigger | None:
+    edited = comment.created_at and comment.updated_at and comment.updated_at - comment.created_at > _EDIT_SLACK
     number = re.search(r"/(\d+)(#.*)?$", comment.issue_url or comment.pull_request_url or comment.html_url)
-    return _trigger(comment, int(number[1])) if number else None
+    return _trigger(comment, int(number[1]), "edited" if edited else "created", log) if number else None
 
 
-def _trigger(comment: Comment, issue: int, report: Issue | None = None) -> Trigger | None:
-    if comment.user.is_bot or not comment.user.login or comment.keys or not (lines := command_lines(comment.body)):
+def _trigger(
+    comment: Comment, issue: int, action: str, log: Callable[[str], None], report: Issue | None = None
+) -> Trigger | None:
+    """`log` is told why a command is ignored."""
+    lines = [] if comment.keys else command_lines(comment.body)
+    if comment.keys or not (lines or _LOOKS_LIKE_A_COMMAND.search(comment.body)):
         return None
-    return Trigger(str(comment.id), issue, comment.user.login, lines, comment.id, report)
+    if comment.user.is_bot or not comment.user.login:
+        reason = "its author is a bot" if comment.user.is_bot else "it has no author"
+    elif action != "created":  # anyone with write permission can edit anyone's comment, so it may not be its author's
+        reason = f"the comment was {action or 'not just created'}. Post the line in a new comment"
+    elif not lines:
+        reason = "it isn't on a line of its own, outside quotes and code"
+    else:
+        return Trigger(str(comment.id), issue, comment.user.login, lines, comment.id, report)
+    log(f"Ignored the command in comment {comment.id} on issue {issue}, by {comment.user.login}: {reason}.")
+    return None

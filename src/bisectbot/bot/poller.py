@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 from ..errors import MachineFault, Mistake
 from ..github.api import Refused, Unavailable
+from ..github.models import Comment
 from ..store.store import Records, Store
 from ..stored import Stored
 from ..system import locks
@@ -36,6 +37,7 @@ class _Poller:
         self._cursors = Records(Store(bot.context.home), "bot-places", _Cursor)
         self._stopping, self._new_command = threading.Event(), threading.Event()
         self._logged: set[str] = set()
+        self._handled: set[Comment] = set()  # polls overlap, and an ignored command is logged only once
         self._retry_at: dict[str, float] = {}
 
     def run(self, once: bool) -> None:
@@ -94,14 +96,20 @@ class _Poller:
         if not (cursor := self._cursors.get(topic)):
             self._cursors.put(topic, cursor := _Cursor(newest=datetime.now(UTC) - _FIRST_LOOK_BACK))
         comments = bot.client.comments_since(cursor.newest - _OVERLAP)
-        for trigger in filter(None, map(trigger_in, comments)):
-            if bot.jobs.get(trigger.key):
+        seen, self._handled = self._handled, set()
+        for comment in comments:
+            if comment in seen or bot.jobs.get(str(comment.id)) or not (trigger := trigger_in(comment, bot.log)):
+                self._handled.add(comment)
                 continue
             try:
                 receive(bot, trigger, polled=True)
                 self._new_command.set()
             except Refused as error:
-                faults += [] if error.gone else [error]
+                if error.gone:
+                    bot.log(f"Ignored the command in comment {comment.id}: issue {trigger.issue} is gone. {error}")
+                    self._handled.add(comment)
+                else:
+                    faults.append(error)
         if (
             not faults
             and (times := [one.updated_at for one in comments if one.updated_at])

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from ..errors import MachineFault
-from ..github.api import Refused
+from ..github.api import Locked, Refused
 from ..github.client import Client
 from ..github.models import marked
 from ..home import Home
@@ -110,7 +110,11 @@ class JobQueue:
                 if job.letter and time.monotonic() > retry_at.get(job.key, 0):
                     self.post_reply(job.key)
             except MachineFault as error:
-                faults.append(MachineFault(f"The reply on issue {job.issue} is stored, but not posted yet: {error}"))
+                fault = MachineFault(f"The reply on issue {job.issue} is stored, but not posted yet: {error}")
+                if isinstance(error, Locked):  # nothing is wrong with the bot
+                    self._log(str(fault))
+                else:
+                    faults.append(fault)
                 if not isinstance(error, Refused) or error.status == 401:
                     break
                 retry_at[job.key] = time.monotonic() + _REFUSED_RETRY_SECONDS

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from ..commits.run import bisect
 from ..errors import Cancelled, MachineFault, Mistake
+from ..github.api import Refused
 from ..reports.markdown import result_markdown
 from ..results import Result
 from ..search.model import Ending
@@ -76,8 +77,14 @@ def _report_fault(bot: Bot, job: BotJob, error: Exception) -> MachineFault:
     if not isinstance(error, MachineFault | OSError):
         traceback.print_exception(error)
         error = MachineFault(f"bisectbot itself failed: {error!r}. Please report this.")
-    with suppress(MachineFault):
-        if job.issue:
-            bot.client.comments(job.issue)
+    if not job.issue or _github_is_up(bot, job.issue):
         _end(bot, job, "stalled", f"fault:{job.key}", replies.fault(job, str(error)))
     return MachineFault(str(error))
+
+
+def _github_is_up(bot: Bot, issue: int) -> bool:
+    try:
+        bot.client.comments(issue)
+    except MachineFault as error:  # a deleted or transferred issue must not keep its search in the queue
+        return isinstance(error, Refused) and error.status != 401
+    return True

@@ -1,5 +1,6 @@
 """`bot handle` and `bot serve`."""
 
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -39,11 +40,12 @@ def handle(
     """
     from ..bot.events import read_event
     from ..github.models import unmarked
+    from ..text import printable
     from .output import print_json
 
     content = read_event(event)
-    if not (trigger := content.trigger()):
-        print_json({"action": "ignored", "result": None}) if as_json else print("The event holds no command.")
+    if not (trigger := content.trigger(lambda reason: print(printable(reason), file=sys.stderr))):
+        print_json({"action": "ignored", "result": None}) if as_json else print("The event holds no command to answer.")
         return
 
     from ..bot import actions

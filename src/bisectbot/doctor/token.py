@@ -1,7 +1,8 @@
-"""Whether the token can do what the bot and the watch do. It only reads."""
+"""Whether the token can do what the bot and the watch do. It changes nothing on GitHub."""
 
 from ..errors import BisectbotError
 from ..github import auth
+from ..github.api import Refused
 from ..github.client import Client
 from .diagnosis import Diagnosis
 
@@ -27,6 +28,8 @@ def _tried_on(client: Client) -> Diagnosis:
     details, root = client.details(), f"/repos/{client.repository}"
     if details.get("has_issues") is False:
         return Diagnosis(_NAME, "broken", f"{client.repository} has no issues", "Switch them on in its settings.")
+    if details.get("archived"):
+        return Diagnosis(_NAME, "broken", f"{client.repository} is archived, so it takes no comments", "Unarchive it.")
     scopes = client.api.send("GET", f"{root}/issues", query={"per_page": "1"}).headers.get("x-oauth-scopes")
     if scopes is not None and not {"repo", "public_repo"} & set(scopes.replace(",", " ").split()):
         return Diagnosis(
@@ -34,5 +37,10 @@ def _tried_on(client: Client) -> Diagnosis:
         )
     # The bot asks this of everyone who gives it a command.
     client.can_write(client.login or client.repository.partition("/")[0])
-    untried = "; GitHub doesn't say whether it may write" if scopes is None else ", and may write comments"
-    return Diagnosis(_NAME, "ok", f"it reads the issues and permissions of {client.repository}{untried}")
+    try:
+        # GitHub doesn't list a token's permissions. An issue with no title can't be made, and tests the right to write.
+        client.api.call("POST", f"{root}/issues", {})
+    except Refused as error:
+        if error.status != 422:
+            return Diagnosis(_NAME, "broken", f"it can't post replies. {error}", _GRANT)
+    return Diagnosis(_NAME, "ok", f"it reads and writes the issues of {client.repository}, and reads its permissions")

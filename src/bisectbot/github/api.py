@@ -7,12 +7,12 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
-from urllib.parse import parse_qsl, urlsplit
+from urllib.parse import parse_qsl, urljoin, urlsplit
 
 from github.Auth import AppAuth, Auth, Token
 from github.GithubException import GithubException
 from github.MainClass import Github
-from github.Requester import Requester
+from github.Requester import HTTPRequestsConnectionClass, HTTPSRequestsConnectionClass, Requester
 from jwt import PyJWTError
 
 from ..errors import MachineFault, Mistake
@@ -22,6 +22,7 @@ from .urls import api_url
 
 PAUSES = (1.0, 2.0, 4.0)  # between tries
 LONGEST_WAIT = 90.0  # for a rate limit; a longer one raises Unavailable
+_MOST_REDIRECTS = 5
 _DEFAULT_WAIT = 60.0  # GitHub's advice for a limit that gives no time
 Value = TypeVar("Value")
 
@@ -42,6 +43,10 @@ class Refused(MachineFault):
         return self.status in (404, 410)
 
 
+class Locked(Refused):
+    """The issue takes no comments until it is unlocked."""
+
+
 @dataclass(frozen=True)
 class Response:
     status: int
@@ -58,7 +63,8 @@ class Api:
         if not (self._app or self._token or allow_anonymous):
             raise Mistake("Set GITHUB_TOKEN, or GITHUB_APP_ID and GITHUB_APP_KEY_FILE, to write to GitHub.")
         self._requester: Requester | None = None
-        self._lock = threading.RLock()  # a requester has one connection
+        self._lock = threading.RLock()  # there is one connection
+        self._connection = _connection_to(self.url)
         self._limited_until = 0.0
         self._cached_pages: dict[str, tuple[Mapping[str, str], Response]] = {}
 
@@ -97,10 +103,7 @@ class Api:
         """Send without retries."""
 
         def request() -> Response:
-            headers = {"If-None-Match": etag} if etag else {}
-            return self._exchange(
-                f"{verb} {path}", lambda: self._authenticated().requestJson(verb, path, {**query}, headers, body)
-            )
+            return self._exchange(self._authenticated, verb, path, body, query, {"If-None-Match": etag} if etag else {})
 
         with self._lock:
             try:
@@ -144,8 +147,9 @@ class Api:
 
     def _as_app(self, path: str) -> Any:
         assert self._app
-        requester = self._connect(AppAuth(self._app.id, self._app.key))
-        return self._exchange(f"the App's GET {path}", lambda: requester.requestJson("GET", path)).data
+        method = AppAuth(self._app.id, self._app.key)
+        with self._lock:
+            return self._exchange(lambda: self._connect(method), "GET", path, None, {}, {}).data
 
     def _connect(self, method: Auth | None) -> Requester:
         return Github(
@@ -158,21 +162,37 @@ class Api:
             seconds_between_writes=1.0 if self.url.startswith("https:") else None,  # as GitHub asks
         ).requester
 
-    def _exchange(self, what: str, request: Callable[[], tuple[int, dict[str, Any], str]]) -> Response:
+    def _exchange(
+        self,
+        requester: Callable[[], Requester],
+        verb: str,
+        path: str,
+        body: object,
+        query: Mapping[str, str],
+        headers: Mapping[str, str],
+    ) -> Response:
+        """Follows redirects on this server, which is how a renamed repository or a transferred issue answers."""
         if (wait := self._limited_until - time.monotonic()) > 0:
             raise Unavailable(f"GitHub's rate limit lasts another {duration(wait)}.")
         try:
-            status, headers, text = request()
-            response = Response(status, headers, _parsed(text))
+            url = path
+            for _ in range(_MOST_REDIRECTS):
+                status, received, text = requester().requestJson(
+                    verb, url, {**query}, {**headers}, body, self._connection
+                )
+                url = urljoin(self.url, received.get("location", ""))
+                if status not in (302, 307, 308) or not url.startswith(f"{self.url}/"):
+                    break
+            response = Response(status, received, _parsed(text))
         except GithubException as error:  # from getting an App's token
             response = Response(error.status, error.headers or {}, error.data)
         except PyJWTError as error:
             raise Mistake(f"The App's key, {auth.key_file()}, can't be used: {error}") from error
-        except (OSError, RuntimeError) as error:  # the second is a redirect to another host, which isn't followed
+        except OSError as error:
             raise Unavailable(f"{self.url} can't be reached: {shorten(str(error), 300)}") from error
         if response.status < 300 or response.status == 304:
             return response
-        raise self._error_for(what, response)
+        raise self._error_for(f"{verb} {path}", response)
 
     def _error_for(self, what: str, response: Response) -> MachineFault:
         detail = shorten(str(response.data.get("message", "")), 200) if isinstance(response.data, dict) else ""
@@ -182,8 +202,25 @@ class Api:
             return Unavailable(f"{message} Its rate limit lasts {duration(wait)}.")
         if response.status == 408 or (response.status >= 500 and response.status != 501):  # 501: not implemented
             return Unavailable(message)
+        if response.status == 403 and re.search(r"\blocked", detail, re.I):
+            return Locked(message, 403)
         advice = {401: " The token has expired, or is wrong.", 403: " The token may lack a permission."}
+        if "location" in response.headers:
+            message += " Its redirect isn't followed. Is GITHUB_API_URL right?"
         return Refused(message + advice.get(response.status, ""), response.status)
+
+
+def _connection_to(url: str) -> HTTPRequestsConnectionClass | HTTPSRequestsConnectionClass:
+    """It hides each 301 from PyGithub, which would drop the query, or fail on Gitea's relative address."""
+
+    def as_308(response: Any, **_: object) -> None:
+        response.status_code = 308 if response.status_code == 301 else response.status_code
+
+    parts = urlsplit(url)
+    kind = HTTPSRequestsConnectionClass if parts.scheme == "https" else HTTPRequestsConnectionClass
+    connection = kind(str(parts.hostname), parts.port, timeout=30, retry=0)
+    connection.session.hooks["response"].append(as_308)
+    return connection
 
 
 def _rate_limit(response: Response, detail: str) -> float | None:
