@@ -1,7 +1,10 @@
 """Each probe, on a stand-in vLLM with planted faults."""
 
+import os
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -29,6 +32,16 @@ def test_a_pass_shows_its_evidence(run_probe, probe, stand_in, evidence):
     ran = run_probe(probe, stand_in, requests=8)
     assert ran.status == 0, ran.output
     assert evidence in ran.output.partition("good: ")[2]
+
+
+def test_a_probe_runs_on_a_vllm_from_before_plugins_and_platforms_that_know_the_cpu(run_probe, tmp_path):
+    old = tmp_path / "old" / "vllm"
+    shutil.copytree(Path(__file__).with_name("stand_in") / "vllm", old, ignore=shutil.ignore_patterns("plugins"))
+    (old / "platforms.py").write_text("current_platform = object()")
+    (old / "utils.py").write_text("def is_cpu(): return False")
+    os.environ["PYTHONPATH"] = os.pathsep.join([str(old.parent), os.environ["PYTHONPATH"]])
+    ran = run_probe("fp8_zero")
+    assert ran.status == 0 and "with _C.cutlass_scaled_mm" in ran.output, ran.output
 
 
 @pytest.mark.parametrize(

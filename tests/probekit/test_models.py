@@ -1,6 +1,8 @@
+import json
 import os
 import shutil
 import sys
+from fnmatch import fnmatch
 from types import SimpleNamespace
 from unittest import mock
 
@@ -21,7 +23,7 @@ def _one_search(tmp_path):
 
 @pytest.fixture
 def hub(tmp_path, monkeypatch):
-    hub = SimpleNamespace(main="first", weights="model.safetensors", error=None, downloads=0)
+    hub = SimpleNamespace(main="first", weights=["model.safetensors"], index=None, error=None, downloads=0)
 
     def snapshot_download(repository, revision, allow_patterns):
         if hub.error:
@@ -29,9 +31,11 @@ def hub(tmp_path, monkeypatch):
         hub.downloads += 1
         folder = tmp_path / "snapshots" / (revision or hub.main)
         folder.mkdir(parents=True, exist_ok=True)
-        for path in (folder / "config.json", folder / hub.weights):
-            if any(map(path.match, allow_patterns)):
-                path.touch()
+        for name in ("config.json", *hub.weights):
+            if any(fnmatch(name, pattern) for pattern in allow_patterns):  # as the library matches them
+                (folder / name).touch()
+        if hub.index:
+            (folder / "model.safetensors.index.json").write_text(json.dumps({"weight_map": dict(enumerate(hub.index))}))
         return str(folder)
 
     monkeypatch.setitem(sys.modules, "huggingface_hub", SimpleNamespace(snapshot_download=snapshot_download))
@@ -53,9 +57,24 @@ def test_a_model_is_fetched_once_and_keeps_its_revision(hub):
 
 
 def test_a_revision_and_older_weights_can_be_had(hub):
-    hub.weights = "pytorch_model.bin"
+    hub.weights = ["pytorch_model.bin"]
     folder = probekit.model("owner/name@v1").path
-    assert folder.name == "v1" and (folder / hub.weights).exists()
+    assert folder.name == "v1" and (folder / "pytorch_model.bin").exists()
+
+
+@pytest.mark.parametrize(
+    ("wanted", "others", "indexed"),
+    [
+        (["model-1-of-2.safetensors", "model-2-of-2.safetensors"], ["consolidated.safetensors"], True),
+        (["part-1.safetensors", "part-2.safetensors"], ["consolidated.safetensors"], True),
+        (["model.safetensors"], ["original/consolidated.safetensors", "pytorch_model.bin"], False),
+        (["consolidated.safetensors"], [], False),
+    ],
+)
+def test_weights_that_the_hub_has_twice_are_fetched_once(hub, wanted, others, indexed):
+    hub.weights, hub.index = wanted + others, wanted if indexed else None
+    folder = probekit.model("owner/name").path
+    assert sorted(path.name for path in folder.rglob("*") if path.suffix != ".json") == wanted
 
 
 def test_a_failed_download_is_the_machines_fault_and_a_wrong_name_the_users(hub):

@@ -21,10 +21,19 @@ class Release:
     def installed(cls) -> "Release":
         from vllm import envs
         from vllm.engine.arg_utils import EngineArgs
-        from vllm.platforms import current_platform
 
         defaults = {field.name: field.default for field in dataclasses.fields(EngineArgs)}
-        return cls(defaults, envs.environment_variables, current_platform.is_cpu())
+        return cls(defaults, envs.environment_variables, _runs_on_the_cpu())
+
+
+def _runs_on_the_cpu() -> bool:
+    from vllm.platforms import current_platform
+
+    if hasattr(current_platform, "is_cpu"):
+        return bool(current_platform.is_cpu())
+    from vllm.utils import is_cpu  # before 0.6.1
+
+    return bool(is_cpu())
 
 
 def fit(wanted: Mapping[str, Any], release: Release, *, tiny: bool) -> dict[str, Any]:

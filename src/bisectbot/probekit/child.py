@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from .folders import scratch
+from .kernels import record_if_there_are_no_plugins
 from .verdicts import Verdict, crash, fault, untestable
 
 
@@ -60,6 +61,7 @@ def child_main(work: Callable[[dict[str, Any]], None]) -> NoReturn:
     status = 1
     try:
         try:
+            record_if_there_are_no_plugins()
             work(json.loads(job))
             status = 0
         except Exception as error:

@@ -1,9 +1,10 @@
 """Evidence of the kernels that really ran, in any of vLLM's processes.
 
 Asking for fp8 or Marlin doesn't mean getting it, and log lines and class names change from release to release.
-But every release launches its kernels through `torch.ops`, and loads plugins in each of its processes.
+But every release launches its kernels through `torch.ops`, and from 0.5.5 loads plugins in each of its processes.
 """
 
+import importlib.util
 import os
 import re
 from collections.abc import Callable
@@ -48,6 +49,13 @@ def watch_kernels() -> Kernels:
     if "VLLM_PLUGINS" in os.environ:  # When set, it lists the only plugins to load.
         os.environ["VLLM_PLUGINS"] += f",{_PLUGIN}"
     return Kernels(log)
+
+
+def record_if_there_are_no_plugins() -> None:
+    """Such a vLLM forks its workers, so they record too."""
+    spec = importlib.util.find_spec("vllm") if _LOG_VARIABLE in os.environ else None
+    if spec and not Path(str(spec.origin)).with_name("plugins").exists():
+        record()
 
 
 def record() -> None:

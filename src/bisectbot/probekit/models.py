@@ -72,13 +72,19 @@ def fetch(name: str, weights: Sequence[str] = _WEIGHTS) -> Path:
 def _download(repository: str, revision: str | None, weights: Sequence[str]) -> Path:
     from huggingface_hub import snapshot_download
 
+    shards: list[str] = []  # if they have unusual names, which only their index gives
     try:
-        # Many repositories hold their weights in several formats; fetch one.
-        for kind in weights:
-            folder = Path(snapshot_download(repository, revision=revision, allow_patterns=[*_SMALL_FILES, kind]))
-            if any(folder.glob(kind)):
+        # Many repositories hold their weights several times: in shards and consolidated, or in two formats. Fetch one.
+        for weights in ("model*.safetensors", "*.safetensors", "pytorch_model*.bin"):
+            patterns = shards or [weights]
+            folder = Path(snapshot_download(repository, revision=revision, allow_patterns=[*_SMALL_FILES, *patterns]))
+            if any(any(folder.glob(pattern)) for pattern in patterns):
                 return folder
-            revision = folder.name
+            revision, index = folder.name, folder / "model.safetensors.index.json"
+            if index.exists() and not shards:
+                shards = sorted(set(json.loads(index.read_text())["weight_map"].values()))
+            else:
+                shards = []
         raise FileNotFoundError("it has no safetensors or PyTorch weights")
     except Exception as error:
         # By name, as these classes have moved between the library's releases.

@@ -178,10 +178,13 @@ class Repairer:
 
         if not (candidates := self._candidates(unmet)):
             return None
+        if not answer(1).ok and unmet.name not in answer(len(candidates)).versions:
+            return None
         # If one of the nearest few works, then so does one of any larger number. So their count can be bisected.
-        counts = range(len(candidates) + 1)
-        count = 1 if answer(1).ok else bisect.bisect_left(counts, True, lo=2, key=lambda count: answer(count).ok)
-        used = answer(count).versions.get(unmet.name) if count in counts else None
+        known = (answer(1) if answer(1).ok else answer(len(candidates))).versions.get(unmet.name)
+        enough = next((count for count, one in enumerate(candidates, 1) if str(one) == known), len(candidates))
+        count = bisect.bisect_left(range(enough), True, lo=1, key=lambda count: answer(count).ok)
+        used = known if count == enough else answer(count).versions.get(unmet.name)
         return f"=={used}" if used else None
 
     def _solve(self, changes: _Changes) -> Answer:

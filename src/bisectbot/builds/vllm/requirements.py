@@ -29,6 +29,10 @@ def add_vllm_files(target: str, more: Sequence[str], requirements: Requirements)
         requirements.constraints |= other.constraints
         requirements.fill_in(_for_the_default_index(other.lines))
     requirements.fill_in(_BUILD_TOOLS)
+    # 0.5.4 takes the CUDA build of torch for a sign of a GPU, and then imports NVIDIA's library.
+    old_layout = target == "cpu" and running[1] in requirements.files
+    if old_layout and "if torch.version.cuda is not None:" in (requirements.read("vllm/platforms/__init__.py") or ""):
+        requirements.fill_in(["nvidia-ml-py"])
 
 
 def _for_the_default_index(lines: set[str]) -> set[str]:

@@ -21,12 +21,10 @@ def create_engine_config(arguments):
 
 
 def start(arguments):
-    if "PROBEKIT_KERNEL_LOG" in os.environ:  # only to spare the other tests the time
-        from importlib.metadata import distributions
+    if "PROBEKIT_KERNEL_LOG" in os.environ and os.path.exists(f"{__path__[0]}/plugins"):  # noqa: PTH110
+        from .plugins import load_general_plugins
 
-        for package in distributions(path=os.environ["PYTHONPATH"].split(os.pathsep)):
-            for plugin in package.entry_points.select(group="vllm.general_plugins"):
-                plugin.load()()
+        load_general_plugins()
     if "gpu-taken" in WORDS:
         raise ValueError("Free memory on device (1/80 GiB) on startup is less than desired")
     if "worker" in WORDS:
