@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from ..builds.cache import Kind
 from ..engine.line import Arm
 from ..engine.loop import OutOfBudgetError
-from ..history.contents import reverted
+from ..history.patches import reverted
 from ..results import Cause
 from ..variants import Patch
 from .packages import check_environment

@@ -14,8 +14,8 @@ from ..engine.request import Request
 from ..engine.trials import repeat
 from ..engine.verdicts import Judge, timeout_for
 from ..engine.workbench import Workbench
-from ..history.contents import reverted
 from ..history.git import git_or_none
+from ..history.patches import reverted
 from ..observations import Observation
 from ..results import Result
 from ..runners.runner import Job
