@@ -7,6 +7,14 @@ from .stored import Stored
 from .variants import Purpose, Variant
 
 
+class Reading(Stored):
+    """A number as the probe printed it."""
+
+    label: str
+    value: float
+    unit: str = ""
+
+
 class Observation(Stored):
     commit: str
     untestable: str | None = None  # why it has no verdict
@@ -18,6 +26,8 @@ class Observation(Stored):
     errors: tuple[Error, ...] = ()
     expected: bool = False  # the output matched --expect
     value: float | None = None
+    readings: tuple[Reading, ...] = ()  # the value's, and then those of its namesakes
+    reader: int = 0  # the version of the code that read the errors and the readings
     seconds: float = 0.0  # of the probe
     made: dict[str, float] = {}  # seconds, by the kind of cache entry
     built_from: Literal["source", "wheel"] | None = None

@@ -10,7 +10,8 @@ import pytest
 
 from bisectbot import probekit
 from bisectbot.probing.catalog import BUNDLED
-from bisectbot.probing.output import errors_in, metric_in
+from bisectbot.probing.metrics import readings_in
+from bisectbot.probing.output import errors_in
 
 COLLAPSE = "ProbeFailure: the output collapses to token 0, or its logits are NaN"
 ILLEGAL_ACCESS = "RuntimeError: CUDA error: an illegal memory access was encountered"
@@ -88,7 +89,7 @@ def test_a_gpu_that_others_have_filled_blames_no_commit(run_probe):
 
 
 def test_throughput_prints_its_metric(run_probe):
-    assert metric_in(run_probe("throughput").output, "tokens_per_second") > 0
+    assert readings_in(run_probe("throughput").output, "tokens_per_second")[0].value > 0
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from bisectbot.failures import Rank
 from bisectbot.observations import Observation
 from bisectbot.probing.causes import failures_of
 from bisectbot.probing.log_lines import masked
-from bisectbot.probing.output import errors_in, metric_in
+from bisectbot.probing.output import errors_in
 
 CAUSED = "\nThe above exception was the direct cause of the following exception:\n\n"
 DURING = "\nDuring handling of the above exception, another exception occurred:\n\n"
@@ -192,8 +192,3 @@ def test_masks_hide_only_what_varies_between_runs(one, other, alike):
 def test_a_huge_line_hides_nothing_after_it(filler):
     log = "ERROR (" + filler * (1_000_000 // len(filler)) + "\n" + raised("KeyError: 'slot'")
     assert root(log) == ("KeyError", "'slot'")
-
-
-def test_the_metric_is_the_last_one_printed():
-    assert metric_in("rate: 1\nother_rate=9\n\x1b[1mrate=1,204.5 tokens\n", "rate") == 1204.5
-    assert metric_in("rate: 3\nrate: nan\n", "rate") is None

@@ -12,7 +12,6 @@ from ..engine.result import MORE_BUDGET, Explanation, explain, result_of
 from ..engine.space import Evidence
 from ..results import Check, Result, Stretch
 from ..search.model import Conclusion, Ending
-from ..search.proof import proof_counts
 from ..text import plural
 from .space import CommitSpace
 
@@ -118,12 +117,12 @@ def _proof(evidence: Evidence, conclusion: Conclusion) -> list[Check]:
     shas, named = evidence.space.names, conclusion.ending is Ending.CULPRIT
     parts = []
     for node in (conclusion.after, *conclusion.before):
-        counts = proof_counts(evidence.search.samples, conclusion.after, node)
+        tally = evidence.proof(conclusion.after, node)
         if node == conclusion.after:
-            parts.append(f"{'' if named else shas[node][:9] + ' '}fails {counts.fails} of {counts.runs}")
+            parts.append(f"{'' if named else shas[node][:9] + ' '}{tally}")
         else:
             name = "parent" if named and len(conclusion.before) == 1 else f"{'parent ' * named}{shas[node][:9]}"
-            parts.append(f"{name} {counts.fails} of {counts.runs}")
+            parts.append(f"{name} {tally.removeprefix('fails ')}")
     state = "contradicted" if conclusion.ending is Ending.UNPROVEN else "confirmed"
     return [Check(name="interleaved runs", state=state, detail="; ".join(parts))]
 

@@ -9,6 +9,8 @@ from typing import Any
 
 from ..errors import BisectbotError, Cancelled, Mistake
 from ..observations import JournalEntry, Observation
+from ..probing.metrics import comparable
+from ..probing.rereading import reread
 from ..results import CommitInfo, Result, Run
 from ..runners.runner import Errand, Job
 from ..search.model import Ending
@@ -45,6 +47,10 @@ class Journal:
         if earlier and earlier.ending == Ending.END_UNTESTABLE:
             tried = {run.commit for run in earlier.runs if run.verdict in ("other", "untestable")}
             self.forget(lambda entry: entry.variant.source in tried & {earlier.good, earlier.bad})
+        stored, self.entries = self.entries, []
+        for entry in stored:
+            seen = self.comparable(reread(entry.observation, self.logs, self.bench.metric))
+            self.entries.append(entry.model_copy(update={"observation": seen}))
         resuming = f", going on after {plural(len(self.entries), 'run')}" if self.entries else ""
         self.bench.context.listener.notice(f"Search {self.id}{resuming}: {question}; {self.bench.recipe.name}.")
 
@@ -65,6 +71,10 @@ class Journal:
             yield Errand(self.id, self.logs / f"{number:04}-{commit.sha[:9]}", cancel, activity)
         finally:
             activity(None)
+
+    def comparable(self, seen: Observation) -> Observation:
+        """With its value in the unit of the search's first."""
+        return comparable(seen, next((one.observation for one in self.entries if one.observation.readings), None))
 
     def add(self, entry: JournalEntry) -> None:
         store, seen = self.bench.store, entry.observation

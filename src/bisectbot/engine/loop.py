@@ -62,7 +62,7 @@ class Loop:
                     for future in wait(running, return_when=FIRST_COMPLETED).done:
                         job, _ = running.pop(future)
                         if not isinstance(future.exception(), Cancelled):
-                            self._store(job, future.result(), judge)
+                            self._store(job, self.journal.comparable(future.result()), judge)
                 raise Cancelled("Cancelled.")
             finally:
                 for _, cancel in running.values():

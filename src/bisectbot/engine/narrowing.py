@@ -61,7 +61,7 @@ class Narrower(Generic[Change]):
             differ, *found = self.trials.differ(*(self.arm(whole), self.arm(whole.difference(group)))[::order])
             with_them, without = found[::order]
             names = ", ".join(map(self.name, group))
-            parts.append(f"with {names} it {with_them}, without {without.counts.fails} of {without.counts.runs}")
+            parts.append(f"with {names} it {with_them}, without {str(without).removeprefix('fails ')}")
             if not differ:
                 return Check(name="interleaved runs", state="contradicted", detail=parts[-1])
         if not parts:

@@ -1,11 +1,12 @@
 """What every search's result holds, and the endings that any space can have, in words."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from ..results import Measure, Outcome, Result
 from ..search.model import Conclusion, Ending, Verdict
 from .journal import Journal
+from .probe_advice import lacking_at_an_end, varying_statuses
 from .space import Evidence
 
 # The model's arithmetic gives more nines, but runs are never as independent as it takes them to be.
@@ -42,6 +43,11 @@ def result_of(journal: Journal, evidence: Evidence, explanation: Explanation, co
         "runs": tuple(map(judge.run, journal.entries)),
         "confidence": min(confidence, max(_MOST_CONFIDENCE, request.confidence)),
     }
+    if explanation.outcome != "environment" and (lacking := lacking_at_an_end(evidence)):
+        summary, advice = f"{explanation.summary} {lacking[0]}", (lacking[1], *explanation.advice)
+        explanation = replace(explanation, summary=summary, advice=advice)
+    if (statuses := varying_statuses(evidence)) and "--any-failure" not in "".join(explanation.advice):
+        explanation = replace(explanation, advice=(statuses, *explanation.advice))
     return Result(id=journal.id, **vars(explanation), **fields | more)
 
 
@@ -100,10 +106,8 @@ def _not_reproduced(evidence: Evidence, at_bad: str) -> Explanation:
 
 def _end_untestable(journal: Journal, evidence: Evidence, node: int) -> Explanation:
     space, seen = evidence.space, evidence.at(node)[-1]
-    reason, config = evidence.judge.reason(seen), space.bench.context.config
+    reason = evidence.judge.reason(seen)
     advice = [f"Mend that and run the same command again, or choose another {space.end}."]
-    if not (config.build or config.python) and any(error.kind == "ModuleNotFoundError" for error in seen.errors):
-        advice.append("To install what it lacks, list it in bisectbot.yaml: `packages: [NAME]`.")
     if seen.failed and space.problem.metric:
         reason = f"it fails, and gives no measurement ({reason})"
     elif seen.failed and space.request.expect:

@@ -105,6 +105,10 @@ class Evidence:
     def at(self, node: int) -> list[Observation]:
         return [seen for step, seen in self.steps if step.node == node]
 
+    def proof(self, suspect: int, node: int) -> str:
+        """What the node's runs in the suspect's proof showed."""
+        return self.judge.tally([seen for step, seen in self.steps if (step.suspect, step.node) == (suspect, node)])
+
     def untestable(self) -> dict[int, Observation]:
         """For each node that can't be tested, the observation that showed it."""
         latest = {step.node: seen for step, seen in self.steps} | dict(self._known_untestable)

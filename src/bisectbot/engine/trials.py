@@ -25,9 +25,10 @@ class TrialResult:
     counts: Counts
     last: Observation | None
     why_not: str = ""
+    tally: str = ""
 
     def __str__(self) -> str:
-        return f"fails {self.counts.fails} of {self.counts.runs}"
+        return self.tally
 
 
 class Trials:
@@ -103,7 +104,7 @@ class Trials:
             why_not = judge.detail(seen[-1])
         elif len(seen) >= MOST_RUNS:
             why_not = f"{plural(len(seen), 'run')} didn't settle it"
-        return TrialResult(None, Counts.of(verdicts), seen[-1] if seen else None, why_not)
+        return TrialResult(None, Counts.of(verdicts), seen[-1] if seen else None, why_not, judge.tally(seen))
 
 
 def repeat(loop: Loop, job: Job, count: int, judge: Judge) -> list[Observation]:

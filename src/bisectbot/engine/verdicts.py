@@ -2,12 +2,15 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from statistics import median
 
 from ..observations import JournalEntry, Observation
 from ..probing.signatures import Signature
 from ..results import Run
 from ..search.metric import Scale
 from ..search.model import Verdict
+from ..search.rates import Counts
+from ..text import plural
 from .request import Setup
 
 # A hang is a run that takes this many times as long as the good end's slowest.
@@ -26,9 +29,7 @@ class Judge:
 
     @classmethod
     def learn(cls, setup: Setup, metric: bool, at_bad: Seen, at_good: Seen, everywhere: Seen) -> "Judge":
-        blank = Signature.learn([], [], everywhere)
-        sought = [seen for seen in at_bad if not blank.is_among(seen, setup.tolerate)]
-        return cls(setup, metric, Signature.learn(sought, at_good, everywhere))
+        return cls(setup, metric, Signature.learn(at_bad, at_good, everywhere, setup.tolerate))
 
     @classmethod
     def of_single_runs(cls, setup: Setup) -> "Judge":
@@ -51,7 +52,18 @@ class Judge:
         if self.signature.is_among(seen, self.setup.tolerate):
             return Verdict.PASS
         same = self.setup.any_failure or (seen.expected if self.setup.expect else self.signature.matches(seen))
-        return Verdict.FAIL if same else Verdict.OTHER
+        if same:
+            return Verdict.FAIL
+        return Verdict.PASS if not self.setup.expect and self.signature.only_other_tests_fail(seen) else Verdict.OTHER
+
+    def tally(self, runs: Seen) -> str:
+        """What these runs of one variant showed, to follow its name in a sentence."""
+        values = [seen.value for seen in runs if seen.value is not None]
+        if self.metric and values:
+            unit = next((seen.readings[0].unit for seen in runs if seen.readings), "")
+            return f"gives {f'{median(values):.6g} {unit}'.strip()} in {plural(len(values), 'run')}"
+        counts = Counts.of(list(map(self.verdict, runs)))
+        return f"fails {counts.fails} of {counts.runs}"
 
     def detail(self, seen: Observation) -> str:
         return seen.untestable or (self.signature.cause(seen).line if seen.failed else "")

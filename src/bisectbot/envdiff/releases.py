@@ -10,7 +10,6 @@ from ..engine.searching import search
 from ..engine.trials import Trials
 from ..results import Check
 from ..search.model import Ending
-from ..search.proof import proof_counts
 from ..text import listed, plural
 from .differences import Difference, Mixer
 from .index import Index
@@ -49,10 +48,10 @@ def find_release(trials: Trials, mixer: Mixer, package: Difference, others: Sequ
             why = "the budget ran out" if conclusion.ending is Ending.BUDGET else "the results fit no single release"
             return Boundary((Check(name=name, state="skipped", detail=f"between {good} and {bad}, {why}"),))
         first, last = conclusion.before[0], conclusion.after
-        on_bad, on_good = (proof_counts(evidence.search.samples, last, node) for node in (last, first))
+        on_bad, on_good = (evidence.proof(last, node) for node in (last, first))
         confirmed = (
-            f"of {len(versions) - 1} from {good} to {bad}, {versions[last]} fails {on_bad.fails} of {on_bad.runs}, "
-            f"and {versions[first]} {on_good.fails} of {on_good.runs}"
+            f"of {len(versions) - 1} from {good} to {bad}, {versions[last]} {on_bad}, "
+            f"and {versions[first]} {on_good.removeprefix('fails ')}"
         )
     summary = f"Its {'first' if good < bad else 'last'} bad release is {versions[last]}; {versions[first]} is good."
     if hidden := versions[first + 1 : last]:

@@ -13,7 +13,6 @@ from ..engine.workbench import Context, Workbench
 from ..errors import Mistake
 from ..results import Check, Result
 from ..search.model import Conclusion, Ending
-from ..search.proof import proof_counts
 from ..text import listed, plural
 from .causes import find_causes
 from .differences import Mixer
@@ -64,8 +63,8 @@ def _investigate(mixer: Mixer, loop: Loop) -> Result:
     journal, sides = loop.journal, mixer.line([(), mixer.differences], "testing the two sides")
     evidence, conclusion = search(sides, loop)
     if conclusion.ending is Ending.CULPRIT:
-        on_bad, on_good = (proof_counts(evidence.search.samples, 1, node) for node in (1, 0))
-        detail = f"the bad side fails {on_bad.fails} of {on_bad.runs}; the good side {on_good.fails} of {on_good.runs}"
+        on_bad, on_good = (evidence.proof(1, node) for node in (1, 0))
+        detail = f"the bad side {on_bad}; the good side {on_good.removeprefix('fails ')}"
         proof = Check(name="interleaved runs", state="confirmed", detail=detail)
         try:
             blame = find_causes(Trials(loop, evidence, 1, ""), mixer, proof)

@@ -7,12 +7,13 @@ from pathlib import Path
 
 from ..errors import MachineFault, Mistake, did_you_mean
 from ..failures import Error, Rank
-from ..observations import Observation
+from ..observations import Observation, Reading
 from ..system import faults
 from ..text import shorten, without_colours
-from . import output, probe_trouble
+from . import metrics, output, probe_trouble
 from .causes import failures_of, how_it_ended
 from .experiment import Experiment, Stage, Transcript
+from .rereading import READER
 
 SKIP = 125
 _PYTEST_NOT_COLLECTED = (2, 4, 5)
@@ -27,13 +28,16 @@ def observe(experiment: Experiment, stage: Stage, ran: Transcript, report: Path,
     if not done.ok and (where := probe_trouble.syntax_error_in_files(done.output, experiment.probe.files)):
         raise Mistake(f"The probe has a syntax error: {where}")
     unparsed = not done.ok and probe_trouble.syntax_error_in_inline_code(done.output)
+    readings = _readings(experiment, ran.everything) if done.ok else ()
     seen = Observation(
         commit=stage.commit,
         status=done.status,
         timed_out=done.timed_out,
         # The errors of a passing run are those to ignore in a failing one, so none may be left out.
         errors=(*filter(None, [verdict]), *output.errors_in(ran.everything if done.ok else done.output)),
-        value=_metric(experiment, ran.everything) if done.ok else None,
+        value=readings[0].value if readings else None,
+        readings=readings,
+        reader=READER,
         seconds=done.seconds,
         started=matched or not (not_found or unparsed),
         probe_log=log.name,
@@ -67,11 +71,10 @@ def _search(pattern: str, text: str) -> bool:
     return re.search(pattern, without_colours(text), re.M) is not None
 
 
-def _metric(experiment: Experiment, text: str) -> float | None:
+def _readings(experiment: Experiment, text: str) -> tuple[Reading, ...]:
     if experiment.metric_regex:
-        found = [match[1] for match in re.finditer(experiment.metric_regex, without_colours(text), re.M)]
-        return output.metric_in(f"value: {found[-1]}", "value") if found else None
-    return output.metric_in(text, experiment.metric) if experiment.metric else None
+        return metrics.readings_matching(text, experiment.metric_regex)
+    return metrics.readings_in(text, experiment.metric) if experiment.metric else ()
 
 
 def _reported(report: Path, log: Path) -> str | None:

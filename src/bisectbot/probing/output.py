@@ -1,7 +1,5 @@
 """The errors in what a probe printed."""
 
-import math
-import re
 from collections.abc import Iterator
 
 from ..failures import Error, Rank
@@ -40,10 +38,3 @@ def _stored(errors: list[ErrorLine], test: str = "") -> Iterator[Error]:
             yield Error(
                 rank=error.rank, kind=kind, text=text, line=line, test=test, caught=error.caught, chained=error.chained
             )
-
-
-def metric_in(output: str, name: str) -> float | None:
-    number = r"[-+]?(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+|(?=\.\d))(?:\.\d*)?(?:e[-+]?\d+)?|[-+]?(?:nan|inf)\b"
-    values = re.findall(rf"""(?<!\w){re.escape(name)}["']?[ \t]*[:=][ \t]*((?i:{number}))""", without_colours(output))
-    value = float(values[-1].replace(",", "")) if values else math.nan
-    return value if math.isfinite(value) else None

@@ -20,7 +20,7 @@ _SYNTAX_ERRORS = [
 ]
 _INLINE_CODE = re.compile(r"<string>|<stdin>|-e|\[eval\]|(.*/)?(ba|da|z)?sh")
 _MISSING_MODULE = re.compile(
-    r"No module named '?(?P<name>\w+)(?![\w.])|No package metadata was found for ([\w.-]+)|"
+    r"(?:No module named '?|ModuleNotFoundError: (?=\w+$))(\w+)(?![\w.])|No package metadata was found for ([\w.-]+)|"
     r"^ImportError: .*pip install (?:-U |--upgrade )?['\"]?(\w[\w-]*)"
 )
 

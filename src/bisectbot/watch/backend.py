@@ -17,6 +17,7 @@ from ..engine.workbench import Workbench
 from ..history.git import git_or_none
 from ..history.patches import reverted
 from ..observations import Observation
+from ..probing.metrics import comparable
 from ..results import Result
 from ..runners.runner import Job
 from ..system.gpus import visible_gpus
@@ -57,7 +58,7 @@ class EngineLab:
         # Once a head has proved testable, the rest of its runs can go side by side.
         wanted = max(self._given[commit] + 1, self._at_a_head if commit == self._track.head else 0)
         runs = repeat(self._loop, job, wanted, Judge.of_single_runs(bench.setup))
-        seen = runs[min(self._given[commit], len(runs) - 1)]
+        seen = comparable(runs[min(self._given[commit], len(runs) - 1)], passing)
         self._given[commit] += 1
         if seen.untestable and seen.started and not seen.probe_log:
             self._unbuilt[commit] = seen

@@ -38,7 +38,7 @@ class Failures:
         while True:
             harmless = runs.signature()
             strange = [seen for seen in runs.at[head] if seen.failed and not harmless.is_among(seen, known)]
-            signature = runs.signature(strange)
+            signature = runs.signature(strange, known)
             if not signature.root:
                 return None
             symptom = Symptom(signature.names, known)

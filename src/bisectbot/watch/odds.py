@@ -43,9 +43,9 @@ class Runs:
         self.at[commit].append(seen := self._lab.run(commit))
         return seen
 
-    def signature(self, failures: Sequence[Observation] = ()) -> Signature:
+    def signature(self, failures: Sequence[Observation] = (), known: Sequence[str] = ()) -> Signature:
         seen = [one for own in self.at.values() for one in own]
-        return Signature.learn(failures, [], [*seen, *filter(None, [self._track.passing])])
+        return Signature.learn(failures, [], [*seen, *filter(None, [self._track.passing])], known)
 
     def counts(self, commit: str, symptom: Symptom) -> Counts:
         return Counts.of(self._verdicts(commit, symptom))
@@ -72,7 +72,7 @@ class Runs:
         signature = self.signature()
 
         def verdict(seen: Observation) -> Verdict:
-            if signature.is_among(seen, symptom.names):
+            if signature.has_any(seen, symptom.names):
                 return Verdict.FAIL
             return Verdict.PASS if seen.passed or signature.is_among(seen, symptom.tolerated) else no_verdict(seen)
 

@@ -1,0 +1,51 @@
+"""What a result adds when the probe or its set-up, and no commit, may be at fault."""
+
+import re
+import sys
+
+from ..observations import Observation
+from ..probing.probe_trouble import missing_module
+from ..search.model import Verdict
+from .space import Evidence
+
+
+def lacking_at_an_end(evidence: Evidence) -> tuple[str, str] | None:
+    """A warning and the advice for it, if an end fails for want of a module that is not the project's own."""
+    space = evidence.space
+    for which, runs in (("bad", evidence.at_bad), ("good", evidence.at_good)):
+        name = next(filter(None, (_missing(evidence, seen) for seen in runs if not seen.passed)), None)
+        if not name or name in sys.stdlib_module_names or _is_the_project_s(evidence, name):
+            continue
+        warning = f"This may be the set-up, and no bug: the {which} {space.end} fails for want of the module `{name}`."
+        if python := space.bench.context.config.python:
+            return warning, f"Install it for {python}, or use `packages` in place of `python`. Then add `--fresh`."
+        return warning, (
+            "To install it, list its package in bisectbot.yaml: `packages: [NAME]`. Or give each commit its own "
+            "requirements: `requirements: [pyproject.toml]`."
+        )
+    return None
+
+
+def varying_statuses(evidence: Evidence) -> str | None:
+    """Advice for a probe that prints no error, so that its failures differ only in their exit status."""
+    judge, root = evidence.judge, evidence.judge.signature.root
+    if not root or root.cause.kind != "(exit)" or judge.setup.expect:
+        return None
+    others = (entry.observation for entry in evidence.entries if judge.verdict(entry.observation) is Verdict.OTHER)
+    statuses = {seen.status for seen in others if judge.signature.cause(seen).cause.kind in ("(exit)", "(signal)")}
+    if not statuses:
+        return None
+    return (
+        f"The probe prints no error, so only exit status {root.cause.text} counted as the bug, and not "
+        f"{', '.join(map(str, sorted(statuses)))}. If every failure is the bug, add `--any-failure`."
+    )
+
+
+def _missing(evidence: Evidence, seen: Observation) -> str | None:
+    return missing_module(evidence.judge.signature.cause(seen).cause)
+
+
+def _is_the_project_s(evidence: Evidence, module: str) -> bool:
+    git, pattern = evidence.space.bench.repository.git, rf"(^|/){re.escape(module)}(/__init__)?\.(pyx?|so)$|^{module}/"
+    listings = (git("ls-tree", "-r", "--name-only", variant.source) for variant in evidence.space.reference())
+    return any(re.search(pattern, listing, re.M) for listing in listings)
