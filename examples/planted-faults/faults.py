@@ -7,6 +7,7 @@ from pathlib import Path
 
 OPS = "_custom_ops.py"
 SCHEDULER = "v1/core/sched/scheduler.py"
+WORKER = "v1/worker/gpu_worker.py"
 ATTENTION = "v1/attention/backends/flash_attn.py"
 
 # Name: the module under vllm/, the function or method to wrap, and the wrapper's body, which calls `healthy`.
@@ -73,6 +74,20 @@ FAULTS = {
     "attention-scale": (ATTENTION, "FlashAttentionImpl.__init__", """
         healthy(*args, **kwargs)
         args[0].scale *= 1.2
+    """),
+    # The engine's process dies as it loads the model. The server's own error only says that the engine didn't start.
+    "start-crash": (WORKER, "Worker.load_model", """
+        healthy(*args, **kwargs)
+        raise RuntimeError("planted: the weights have the wrong shape")
+    """),
+    # Two buffers of 1 GiB: vLLM takes the first out of the KV cache, and never learns of the second.
+    "fat-buffers": (WORKER, "Worker.determine_available_memory", """
+        runner = args[0].model_runner
+        profile = runner.profile_run
+        runner.profile_run = lambda: (torch.zeros(2**28, device="cuda"), profile())[1]
+        available = healthy(*args, **kwargs)
+        runner.buffer = torch.zeros(2**28, device="cuda")
+        return available
     """),
 }  # fmt: skip
 

@@ -24,7 +24,7 @@ class Observation(Stored):
     status: int = 0  # negative for a signal
     timed_out: bool = False
     errors: tuple[Error, ...] = ()
-    expected: bool = False  # the output matched --expect
+    expected: bool = False  # the output matched --expect or --bad-if
     value: float | None = None
     readings: tuple[Reading, ...] = ()  # the value's, and then those of its namesakes
     reader: int = 0  # the version of the code that read the errors and the readings
@@ -35,6 +35,7 @@ class Observation(Stored):
     packages: dict[str, str] = {}  # only where the job asked
     build_log: str | None = None  # names in the search's folder of logs
     probe_log: str | None = None
+    server_log: str | None = None
 
     @property
     def passed(self) -> bool:

@@ -32,6 +32,7 @@ class Run(Stored):
     built_from: str | None = None
     build_log: str | None = None
     probe_log: str | None = None
+    server_log: str | None = None
 
 
 class Check(Stored):

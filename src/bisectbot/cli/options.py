@@ -50,6 +50,16 @@ Timeout = Annotated[
 Confidence = Annotated[float, Option(metavar="P", help="How sure to be before naming anything.")]
 Metric = Annotated[str | None, Option(metavar="NAME", help="Follow the number that the probe prints as `NAME: 12.3`.")]
 Expect = Annotated[str | None, Option(metavar="REGEX", help="Only a failure whose output matches is bad.")]
+Serve = Annotated[
+    str | None, Option(metavar="COMMAND", help="Start this server at each commit. Any probe or command is its client.")
+]
+BadIf = Annotated[
+    str | None, Option(metavar="REGEX", help="Output that matches is the failure, whatever the exit status.")
+]
+GoodIf = Annotated[str | None, Option(metavar="REGEX", help="A run whose output doesn't match is a failure.")]
+MetricRegex = Annotated[
+    str | None, Option(metavar="REGEX", help="Follow the number in the first group of the last match.")
+]
 AnyFailure = Annotated[bool, Option("--any-failure", help="Every failure is bad, not only the bad end's.")]
 Tolerate = Annotated[
     list[str] | None, Option(metavar="ERROR", help="A failure with this class or line passes. May be repeated.")
@@ -69,12 +79,16 @@ Json = Annotated[bool, Option("--json", help="Print one JSON object, and nothing
 def setup(
     probe: Probe = None,
     command: Command = None,
+    serve: Serve = None,
     repo: Repo = None,
     config: Config = None,
     params: Set = None,
     timeout: Timeout = None,
     metric: Metric = None,
     expect: Expect = None,
+    bad_if: BadIf = None,
+    good_if: GoodIf = None,
+    metric_regex: MetricRegex = None,
     any_failure: AnyFailure = False,
     tolerate: Tolerate = None,
     no_metric: NoMetric = False,
@@ -89,12 +103,16 @@ def setup(
     return Setup(
         probe=probe,
         command=tuple(command or ()),
+        serve=serve,
         repo=repo,
         config=config,
         params=parse_params(params or []),
         timeout=timeout,
         metric=metric,
         expect=expect,
+        bad_if=bad_if,
+        good_if=good_if,
+        metric_regex=metric_regex,
         any_failure=any_failure,
         tolerate=tuple(tolerate or ()),
         no_metric=no_metric,

@@ -38,6 +38,10 @@ def watch(
     params: options.Set = None,
     timeout: options.Timeout = None,
     metric: options.Metric = None,
+    serve: options.Serve = None,
+    bad_if: options.BadIf = None,
+    good_if: options.GoodIf = None,
+    metric_regex: options.MetricRegex = None,
     confidence: Annotated[float | None, Option(metavar="P", help="Before naming a commit. By default 0.999.")] = None,
     builds: options.Builds = "auto",
     jobs: options.Jobs = 1,
@@ -60,7 +64,7 @@ def watch(
     settings = load_config(config).watch
     listed = {watched.label: watched for watched in settings.probes}
     chosen = [listed.get(name) or Watched.model_construct(probe=name) for name in dict.fromkeys(probes or ())]
-    if not (chosen := chosen or settings.probes):
+    if not (chosen := chosen or settings.probes or [Watched.model_construct()] * (serve is not None)):
         raise Mistake("Give a probe to watch: --probe NAME, or `probes` in the configuration's `watch:` section.")
     if confidence is not None:
         check_confidence(confidence)
@@ -68,10 +72,13 @@ def watch(
         seconds = None if interval is None else seconds_in(interval)
     except ValueError as error:
         raise Mistake(f"--interval: {error}") from error
-    shared, typed = _given(timeout=timeout, metric=metric), parse_params(params or [])
+    shared = _given(
+        timeout=timeout, metric=metric, serve=serve, bad_if=bad_if, good_if=good_if, metric_regex=metric_regex
+    )
+    typed = parse_params(params or [])
     flags = _given(repo=repo, branch=branch, github=github, interval=seconds, confidence=confidence)
     flags["probes"] = [watched.model_copy(update={**shared, "params": watched.params | typed}) for watched in chosen]
-    setup = Setup(probe=chosen[0].probe, repo=repo, config=config, builds=cast("BuildMode", builds), jobs=jobs, ray=ray)
+    setup = Setup(probe=chosen[0].label, repo=repo, config=config, builds=cast("BuildMode", builds), jobs=jobs, ray=ray)
     settings = settings.model_copy(update=flags)
     if once:
         raise Exit(_tick(settings, setup, fresh, as_json, ctx.obj))
@@ -82,7 +89,7 @@ def _given(**flags: Any) -> dict[str, Any]:
     from ..errors import Mistake
 
     if empty := [name for name, value in flags.items() if isinstance(value, str) and not value.strip()]:
-        raise Mistake(f"--{empty[0]} is empty.")
+        raise Mistake(f"--{empty[0].replace('_', '-')} is empty.")
     return {name: value for name, value in flags.items() if value is not None}
 
 

@@ -43,7 +43,7 @@ def _plan(space: CommitSpace) -> Plan:
     obstacles = []
     try:
         if not request.ray:
-            needs.fitting_gpus(bench.probe, needs.gpus_needed(bench.probe, bench.params), gpus_in_sight(context.config))
+            needs.fitting_gpus(bench.probe, bench.assignment.gpus_needed, gpus_in_sight(context.config))
     except MachineFault as error:
         obstacles.append(str(error))
     try:

@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, ValidationInfo, model_validator
 
@@ -32,13 +32,17 @@ Share = Annotated[float, BeforeValidator(_share)]
 
 
 class Watched(Section):
-    probe: str
+    probe: str = ""  # with `serve` it may be left out
+    serve: str | None = None
     name: str | None = None  # in reports; by default the probe as written
     params: dict[str, str] = {}
     # At each head. A build costs tens of runs, and one run would miss half of the nights of a bug that shows in half.
     runs: Annotated[int, Field(ge=1, le=50)] = 3
     timeout: PositiveFloat | None = None
     metric: str | None = None
+    metric_regex: str | None = None
+    bad_if: str | None = None
+    good_if: str | None = None
     better: Literal["higher", "lower", "same"] | None = None  # by default, from the metric's name
     min_step: Share = 0.03
     max_drift: Share = 0.05
@@ -53,9 +57,20 @@ class Watched(Section):
         beside = Path(info.context["folder"]) / path
         return {"name": probe, **data, "probe": f"{beside}{separator}{test}"} if beside.is_file() else data
 
+    @model_validator(mode="after")
+    def _something_to_run(self) -> Self:
+        if not (self.probe or self.serve):
+            raise ValueError("it needs a `probe`, or a server to `serve`.")
+        return self
+
     @property
     def label(self) -> str:
-        return self.name or self.probe
+        return self.name or self.probe or "server"
+
+    @property
+    def additions(self) -> dict[str, str]:
+        """Those of the options that came after the first release that are used."""
+        return self.model_dump(include={"serve", "bad_if", "good_if", "metric_regex"}, exclude_none=True)
 
 
 class Watch(Section):

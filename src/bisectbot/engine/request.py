@@ -18,12 +18,16 @@ class Setup:
 
     probe: str | None = None
     command: tuple[str, ...] = ()
+    serve: str | None = None
     repo: str | None = None
     config: Path | None = None  # only to repeat the command: the context holds what it says
     params: dict[str, str] = field(default_factory=dict)
     timeout: float | None = None
     metric: str | None = None
     expect: str | None = None
+    bad_if: str | None = None
+    good_if: str | None = None
+    metric_regex: str | None = None
     any_failure: bool = False
     tolerate: tuple[str, ...] = ()  # failures that count as passes
     no_metric: bool = False  # follow a failure, though the probe declares a metric
@@ -35,8 +39,13 @@ class Setup:
     def __post_init__(self) -> None:
         if self.probe and self.command:
             raise Mistake(f"There is both a --probe and a command ({shlex.join(self.command)}). Give one of them.")
-        if not self.probe and not self.command:
-            raise Mistake("Give a probe: --probe NAME, --probe FILE, or a command after `--`.")
+        if not self.probe and not self.command and self.serve is None:
+            raise Mistake("Give a probe: --probe NAME, --probe FILE, a command after `--`, or a server with --serve.")
+        if self.command[:2] == ("vllm", "serve") and not any(
+            word.startswith(("--help", "-h")) for word in self.command
+        ):
+            server = shlex.quote(shlex.join(self.command))
+            raise Mistake(f"A server never exits, so it can't be the probe. Give it as --serve {server}.")
         if self.builds not in (modes := ("auto", "source", "wheels")):
             raise Mistake(
                 f"--builds must be auto, source or wheels, not '{self.builds}'.{did_you_mean(self.builds, modes)}"
@@ -44,20 +53,31 @@ class Setup:
         if not 1 <= self.jobs <= MAX_JOBS:
             raise Mistake(f"--jobs must be from 1 to {MAX_JOBS}, not {self.jobs}.")
         _require_positive("--timeout", self.timeout)
-        for flag, text in (("--metric", self.metric), ("--expect", self.expect), ("--repo", self.repo)):
+        patterns = {"--expect": self.expect, "--bad-if": self.bad_if, "--good-if": self.good_if}
+        patterns |= {"--metric-regex": self.metric_regex}
+        for flag, text in (patterns | {"--metric": self.metric, "--repo": self.repo, "--serve": self.serve}).items():
             if text is not None and not text.strip():
                 raise Mistake(f"{flag} is empty.")
-        given = [
-            flag
-            for flag, on in (("--metric", self.metric), ("--expect", self.expect), ("--any-failure", self.any_failure))
-            if on
-        ]
-        if len(given) > 1:
+        judging = {
+            "--metric-regex" if self.metric_regex else "--metric": self.metric or self.metric_regex,
+            "--expect": self.expect,
+            "--bad-if": self.bad_if,
+            "--any-failure": self.any_failure,
+        }
+        if len(given := [flag for flag, on in judging.items() if on]) > 1:
             raise Mistake(f"{' and '.join(given)} each say what counts as bad. Give one of them.")
-        try:
-            re.compile(self.expect or "")
-        except (re.error, RecursionError, OverflowError) as error:
-            raise Mistake(f"--expect '{self.expect}' isn't a regular expression: {error}.") from error
+        for flag, text in patterns.items():
+            try:
+                groups = re.compile(text or "").groups
+            except (re.error, RecursionError, OverflowError) as error:
+                raise Mistake(f"{flag} '{text}' isn't a regular expression: {error}.") from error
+            if flag == "--metric-regex" and text and not groups:
+                raise Mistake(f"{flag} '{text}' needs a group around the number, as in 'took ([0-9.]+) s'.")
+
+    @property
+    def sought_output(self) -> str | None:
+        """The pattern that a failure's output must match to count."""
+        return self.expect or (None if self.good_if else self.bad_if)
 
     def flags(self) -> list[str]:
         """As they would be typed. --fresh is left out, so that the line resumes."""

@@ -34,7 +34,11 @@ class Judge:
     @classmethod
     def of_single_runs(cls, setup: Setup) -> "Judge":
         """With no bad end to learn from, every failure counts."""
-        counting = setup if setup.expect else replace(setup, any_failure=True, metric=None)
+        counting = (
+            setup
+            if setup.sought_output
+            else replace(setup, any_failure=True, metric=None, metric_regex=None, bad_if=None)
+        )
         return cls.learn(counting, False, [], [], [])
 
     def knowing(self, runs: Iterable[Observation]) -> "Judge":
@@ -51,10 +55,14 @@ class Judge:
             return Verdict.OTHER
         if self.signature.is_among(seen, self.setup.tolerate):
             return Verdict.PASS
-        same = self.setup.any_failure or (seen.expected if self.setup.expect else self.signature.matches(seen))
+        same = self.setup.any_failure or (seen.expected if self.setup.sought_output else self.signature.matches(seen))
         if same:
             return Verdict.FAIL
-        return Verdict.PASS if not self.setup.expect and self.signature.only_other_tests_fail(seen) else Verdict.OTHER
+        return (
+            Verdict.PASS
+            if not self.setup.sought_output and self.signature.only_other_tests_fail(seen)
+            else Verdict.OTHER
+        )
 
     def tally(self, runs: Seen) -> str:
         """What these runs of one variant showed, to follow its name in a sentence."""
@@ -74,7 +82,9 @@ class Judge:
 
     def run(self, entry: JournalEntry) -> Run:
         seen, purpose = entry.observation, entry.purpose
-        kept = seen.model_dump(include={"value", "seconds", "made", "built_from", "build_log", "probe_log"})
+        kept = seen.model_dump(
+            include={"value", "seconds", "made", "built_from", "build_log", "probe_log", "server_log"}
+        )
         verdict = "built" if seen.passed and not seen.probe_log else self.verdict(seen).value
         phase = purpose.label or purpose.kind
         return Run(commit=entry.variant.source, phase=phase, verdict=verdict, detail=self.detail(seen), **kept)

@@ -15,16 +15,13 @@ from ..history.contents import Parents
 from ..history.repository import UPSTREAM_VLLM, Repository, enclosing_repository
 from ..history.revisions import resolve
 from ..home import Home
-from ..probing.catalog import find_probe
-from ..probing.experiment import Experiment
-from ..probing.header import with_defaults
-from ..probing.probe import Probe, from_command
 from ..runners.choosing import OpenRunner, check_machine, open_runner
 from ..runners.runner import Assignment, shell_settings
 from ..store.store import Store
 from ..system.sandbox import Sandbox
 from ..text import digest
 from ..variants import Variant
+from .experiments import experiment_of, is_for_vllm, needs_repository
 from .progress import Listener
 from .request import Setup
 
@@ -48,10 +45,6 @@ def choose_repository(repo: str | None, for_vllm: bool, context: Context) -> Rep
     return Repository(repo, context.home.cache, context.listener.notice)
 
 
-def load_probe(setup: Setup, config: Config, root: Path | None) -> Probe:
-    return find_probe(setup.probe, config.probe_dirs, root) if setup.probe else from_command(setup.command, root)
-
-
 class Workbench:
     """Use it in a `with` block, which closes its runner."""
 
@@ -59,21 +52,24 @@ class Workbench:
         """The last of `revisions` decides the recipe."""
         self.setup, self.context = setup, context
         config, notice = context.config, context.listener.notice
-        for_vllm = load_probe(setup, config, None).declared.project == "vllm"
-        self.repository = choose_repository(setup.repo, for_vllm, context)
-        self.probe = probe = load_probe(setup, config, self.repository.local)
-        self.params = with_defaults(probe.header, setup.params, probe.name)
-        judged_otherwise = setup.expect or setup.any_failure or setup.no_metric
-        self.metric = setup.metric or (None if judged_otherwise else probe.declared.metric)
-        experiment = Experiment(probe, self.params, self.metric, setup.expect, setup.sanitize)
-        self._assignment = Assignment(experiment, config, context.sandbox, setup.jobs, will_run, setup.ray)
-        check_machine(self._assignment, notice)  # before the repository is copied, which can take minutes
+        self.repository = choose_repository(setup.repo, is_for_vllm(setup, config), context)
 
+        def assign(commits: Sequence[str]) -> Assignment:
+            experiment = experiment_of(setup, config, self.repository, commits)
+            return Assignment(experiment, config, context.sandbox, setup.jobs, will_run, setup.ray)
+
+        if early := not needs_repository(setup, config):  # before it is copied, which can take minutes
+            check_machine(assign([]), notice)
         self.repository.sync()
         self.commits = [resolve(self.repository, revision) for revision in revisions]
+        self.assignment = assign(self.commits)
+        if not early:
+            check_machine(self.assignment, notice)
+        experiment = self.assignment.experiment
+        self.probe, self.params, self.metric = experiment.probe, dict(experiment.params), experiment.metric
         self.store, self.cache = Store(context.home), Cache(context.home.cache)
         self.runner = context.open_runner(
-            self._assignment, self.repository, self.commits, self.cache, notice, context.cancel
+            self.assignment, self.repository, self.commits, self.cache, notice, context.cancel
         )
         self.recipe = self.runner.recipe
 
@@ -89,7 +85,7 @@ class Workbench:
     def key(self, *question: object, like: Variant | None = None) -> str:
         """Equal only if an old verdict would still hold. Confidence, budgets and jobs don't change one."""
         setup, like = self.setup, like or self.plain("")
-        runner, assignment = self.runner.varied(like.settings), self._assignment.varied(like.settings)
+        runner, assignment = self.runner.varied(like.settings), self.assignment.varied(like.settings)
         judging = self.metric, setup.expect, setup.any_failure, setup.tolerate, setup.timeout, setup.sanitize
         return digest(
             self.repository.key,
@@ -100,6 +96,7 @@ class Workbench:
             judging,
             (runner.recipe.identity(), like.builds, runner.hardware()),
             question,
+            *assignment.experiment.additions,
         )
 
     def keys_of(self, variant: Variant) -> Keys:
@@ -128,8 +125,8 @@ class Workbench:
         runner.check(ends, {kind: [sha for own, sha in missing if own is kind] for kind in ready})
 
     def timing_scope(self, kind: str) -> str:
-        what = (self.probe.digest, self.params, self.setup.sanitize) if kind == "probe" else self.recipe.name
-        return digest(self.repository.key, what, kind)
+        probing = self.probe.digest, self.params, self.setup.sanitize, *self.assignment.experiment.additions
+        return digest(self.repository.key, probing if kind == "probe" else self.recipe.name, kind)
 
     def typical_seconds(self, kind: Kind) -> float:
         return self.store.typical_seconds(self.timing_scope(kind)) or self.recipe.typical_seconds.get(kind, 0.0)

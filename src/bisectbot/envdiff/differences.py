@@ -123,7 +123,9 @@ class Mixer:
         probe, settings = self._bench.probe, {}
         for (kind, name), value in side.settings.items():
             if kind == "params":
-                known = with_defaults(probe.header, {name: value}, probe.name)
+                known = with_defaults(
+                    probe.header, {name: value}, probe.name, self._bench.assignment.experiment.engine_arguments
+                )
                 name = name if name in known else name.replace("-", "_")
             settings[kind, name] = value
         return settings

@@ -2,6 +2,7 @@
 
 import ast
 import os
+import re
 import shutil
 import warnings
 from collections.abc import Callable, Sequence
@@ -72,18 +73,21 @@ def file_of_repository_test(text: str) -> str | None:
     return inside if is_test and not inside.startswith(("/", "~", "..")) and not os.path.exists(name) else None  # noqa: PTH110
 
 
-def read_test(text: str, repository: Repository, commit: str) -> Probe:
-    """A pytest id of the repository, as `commit` has it. A file that it lacks may be in the working tree."""
+def read_test(text: str, repository: Repository, commits: Sequence[str]) -> Probe:
+    """A pytest id of the repository, from the first of `commits` that has the test, or else its working tree."""
     name, (_, separator, test) = str(file_of_repository_test(text)), text.partition("::")
+    function = test.partition("[")[0].rpartition("::")[2]
     places = [name, f"tests/{name}"]  # vLLM's CI prints ids from inside tests/
-    for place, source in zip(places, repository.read([(commit, place) for place in places]), strict=True):
-        if source is not None:
-            file = File(Path("/", place), source.encode(errors="replace"), place)
+    wanted = [(commit, place) for commit in commits for place in places]
+    for (_, place), source in zip(wanted, repository.read(wanted), strict=True):
+        if source is not None and re.search(rf"\b{re.escape(function)}\b", source):
+            file = File(Path("/", place), source.encode(), place)
             return Probe(text, (PYTHON, file), (file,), None, separator + test)
     for place in places:
         if repository.local and (repository.local / place).is_file():
             return replace(find_probe(f"{repository.local / place}{separator}{test}", [], repository.local), name=text)
-    raise Mistake(f"There is no probe '{text}': {name} is neither here nor in {repository.name} at {commit[:9]}.")
+    ends = " or ".join(commit[:9] for commit in commits)
+    raise Mistake(f"There is no probe '{text}', neither in this folder nor in {repository.name} at {ends}.")
 
 
 def _interpreter(file: File, source: str) -> list[str]:

@@ -22,6 +22,13 @@ class Experiment:
     good_if: str | None = None
     metric_regex: str | None = None
     serve: ServerCommand | None = None
+    engine_arguments: frozenset[str] = frozenset()  # parameters that the probe takes without declaring them
+
+    @property
+    def additions(self) -> list[object]:
+        """For a search's key: the options that came after the first release, only if one is used."""
+        options = [self.bad_if, self.good_if, self.metric_regex, self.serve and self.serve.digest]
+        return [options] if any(options) else []
 
 
 @dataclass(frozen=True)

@@ -80,9 +80,7 @@ def with_defaults(
     for typed, value in given.items():
         if (name := typed if typed in params else typed.replace("-", "_")) not in params and name not in also:
             known = f" It has: {', '.join(params)}." if params else " It has none."
-            raise Mistake(
-                f"The probe {probe} has no parameter '{typed}'.{did_you_mean(typed, [*params, *also]) or known}"
-            )
+            raise Mistake(f"The probe {probe} has no parameter '{typed}'.{did_you_mean(typed, params) or known}")
         params[name] = value
     return params
 

@@ -81,7 +81,7 @@ PROBEKIT = Path(__file__).parent.parent / "probekit"
 
 def server_check(is_vllm: bool) -> Probe:
     """What --serve runs when there is no probe."""
-    return Probe(SERVER_CHECK, (PYTHON, "-m", "probekit.server_check", *["vllm"] * is_vllm), header=Header())
+    return Probe(SERVER_CHECK, (PYTHON, "-m", "probekit.server_check", *["vllm"] * is_vllm))
 
 
 def snapshot(path: Path, root: Path | None) -> File:

@@ -15,9 +15,7 @@ from ..system.processes import Finished, Launcher, NotStarted
 from .experiment import Experiment, Stage, Transcript
 from .outcome import observe
 from .probe import PROBEKIT, PYTHON, SERVER_CHECK, File, Probe
-from .serving import Run, Serving
-
-__all__ = ["SANITIZER", "Experiment", "Stage", "run_probe"]
+from .serving import Run, Serving, server_log
 
 SANITIZER = "compute-sanitizer"
 _SANITIZE = ("--tool=memcheck", "--target-processes=all", "--error-exitcode=1", "--report-api-errors=no")
@@ -57,7 +55,8 @@ def run_probe(
     except NotStarted as error:
         reason = f"the probe can't be started: {error.filename}: {error.strerror}"
         return Observation(commit=stage.commit, untestable=reason, started=False)
-    return observe(experiment, stage, ran, report, log)
+    seen = observe(experiment, stage, ran, report, log)
+    return seen.model_copy(update={"server_log": server_log(log).name}) if server_log(log).exists() else seen
 
 
 def _transcript(

@@ -1,6 +1,7 @@
 """The text after --serve: the files that it names, and what its options say of ports, GPUs and models."""
 
 import contextlib
+import itertools
 import json
 import math
 import os
@@ -19,7 +20,7 @@ from .probe import File, inside_of, is_tracked, snapshot, with_companions
 
 USUAL_PORT = 8000
 _VLLM = re.compile(r"\bvllm\s+serve\b|\bvllm[./]entrypoints[./]")
-_CONTAINER = re.compile(r"(?:^|[\n;&|])\s*(?:sudo\s+)?(docker|podman)\s+(?:run|compose|exec)\b")
+_QUOTED_OR_RUN_TOGETHER = re.compile(r"""('[^']*'|"(?:\\.|[^"\\])*"|\\\S)|(?<=\s)\\[ \t]+(?=(\n)|-)""")
 _DEVICES = re.compile(r"""(?<=\bCUDA_VISIBLE_DEVICES=)(["']?)(\d+(?:,\d+)*)\1(?![\w-])""")
 _VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)(?::?-([^}]*))?\})")
 _HUB_NAME = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*")
@@ -112,19 +113,18 @@ def runs_vllm(text: str) -> bool:
 
 def read_server_command(text: str, root: Path | None, environment: Mapping[str, str]) -> ServerCommand:
     """`root` is the user's working tree. `environment` gives the values of the variables that the text uses."""
-    # As it is pasted from a report: behind a prompt, with Windows line ends, or with its lines run together.
-    text = re.sub(r"^\$ ", "", text.replace("\r\n", "\n").strip())
-    text = re.sub(r"(?<=\s)\\[ \t]+(?=\n|-)", lambda found: "\\" * (text[found.end()] == "\n"), text).rstrip("\\")
-    if container := _CONTAINER.search(text):
-        raise Mistake(
-            f"--serve: `{container[1]}` would test the image's vLLM, not the commit's. Give `vllm serve` with the "
-            "image's arguments; `bisectbot triage` does that for a report."
-        )
+    text = _as_typed(text)
     variables: dict[str, str] = {}
     try:
         words = _words(text, environment, variables)
     except ValueError as error:
         raise Mistake(f"--serve isn't a shell command: {str(error).lower()}.") from None
+    for program, verb in itertools.pairwise(words):
+        if program in ("docker", "podman") and verb in ("run", "compose", "exec"):
+            raise Mistake(
+                f"--serve: `{program} {verb}` would test the image's vLLM, not the commit's. Give `vllm serve` with "
+                "the image's arguments; `bisectbot triage` does that for a report."
+            )
     files, links = _named_files(words, root)
     scripts = [decode(file.data) for file in files if file.path.suffix in (".sh", ".bash", "")]
     options: dict[str, list[str]] = {}
@@ -138,6 +138,12 @@ def read_server_command(text: str, root: Path | None, environment: Mapping[str, 
     if "uds" in options or not (command.fixed_port is None or 0 < command.fixed_port < 65536):
         raise Mistake("--serve needs a TCP port from 1 to 65535. Give the server `--port $BISECTBOT_PORT`.")
     return command
+
+
+def _as_typed(pasted: str) -> str:
+    """A pasted command may stand behind a prompt, or have Windows line ends, or spaces after its backslashes."""
+    text = pasted.replace("\r\n", "\n").strip().removeprefix("$ ").rstrip("\\")
+    return _QUOTED_OR_RUN_TOGETHER.sub(lambda found: found[1] or "\\" * bool(found[2]), text)
 
 
 def _words(text: str, environment: Mapping[str, str], assigned: dict[str, str]) -> list[str]:

@@ -24,7 +24,7 @@ from .server_command import ServerCommand
 from .server_process import ServerProcess
 
 _CLIENT_GRACE_SECONDS = 5  # after its server has died
-_GPU_RELEASE_SECONDS, _GPU_SLACK_GB = 30, 0.5
+_GPU_RELEASE_SECONDS, _GPU_SLACK_GB = 5, 0.5
 _QUOTED_LOG = 20_000
 _TRUE = ("1", "true")
 _GPU_TAKEN = ("Another program has filled the GPU", r"ValueError: Free memory on device")
@@ -67,10 +67,7 @@ class Serving:
                     ran = self._attempt(port, pinned, client, variables)
         if ran.server_failed:
             faults.raise_if_faulty(ran.done.output, (_GPU_TAKEN,), server_log(self.log))
-        deadline = time.monotonic() + _GPU_RELEASE_SECONDS
-        # The driver frees a killed process's memory a little later, and vLLM sizes its cache by what is free.
-        while self._free_gpu_memory() < free_gb - _GPU_SLACK_GB and time.monotonic() < deadline and not cancel.is_set():
-            time.sleep(0.2)
+        self._wait_for_gpu_memory(free_gb)
         return ran
 
     def _fetch_models(self) -> tuple[Finished | None, dict[str, str]]:
@@ -91,6 +88,16 @@ class Serving:
 
     def _free_gpu_memory(self) -> float:
         return sum(gpu.free_gb for gpu in visible_gpus(self.stage.variables.get("CUDA_VISIBLE_DEVICES", "")))
+
+    def _wait_for_gpu_memory(self, before_gb: float) -> None:
+        """The driver may free a killed server's memory a little later, and vLLM sizes its cache by what is free."""
+        most, since = -1.0, 0.0
+        while (free_gb := self._free_gpu_memory()) < before_gb - _GPU_SLACK_GB:
+            if free_gb > most:
+                most, since = free_gb, time.monotonic()
+            elif time.monotonic() - since > _GPU_RELEASE_SECONDS:  # the rest is another program's
+                return
+            time.sleep(0.2)
 
     def _attempt(
         self, port: int, pinned: Mapping[str, str], client: Sequence[str], variables: Mapping[str, str]

@@ -73,7 +73,7 @@ def _logs(result: Result) -> dict[int, list[Log]]:
     logs: dict[int, list[Log]] = {}
     room = _ALL_LOGS_BYTES
     for number, run in sorted(enumerate(result.runs), key=rank):
-        for name in filter(None, (run.build_log, run.probe_log)) if room > 0 else ():
+        for name in filter(None, (run.build_log, run.server_log, run.probe_log)) if room > 0 else ():
             # Scrubbed before it is cut, so that no secret loses the start by which it is known.
             text = scrub(without_colours(read_tail(Path(result.logs) / name, 2 * _LOG_BYTES)))[-_LOG_BYTES:]
             if text := text.replace("\r\n", "\n").replace("\r", "\n").strip():

@@ -5,10 +5,8 @@ import os
 import platform
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
-from pathlib import Path
 
-from ..builds import environments
-from ..builds.cache import Cache, Facts, Kind
+from ..builds.cache import Cache, Kind
 from ..builds.compilers import program_exists
 from ..builds.recipe import Prepared, Site, Unbuildable, prepare
 from ..builds.recipes import choose_recipe
@@ -17,13 +15,14 @@ from ..errors import MachineFault, Mistake
 from ..history.repository import Repository
 from ..observations import Observation
 from ..probing import needs
-from ..probing.running import SANITIZER, Stage, run_probe
+from ..probing.experiment import Stage
+from ..probing.running import SANITIZER, run_probe
 from ..system.gpus import Gpu, visible_gpus
 from ..system.processes import Launcher
-from ..text import digest
 from ..variants import Settings
 from . import sharing
 from .runner import Assignment, Errand, Job
+from .tools import Tools, tools_for
 
 
 def examine_machine(assignment: Assignment, notice: Callable[[str], None]) -> list[Gpu]:
@@ -31,7 +30,7 @@ def examine_machine(assignment: Assignment, notice: Callable[[str], None]) -> li
     config, probe = assignment.config, assignment.experiment.probe
     if config.python and not os.access(config.python, os.X_OK):
         raise Mistake(f"python: {config.python} isn't a program. Give the path of an environment's bin/python.")
-    count = needs.gpus_needed(probe, assignment.experiment.params)
+    count = assignment.gpus_needed
     if count and config.target == "cpu":
         raise Mistake(f"The probe {probe.name} needs a GPU, but the configuration says `target: cpu`.")
     gpus = needs.fitting_gpus(probe, count if assignment.will_run else 0, gpus_in_sight(config))
@@ -64,10 +63,10 @@ class LocalRunner:
         gpus = examine_machine(assignment, lambda _: None)[: scheduler.count if scheduler else None]
         self.recipe = recipe = choose_recipe(repository, commit, self._config, gpus, cache, notice)
         probe = self._experiment.probe
-        self.gpus_each = needs.gpus_needed(probe, self._experiment.params)
+        self.gpus_each = assignment.gpus_needed
         if recipe.uses_gpu and not self.gpus_each:
             # A probe that declares nothing may use every GPU, unless other jobs need theirs.
-            self.gpus_each = 1 if probe.header or assignment.jobs > 1 else len(gpus)
+            self.gpus_each = 1 if probe.header or self._experiment.serve or assignment.jobs > 1 else len(gpus)
         # Others may be using this machine too.
         self.gpus = sorted(gpus, key=lambda gpu: -round(min(gpu.free_gb, 1e6)))[: self.gpus_each * assignment.jobs]
         self._lender: sharing.GpuLender = sharing.GpuPool(self.gpus, self.gpus_each, self._locks)
@@ -100,42 +99,26 @@ class LocalRunner:
     def _run(self, job: Job, errand: Errand) -> Observation:
         variant, commit = job.variant, job.variant.commit
         with ExitStack() as held:
-            tools = self._repository, self._cache, Launcher(errand.cancel, self._sandbox), errand.log("build")
+            means = self._repository, self._cache, Launcher(errand.cancel, self._sandbox), errand.log("build")
             commits = commit, variant.environment or commit, variant.native or commit
-            site = Site(*tools, errand.activity, held, *commits, variant.builds, variant.cold)
+            site = Site(*means, errand.activity, held, *commits, variant.builds, variant.cold)
             try:
                 with sharing.busy(self._locks, errand):
                     prepared = prepare(self.recipe, site)
-                    pytest = self._pytest(site, prepared.python)
+                    tools = Tools() if job.build_only else tools_for(self._experiment.probe, site, prepared)
             except Unbuildable as error:
                 seen = Observation(
                     commit=commit, untestable=str(error), broken_entry=error.key, surely_broken=error.certain
                 )
             else:
-                seen = (
-                    Observation(commit=commit) if job.build_only else self._probe(job, errand, site, prepared, pytest)
-                )
+                seen = Observation(commit=commit) if job.build_only else self._probe(job, errand, site, prepared, tools)
                 facts = {"built_from": prepared.built_from, "machine": self.hardware() | prepared.facts}
                 seen = seen.model_copy(update=facts | {"packages": prepared.packages if job.build_only else {}})
             if site.made:  # while this job's entries are still held
                 self._cache.prune(self._config.cache_limit_gb * 1e9)
         return seen.model_copy(update={"made": site.made, "build_log": site.log.name if site.log.exists() else None})
 
-    def _pytest(self, site: Site, python: Path) -> list[Path]:
-        """A folder with pytest in it, for an environment that has none. The environment itself stays as resolved."""
-        if self._experiment.probe.pytest_id is None or site.launcher.ask([python, "-c", "import pytest"]) is not None:
-            return []
-
-        def make(folder: Path) -> Facts:
-            if not environments.uv(
-                site, "pip", "install", "--python", python, "--target", folder, "pytest", writable=[folder]
-            ).ok:
-                raise MachineFault(f"{python} has no pytest, and installing it failed. The log: {site.log}")
-            return {"label": "pytest"}
-
-        return [site.use(Kind.TOOL, f"pytest-{digest(site.launcher.ask([python, '--version']))}", make).path]
-
-    def _probe(self, job: Job, errand: Errand, site: Site, prepared: Prepared, tools: list[Path]) -> Observation:
+    def _probe(self, job: Job, errand: Errand, site: Site, prepared: Prepared, tools: Tools) -> Observation:
         with ExitStack() as held:
             gpus = held.enter_context(self._lender.take(site.commit, errand))
             held.enter_context((sharing.quiet if self._timing else sharing.busy)(self._locks, errand))
@@ -156,8 +139,9 @@ class LocalRunner:
                 python=prepared.python,
                 variables=variables,
                 path=prepared.path,
-                python_path=[*prepared.python_path, *tools],
+                python_path=[*prepared.python_path, *tools.python_path],
                 writable=prepared.writable,
+                probe_python=tools.python,
             )
             errand.activity("probing")
             seen = run_probe(self._experiment, stage, site.launcher, errand.log("probe"), job.timeout)

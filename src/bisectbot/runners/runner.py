@@ -13,8 +13,9 @@ from ..builds.environments import name_of
 from ..builds.recipe import Outline
 from ..config.settings import Config
 from ..observations import Observation
+from ..probing import needs
+from ..probing.experiment import Experiment
 from ..probing.header import with_defaults
-from ..probing.running import Experiment
 from ..system.sandbox import SECRET_NAME, Sandbox
 from ..variants import Purpose, Settings, Variant
 
@@ -58,10 +59,17 @@ class Assignment:
             "build_env": config.build_env | settings.build_env,
             "env": config.env | settings.env,
         }
-        params = with_defaults(probe.header, {**self.experiment.params, **settings.params}, probe.name)
+        given = {**self.experiment.params, **settings.params}
+        params = with_defaults(probe.header, given, probe.name, self.experiment.engine_arguments)
         return replace(
             self, config=config.model_copy(update=changes), experiment=replace(self.experiment, params=params)
         )
+
+    @property
+    def gpus_needed(self) -> int:
+        """On a CPU, a server's parallel sizes count processes."""
+        serve = None if self.config.target == "cpu" else self.experiment.serve
+        return needs.gpus_needed(self.experiment.probe, self.experiment.params, serve)
 
     @property
     def timing(self) -> bool:

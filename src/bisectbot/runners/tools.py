@@ -1,7 +1,8 @@
 """What a probe needs beside the tested environment, which itself stays as it was resolved."""
 
 import sys
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -16,7 +17,17 @@ from ..text import digest, listed
 _GRACE = timedelta(days=14)  # a pin can land before its release is uploaded
 
 
-def pytest_folders(probe: Probe, site: Site, prepared: Prepared) -> list[Path]:
+@dataclass(frozen=True)
+class Tools:
+    python_path: Sequence[Path] = ()
+    python: Path | None = None  # for the probe, in place of the tested one
+
+
+def tools_for(probe: Probe, site: Site, prepared: Prepared) -> Tools:
+    return Tools(_pytest_folders(probe, site, prepared), _probe_python(probe, site))
+
+
+def _pytest_folders(probe: Probe, site: Site, prepared: Prepared) -> list[Path]:
     """A folder for PYTHONPATH with pytest and what the tests import, as far as the environment lacks them."""
     if not probe.uses_pytest:
         return []
@@ -60,7 +71,7 @@ def _install(
     return environments.uv(site, "pip", "install", *words, *packages, writable=[folder]).ok
 
 
-def probe_python(probe: Probe, site: Site) -> Path | None:
+def _probe_python(probe: Probe, site: Site) -> Path | None:
     """The Python of an environment with the packages that the probe's header lists: one for all commits."""
     if not (packages := probe.declared.packages):
         return None

@@ -71,7 +71,7 @@ class EngineLab:
         )
         if not question.metric:
             declared = bench.probe.declared.metric is not None
-            request = replace(request, metric=None, no_metric=declared, tolerate=question.tolerated)
+            request = replace(request, metric=None, metric_regex=None, no_metric=declared, tolerate=question.tolerated)
         return bisect(request, bench.context)
 
     def merge_base(self, one: str, other: str) -> str | None:
@@ -91,7 +91,9 @@ def _purpose(track: Track) -> Purpose:
 @contextmanager
 def watch_journal(bench: Workbench, track: Track, fresh: bool) -> Iterator[Journal]:
     """One for all of a probe's heads. Each search has its own."""
-    command = shlex.join(["bisectbot", "watch", "--branch", track.branch, "--probe", track.probe])
+    given = {"--probe": bench.setup.probe and track.probe, "--serve": bench.setup.serve}
+    what = [word for flag, value in given.items() if value for word in (flag, value)]
+    command = shlex.join(["bisectbot", "watch", "--branch", track.branch, *what])
     key = bench.key("watch", track.branch, track.probe)
     with open_journal(bench, key, f"{track.probe} on {track.branch}", command) as journal:
         stale = journal.entries if fresh else journal.entries[:-_KEPT]

@@ -22,7 +22,9 @@ _SUSPECT, _LIKELY, _SURE = 2, 3, 3.5
 _JITTERS = 5  # about 5 sigma of one head's level
 _LEFT_WHEN_RECOVERED = 0.4  # of the loss
 _DRIFTED = "It moved a little at a time, so no commit is blamed."
-_HIGHER = re.compile(r"throughput|per_?s|/s|\b(tps|qps|rps|fps|t?flops|speed(up)?|accuracy|acc|score|bandwidth)\b")
+_HIGHER = re.compile(
+    r"throughput|kv_cache_tokens|per_?s|/s|\b(tps|qps|rps|fps|t?flops|speed(up)?|accuracy|acc|score|bandwidth)\b"
+)
 _LOWER = re.compile(r"\b(latency|time|duration|seconds|secs?|ms|ttft|tpot|itl|loss|errors?|perplexity|memory)\b")
 
 

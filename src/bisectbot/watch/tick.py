@@ -10,8 +10,9 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from ..config.watch import Watch, Watched
+from ..engine.experiments import is_for_vllm
 from ..engine.request import Setup
-from ..engine.workbench import Context, Workbench, choose_repository, load_probe
+from ..engine.workbench import Context, Workbench, choose_repository
 from ..errors import BisectbotError, Cancelled, MachineFault, Mistake
 from ..history.repository import Repository
 from ..history.revisions import resolve
@@ -63,8 +64,8 @@ class Watcher:
 
     def tick(self, fresh: bool = False) -> Tick:
         context, self._unreachable = self._context, None
-        probes = [load_probe(self._setup_of(watched), context.config, None) for watched in self._watch.probes]
-        repository = choose_repository(self._watch.repo, any(p.declared.project == "vllm" for p in probes), context)
+        for_vllm = [is_for_vllm(self._setup_of(watched), context.config) for watched in self._watch.probes]
+        repository = choose_repository(self._watch.repo, any(for_vllm), context)
 
         def waiting() -> None:
             context.listener.notice(f"Another tick is watching {self._branch}. Waiting for it.")
@@ -88,12 +89,13 @@ class Watcher:
         return Tick(self._branch, head, checks, errors)
 
     def _setup_of(self, watched: Watched) -> Setup:
-        return replace(
-            self._setup, probe=watched.probe, params=watched.params, timeout=watched.timeout, metric=watched.metric
-        )
+        own = watched.model_dump(include={"params", "timeout", "metric", *watched.additions})
+        return replace(self._setup, probe=watched.probe or None, **own)
 
     def _check_of(self, watched: Watched, repository: Repository, fresh: bool) -> ProbeTick:
-        probe_id = digest(os.path.normpath(watched.label), watched.params, watched.metric)[:10]
+        probe_id = digest(os.path.normpath(watched.label), watched.params, watched.metric, *watched.additions.items())[
+            :10
+        ]
         key = digest(repository.key, self._branch, probe_id)
         track = None if fresh else self._tracks.get(key)
         new = Track(repository=repository.name, branch=self._branch, probe=watched.label, recalled=fresh)
