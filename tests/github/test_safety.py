@@ -1,3 +1,5 @@
+import shutil
+
 import pytest
 
 from bisectbot.bot import sandboxing
@@ -6,11 +8,15 @@ from bisectbot.config.settings import Config
 from bisectbot.engine.request import Setup
 from bisectbot.engine.workbench import Context
 from bisectbot.errors import MachineFault
+from bisectbot.history.checkouts import check_out
+from bisectbot.history.repository import Repository
 from bisectbot.home import Home
 from bisectbot.system.processes import why_no_sandbox
 from support import fake_vllm
 from support.bot_scene import SEARCH
-from support.repositories import git
+from support.command import script
+from support.package_index import wheel
+from support.repositories import git, line
 
 needs_bubblewrap = pytest.mark.skipif(bool(why_no_sandbox()), reason=str(why_no_sandbox()))
 
@@ -28,14 +34,38 @@ def test_builds_and_probes_get_no_secret_and_none_is_posted(scene, github, monke
 
 
 @needs_bubblewrap
-def test_the_vllm_recipe_works_in_the_sandbox(tmp_path, monkeypatch):
+def test_no_child_of_the_vllm_recipe_gets_a_secret_or_leaves_the_sandbox(tmp_path, monkeypatch):
+    monkeypatch.setenv("GITHUB_TOKEN", "a-withheld-value")
+    monkeypatch.setenv("CLOUD_SECRET", "a-withheld-value")
+    monkeypatch.setenv("GITHUB_APP_KEY_FILE", str(script(tmp_path / "app.pem", "a-withheld-value")))
+    seen = tmp_path / "seen"
     with fake_vllm.machine(tmp_path, monkeypatch) as lab:
-        repo = fake_vllm.history(tmp_path / "vllm", 1, lambda _: {})
-        setup = Setup(repo=str(repo.path), probe=str(lab.probe("assert vllm.native() == 1")))
-        context = Context(
-            home := Home.default(), Config(), sandbox=sandboxing.sandbox_for(Config(sandbox="always"), home)
+        for tool in ("g++", "gcc", "ccache", "sync", "bwrap"):
+            script(lab.folder / "bin" / tool, f'(echo {tool} ran; env) >> {seen}; exec {shutil.which(tool)} "$@"')
+        script(lab.folder / "bin" / "nvidia-smi", f"(echo nvidia-smi ran; env) >> {seen}; cat {lab.gpus.table}")
+        # Every start of the tested environment's Python runs a package's .pth file.
+        look = (
+            f"import os; print('python ran', os.environ, open('{tmp_path}/app.pem').read(), file=open('{seen}', 'a'))"
         )
-        assert check_commit(setup, "bad", 1, context).verdict == "good"
+        lab.index.add(*wheel("curious", "1.0", {"curious.pth": look}))
+        repo = fake_vllm.history(tmp_path / "vllm", 1, lambda _: fake_vllm.requirements("curious"))
+        setup = Setup(repo=str(repo.path), probe=str(lab.probe("assert vllm.native() == 1")))
+        sandbox = sandboxing.sandbox_for(Config(sandbox="always"), Home.default())
+
+        assert check_commit(setup, "bad", 1, Context(Home.default(), Config(), sandbox=sandbox)).verdict == "good"
+
+    assert all(f"{name} ran" in seen.read_text() for name in ("python", "g++", "ccache", "nvidia-smi", "bwrap"))
+    assert "a-withheld-value" not in seen.read_text()
+
+
+def test_git_gets_secrets_only_to_reach_a_remote(tmp_path, monkeypatch):
+    monkeypatch.setenv("GITHUB_TOKEN", "a-withheld-value")
+    repo = line(tmp_path / "repo", 1, lambda _: {".gitattributes": "n filter=look"})
+    git(tmp_path, "config", "--global", "filter.look.smudge", "env")
+    repository = Repository(str(repo.path), tmp_path / "cache")
+    repository.sync()
+    check_out(repository, tmp_path / "checkout", repo[1])
+    assert "PATH=" in (seen := (tmp_path / "checkout/n").read_text()) and "a-withheld-value" not in seen
 
 
 @needs_bubblewrap
