@@ -15,10 +15,10 @@ from ..system.processes import Finished, Launcher, NotStarted
 from .experiment import Experiment, Stage, Transcript
 from .outcome import observe
 from .probe import PROBEKIT, PYTHON, SERVER_CHECK, File, Probe
+from .sanitizer import SANITIZER as SANITIZER
+from .sanitizer import UNDER_THE_SANITIZER
 from .serving import Run, Serving, server_log
 
-SANITIZER = "compute-sanitizer"
-_SANITIZE = ("--tool=memcheck", "--target-processes=all", "--error-exitcode=1", "--report-api-errors=no")
 _PYTEST = ("-m", "pytest", "-q", "-p", "no:cacheprovider", "--tb=native", "--color=no")
 
 
@@ -62,7 +62,7 @@ def run_probe(
 def _transcript(
     experiment: Experiment, stage: Stage, launcher: Launcher, run: Run, log: Path, timeout: float | None
 ) -> Transcript:
-    command, sanitizer = _command(experiment.probe, stage), [SANITIZER, *_SANITIZE] * experiment.sanitize
+    command, sanitizer = _command(experiment.probe, stage), UNDER_THE_SANITIZER * experiment.sanitize
     # A probe with an environment of its own gets nothing of the tested one's.
     own = {"PYTHONPATH": str(stage.scratch / "kit")} if stage.probe_python else {}
     if experiment.serve is None:
