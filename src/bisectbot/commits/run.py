@@ -17,15 +17,19 @@ from ..search.model import Ending
 from ..text import plural
 from .auto_good import Walk
 from .older_commits import AUTO, Past
+from .origin import remember_origin
 from .result import conclude
 from .space import CommitSpace
 
 
 @contextmanager
-def open_space(request: Request, context: Context, will_run: bool = True) -> Iterator[CommitSpace]:
-    """With `--good auto`, the range from the first older commit to try."""
-    automatic = request.good == AUTO
-    with Workbench(request, context, [request.bad] if automatic else [request.good, request.bad], will_run) as bench:
+def open_space(
+    request: Request, context: Context, will_run: bool = True, ends: tuple[str, str] | None = None
+) -> Iterator[CommitSpace]:
+    """With `--good auto`, the range from the first older commit to try. `ends` are the request's, once resolved."""
+    automatic = request.good == AUTO and not ends
+    revisions = ends or ([request.bad] if automatic else [request.good, request.bad])
+    with Workbench(request, context, revisions, will_run) as bench:
         if automatic and bench.metric:
             raise Mistake(
                 f"--good auto can't tell whether an older {bench.metric} is better or worse. Name the good end, "
@@ -46,6 +50,7 @@ def bisect(request: Request, context: Context) -> Result:
         bench.check([space.span.good, space.span.bad], space.parents)
         title = f"{bench.probe.name}, {request.good} to {request.bad}"
         with open_journal(bench, key_of(space), title, request.command_line(), request.fresh) as journal:
+            remember_origin(journal.id, space)
             journal.begin(_question(space, journal))
             return journal.finish(_find(space, Loop(journal, request.max_runs, request.max_time)))
 

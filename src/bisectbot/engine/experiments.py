@@ -39,10 +39,14 @@ def needs_repository(setup: Setup, config: Config) -> bool:
     return probe.takes_engine_arguments and bool(undeclared) and not typo
 
 
-def experiment_of(setup: Setup, config: Config, repository: Repository, commits: Sequence[str]) -> Experiment:
+def experiment_of(
+    setup: Setup, config: Config, repository: Repository, commits: Sequence[str], stored: Probe | None = None
+) -> Experiment:
     """The bad end comes last in `commits`. They may be left out unless `needs_repository`."""
     serve = _server(setup, config, repository.local)
-    if setup.probe and _is_repository_test(setup):
+    if stored:
+        probe = stored
+    elif setup.probe and _is_repository_test(setup):
         probe = read_test(setup.probe, repository, commits[::-1])
     else:
         probe = _probe(setup, config, repository.local, serve)

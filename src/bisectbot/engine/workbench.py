@@ -15,6 +15,7 @@ from ..history.contents import Parents
 from ..history.repository import UPSTREAM_VLLM, Repository, enclosing_repository
 from ..history.revisions import resolve
 from ..home import Home
+from ..probing.probe import Probe
 from ..runners.choosing import OpenRunner, check_machine, open_runner
 from ..runners.runner import Assignment, shell_settings
 from ..store.store import Store
@@ -36,6 +37,7 @@ class Context:
     sandbox: Sandbox = field(default_factory=Sandbox)
     cancel: threading.Event = field(default_factory=threading.Event)
     open_runner: OpenRunner = open_runner
+    probe: Probe | None = None  # as a stored search had it, in place of what its files hold now
 
 
 def choose_repository(repo: str | None, for_vllm: bool, context: Context) -> Repository:
@@ -52,13 +54,15 @@ class Workbench:
         """The last of `revisions` decides the recipe."""
         self.setup, self.context = setup, context
         config, notice = context.config, context.listener.notice
-        self.repository = choose_repository(setup.repo, is_for_vllm(setup, config), context)
+        self.repository = choose_repository(setup.repo, not context.probe and is_for_vllm(setup, config), context)
 
         def assign(commits: Sequence[str]) -> Assignment:
-            experiment = experiment_of(setup, config, self.repository, commits)
+            experiment = experiment_of(setup, config, self.repository, commits, context.probe)
             return Assignment(experiment, config, context.sandbox, setup.jobs, will_run, setup.ray)
 
-        if early := not needs_repository(setup, config):  # before it is copied, which can take minutes
+        if early := not (
+            context.probe or needs_repository(setup, config)
+        ):  # before it is copied, which can take minutes
             check_machine(assign([]), notice)
         self.repository.sync()
         self.commits = [resolve(self.repository, revision) for revision in revisions]

@@ -30,6 +30,7 @@ class StoredSearch:
     note: str  # how far it has got, or why it stopped
     result: Result | None
     running: bool
+    key: str = ""
 
     @property
     def started_by(self) -> str:
@@ -103,14 +104,14 @@ class Store:
 
     def _searches(self, clause: str, *values: object) -> list[StoredSearch]:
         found = []
-        for *row, result in self._read(
-            f"SELECT id, title, command, started, updated, note, result FROM searches {clause}", *values
+        for *row, key, result in self._read(
+            f"SELECT id, title, command, started, updated, note, key, result FROM searches {clause}", *values
         ):
             with locks.if_unused(self.home.search_lock(row[0])) as idle:
                 # The folder may have moved with the store.
                 logs = {"logs": str(self.home.logs(row[0]))}
                 parsed = Result.model_validate_json(result).model_copy(update=logs) if result else None
-                found.append(StoredSearch(row[0], row[1], row[2], row[3], row[4], row[5], parsed, not idle))
+                found.append(StoredSearch(row[0], row[1], row[2], row[3], row[4], row[5], parsed, not idle, key))
         return found
 
     def _read(self, query: str, *values: object) -> list[Any]:
