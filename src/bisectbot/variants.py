@@ -15,6 +15,7 @@ class Settings(Stored):
     build_env: dict[str, str] = {}
     env: dict[str, str] = {}
     params: dict[str, str] = {}
+    build_each_commit: bool = False  # don't trust `build.inputs` to say which commits can share a build
     schema_1_digest: str | None = None  # that schema stored only a digest of the others
 
     def __hash__(self) -> int:

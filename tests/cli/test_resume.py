@@ -10,7 +10,12 @@ import subprocess
 import psutil
 import pytest
 
+from bisectbot.commits.run import bisect
+from bisectbot.engine.request import Request
+from bisectbot.observations import Observation
 from support.command import PROGRAM, bisectbot, finish, script, search, start, wait_until
+from support.inside import context
+from support.pretending import PASS, Pretend
 from support.repositories import line
 
 
@@ -62,7 +67,37 @@ def test_a_build_that_was_killed_is_never_used(tmp_path):
     stop_when_stalled(start(*words), tmp_path, signal.SIGKILL)
     result = bisectbot(*words).json
 
-    assert (result["culprit"], result["builds"]) == (repo[3], 2)
+    assert (result["culprit"], result["builds"]) == (repo[3], 4)  # the ends', and the culprit's and its parent's own
+
+
+def test_a_rerun_that_is_interrupted_keeps_the_stored_result(tmp_path):
+    repo = line(tmp_path / "repo", 4)
+    probe = script(tmp_path / "probe.sh", stalling(tmp_path, f"-e {tmp_path}/stall") + "[ $(cat n) -lt 3 ]")
+    words = search(repo, "--timeout", 500, "--probe", probe)
+    first = bisectbot(*words).json
+    (tmp_path / "stall").touch()
+
+    stop_when_stalled(start(*words, "--confidence", "0.999999"), tmp_path, signal.SIGINT)
+
+    assert bisectbot("report", first["id"], "--json").json["culprit"] == repo[3]
+    assert bisectbot("status", "--json").json["searches"][0]["state"] == "finished"
+
+
+def test_a_raised_min_timeout_tries_again_what_timed_out(tmp_path):
+    repo = line(tmp_path / "repo", 1)
+
+    def outcome(least):
+        runner = Pretend(lambda sha, _: PASS if sha == repo[0] else hang(sha, least) if least < 99 else PASS)
+        request = Request(
+            good="good", bad="bad", command=("true",), repo=str(repo.path), max_runs=3 if least < 99 else 99
+        )
+        return bisect(request, context({"min_timeout": least}, open_runner=runner))
+
+    def hang(sha, seconds):
+        return Observation(commit=sha, timed_out=True, seconds=seconds, probe_log="probe.log")
+
+    assert outcome(20).failure.startswith("timed out")
+    assert outcome(100).outcome == "not_reproduced"
 
 
 def test_a_timeout_ends_the_probes_workers(tmp_path):

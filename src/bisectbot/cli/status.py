@@ -41,7 +41,8 @@ def status(
 def _state(search: "StoredSearch") -> str:
     if search.running:
         return "running"
-    return "finished" if search.result or search.started_by == "check" else "stopped"
+    finished = search.result.summary == search.note if search.result else search.started_by == "check"
+    return "finished" if finished else "stopped"  # a search that went on after its result keeps that until the next
 
 
 def _as_json(search: "StoredSearch") -> dict[str, object]:

@@ -4,6 +4,7 @@ Each is an ordinary search over the one journal. So a commit counts as good only
 after it, which a lucky pass can't bring about, and all runs at the commits tried before it count.
 """
 
+from ..engine.commit_space import CommitSpace
 from ..engine.loop import Jobs, Loop, OutOfBudgetError
 from ..engine.request import Request
 from ..engine.searching import ProbeNotStarted, search
@@ -18,7 +19,6 @@ from ..search.retries import give_up
 from ..text import plural
 from .older_commits import Past, next_look
 from .result import conclude
-from .space import CommitSpace
 
 # With growing steps, three stops reach eight times as far back. After so many untestable ones, only the last is tried.
 _UNTESTABLE_IN_A_ROW = 3

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from ..engine.journal import open_journal
 from ..engine.loop import Loop
 from ..engine.request import Setup
+from ..engine.time_limits import timeout_for
 from ..engine.trials import repeat
-from ..engine.verdicts import Judge, timeout_for
+from ..engine.verdicts import Judge
 from ..engine.workbench import Context, Workbench
 from ..errors import Mistake
 from ..results import CommitInfo, Run

@@ -7,6 +7,7 @@ from typing import Any
 from pydantic import ConfigDict
 
 from ..config.settings import DEFAULT_FILE, Config
+from ..engine.commit_space import CommitSpace
 from ..probing.probe import Probe
 from ..reports.scrubbing import MASK, remember_secrets, scrub
 from ..runners.runner import shell_settings
@@ -14,7 +15,6 @@ from ..store.store import Records, Store
 from ..stored import Stored
 from ..system.sandbox import SECRET_NAME, Sandbox
 from ..text import decode, digest
-from .space import CommitSpace
 
 Place = tuple[str | int, ...]  # the keys that lead to a value
 _LARGEST_PROBE = 1_000_000  # bytes; a larger one is read from its files again

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 from ..builds.cache import Kind
 from ..builds.recipe import layers_for
+from ..engine.commit_space import CommitSpace
+from ..engine.costs import Estimate
 from ..engine.request import Request
 from ..engine.space import Evidence
 from ..engine.workbench import Context
@@ -11,10 +13,8 @@ from ..errors import MachineFault
 from ..probing import needs
 from ..runners.local import gpus_in_sight
 from ..text import listed
-from .costs import Estimate
 from .older_commits import AUTO, Past
 from .run import key_of, open_space
-from .space import CommitSpace
 
 
 @dataclass(frozen=True)

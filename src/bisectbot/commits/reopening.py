@@ -12,6 +12,7 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from ..config.settings import Config, load_config
+from ..engine.commit_space import CommitSpace
 from ..engine.request import Request, parse_params
 from ..engine.workbench import Context
 from ..errors import MachineFault, Mistake
@@ -23,7 +24,6 @@ from ..store.store import Store, StoredSearch
 from ..system.sandbox import Sandbox
 from .origin import Origin, Place, experiment_digest, map_texts, origins
 from .run import key_of, open_space
-from .space import CommitSpace
 
 
 @contextmanager

@@ -7,13 +7,13 @@ import numpy as np
 
 from ..culprit.pins import moved_pins
 from ..culprit.suspect import CheckResult
+from ..engine.commit_space import CommitSpace
 from ..engine.journal import Journal
 from ..engine.result import MORE_BUDGET, Explanation, explain, result_of
 from ..engine.space import Evidence
 from ..results import Check, Result, Stretch
 from ..search.model import Conclusion, Ending
-from ..text import plural
-from .space import CommitSpace
+from ..text import listed, plural
 
 _MOST_DESCRIBED = 200  # candidates with their subjects, and changed files
 _WITH_CANDIDATES = (Ending.CULPRIT, Ending.RANGE, Ending.BUDGET, Ending.UNPROVEN)
@@ -29,17 +29,22 @@ def conclude(
     explanation = replace(
         explanation,
         summary=" ".join([explanation.summary, *(one.summary for one in checks if one.summary)]),
-        advice=(*explanation.advice, *(line for one in checks for line in one.advice)),
+        advice=(
+            *explanation.advice,
+            *(line for one in checks for line in one.advice),
+            *_about_inputs(space, conclusion),
+        ),
     )
-    listed = conclusion.ending in _WITH_CANDIDATES and explanation.outcome != "environment"
-    candidates = [space.names[node] for node in conclusion.nodes if listed]
+    has_candidates = conclusion.ending in _WITH_CANDIDATES and explanation.outcome != "environment"
+    candidates = [space.names[node] for node in conclusion.nodes if has_candidates]
+    candidates += acquittal.other_candidates if acquittal else ()
     culprit = candidates[0] if explanation.outcome == "culprit" else None
     parents = [space.names[node] for node in conclusion.before]
     tested = (entry.variant.source for entry in journal.entries)
     described = journal.commits([span.good, span.bad, *tested, *candidates[:_MOST_DESCRIBED]])
     chances = evidence.search.belief.culprit
     likeliest = np.argsort(-chances, kind="stable")[:2000]
-    confidence = conclusion.confidence if not acquittal else space.request.confidence if acquittal.causes else 0.0
+    confidence = acquittal.confidence if acquittal else conclusion.confidence
     result = result_of(
         journal,
         evidence,
@@ -102,6 +107,20 @@ def _before_the_range(journal: Journal, space: CommitSpace, base: str) -> Explan
         summary = f"{what}, {label}, is bad already, so the good end's branch holds a fix that the bad end lacks."
         advice = f"To find the fix: `{replace(space.request, bad=base).command_line()}`"
     return Explanation("inconclusive", summary, (advice,))
+
+
+def _about_inputs(space: CommitSpace, conclusion: Conclusion) -> list[str]:
+    """Advice, if the builds that commits shared may have misled the search."""
+    bench, span, build = space.bench, space.span, space.bench.context.config.build
+    if not build or not build.inputs:
+        return []
+    if space.settings.build_each_commit:
+        ends = (conclusion.before[0], conclusion.after) if conclusion.after else (space.problem.old, space.problem.new)
+        files = bench.repository.changed_files(*(space.names[node] for node in ends))
+        return [f"`build.inputs` lacks a file that the build reads. It may be {listed(files, 12)}."]
+    shared = len({bench.keys_of(bench.plain(end)).build for end in (span.good, span.bad)}) == 1
+    advice = "Both ends ran on one build. Does `build.inputs` list every file that the build reads?"
+    return [advice] if shared and conclusion.ending in (Ending.NOT_REPRODUCED, Ending.GOOD_FAILS) else []
 
 
 def _acquitted(acquittal: CheckResult) -> Explanation:

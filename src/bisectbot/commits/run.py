@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from ..culprit.suspect import Suspect
+from ..culprit.suspect import CheckResult, Suspect
 from ..culprit.verify import verify
+from ..engine.commit_space import CommitSpace
 from ..engine.journal import Journal, open_journal
 from ..engine.loop import Loop
 from ..engine.request import Request
@@ -19,7 +20,6 @@ from .auto_good import Walk
 from .older_commits import AUTO, Past
 from .origin import remember_origin
 from .result import conclude
-from .space import CommitSpace
 
 
 @contextmanager
@@ -63,9 +63,17 @@ def _find(space: CommitSpace, loop: Loop) -> Result:
         space, evidence, conclusion = found
     else:
         evidence, conclusion = search(space, loop)
-    named = conclusion.ending is Ending.CULPRIT
-    checks = list(verify(Suspect(loop, evidence, space.span, conclusion.nodes[0]))) if named else []
-    return conclude(loop.journal, space, evidence, conclusion, checks)
+    asked, history = space.span, list[CheckResult]()
+    while True:
+        located = conclusion.ending in (Ending.CULPRIT, Ending.RANGE)
+        checks = list(verify(Suspect(loop, space, evidence, conclusion))) if located else []
+        if not checks or not (again := checks[-1].search_again):
+            break
+        history.append(checks[-1])
+        space, (evidence, conclusion) = again, search(again, loop)
+    result = conclude(loop.journal, space, evidence, conclusion, [*history, *checks])
+    ends = loop.journal.commits([asked.good, asked.bad])
+    return result.model_copy(update={"good": asked.good, "bad": asked.bad, "commits": ends | result.commits})
 
 
 def _question(space: CommitSpace, journal: Journal) -> str:

@@ -2,20 +2,28 @@
 
 from dataclasses import dataclass
 
+from ..engine.commit_space import CommitSpace
+from ..engine.line import Arm
 from ..engine.loop import Loop
 from ..engine.space import Evidence
 from ..engine.trials import Trials
-from ..history.ranges import Range
 from ..results import Cause, Check, CheckState
+from ..search.model import Conclusion, Ending
 from ..variants import Variant
+
+# A few lucky passes at a later commit would send the search on from a commit that isn't good.
+_SURE_IT_ENDED = 0.999
 
 
 class Suspect:
-    def __init__(self, loop: Loop, evidence: Evidence, span: Range, node: int) -> None:
-        self.evidence, self.span, self.space = evidence, span, evidence.space
-        self.bench, self.sha = self.space.bench, self.space.names[node]
-        self.parents = span.parents[self.sha]
-        self.trials = Trials(loop, evidence, node, f"checking {self.sha[:9]}: {{arm}}")
+    def __init__(self, loop: Loop, space: CommitSpace, evidence: Evidence, conclusion: Conclusion) -> None:
+        """Of a range, the suspect is the first testable commit after it, and its parents the last ones before."""
+        assert conclusion.after is not None
+        self.evidence, self.space, self.span, self.bench = evidence, space, space.span, space.bench
+        self.sha, self.parents = space.names[conclusion.after], [space.names[node] for node in conclusion.before]
+        self.is_named, self.share = conclusion.ending is Ending.CULPRIT, conclusion.share
+        self.label = loop.journal.commit(self.sha).label
+        self.trials = Trials(loop, evidence, conclusion.after, f"checking {self.sha[:9]}: {{arm}}")
 
     def variant(self, sha: str) -> Variant:
         """As the search ran it."""
@@ -23,6 +31,12 @@ class Suspect:
 
     def kinds_of_build(self, sha: str) -> set[str]:
         return {seen.built_from for seen in self.evidence.at(self.space.nodes[sha]) if seen.built_from}
+
+    def has_the_change(self, sha: str) -> bool | None:
+        """Whether a later commit behaves as the suspect does. None if it can't be tested."""
+        arm, fails = Arm("a later commit", self.variant(sha)), self.should_fail(self.sha)
+        broken = self.trials.state_of(arm, max(self.trials.confidence, _SURE_IT_ENDED), expected=fails).broken
+        return None if broken is None else broken == fails
 
     def should_fail(self, sha: str) -> bool:
         """Of itself and its parents, if it is to blame."""
@@ -38,6 +52,9 @@ class CheckResult:
     causes: tuple[Cause, ...] = ()
     advice: tuple[str, ...] = ()
     summary: str = ""  # a sentence to follow the culprit's name
+    confidence: float = 0.0  # in the causes, if it acquits
+    other_candidates: tuple[str, ...] = ()
+    search_again: CommitSpace | None = None  # the suspect is dropped, and this is searched instead
 
     @property
     def check(self) -> Check:

@@ -1,1 +1,1 @@
-"""The loop that joins a space, the search, a runner and the store. It knows of no one kind of search."""
+"""The loop that joins a space, the search, a runner and the store."""

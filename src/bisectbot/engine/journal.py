@@ -44,7 +44,7 @@ class Journal:
     def begin(self, question: str) -> None:
         """Say what is asked. Whoever asks again has probably mended what kept an end from being tested."""
         earlier = self.bench.store.search(self.id).result
-        if earlier and earlier.ending == Ending.END_UNTESTABLE:
+        if earlier and earlier.ending == Ending.END_UNTESTABLE and len(earlier.runs) == len(self.entries):
             tried = {run.commit for run in earlier.runs if run.verdict in ("other", "untestable")}
             self.forget(lambda entry: entry.variant.source in tried & {earlier.good, earlier.bad})
         stored, self.entries = self.entries, []
@@ -140,5 +140,7 @@ def open_journal(bench: Workbench, key: str, title: str, command: str, fresh: bo
             if isinstance(error, Mistake):  # so that a mended probe gets its try
                 journal.forget(lambda entry: not entry.observation.started)
             stopped = isinstance(error, Cancelled | KeyboardInterrupt)
-            store.update(search_id, "interrupted" if stopped else printable(f"stopped: {error}".partition("\n")[0]))
+            note = "interrupted" if stopped else printable(f"stopped: {error}".partition("\n")[0])
+            result = store.search(search_id).result
+            store.update(search_id, result.summary if result and len(result.runs) == len(journal.entries) else note)
             raise

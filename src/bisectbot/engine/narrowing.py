@@ -18,6 +18,7 @@ class Narrowed(Generic[Change]):
     changes: list[Change]
     tied: list[Change]  # the rest can't be tested without these
     proof: Check
+    confidence: float  # of the weakest part of the proof
 
     @property
     def proven(self) -> bool:
@@ -40,7 +41,7 @@ class Narrower(Generic[Change]):
 
             changes = minimise(tiers, test)
             stuck = tied(changes, test)
-            found = Narrowed(changes, stuck, self._prove(changes, stuck, test))
+            found = Narrowed(changes, stuck, *self._prove(changes, stuck, test))
             if found.proven:
                 break
         return found
@@ -51,19 +52,19 @@ class Narrower(Generic[Change]):
 
     def _prove(
         self, changes: list[Change], stuck: list[Change], test: Callable[[frozenset[Change]], bool | None]
-    ) -> Check:
-        whole, parts = frozenset(changes), []
+    ) -> tuple[Check, float]:
+        whole, parts, weakest = frozenset(changes), [], 1.0
         groups = [[change] for change in changes if change not in stuck]
         if stuck:
             groups.append(stuck if test(whole.difference(stuck)) is False else changes)
         for group in groups:
             order = -1 if self.cures else 1
-            differ, *found = self.trials.differ(*(self.arm(whole), self.arm(whole.difference(group)))[::order])
+            confidence, *found = self.trials.differ(*(self.arm(whole), self.arm(whole.difference(group)))[::order])
             with_them, without = found[::order]
             names = ", ".join(map(self.name, group))
             parts.append(f"with {names} it {with_them}, without {str(without).removeprefix('fails ')}")
-            if not differ:
-                return Check(name="interleaved runs", state="contradicted", detail=parts[-1])
+            if not (weakest := min(weakest, confidence)):
+                return Check(name="interleaved runs", state="contradicted", detail=parts[-1]), 0.0
         if not parts:
-            return Check(name="interleaved runs", state="contradicted", detail="no change is needed any more")
-        return Check(name="interleaved runs", state="confirmed", detail="; ".join(parts))
+            return Check(name="interleaved runs", state="contradicted", detail="no change is needed any more"), 0.0
+        return Check(name="interleaved runs", state="confirmed", detail="; ".join(parts)), weakest

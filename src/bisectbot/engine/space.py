@@ -15,10 +15,12 @@ from ..search.model import Costs, Phase, Problem, Sample, Step, Verdict
 from ..variants import Purpose, Variant
 from .journal import runs_of
 from .request import Request
-from .verdicts import Judge, timeout_for
+from .time_limits import least_limit, timeout_for
+from .verdicts import Judge
 from .workbench import Workbench
 
 _SECONDS_PER_CHECKOUT = 0.1
+_NEARLY = 0.99
 
 
 class Space(ABC):
@@ -77,10 +79,14 @@ class Evidence:
 
     def __init__(self, space: Space, entries: Sequence[JournalEntry]) -> None:
         self.space, self.entries = space, list(entries)
+        self._least_limit = least_limit(
+            space.request, space.bench.context.config.min_timeout, entries, space.reference()[1]
+        )
+        entries = self.valid(entries)
         self.at_good, self.at_bad = (runs_of(variant, entries) for variant in space.reference())
         everywhere = [entry.observation for entry in entries]
         self._judge = Judge.learn(space.request, space.problem.metric, self.at_bad, self.at_good, everywhere)
-        self.timeout = timeout_for(space.request, self.at_good, space.bench.context.config.min_timeout)
+        self.timeout = max(timeout_for(space.request, self.at_good, self._least_limit), self._least_limit)
         self.steps = [(step, entry.observation) for entry in entries if (step := space.step_of(entry))]
 
     @cached_property
@@ -101,6 +107,11 @@ class Evidence:
     def probe_seconds(self) -> float:
         times = [seen.seconds for _, seen in self.steps if seen.probe_log]
         return (fmean(times) if times else self.space.bench.typical_probe_seconds()) + _SECONDS_PER_CHECKOUT
+
+    def valid(self, entries: Sequence[JournalEntry]) -> list[JournalEntry]:
+        """Without the runs that were stopped at a limit that has proved too short, or has been raised since."""
+        least = _NEARLY * self._least_limit
+        return [one for one in entries if not one.observation.timed_out or one.observation.seconds >= least]
 
     def at(self, node: int) -> list[Observation]:
         return [seen for step, seen in self.steps if step.node == node]

@@ -4,10 +4,10 @@ from dataclasses import dataclass, replace
 
 from ..observations import Observation
 from ..runners.runner import Job
-from ..search.one_sample import MOST_RUNS, is_broken
+from ..search.one_sample import MOST_RUNS, is_broken, odds_broken
 from ..search.rates import Counts
 from ..search.retries import give_up
-from ..search.two_sample import differ, next_arm
+from ..search.two_sample import confidence_in, differ, next_arm
 from ..text import digest, plural
 from ..variants import Purpose, Variant
 from .journal import runs_of
@@ -16,6 +16,7 @@ from .loop import Jobs, Loop
 from .space import Evidence
 from .verdicts import Judge
 
+_ODDS_FOR_THE_EXPECTED = 50
 _LISTING = Purpose(kind="prepare", label="listing its packages")
 
 
@@ -49,27 +50,36 @@ class Trials:
     def has_run(self, variant: Variant) -> bool:
         return bool(runs_of(variant, self.journal.entries))
 
-    def state_of(self, arm: Arm, confidence: float | None = None) -> TrialResult:
-        """Whether the arm fails as the bad side does, or passes as the good side does."""
+    def state_of(self, arm: Arm, confidence: float | None = None, expected: bool | None = None) -> TrialResult:
+        """Whether the arm fails as the bad side does, or passes as the good side does.
+
+        If it is `expected` to be broken, or not to be, one run that agrees may be enough.
+        """
 
         def decide(running: Jobs) -> Job | TrialResult | None:
             found = self._so_far(arm)
             broken = is_broken(found.counts, self._rates, confidence or self.confidence)
+            if broken is None and expected is not None and found.counts.runs:
+                odds = odds_broken(found.counts, self._rates)
+                broken = expected if (odds if expected else 1 / odds) >= _ODDS_FOR_THE_EXPECTED else None
             if broken is not None or found.why_not:
                 return replace(found, broken=broken)
             return None if running and not found.last else self._job(arm)
 
         return self.loop.run(decide, self.judge)
 
-    def differ(self, broken: Arm, healthy: Arm) -> tuple[bool, TrialResult, TrialResult]:
-        """Whether the first fails and the second doesn't, by new, interleaved runs: as strong as a culprit's proof."""
+    def differ(self, broken: Arm, healthy: Arm) -> tuple[float, TrialResult, TrialResult]:
+        """The confidence that the first fails and the second doesn't, or 0 if that isn't shown.
+
+        It takes new, interleaved runs, so it is as strong as a culprit's proof.
+        """
         arms, series = (broken, healthy), digest(broken.variant.key, healthy.variant.key)
 
-        def decide(running: Jobs) -> Job | tuple[bool, TrialResult, TrialResult]:
+        def decide(running: Jobs) -> Job | tuple[float, TrialResult, TrialResult]:
             first, second = (self._so_far(arm, series) for arm in arms)
             differs = differ(first.counts, second.counts, self._rates, self.confidence)
             if differs is not None or first.why_not or second.why_not:
-                return bool(differs), first, second
+                return (confidence_in(first.counts, second.counts, self._rates) if differs else 0.0), first, second
             started = [job.variant for job in running]
             runs = [
                 first.counts.runs + started.count(broken.variant),
@@ -98,7 +108,7 @@ class Trials:
         return self.evidence.job(arm.variant, purpose)
 
     def _so_far(self, arm: Arm, series: str | None = None) -> TrialResult:
-        seen, judge = runs_of(arm.variant, self.journal.entries, series), self.judge()
+        seen, judge = runs_of(arm.variant, self.evidence.valid(self.journal.entries), series), self.judge()
         verdicts, why_not = list(map(judge.verdict, seen)), ""
         if give_up(verdicts, any(one.skipped for one in seen)):
             why_not = judge.detail(seen[-1])

@@ -13,10 +13,6 @@ from ..search.rates import Counts
 from ..text import plural
 from .request import Setup
 
-# A hang is a run that takes this many times as long as the good end's slowest.
-_TIMES_THE_GOOD_END = 10
-# Before the good end has given a time.
-_FIRST_TIMEOUT = 3600.0
 Seen = Sequence[Observation]
 
 
@@ -88,8 +84,3 @@ class Judge:
         verdict = "built" if seen.passed and not seen.probe_log else self.verdict(seen).value
         phase = purpose.label or purpose.kind
         return Run(commit=entry.variant.source, phase=phase, verdict=verdict, detail=self.detail(seen), **kept)
-
-
-def timeout_for(setup: Setup, at_good: Seen, least: float) -> float:
-    times = [seen.seconds for seen in at_good if seen.passed]
-    return setup.timeout or (max(least, _TIMES_THE_GOOD_END * max(times)) if times else max(least, _FIRST_TIMEOUT))

@@ -22,14 +22,15 @@ class Blame:
     causes: list[Cause] = field(default_factory=list)
     checks: list[Check] = field(default_factory=list)
     advice: list[str] = field(default_factory=list)
+    confidence: float = 0.0
 
 
-def find_causes(trials: Trials, mixer: Mixer, proof_of_the_sides: Check) -> Blame:
+def find_causes(trials: Trials, mixer: Mixer, proof_of_the_sides: Check, confidence: float) -> Blame:
     everything = mixer.differences
     narrower: Narrower[Difference] = Narrower(trials, mixer.arm, lambda found: found.name)
     trials.stage = f"searching {plural(len(everything), 'difference')}"
     if len(everything) == 1:
-        return _blame(trials, mixer, [Narrowed(everything, [], proof_of_the_sides)], [])
+        return _blame(trials, mixer, [Narrowed(everything, [], proof_of_the_sides, confidence)], [])
     found = narrower.narrow(mixer.tiers(everything))
     if not found.proven:
         summary = "The sides differ, but no set of their differences stood up to interleaved runs."
@@ -67,7 +68,7 @@ def _look_for_other_sets(
 
 def _blame(trials: Trials, mixer: Mixer, sets: list[Narrowed[Difference]], checks: list[Check]) -> Blame:
     found, *others = sorted(sets, key=lambda own: len(own.changes))
-    changes, blame = list(found.changes), Blame("", checks=[found.proof, *checks])
+    changes, blame = list(found.changes), Blame("", checks=[found.proof, *checks], confidence=found.confidence)
     sentences = [
         f"{_named(changes[0])} causes the failure."
         if len(changes) == 1

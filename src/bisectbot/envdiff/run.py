@@ -67,16 +67,14 @@ def _investigate(mixer: Mixer, loop: Loop) -> Result:
         detail = f"the bad side {on_bad}; the good side {on_good.removeprefix('fails ')}"
         proof = Check(name="interleaved runs", state="confirmed", detail=detail)
         try:
-            blame = find_causes(Trials(loop, evidence, 1, ""), mixer, proof)
+            blame = find_causes(Trials(loop, evidence, 1, ""), mixer, proof, conclusion.confidence)
         except OutOfBudgetError:
             conclusion = Conclusion(Ending.BUDGET)
         else:
             explanation = Explanation("environment", blame.summary, tuple(blame.advice))
             found = {"causes": blame.causes, "checks": blame.checks}
             if blame.causes:
-                return result_of(
-                    journal, evidence, explanation, sides.request.confidence, ending="environment", **found
-                )
+                return result_of(journal, evidence, explanation, blame.confidence, ending="environment", **found)
             unproven = replace(explanation, outcome="inconclusive")
             return result_of(journal, evidence, unproven, 0.0, ending=Ending.UNPROVEN, **found)
     explanation = explain(journal, evidence, conclusion)

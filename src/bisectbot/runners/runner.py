@@ -54,11 +54,13 @@ class Assignment:
     def varied(self, settings: Settings) -> "Assignment":
         config, probe = self.config, self.experiment.probe
         pinned = set(map(name_of, settings.packages))
-        changes = {
+        changes: dict[str, object] = {
             "packages": [*(pin for pin in config.packages if name_of(pin) not in pinned), *settings.packages],
             "build_env": config.build_env | settings.build_env,
             "env": config.env | settings.env,
         }
+        if settings.build_each_commit and config.build:
+            changes["build"] = config.build.model_copy(update={"inputs": []})
         given = {**self.experiment.params, **settings.params}
         params = with_defaults(probe.header, given, probe.name, self.experiment.engine_arguments)
         return replace(

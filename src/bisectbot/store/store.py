@@ -61,10 +61,9 @@ class Store:
         return rows[0][0] if rows else None
 
     def update(self, search_id: str, note: str, result: Result | None = None) -> None:
-        text = result.model_dump_json() if result else None
-        self._write(
-            "UPDATE searches SET note = ?, result = ?, updated = ? WHERE id = ?", note, text, time.time(), search_id
-        )
+        """An earlier result stays until there is a new one."""
+        statement = "UPDATE searches SET note = ?, result = coalesce(?, result), updated = ? WHERE id = ?"
+        self._write(statement, note, result and result.model_dump_json(), time.time(), search_id)
 
     def searches(self, limit: int = 20) -> list[StoredSearch]:
         """The latest first."""

@@ -11,8 +11,9 @@ from ..config.watch import Watched
 from ..engine.journal import Journal, open_journal
 from ..engine.loop import Loop
 from ..engine.request import Request
+from ..engine.time_limits import timeout_for
 from ..engine.trials import repeat
-from ..engine.verdicts import Judge, timeout_for
+from ..engine.verdicts import Judge
 from ..engine.workbench import Workbench
 from ..history.git import git_or_none
 from ..history.patches import reverted

@@ -6,22 +6,33 @@ from functools import cached_property
 from typing import Any
 
 from ..builds.recipe import layers_for
-from ..engine.request import Request
-from ..engine.space import Evidence, Space
-from ..engine.workbench import Workbench
-from ..history.ranges import Range
+from ..history.ranges import Range, range_between
 from ..observations import JournalEntry, Observation
 from ..search.graph import Graph, depth_first_order
 from ..search.model import Costs, Phase, Step
 from ..text import plural
-from ..variants import Variant
+from ..variants import Settings, Variant
+from .changes import Change, patched
 from .costs import Prices
+from .request import Request
+from .space import Evidence, Space
+from .workbench import Workbench
 
 
 class CommitSpace(Space):
     """Each node is named by its commit's hash."""
 
-    def __init__(self, bench: Workbench, request: Request, span: Range) -> None:
+    def __init__(
+        self,
+        bench: Workbench,
+        request: Request,
+        span: Range,
+        settings: Settings | None = None,
+        carried: Sequence[Change] = (),
+    ) -> None:
+        """Each commit runs with these settings, and with those of the carried changes that apply to it."""
+        self.settings, self.carried = settings or Settings(), tuple(carried)
+        self._variants: dict[int, Variant] = {}
         shas = depth_first_order(span.parents, [span.old, span.new])
         node = {sha: number for number, sha in enumerate(shas)}
         self.span, self.parents = span, {sha: span.parents[sha] for sha in shas}
@@ -39,10 +50,19 @@ class CommitSpace(Space):
 
     @cached_property
     def prices(self) -> Prices:
-        return Prices(self.bench, self.parents)
+        return Prices(self.bench, self.parents, self.settings)
 
     def variant(self, node: int) -> Variant:
-        return Variant(source=self.names[node], builds=self.request.builds)
+        if node not in self._variants:
+            plain = self.bench.plain(self.names[node]).but(settings=self.settings)
+            self._variants[node] = patched(self.bench.repository, plain, self.carried)
+        return self._variants[node]
+
+    def starting_at(self, old: str, also: Sequence[Change] = ()) -> "CommitSpace":
+        """The rest of the range, from this commit on."""
+        ends = (self.span.good, old) if self.span.fix else (old, self.span.bad)
+        span = range_between(self.bench.repository, *ends)
+        return CommitSpace(self.bench, self.request, span, self.settings, (*self.carried, *also))
 
     def node_of(self, variant: Variant) -> int | None:
         node = self.nodes.get(variant.source)
@@ -77,7 +97,7 @@ class CommitSpace(Space):
         }
         if not broken and bench.setup.builds != "wheels":
             return {}
-        ready, keys = bench.runner.ready(), bench.recipe.keys(self.parents)
+        ready, keys = bench.runner.ready(), bench.runner.varied(self.settings).recipe.keys(self.parents)
         causes = {
             needed: broken[key]
             for needed in set(keys.values())

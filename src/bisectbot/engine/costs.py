@@ -7,11 +7,12 @@ import numpy as np
 
 from ..builds.cache import Kind
 from ..builds.recipe import Keys, layers_for
-from ..engine.space import Evidence
-from ..engine.workbench import Workbench
 from ..history.contents import Parents
 from ..search.graph import Floats, Ints
 from ..search.model import Costs, Layer
+from ..variants import Settings
+from .space import Evidence
+from .workbench import Workbench
 
 # A new entry takes disk too, so even a quick one isn't made to save a quick run.
 _SECONDS_FOR_THE_DISK = 5.0
@@ -37,14 +38,15 @@ class _Needs:
 
 
 class Prices:
-    def __init__(self, bench: Workbench, commits: Parents) -> None:
+    def __init__(self, bench: Workbench, commits: Parents, settings: Settings) -> None:
+        self._recipe = bench.runner.varied(settings).recipe
         self._bench, self._commits, self._builds_seen = bench, commits, -1
 
     def _refresh(self, evidence: Evidence) -> None:
         """Making something changes the typical times, and may show that a wheel is missing."""
         if self._builds_seen == (builds := sum(bool(entry.observation.build_log) for entry in evidence.entries)):
             return
-        self._builds_seen, keys = builds, self._bench.recipe.keys(self._commits)
+        self._builds_seen, keys = builds, self._recipe.keys(self._commits)
         numbers: dict[Keys, int] = {}
         self._keys_of_node = np.array([numbers.setdefault(keys[sha], len(numbers)) for sha in self._commits])
         self._keys = list(numbers)

@@ -1,0 +1,90 @@
+"""The later commits that undo or rewrite a commit's change. If a bug was ever fixed, it was probably by one of them."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from .git import git, git_bytes, git_paths
+from .repository import Repository
+
+_DIFF = ("-p", "-U1", "-M", "--no-ext-diff", "--no-textconv", "--ignore-submodules=none")
+_PREFIXES = ("--src-prefix=a/", "--dst-prefix=b/")
+_HEADER = re.compile(r'diff --git "?a/(.*?)"? "?b/(.*?)"?\n')
+_WHOLE_FILE = ""  # stands in for the lines of a binary or empty file
+# A file that most commits rewrite, such as a version stamp or a change log, counts for this little.
+_BOOKKEEPING = 0.05
+_MOST_OF_IT = 0.5
+
+
+@dataclass(frozen=True)
+class Rewrite:
+    sha: str
+    share: float  # of the change's lines; 0 if it edits only next to them, or rewrites a rewrite
+
+    @property
+    def undoes(self) -> bool:
+        return self.share >= _MOST_OF_IT
+
+
+@dataclass
+class _Edit:
+    """To one file."""
+
+    added: set[str] = field(default_factory=set)
+    removed: set[str] = field(default_factory=set)
+    context: set[str] = field(default_factory=set)
+
+
+def rewrites(repository: Repository, parent: str, commit: str, until: str) -> list[Rewrite]:
+    """Those up to `until`, the oldest first. Lines are known by their text, so it doesn't matter where they move."""
+    folder, span = repository.path, ("--ancestry-path", f"{commit}..{until}")
+    later = git(folder, "rev-list", "--topo-order", "--reverse", *span).split()
+    changed = git_paths(folder, "diff-tree", "-r", "-z", "--name-only", parent, commit)
+    if not later or not changed:
+        return []
+    own = dict(_edits(git_bytes(folder, "diff-tree", *_DIFF, *_PREFIXES, parent, commit).decode(errors="replace")))
+    moves = git_paths(folder, "diff-tree", "-r", "-z", "-M", "--diff-filter=R", "--name-status", commit, until)
+    old_name = {new: old for old, new in zip(moves[1::3], moves[2::3], strict=True) if old in own}
+    paths = "".join(f":(literal){path}\n" for path in ["", *changed, *old_name] if path and path.isprintable())
+    options = "--stdin", "--full-history", "--topo-order", "--reverse", "--no-color", "--format=%x00%H"
+    log = git(folder, "log", *options, *_DIFF, *_PREFIXES, *span, feed=f"--\n{paths}")
+
+    lines_undone: dict[str, Counter[str]] = defaultdict(Counter)
+    nearby = {path: edit.added | edit.context for path, edit in own.items()}
+    for piece in f"\n{log}\n".split("\n\0")[1:]:
+        for name, edit in _edits(piece):
+            if (path := old_name.get(name, name)) in own:
+                undone = len(edit.removed & own[path].added) + len(edit.added & own[path].removed)
+                if undone or nearby[path] & (edit.removed | edit.context):
+                    lines_undone[piece.partition("\n")[0]][path] = undone
+                    nearby[path] |= edit.added if nearby[path] & edit.removed else set()
+
+    edits_of = Counter(path for counts in lines_undone.values() for path in counts)
+    weight = {path: _BOOKKEEPING if edits_of[path] > max(1, 0.7 * len(later)) else 1.0 for path in own}
+    size = max(1.0, sum(weight[path] * len(edit.added or edit.removed) for path, edit in own.items()))
+    shares = {sha: sum(weight[path] * n for path, n in counts.items()) / size for sha, counts in lines_undone.items()}
+    shares |= dict.fromkeys(_called_reverts(repository, commit, span), 1.0)
+    return [Rewrite(sha, min(1.0, shares[sha])) for sha in later if sha in shares]
+
+
+def _called_reverts(repository: Repository, commit: str, span: tuple[str, ...]) -> list[str]:
+    """A squashed revert names the pull request, and not the commit."""
+    numbers = re.findall(r"\(#(\d+)\)$", repository.git("log", "-1", "--format=%s", commit))
+    names = "|".join([commit[:7], *(f"#{number}([^0-9]|$)" for number in numbers)])
+    return repository.git("rev-list", "-E", "-i", f"--grep=revert.*({names})", *span).split()
+
+
+def _edits(diff: str) -> Iterator[tuple[str, _Edit]]:
+    for part in re.split(r"^(?=diff --git )", diff, flags=re.M)[1:]:
+        head, _, hunks = part.partition("\n@@")
+        if not (names := _HEADER.match(f"{head}\n")) or (not hunks and "\nsimilarity index 100%" in head):
+            continue
+        edit = _Edit()
+        for line in hunks.split("\n")[1:]:
+            kind = {"+": edit.added, "-": edit.removed, " ": edit.context}.get(line[:1])
+            if kind is not None and re.search(r"\w", line):  # a bracket or a blank line could be from anywhere
+                kind.add(line[1:].strip())
+        if not edit.added and not edit.removed:
+            edit.added, edit.removed = {_WHOLE_FILE}, {_WHOLE_FILE}
+        yield names[2], edit
