@@ -57,10 +57,10 @@ def conclude(
         ending="acquitted" if acquittal else conclusion.ending,
         after=None if conclusion.after is None else space.names[conclusion.after],
         parents=parents,
-        checks=[*_proof(evidence, conclusion), *(one.check for one in checks)],
+        checks=[*proof_checks(evidence, conclusion), *(one.check for one in checks)],
         size=span.size,
         commits={sha: info.model_copy(update={"position": space.nodes.get(sha)}) for sha, info in described.items()},
-        stretches=_stretches(evidence),
+        stretches=stretches_of(evidence),
         belief={int(node): round(float(chances[node]), 6) for node in sorted(likeliest) if chances[node] >= 1e-5},
     )
     if not culprit:
@@ -130,7 +130,7 @@ def _acquitted(acquittal: CheckResult) -> Explanation:
     return Explanation("inconclusive", f"The likeliest commit didn't stand up to a check: {detail}.")
 
 
-def _proof(evidence: Evidence, conclusion: Conclusion) -> list[Check]:
+def proof_checks(evidence: Evidence, conclusion: Conclusion) -> list[Check]:
     if conclusion.after is None or not conclusion.before:
         return []
     shas, named = evidence.space.names, conclusion.ending is Ending.CULPRIT
@@ -146,7 +146,7 @@ def _proof(evidence: Evidence, conclusion: Conclusion) -> list[Check]:
     return [Check(name="interleaved runs", state=state, detail="; ".join(parts))]
 
 
-def _stretches(evidence: Evidence) -> list[Stretch]:
+def stretches_of(evidence: Evidence) -> list[Stretch]:
     tally, shown = evidence.search.tally, evidence.untestable()
     stretches: list[Stretch] = []
     for position in np.flatnonzero(tally.given_up).tolist():

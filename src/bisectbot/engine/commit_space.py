@@ -19,6 +19,20 @@ from .space import Evidence, Space
 from .workbench import Workbench
 
 
+def graph_of(span: Range) -> tuple[Graph, Sequence[str], dict[str, Any]]:
+    """With each node's commit, and the fields of `Problem` for the ends."""
+    shas = depth_first_order(span.parents, [span.old, span.new])
+    node = {sha: number for number, sha in enumerate(shas)}
+    shape = {
+        "good": node[span.good],
+        "bad": node[span.bad],
+        "fix": span.fix,
+        "bases": frozenset(node[sha] for sha in span.bases),
+        "merge_bases": tuple(node[sha] for sha in span.merge_bases),
+    }
+    return Graph([[node[parent] for parent in span.parents[sha]] for sha in shas]), shas, shape
+
+
 class CommitSpace(Space):
     """Each node is named by its commit's hash."""
 
@@ -33,20 +47,9 @@ class CommitSpace(Space):
         """Each commit runs with these settings, and with those of the carried changes that apply to it."""
         self.settings, self.carried = settings or Settings(), tuple(carried)
         self._variants: dict[int, Variant] = {}
-        shas = depth_first_order(span.parents, [span.old, span.new])
-        node = {sha: number for number, sha in enumerate(shas)}
+        graph, shas, shape = graph_of(span)
         self.span, self.parents = span, {sha: span.parents[sha] for sha in shas}
-        super().__init__(
-            bench,
-            request,
-            Graph([[node[parent] for parent in parents] for parents in self.parents.values()]),
-            shas,
-            good=node[span.good],
-            bad=node[span.bad],
-            fix=span.fix,
-            bases=frozenset(node[sha] for sha in span.bases),
-            merge_bases=tuple(node[sha] for sha in span.merge_bases),
-        )
+        super().__init__(bench, request, graph, shas, **shape)
 
     @cached_property
     def prices(self) -> Prices:

@@ -30,7 +30,7 @@ def runs_of(variant: Variant, entries: Iterable[JournalEntry], series: str | Non
 class Journal:
     def __init__(self, bench: Workbench, search_id: str) -> None:
         self.bench = bench
-        self.id = search_id
+        self.id = self._first_id = search_id
         self.logs = bench.context.home.logs(search_id)
         self.entries = bench.store.entries(search_id)
         used = (path.name.partition("-")[0] for path in self.logs.glob("*.log"))
@@ -47,12 +47,22 @@ class Journal:
         if earlier and earlier.ending == Ending.END_UNTESTABLE and len(earlier.runs) == len(self.entries):
             tried = {run.commit for run in earlier.runs if run.verdict in ("other", "untestable")}
             self.forget(lambda entry: entry.variant.source in tried & {earlier.good, earlier.bad})
+        self._reread()
+        resuming = f", going on after {plural(len(self.entries), 'run')}" if self.entries else ""
+        self.bench.context.listener.notice(f"Search {self.id}{resuming}: {question}; {self.bench.recipe.name}.")
+
+    def follow(self, search_id: str) -> int:
+        """Begin after a finished search: its runs count here too, and the probe keeps its files. Returns how many."""
+        earlier = Journal(self.bench, search_id)
+        earlier._reread()
+        self._first_id, self.entries = search_id, [*earlier.entries, *self.entries]
+        return len(earlier.entries)
+
+    def _reread(self) -> None:
         stored, self.entries = self.entries, []
         for entry in stored:
             seen = self.comparable(reread(entry.observation, self.logs, self.bench.metric))
             self.entries.append(entry.model_copy(update={"observation": seen}))
-        resuming = f", going on after {plural(len(self.entries), 'run')}" if self.entries else ""
-        self.bench.context.listener.notice(f"Search {self.id}{resuming}: {question}; {self.bench.recipe.name}.")
 
     @contextmanager
     def errand(self, job: Job, cancel: threading.Event) -> Iterator[Errand]:
@@ -68,7 +78,7 @@ class Journal:
 
         activity("checking out")
         try:
-            yield Errand(self.id, self.logs / f"{number:04}-{commit.sha[:9]}", cancel, activity)
+            yield Errand(self._first_id, self.logs / f"{number:04}-{commit.sha[:9]}", cancel, activity)
         finally:
             activity(None)
 

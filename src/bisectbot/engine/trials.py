@@ -17,6 +17,7 @@ from .space import Evidence
 from .verdicts import Judge
 
 _ODDS_FOR_THE_EXPECTED = 50
+_ODDS_FOR_A_GUESS = 8
 _LISTING = Purpose(kind="prepare", label="listing its packages")
 
 
@@ -67,6 +68,20 @@ class Trials:
             return None if running and not found.last else self._job(arm)
 
         return self.loop.run(decide, self.judge)
+
+    def seems_broken(self, arm: Arm) -> bool | None:
+        """A guess, for answers that a proof will check. For a failure that always shows, it takes one run."""
+
+        def decide(running: Jobs) -> Job | TrialResult | None:
+            found = self._so_far(arm)
+            if found.last and (found.why_not or not found.counts.runs):
+                return found
+            odds = odds_broken(found.counts, self._rates)
+            if found.last and max(odds, 1 / odds) >= _ODDS_FOR_A_GUESS:
+                return replace(found, broken=odds > 1)
+            return None if running else self._job(arm)
+
+        return self.loop.run(decide, self.judge).broken
 
     def differ(self, broken: Arm, healthy: Arm) -> tuple[float, TrialResult, TrialResult]:
         """The confidence that the first fails and the second doesn't, or 0 if that isn't shown.
