@@ -11,11 +11,24 @@ from bisectbot.errors import Mistake
 from bisectbot.history.repository import Repository
 from bisectbot.search.graph import Graph
 from simulation.contest import Contest
+from simulation.hints import Hints
 from simulation.history import History
 from simulation.report import Report
 from simulation.solo import Solo
 
-PARTS = ("runs", "builds", "stretches", "no-culprit", "slowdown", "hard-cases", "workers", "speed")
+SITUATIONS = ("plain", "hinted", "misled")
+PARTS = (
+    "runs",
+    "hints",
+    "builds",
+    "wrong-names",
+    "stretches",
+    "no-culprit",
+    "slowdown",
+    "hard-cases",
+    "workers",
+    "speed",
+)
 
 
 def stretch(text: str) -> range:
@@ -39,6 +52,8 @@ def arguments() -> argparse.Namespace:
         help="stretches of first parents, counted from 0 at the good end",
     )
     parser.add_argument("--trials", type=int, default=200)
+    parser.add_argument("--most-builds", type=float, default=2.0, help="the target for a steady bug")
+    parser.add_argument("--situations", nargs="+", choices=SITUATIONS, default=SITUATIONS, help="for wrong-names")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
     given = parser.parse_args()
@@ -60,7 +75,9 @@ def simulate(given: argparse.Namespace, repository: Repository) -> Report:
     report = Report()
     contest = Contest(history, given.trials, given.seed, report)
     solo = Solo(Graph.line(max(len(history.commits), 256)), given.trials, given.seed, report)
-    parts = [contest.runs, contest.builds, lambda: contest.stretches(untestable)]
+    hints = Hints(history, given.trials, given.seed, report)
+    parts = [contest.runs, hints.runs, lambda: contest.builds(given.most_builds)]
+    parts += [lambda: hints.wrong_names(given.situations), lambda: contest.stretches(untestable)]
     parts += [solo.no_culprit, solo.slowdown, solo.hard_cases, solo.workers, solo.speed]
     for name, part in zip(PARTS, parts, strict=True):
         if name in given.only:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from statistics import fmean
 
@@ -11,14 +11,16 @@ import numpy as np
 from bisectbot.search.model import Ending, Phase
 
 from . import ours
+from .hints import BREAKERS, RATES, unrelated_failure, with_breakers
 from .history import History
 from .ours import BUILD, Builds
-from .probes import Machine, bug, except_at, holding
+from .probes import Machine, Mixtures, bug, except_at, holding
 from .report import Report
 from .rivals import GitBisect, bayesect
 
-RATES = (1.0, 0.8, 0.5, 0.3)
-_MOST_BUILDS = {1.0: 4.5, 0.5: 5.5, 0.3: 5.5}
+_BORROWING = "bisectbot, from source"
+_BREAKERS = f"bisectbot, with {BREAKERS} commits that break mixtures"
+_AS_THE_BUG = "the same, and the mixtures fail as the bug does"
 
 
 @dataclass(frozen=True)
@@ -54,33 +56,37 @@ class Contest:
         heads = ["Failure rate", "Tool", "Right", "Wrong", "Search", "Ends", "Proof", "All runs"]
         self.report.section("Probe runs, with builds free", heads, rows)
 
-    def builds(self) -> None:
+    def builds(self, most: float) -> None:
+        """`most` is the target for a steady bug."""
         history = self.history
         rows = []
 
-        def row(rate: float, label: str, name: str, builds: Builds | None) -> tuple[float, float]:
+        def row(rate: float, name: str, builds: Builds | None, label: str = "") -> tuple[float, float]:
             attempts = self._attempts(name, rate)
             made, time = map(fmean, zip(*(self._bill(attempt, builds) for attempt in attempts), strict=True))
-            rows.append([f"{rate:g}", label or name, *_accuracy(attempts), f"{made:.2f}", f"{time:.0f}"])
-            if name.startswith("bisectbot"):
+            runs = fmean(attempt.runs.total() for attempt in attempts)
+            rows.append([f"{rate:g}", label or name, *_accuracy(attempts), f"{made:.2f}", runs, f"{time:.0f}"])
+            if not name.startswith("git"):
                 self.report.at_least(f"{name}: right at rate {rate:g}, %", _right(attempts), 98)
             return made, time
 
-        for rate in RATES:
-            made, time = row(rate, "", "bisectbot, from source", history.source)
-            _, bayesect_time = row(rate, "git-bayesect, given our cache", "git-bayesect", history.source)
-            row(rate, "git bisect, given our cache", "git bisect", history.source)
-            _, git_time = row(rate, "", "git bisect", None)
-            if rate in _MOST_BUILDS:
-                self.report.at_most(f"builds at rate {rate:g}", made, _MOST_BUILDS[rate])
-            if rate == 1:
-                wheel_made, wheel_time = row(rate, "", "bisectbot, with wheels", history.with_wheels)
-                self.report.at_most("builds at rate 1, with wheels", wheel_made, 3.0)
-                self.report.at_most("time at rate 1, as a share of git bisect's", time / git_time, 0.55)
-                self.report.at_most("the same, with wheels", wheel_time / git_time, 0.4)
-            elif rate <= 0.5:
-                self.report.at_most(f"time at rate {rate:g}, as a share of git-bayesect's", time / bayesect_time, 0.5)
-        heads = ["Failure rate", "Tool", "Right", "Wrong", "Builds", "Time"]
+        steady, time = row(1, _BORROWING, history.source)
+        self.report.at_most("builds at rate 1", steady, most)
+        wheels, _ = row(1, "bisectbot, with wheels", history.with_wheels)
+        self.report.at_most("builds at rate 1, with wheels", wheels, steady)
+        for name in (_BREAKERS, _AS_THE_BUG):
+            self.report.at_most(f"builds: {name}", row(1, name, history.source)[0], most + 1.2)
+        row(1, "bisectbot --no-borrow", history.source)
+        for name in ("git-bayesect", "git bisect"):
+            row(1, name, history.source, f"{name}, given our cache")
+        self.report.at_most("time at rate 1, as a share of git bisect's", time / row(1, "git bisect", None)[1], 1 / 3)
+
+        made, time = row(0.5, _BORROWING, history.source)
+        self.report.at_most("more builds at rate 0.5", made - steady, 0.5)
+        _, theirs = row(0.5, "git-bayesect", history.source, "git-bayesect, given our cache")
+        self.report.at_most("time at rate 0.5, as a share of git-bayesect's", time / theirs, 0.5)
+        row(0.5, "git bisect", None)
+        heads = ["Failure rate", "Tool", "Right", "Wrong", "Builds", "All runs", "Time"]
         self.report.section(f"Builds and time beyond the ends, with a build costing {BUILD:g} runs", heads, rows)
 
     def stretches(self, untestable: Collection[int]) -> None:
@@ -119,7 +125,8 @@ class Contest:
 
         return {
             "bisectbot": partial(bisectbot, None),
-            "bisectbot, from source": partial(bisectbot, self.history.source),
+            **dict.fromkeys((_BORROWING, _BREAKERS, _AS_THE_BUG), partial(bisectbot, self.history.source)),
+            "bisectbot --no-borrow": partial(bisectbot, replace(self.history.source, borrow=False)),
             "bisectbot, with wheels": partial(bisectbot, self.history.with_wheels),
             "git-bayesect": partial(rival, partial(bayesect, self.history)),
             "git bisect": partial(rival, GitBisect(self.history)),
@@ -128,10 +135,14 @@ class Contest:
     def _attempts(self, name: str, rate: float) -> list[Attempt]:
         if (name, rate) not in self._played:
             attempts = self._played[name, rate] = []
-            for trial, culprit in enumerate(self.history.culprits(self.trials, self.seed)):
-                machine = Machine(bug(self.history.problem.graph, culprit, rate), (self.seed, rate, trial))
+            graph = self.history.problem.graph
+            across = {_BREAKERS: unrelated_failure, _AS_THE_BUG: bug(graph, self.history.problem.old, rate)}.get(name)
+            for trial, culprit in enumerate(self.history.planted(self.trials, self.seed)):
+                seed = self.seed, rate, trial
+                mixtures = with_breakers(self.history, culprit, across, seed) if across else Mixtures(culprit.native)
+                machine = Machine(bug(graph, culprit.node, rate), seed, mixtures)
                 named, runs = self._tools[name](machine)
-                attempts.append(Attempt(culprit, named, machine.tested, runs))
+                attempts.append(Attempt(culprit.node, named, machine.tested, runs))
         return self._played[name, rate]
 
     def _bill(self, attempt: Attempt, builds: Builds | None) -> tuple[int, float]:

@@ -1,7 +1,9 @@
 """A real repository's range as numbered nodes, with the builds that its commits share."""
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from random import Random
 
 import numpy as np
@@ -15,6 +17,15 @@ from bisectbot.search.graph import Graph, depth_first_order
 from bisectbot.search.model import Problem
 
 from .ours import Builds
+
+# Of 206 culprits that vLLM's own commits revert or name, this share changes native code.
+NATIVE_SHARE = 0.15
+
+
+@dataclass(frozen=True)
+class Culprit:
+    node: int
+    native: bool  # the bug is in its native code
 
 
 @dataclass(frozen=True)
@@ -46,7 +57,26 @@ class History:
         wheels = {int(groups[node_of[tags[tag]]]) for tag in releases(repository).values() if tags[tag] in node_of}
         return cls(repository, commits, problem, main_line[::-1], Builds(groups), Builds(groups, wheels))
 
+    @cached_property
+    def native(self) -> list[int]:
+        """The commits of the main line that need another build than their parent."""
+        groups = self.source.groups
+        return [node for parent, node in itertools.pairwise(self.main_line) if groups[node] != groups[parent]]
+
     def culprits(self, trials: int, seed: object) -> list[int]:
-        """One at random from each equal slice of the main line, which is all that git-bayesect can name."""
-        random, choices = Random(f"{seed}/culprits"), self.main_line[1:]
-        return [choices[int((trial + random.random()) / trials * len(choices))] for trial in range(trials)]
+        """They lie on the main line, which is all that git-bayesect can name."""
+        return _one_from_each_slice(self.main_line[1:], trials, seed)
+
+    def planted(self, trials: int, seed: object) -> list[Culprit]:
+        """Culprits of which `NATIVE_SHARE` are in native code."""
+        others = sorted(set(self.main_line[1:]) - set(self.native))
+        count = round(NATIVE_SHARE * trials) if self.native and others else trials * bool(self.native)
+        return [
+            *(Culprit(node, True) for node in _one_from_each_slice(self.native, count, seed)),
+            *(Culprit(node, False) for node in _one_from_each_slice(others, trials - count, seed)),
+        ]
+
+
+def _one_from_each_slice(choices: Sequence[int], slices: int, seed: object) -> list[int]:
+    random = Random(f"{seed}/culprits")
+    return [choices[int((number + random.random()) / slices * len(choices))] for number in range(slices)]

@@ -2,12 +2,12 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from bisectbot.search.decide import Search
-from bisectbot.search.graph import Ints
+from bisectbot.search.graph import Floats, Ints
 from bisectbot.search.model import Conclusion, Costs, Ending, Layer, Phase, Problem, Sample, Step, Verdict
 
 from .probes import Machine
@@ -22,6 +22,7 @@ MAX_RUNS = 1000
 class Builds:
     groups: Ints  # by node; nodes of one group share a build
     wheels: Collection[int] = ()  # the groups that can be downloaded
+    borrow: bool = True
 
     def price(self, group: int) -> float:
         return WHEEL if group in self.wheels else BUILD
@@ -43,8 +44,14 @@ class Trial:
         return self.conclusion.nodes[0] if self.conclusion.ending is Ending.CULPRIT else None
 
 
-def search(problem: Problem, machine: Machine, builds: Builds | None = None, jobs: int = 1) -> Trial:
+def search(
+    problem: Problem, machine: Machine, builds: Builds | None = None, jobs: int = 1, traced: Floats | None = None
+) -> Trial:
+    """`traced` gives the weights that a traced run would bring."""
     trial = Trial()
+    problem = replace(
+        problem, borrowable=[builds.groups] if builds and builds.borrow else (), traceable=traced is not None
+    )
     groups = builds.groups if builds else np.zeros(problem.graph.size, dtype=np.int64)
     prices = np.array([builds.price(group) if builds else 0.0 for group in range(groups.max() + 1)])
     costs = Costs(layers=[Layer(groups, prices)] if builds else ())
@@ -61,7 +68,7 @@ def search(problem: Problem, machine: Machine, builds: Builds | None = None, job
             if isinstance(step, Conclusion):
                 trial.conclusion = step
                 return trial
-            group = groups[step.node]
+            group = groups[step.loan.donor if step.loan else step.node]
             start = max(trial.clock, ready_at.setdefault(group, trial.clock + prices[group]))
             prices[group] = 0
             # Workers never finish quite together, so each decision is made while the others still run.
@@ -70,7 +77,9 @@ def search(problem: Problem, machine: Machine, builds: Builds | None = None, job
             trial.conclusion = moment.out_of_budget()
             return trial
         trial.clock, step = running.pop(min(range(len(running)), key=lambda job: running[job][0]))
-        result = machine.run(step.node)
+        result = machine.run_borrowed(step.node, step.loan.donor) if step.loan else machine.run(step.node)
+        if step.phase is Phase.TRACE:
+            problem = replace(problem, weights=traced)
         trial.samples.append(
             Sample(step, result) if isinstance(result, Verdict) else Sample(step, Verdict.PASS, result)
         )

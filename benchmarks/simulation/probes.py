@@ -1,6 +1,7 @@
 """Simulated probes, and the luck that they draw on."""
 
 from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass
 from random import Random
 
 import numpy as np
@@ -13,24 +14,45 @@ Result = Verdict | float
 Probe = Callable[[int, int, Random], Result]
 
 
+@dataclass(frozen=True)
+class Mixtures:
+    """How one commit's source behaves on another's build, on a line of commits."""
+
+    bug_is_native: bool = False  # it follows the build, and not the source
+    breakers: Collection[int] = ()  # commits across which source and build don't fit together
+    across_a_breaker: Probe = lambda *_: Verdict.OTHER
+
+
 class Machine:
     """Runs a probe. The nth run at a commit draws the same luck, whichever tool asks and whenever."""
 
-    def __init__(self, probe: Probe, seed: object) -> None:
-        self._probe = probe
+    def __init__(self, probe: Probe, seed: object, mixtures: Mixtures | None = None) -> None:
+        self._probe, self._mixtures = probe, mixtures or Mixtures()
         self._seed = seed
         self._streams: dict[int, Random] = {}
         self._timing = Random(f"{seed}/timing")
-        self.tested: list[int] = []
+        self.runs = 0
+        self.tested: list[int] = []  # on their own builds
 
     def duration(self) -> float:
         return self._timing.uniform(0.9, 1.1)
 
     def run(self, node: int) -> Result:
+        self.tested.append(node)
+        return self._draw(node)
+
+    def run_borrowed(self, node: int, donor: int) -> Result:
+        """The node's source on the donor's build."""
+        mixtures = self._mixtures
+        if any(min(node, donor) < breaker <= max(node, donor) for breaker in mixtures.breakers):
+            return self._draw(node, mixtures.across_a_breaker)
+        return self._draw(donor if mixtures.bug_is_native else node)
+
+    def _draw(self, node: int, probe: Probe | None = None) -> Result:
         if node not in self._streams:
             self._streams[node] = Random(f"{self._seed}/{node}")
-        self.tested.append(node)
-        return self._probe(node, len(self.tested) - 1, self._streams[node])
+        self.runs += 1
+        return (probe or self._probe)(node, self.runs - 1, self._streams[node])
 
 
 def holding(graph: Graph, change: int) -> Mask:

@@ -11,7 +11,7 @@ import numpy as np
 
 from bisectbot.search.decide import Search
 from bisectbot.search.graph import Graph
-from bisectbot.search.model import Costs, Layer, Phase, Problem, Step
+from bisectbot.search.model import Costs, Layer, Problem
 
 from . import ours
 from .hard_cases import HARD, NO_CULPRIT, SLOWDOWN, Case, play
@@ -75,19 +75,22 @@ class Solo:
         self.report.section("Choosing the next test", ["Commits", "Slowest choice, ms", "Peak memory, MB"], rows)
 
     def _hardest_choice(self, size: int) -> tuple[float, int]:
-        """Over the moments of one search with merges, a rare bug, a broken stretch, builds and three running tests."""
+        """Over the moments of one search with merges, a rare bug, a broken stretch, loans and three running tests."""
         # In each five commits, two branches of two part and are merged again.
         steps_back = {0: (3, 1), 3: (3,)}
         parents = [[], *([node - back for back in steps_back.get(node % 5, (1,))] for node in range(1, size + 1))]
         problem = Problem(Graph(parents), 0, size)
         probe = except_at(range(size // 2, size // 2 + size // 20), bug(problem.graph, size // 3, 0.3))
-        samples = ours.search(problem, Machine(probe, self.seed)).samples
-        costs = Costs(layers=[Layer(np.arange(size + 1) // 12, np.full(size, ours.BUILD))])
+        groups = np.arange(size + 1) // 12
+        samples = ours.search(problem, Machine(probe, self.seed), ours.Builds(groups)).samples
 
         def choose(done: int) -> float:
+            seconds = np.full(size, ours.BUILD)
+            seconds[[groups[sample.step.node] for sample in samples[:done] if not sample.step.loan]] = 0
             start = time.process_time()
-            running = [Step(sample.step.node, Phase.SEARCH) for sample in samples[done : done + 3]]
-            Search(Problem(Graph(parents), 0, size), samples[:done]).decide(costs, running)
+            running = [sample.step for sample in samples[done : done + 3]]
+            state = Search(Problem(Graph(parents), 0, size, borrowable=[groups]), samples[:done])
+            state.decide(Costs(layers=[Layer(groups, seconds)]), running)
             return time.process_time() - start
 
         moments = range(0, len(samples), len(samples) // 8)

@@ -22,14 +22,18 @@ def entropy(chance: Floats | float) -> Floats:
     return bits
 
 
+def price_of_a_probe(costs: Costs, size: int) -> float:
+    return max(costs.probe, _CHEAPEST_PROBE * float(costs.preparation(size).max()), 1e-6)
+
+
 def scores(belief: Belief, costs: Costs, running: Sequence[int] = ()) -> Floats:
     """Expected bits per second for each node, beyond what the running tests will tell anyway."""
     preparation = costs.preparation(belief.problem.graph.size)
-    probe = max(costs.probe, _CHEAPEST_PROBE * float(preparation.max()), 1e-6)
+    probe = price_of_a_probe(costs, len(preparation))
     unbuilt = preparation > 0
     costliest = max(costs.layers, key=lambda layer: layer.seconds.max(), default=None)
     total = np.zeros(len(preparation))
-    for chance, culprit, no_culprit in _possible_outcomes(belief, running):
+    for chance, culprit, no_culprit in possible_outcomes(belief, running):
         rate = _bits_of_one_run(belief, culprit, no_culprit) / (probe + preparation)
         if costliest and unbuilt.any():
             rate = np.where(unbuilt, _rate_with_repeats(belief, culprit, probe, preparation, costliest), rate)
@@ -86,7 +90,7 @@ def _bits_of_sharing(changed: Floats, culprit: Floats, layer: Layer) -> Floats:
     return added[groups]
 
 
-def _possible_outcomes(belief: Belief, running: Sequence[int]) -> Iterator[tuple[float, Floats, float]]:
+def possible_outcomes(belief: Belief, running: Sequence[int]) -> Iterator[tuple[float, Floats, float]]:
     """The ways that the running tests may come out: each one's chance, and the belief that it would leave."""
     if not running:
         yield 1.0, belief.culprit, belief.no_culprit

@@ -45,6 +45,7 @@ class Graph:
         self._owner = np.repeat(np.arange(self.size), lengths)
         self._offsets = np.concatenate([[0], np.cumsum(lengths)])
         self._start, self._stop = np.array([run for own in runs for run in own]).T.copy()
+        self._marks = np.random.default_rng(0).integers(1, 2**40, self.size)
 
     @classmethod
     def line(cls, size: int) -> "Graph":
@@ -57,9 +58,20 @@ class Graph:
         return mask
 
     def sum_over_ancestors(self, values: Floats) -> Floats:
-        totals = np.concatenate([[0.0], np.cumsum(values)])
-        sums: Floats = np.add.reduceat(totals[self._stop] - totals[self._start], self._offsets[:-1])
+        """The last axis is by node."""
+        totals = np.zeros((*values.shape[:-1], self.size + 1))
+        np.cumsum(values, axis=-1, out=totals[..., 1:])
+        if len(self._stop) == self.size and not self._start.any():  # a line
+            return totals[..., 1:]
+        sums: Floats = np.add.reduceat(totals[..., self._stop] - totals[..., self._start], self._offsets[:-1], axis=-1)
         return sums
+
+    def told_apart_by(self, tested: Mask) -> tuple[Ints, Ints]:
+        """Group the nodes that have the same tested descendants. Gives a node of each group, and each node's group."""
+        # Equal sums of random 40-bit marks mean equal sets.
+        sums = self.sum_over_descendants(self._marks * tested)
+        _, first, group_of = np.unique(sums, return_index=True, return_inverse=True)
+        return first, group_of
 
     def sum_over_descendants(self, values: NDArray[Any]) -> Ints:
         """Exact, for whole numbers."""

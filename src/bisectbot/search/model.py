@@ -7,7 +7,10 @@ from functools import cached_property
 
 import numpy as np
 
-from .graph import Floats, Graph, Ints
+from .graph import Floats, Graph, Ints, Mask
+
+# This share of the prior ignores the weights. So no node is ruled out, and wrong weights cost about log2(10) runs.
+_FLAT_SHARE = 0.1
 
 
 class Verdict(StrEnum):
@@ -21,6 +24,15 @@ class Phase(StrEnum):
     ENDS = "ends"
     SEARCH = "search"
     PROOF = "proof"
+    TRACE = "trace"  # a run at the bad end that records which code ran. Its result is no evidence.
+
+
+@dataclass(frozen=True)
+class Loan:
+    """A run takes the layers from this one on from the donor. Later layers are built on earlier ones."""
+
+    donor: int
+    first_layer: int = 0
 
 
 @dataclass(frozen=True)
@@ -28,6 +40,12 @@ class Step:
     node: int
     phase: Phase
     suspect: int | None = None  # the node whose proof this run belongs to
+    loan: Loan | None = None
+
+    @property
+    def is_evidence(self) -> bool:
+        """Borrowed and traced runs are only hints."""
+        return not self.loan and self.phase is not Phase.TRACE
 
 
 @dataclass(frozen=True)
@@ -39,7 +57,7 @@ class Sample:
     probe_skipped: bool = False  # untestable by the probe's own word (exit 125), and not by a failed build
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Problem:
     graph: Graph
     good: int
@@ -50,6 +68,9 @@ class Problem:
     confidence: float = 0.99
     min_rate: float = 0.25  # the bad end has "not reproduced" once this failure rate is ruled out
     metric: bool = False
+    weights: Floats | None = None  # by node, on any scale: where to look first
+    borrowable: Sequence[Ints] = ()  # for each of the costs' layers, each node's group; empty to borrow nothing
+    traceable: bool = False  # a traced run would sharpen the weights
 
     @property
     def old(self) -> int:
@@ -65,14 +86,37 @@ class Problem:
         return self.bases.difference(self.merge_bases)
 
     @cached_property
-    def prior(self) -> Floats:
-        """The chance of each node being the first in the new state, given that one is."""
+    def flat_prior(self) -> Floats:
+        """The chance of each node being the first in the new state, given that one is, and with no clue."""
         weights = np.ones(self.graph.size)
         weights[list(self.bases)] = 0.1
         # A release branch exists to take fixes, so "bad before the branches parted" is a real possibility.
         weights[list(self.merge_bases)] = max(1.0, 0.03 * self.graph.size)
         weights[self.old] = 0
         return weights / float(weights.sum())
+
+    @cached_property
+    def prior(self) -> Floats:
+        flat = self.flat_prior
+        if self.weights is None or not (total := float(flat @ self.weights)):
+            return flat
+        return flat * (_FLAT_SHARE + (1 - _FLAT_SHARE) * self.weights / total)
+
+    @cached_property
+    def layer_changes(self) -> Mask:
+        """By borrowable layer and node: none of its parents has the same group."""
+        return np.array(
+            [
+                [all(groups[node] != groups[parent] for parent in own) for node, own in enumerate(self.graph.parents)]
+                for groups in (layer.tolist() for layer in self.borrowable)
+            ]
+        )
+
+    @cached_property
+    def changes_so_far(self) -> list[Floats]:
+        """By layer and node: how many of its ancestors change that layer or a later one."""
+        changes = self.layer_changes.astype(float)
+        return [self.graph.sum_over_ancestors(changes[first:].max(axis=0)) for first in range(len(changes))]
 
 
 @dataclass(frozen=True)

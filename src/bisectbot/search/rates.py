@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from .graph import Floats
-from .model import Verdict
+from .model import Problem, Verdict
 
 # Keeps logarithms finite where a rate is 0 or 1.
 _NEVER = 1e-9
@@ -39,10 +39,12 @@ class Rates:
     def _logs(self) -> Floats:
         return np.log([self.broken, 1 - self.broken, self.healthy, 1 - self.healthy])
 
-    def log_joint(self, counts: Floats) -> Floats:
+    def log_likelihood(self, counts: Floats) -> Floats:
         """For rows of (broken fails, broken passes, healthy fails, healthy passes): one column per grid point."""
-        joint: Floats = counts @ self._logs + np.log(self.weights + 1e-300)
-        return joint
+        return counts @ self._logs
+
+    def log_joint(self, counts: Floats) -> Floats:
+        return self.log_likelihood(counts) + np.log(self.weights + 1e-300)
 
     def given(self, counts: Floats) -> "Rates":
         return replace(self, weights=normalised(self.log_joint(counts)))
@@ -52,13 +54,15 @@ class Rates:
         return replace(self, weights=(1 - share) * self.weights + share * self.prior)
 
 
-def normalised(logs: Floats) -> Floats:
-    return np.exp(logs - log_sum(logs)[..., None])
+def normalised(logs: Floats, axis: int = -1) -> Floats:
+    weights = np.exp(logs - logs.max(axis, keepdims=True))
+    shares: Floats = weights / weights.sum(axis, keepdims=True)
+    return shares
 
 
-def log_sum(logs: Floats) -> Floats:
-    top = logs.max(axis=-1)
-    total: Floats = top + np.log(np.exp(logs - top[..., None]).sum(axis=-1))
+def log_sum(logs: Floats, axis: int = -1) -> Floats:
+    top = logs.max(axis, keepdims=True)
+    total: Floats = top.squeeze(axis) + np.log(np.exp(logs - top).sum(axis))
     return total
 
 
@@ -91,3 +95,7 @@ MEASUREMENTS = grid(
 
 # No commit is to blame: one rate everywhere.
 EVERYWHERE = grid([(rate, rate, weight) for rate, weight in _BROKEN.items()])
+
+
+def rates_for(problem: Problem) -> Rates:
+    return MEASUREMENTS if problem.metric else FAILURES

@@ -1,0 +1,40 @@
+"""Clues about where the culprit is, combined into one weight for each node."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from .graph import Floats
+
+
+@dataclass(frozen=True)
+class Clue:
+    scores: Floats  # by node: how strongly it points there, on any scale from 0 up
+    trust: float  # the chance that it has anything to do with the culprit
+
+    @property
+    def factors(self) -> Floats:
+        """By how much it raises or lowers each node's chance. A clue that points nowhere changes nothing."""
+        mean = float(self.scores.mean())
+        return 1 - self.trust + self.trust * self.scores / mean if mean else np.ones(len(self.scores))
+
+
+# How far each kind of clue is trusted. In eleven real regressions of vLLM, the culprit changed code that the
+# probe ran in all eleven, and a file in the traceback in all three that had one.
+TRUST_IN_A_TRACEBACK = 0.85
+TRUST_IN_A_TRACE = 0.94
+TRUST_IN_A_SUSPECT = 0.7
+TRUST_IN_WORDS = 0.5
+# A traced run is expected to rule out three commits in four, which saves two runs if enough commits are in doubt.
+_WORTH_TRACING = 48
+
+
+def weights_from(clues: Iterable[Clue]) -> Floats | None:
+    factors = [clue.factors for clue in clues]
+    return np.prod(factors, axis=0) if factors else None
+
+
+def worth_tracing(chances: Floats) -> bool:
+    """Whether three quarters of the belief are spread over so many nodes that one traced run pays for itself."""
+    return bool(np.sort(chances)[-_WORTH_TRACING:].sum() < 0.75 * chances.sum())
