@@ -11,7 +11,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from bisectbot.builds.vllm.layout import NATIVE_INPUTS
+from bisectbot.builds.vllm.inputs import native_inputs
 from bisectbot.history.repository import Repository
 from made_history import make_history
 from simulation import ours
@@ -41,9 +41,9 @@ def run(culprit: str, *words: object) -> tuple[dict[str, Any], float]:
 def builds_agree(given: argparse.Namespace, folder: Path) -> bool:
     repository = Repository(given.repository, folder)
     repository.sync()
-    history = History.read(repository, given.good, given.bad, NATIVE_INPUTS)
+    history = History.read(repository, given.good, given.bad, native_inputs("cuda"))
     config = folder / "config.yaml"
-    config.write_text(json.dumps({"build": {"command": f"sleep {BUILD_SECONDS}", "inputs": NATIVE_INPUTS}}))
+    config.write_text(json.dumps({"build": {"command": f"sleep {BUILD_SECONDS}", "inputs": native_inputs("cuda")}}))
     words = ["--repo", given.repository, "--good", given.good, "--bad", given.bad]
     words += ["--config", config, "--", "sh", "-c", ""]
     real, simulated = [], []

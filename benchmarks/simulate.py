@@ -6,7 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from bisectbot.builds.vllm.layout import NATIVE_INPUTS
+from bisectbot.builds.vllm.inputs import native_inputs
 from bisectbot.errors import Mistake
 from bisectbot.history.repository import Repository
 from bisectbot.search.graph import Graph
@@ -42,7 +42,9 @@ def arguments() -> argparse.Namespace:
     parser.add_argument("repository", help="a path or a URL; it is only read")
     parser.add_argument("--good", required=True)
     parser.add_argument("--bad", required=True)
-    parser.add_argument("--inputs", nargs="+", default=NATIVE_INPUTS, help="the build's inputs (default: vLLM's)")
+    parser.add_argument(
+        "--inputs", nargs="+", default=native_inputs("cuda"), help="the build's inputs (default: vLLM's)"
+    )
     parser.add_argument(
         "--untestable",
         nargs="+",

@@ -37,6 +37,7 @@ class Variant(Stored):
     settings: Settings = Settings()
     builds: BuildMode = "auto"
     cold: str | None = None  # a name for a build made anew, with no help from any cache
+    beside: str | None = None  # with builds="source": compile only the libraries that differ from this commit's
 
     @property
     def commit(self) -> str:

@@ -41,7 +41,7 @@ def test_each_layer_is_made_only_when_its_own_inputs_change(lab, tmp_path):
     bench = Bench(repo, lab.probe(f"print(vllm.native(), vllm.python(), vllm.architectures(), end=' '); {VERSIONS}"))
 
     def step(number):
-        return bench.says(number), set(bench.last.made)
+        return bench.says(number), set(bench.last.made) - {"tool"}
 
     assert step(0) == ("1 1 9.0 2.4.0 4.45.0", {"environment", "build"})
     asked = len(lab.index.asked)
@@ -177,5 +177,5 @@ def test_the_limit_evicts_old_builds_but_never_the_one_in_use(lab, tmp_path):
     config = {"python": own_environment(tmp_path / "own")[0], "cache_limit_gb": 1e-9}
     bench = Bench(repo, lab.probe("print(vllm.native())"), config)
     assert [bench.says(number) for number in (0, 1, 1)] == ["0", "1", "1"]
-    assert bench.cache.keys(Kind.BUILD) == {bench.recipe.keys({repo[1]: ()})[repo[1]].build}
+    assert bench.cache.keys(Kind.BUILD) == {bench.recipe.keys({repo[1]: ()})[repo[1]].incremental}
     assert len(lab.compiles) == 2

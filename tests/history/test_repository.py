@@ -7,7 +7,7 @@ import pytest
 from bisectbot.errors import Mistake
 from bisectbot.history import ranges
 from bisectbot.history.checkouts import check_out
-from bisectbot.history.contents import fingerprints, reverted
+from bisectbot.history.contents import fingerprints
 from bisectbot.history.repository import Repository
 from bisectbot.history.revisions import resolve
 from support.repositories import Repo, git, line
@@ -117,15 +117,3 @@ def test_fingerprints_are_equal_exactly_when_the_content_is(tmp_path, copy_of, s
     native = [tuple(files.get(name) for name in ("csrc/a", "csrc/deep/b", "setup.py")) for files in contents]
     assert len({(found[repo[n]], native[n]) for n in range(60)}) == len(set(found.values())) == len(set(native)) > 3
     assert fingerprints(repository, {repo[59]: ()}, ["csrc", "setup.py"]) == {repo[59]: found[repo[59]]}
-
-
-def test_a_revert_keeps_later_work_and_gives_way_to_an_overlap(tmp_path, copy_of):
-    repo = Repo(tmp_path / "repo")
-    for files in ({"a": "1\n"}, {"a": "2\n"}, {"b": "new\n"}, {"a": "3\n"}):
-        repo.commit(files)
-    repository = copy_of(repo.save().path)
-
-    without = reverted(repository, repo[1], repo[0], onto=repo[2])
-
-    assert repository.read([(without, "a"), (without, "b")]) == ["1\n", "new\n"]
-    assert reverted(repository, repo[1], repo[0], onto=repo[3]) is None

@@ -33,12 +33,14 @@ START = 1_730_000_000  # when the first commit was made; each later one is an ho
 _SETUP = """\
 import os, sys
 
-assert sys.argv[1:] == ["build_ext", "--inplace"]
+assert sys.argv[1:3] == ["build_ext", "--inplace"]
 cuda = os.environ["VLLM_TARGET_DEVICE"] == "cuda"
 architectures = os.environ["TORCH_CUDA_ARCH_LIST"] if cuda else "cpu"
 flags = ["-fPIC", f'-DARCHITECTURES="{architectures}"']
 flags += os.environ.get("CFLAGS", "").split()
 if "FAKE_COMPILES" in os.environ:
+    if os.spawnvp(os.P_WAIT, "cmake", ["cmake", "--build", "."]):  # bisectbot stops here when it only configures
+        sys.exit(1)
     with open(os.environ["FAKE_COMPILES"], "a") as log:
         print(os.environ.get("CUDACXX", "gcc"), file=log)
 for command in (
@@ -140,7 +142,7 @@ def vllm_wheel(repo, number, version, changes=None, architectures="8.0 8.6 8.9 9
         variables = {"PATH": os.environ["PATH"], "VLLM_TARGET_DEVICE": "cuda", "TORCH_CUDA_ARCH_LIST": architectures}
         command = [sys.executable, "setup.py", "build_ext", "--inplace"]
         subprocess.run(command, cwd=folder, env=variables | {"CCACHE_DISABLE": "1"}, check=True)
-        files = {str(path.relative_to(folder)): path.read_bytes() for path in folder.glob("vllm/*.*")}
+        files = {str(path.relative_to(folder)): path.read_bytes() for path in folder.glob("vllm/**/*.*")}
     return wheel("vllm", version, files | {"vllm/_version.py": f"__version__ = {version!r}\n"}, **naming)
 
 

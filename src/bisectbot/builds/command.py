@@ -2,6 +2,7 @@
 
 import functools
 import os
+import platform
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
@@ -12,11 +13,13 @@ from ..history.contents import NO_FILES, Parents, fingerprints
 from ..history.repository import Repository
 from ..system.processes import ask
 from ..text import digest
-from . import compilers, outputs
+from . import compilers, environments, outputs
 from .cache import Entry, Facts, Kind
+from .cached_builds import cached_build
 from .plain import PlainRecipe
 from .prerequisites import require_programs
 from .recipe import Environment, Keys, Site, Unbuildable
+from .shared_cache import SharedCache
 
 _BUILD_TOOLS = ("ccache", "make", "cmake", "ninja", "cc", "c++", "gcc", "g++", "clang", "nvcc", "cargo", "go")
 _TOOL = "(" + "|".join(map(re.escape, _BUILD_TOOLS)) + ")"
@@ -36,35 +39,34 @@ class CommandRecipe(PlainRecipe):
         tools = [variables.get("CC", "cc"), variables.get("CXX", "c++"), *re.findall(r"\bnvcc\b", build.command)]
         versions = [compilers.version_line(tool) for tool in tools]
         self._settings = digest(repository.key, build.model_dump(), variables, versions, super().identity())
+        self._compilers = digest(versions, super().identity())
+        self._compiler_names = ", ".join(filter(None, versions))
+        python = config.python and {
+            part: environments.describe(config.python)[part] for part in ("version", "packages")
+        }
+        settings = compilers.without_paths(variables, config.build_env)
+        self._portable = digest(build.model_dump(), settings, python, platform.machine())
+        self.shared = SharedCache(config.shared_cache, notice)
         self._keys: dict[str, Keys] = {}
         self._contents: dict[str, str] = {}  # the fingerprint of each commit's inputs
+        self._range: Parents = {}
 
     def identity(self) -> object:
         return self._settings
 
     def keys(self, commits: Parents) -> dict[str, Keys]:
         if not self._keys.keys() >= commits.keys():
-            inputs = self._build.inputs
+            self._range, inputs = max(self._range, commits, key=len), self._build.inputs
             contents = fingerprints(self._repository, commits, inputs) if inputs else {sha: sha for sha in commits}
             for sha, own in super().keys(commits).items():
-                self._contents[sha] = contents[sha]
+                # Where no input matches, nothing says what the build reads.
+                self._contents[sha] = sha if contents[sha] == NO_FILES else contents[sha]
                 self._keys[sha] = Keys(own.environment, self._build_key(sha, own.environment))
         return {sha: self._keys[sha] for sha in commits}
 
     def check(self, ends: Sequence[str], needed: Mapping[Kind, Sequence[str]]) -> None:
         super().check(ends, needed)
-        # A mistyped input would give all commits one build.
-        at_ends: Parents = dict.fromkeys(ends, ())
-        inputs = self._build.inputs
-        unmatched = [
-            path for path in inputs if set(fingerprints(self._repository, at_ends, [path]).values()) == {NO_FILES}
-        ]
-        if unmatched:
-            known = self._repository.git("ls-tree", "-r", "-t", "--name-only", ends[-1]).splitlines()[:20_000]
-            message = f"build.inputs: '{unmatched[0]}' matches no file.{did_you_mean(unmatched[0], known)}"
-            if unmatched == inputs:
-                raise Mistake(message)
-            self._notice(message)
+        self._check_inputs(ends)
         # An environment may bring the tool, as it does CMake and Ninja.
         has_environment = self._config.requirements or self._config.packages
         if (
@@ -78,14 +80,34 @@ class CommandRecipe(PlainRecipe):
         self.keys({site.native_of: ()})
         key = self._build_key(site.native_of, environment.root.name if environment.root else None)
         make = functools.partial(self._run_build, site, self._search_path(environment))
-        entry = site.build(digest(key, site.cold) if site.cold else key, make)
-        if entry.facts["bound_to"] not in (None, str(site.checkout)):
-            entry = site.build(digest(entry.key, site.checkout), make)
-        return entry
+
+        def misfit(facts: Facts) -> object:
+            return [site.checkout] if facts["bound_to"] not in (None, str(site.checkout)) else None
+
+        return cached_build(site, self.shared, key, make, self._compilers, misfit)
+
+    def _check_inputs(self, ends: Sequence[str]) -> None:
+        """A mistyped or renamed input would give one build to commits that differ."""
+        commits, inputs = {**self._range, **{end: () for end in ends if end not in self._range}}, self._build.inputs
+        lacking = {
+            path: list(fingerprints(self._repository, commits, [path]).values()).count(NO_FILES) for path in inputs
+        }
+        for path, count in lacking.items():
+            if count == len(commits):
+                known = self._repository.git("ls-tree", "-r", "-t", "--name-only", ends[-1]).splitlines()[:20_000]
+                message = f"build.inputs: '{path}' matches no file.{did_you_mean(path, known)}"
+                if set(lacking.values()) == {count}:
+                    raise Mistake(message)
+                self._notice(message)
+            elif count:
+                self._notice(
+                    f"build.inputs: '{path}' matches no file at {count:,} of the {len(commits):,} commits. "
+                    "If it had another name there, list that too."
+                )
 
     def _build_key(self, commit: str, environment: str | None) -> str:
         """A build may read anything in its environment, such as NumPy's headers."""
-        return digest(self._settings, self._contents[commit], *filter(None, [environment]))
+        return digest(self._portable, self._contents[commit], *filter(None, [environment]))
 
     def _search_path(self, environment: Environment) -> str:
         rest = self._config.build_env.get("PATH", os.environ.get("PATH", os.defpath))
@@ -105,7 +127,11 @@ class CommandRecipe(PlainRecipe):
         facts = outputs.save(site.checkout, names, folder)
         bound = _points_into(site.checkout, (folder / name for name in names))
         label = f"{Path(self._repository.name).name} {site.native_of[:9]}"
-        return facts | {"label": label, "bound_to": str(site.checkout) if bound else None}
+        return facts | {
+            "label": label,
+            "compiler": self._compiler_names,
+            "bound_to": str(site.checkout) if bound else None,
+        }
 
 
 def _points_into(checkout: Path, files: Iterable[Path]) -> bool:

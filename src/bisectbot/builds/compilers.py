@@ -22,6 +22,7 @@ _SHAPES_A_BUILD = re.compile(
     r"TORCH_CUDA_ARCH_LIST|\w+_SRC_DIR|VLLM_CPU_(DISABLE_\w+|AVX\w+|AMX\w+|X86|ARM\w+)|VLLM_FA_CMAKE_GPU_ARCHES|"
     r"ACL_ROOT_DIR|TORCH_NIGHTLY|VLLM_REQUIRE_RUST_FRONTEND"
 )
+_COMPILERS, _TOOLKITS = ("CC", "CXX", "CUDACXX", "CUDAHOSTCXX"), ("CUDA_HOME", "CUDA_PATH")
 _ONLY_SPEED = re.compile(r"MAX_JOBS|NVCC_THREADS|CMAKE_BUILD_PARALLEL_LEVEL|CCACHE_\w+|VERBOSE|GIT_CONFIG_\w+")
 _COMPILER_ERROR = re.compile(r"^\S.*\.(c|cc|cpp|cxx|cu|cuh|h|hpp)(:\d+:\d+|\(\d+\)): error\b.*", re.M)
 _ANY_ERROR = re.compile(r"^.*(\berror\b|Error\b|not found|undefined reference).*", re.M)
@@ -35,6 +36,15 @@ def shaping(build_env: Mapping[str, str]) -> dict[str, str]:
 
 def configured(build_env: Mapping[str, str]) -> dict[str, str]:
     return {name: value for name, value in build_env.items() if not _ONLY_SPEED.fullmatch(name)}
+
+
+def without_paths(variables: Mapping[str, str], build_env: Mapping[str, str]) -> dict[str, object]:
+    """`shaping`'s variables for a key that other machines share: a compiler counts by its version, not by its place."""
+    programs = {name: value.split() for name, value in variables.items() if name in _COMPILERS}
+    programs |= {name: [f"{value}/bin/nvcc"] for name, value in build_env.items() if name in _TOOLKITS}
+    # The first word is the name that it was called by.
+    versions = {name: [words[1:], (ask([*words, "--version"]) or "").split()[1:]] for name, words in programs.items()}
+    return {**{name: value for name, value in variables.items() if name not in _TOOLKITS}, **versions}
 
 
 @functools.cache

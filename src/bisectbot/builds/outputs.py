@@ -3,7 +3,7 @@
 import glob
 import os
 import shutil
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -29,22 +29,25 @@ def files_under(root: Path, patterns: Iterable[str]) -> set[str]:
 
 
 def made_by_build(checkout: Path, patterns: Sequence[str]) -> set[str]:
-    """Tracked files that the build left alone are source, and must never travel to another commit."""
+    """The files that the build added, and the tracked files that it edited."""
     tracked = set(git_paths(checkout, "ls-files", "-z", "--recurse-submodules"))
     return files_under(checkout, patterns) - (tracked - set(git_paths(checkout, "ls-files", "-z", "--modified")))
 
 
-def save(source: Path, names: Iterable[str], folder: Path) -> Facts:
-    files = {}
-    for name in sorted(names):
-        saved = folder / name
-        saved.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy2(source / name, saved, follow_symlinks=False)
-        if not saved.is_symlink():
-            with saved.open("rb") as file:
-                os.fsync(file.fileno())  # before the marker, or a power cut could leave an empty library that counts
-        files[name] = _stamp(saved)
-    return {"files": files}
+def save(source: Path, names: Collection[str], folder: Path) -> Facts:
+    for name in names:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy2(source / name, folder / name, follow_symlinks=False)
+    return seal(folder, names)
+
+
+def seal(folder: Path, names: Collection[str]) -> Facts:
+    """Get these files onto the disk, or a power cut could leave an empty library in an entry that counts as made."""
+    for name in names:
+        if not (folder / name).is_symlink():
+            with (folder / name).open("rb") as file:
+                os.fsync(file.fileno())
+    return {"files": {name: _stamp(folder / name) for name in sorted(names)}}
 
 
 def intact(entry: Entry) -> bool:
@@ -54,18 +57,29 @@ def intact(entry: Entry) -> bool:
         return False
 
 
-def restore(entry: Entry, checkout: Path) -> None:
-    for name, (size, _) in entry.facts["files"].items():
-        saved, target = entry.path / name, checkout / name
-        target.parent.mkdir(parents=True, exist_ok=True)
+def restore(entry: Entry, into: Path, but: Collection[str] = ()) -> None:
+    for name in entry.facts["files"].keys() - but:
+        target = into / name
         if target.is_dir() and not target.is_symlink():
             remove_tree(target)
         target.unlink(missing_ok=True)
-        if size >= _LINK_FROM:
-            with suppress(OSError):  # some file systems have no hard links
-                target.hardlink_to(saved)
-        if not target.exists():
-            shutil.copy(saved, target, follow_symlinks=False)
+        link_or_copy(entry.path / name, target)
+
+
+def link_or_copy(source: Path, target: Path) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    if source.lstat().st_size >= _LINK_FROM:
+        with suppress(OSError):  # some file systems have no hard links
+            return target.hardlink_to(source)
+    shutil.copy(source, target, follow_symlinks=False)
+    return None
+
+
+def origins_text(origins: Mapping[str, str]) -> str:
+    """Where each of a build's libraries came from, such as "_C compiled; _moe_C from wheel vllm 0.20.2"."""
+    places = sorted(set(origins.values()), key=lambda place: (place != "compiled", place))
+    names = {place: ", ".join(sorted(name for name in origins if origins[name] == place)) for place in places}
+    return "; ".join(f"{names[place]} {'' if place == 'compiled' else 'from '}{place}" for place in places)
 
 
 def _stamp(path: Path) -> list[int]:

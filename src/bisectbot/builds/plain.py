@@ -13,12 +13,14 @@ from ..text import digest
 from . import environments, python_project
 from .cache import Entry, Kind
 from .recipe import Environment, Keys, Prepared, Project, Site
+from .shared_cache import SharedCache
 
 
 class PlainRecipe:
     name = "no build"
     uses_gpu = False
     project = Project()
+    shared = SharedCache(None, print)
     typical_seconds: Mapping[Kind, float] = {Kind.ENVIRONMENT: 20}
     typical_bytes: Mapping[Kind, float] = {Kind.ENVIRONMENT: 1e8}
 
@@ -83,6 +85,7 @@ class PlainRecipe:
             path=path,
             python_path=python_path,
             built_from="source" if native else None,
+            facts={"compiler": native.facts["compiler"]} if native else {},
             packages=environment.facts.get("packages", {}),
         )
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Literal, Protocol
 
 from ..history.checkouts import check_out, update_submodules
-from ..history.contents import Parents
+from ..history.contents import Parents, blobs_at
 from ..history.git import GitFailed
 from ..history.repository import Repository
 from ..repairs import Repair
@@ -19,6 +19,7 @@ from ..text import shorten
 from ..variants import BuildMode
 from . import outputs
 from .cache import Cache, Entry, Facts, Kind
+from .shared_cache import SharedCache
 
 
 @dataclass(frozen=True)
@@ -28,17 +29,19 @@ class Keys:
     environment: str | None = None
     build: str | None = None
     wheel: str | None = None  # only while a wheel is expected to exist
+    incremental: str | None = None  # a build that may take its unchanged libraries from a wheel or another build
     compiled_against: tuple[str, ...] = ()  # the pins that its native code depends on, such as "torch==2.4.0"
 
 
 def layers_for(keys: Keys, mode: BuildMode, ready: Mapping[Kind, set[str]]) -> list[tuple[Kind, str]]:
     """The cache entries that a commit will use. A cached build is preferred to a wheel that must be fetched."""
     layers = [(Kind.ENVIRONMENT, keys.environment)] if keys.environment else []
-    built = keys.build in ready[Kind.BUILD] and keys.wheel not in ready[Kind.WHEEL]
-    if keys.wheel and (mode == "wheels" or (mode == "auto" and not built)):
+    builds = [key for key in (keys.incremental if mode == "auto" else None, keys.build) if key and mode != "wheels"]
+    built = [key for key in builds if key in ready[Kind.BUILD]]
+    if keys.wheel and mode != "source" and (keys.wheel in ready[Kind.WHEEL] or not built):
         layers.append((Kind.WHEEL, keys.wheel))
-    elif keys.build and mode != "wheels":
-        layers.append((Kind.BUILD, keys.build))
+    elif builds:
+        layers.append((Kind.BUILD, built[-1] if built else builds[0]))
     return layers
 
 
@@ -66,6 +69,7 @@ class Site:
     native_of: str  # whose native code is built
     mode: BuildMode = "auto"
     cold: str | None = None  # a name for builds made anew, with no help from any cache
+    beside: str | None = None  # with mode "source": take from this commit's build the libraries that are the same
     made: dict[str, float] = field(default_factory=dict)  # seconds, by the kind of entry
 
     @functools.cached_property
@@ -84,27 +88,14 @@ class Site:
         except GitFailed as error:
             raise Unbuildable(shorten(f"its submodules can't be checked out: {error}", 300)) from error
 
-    def build(
-        self, key: str, make: Callable[[Path], Facts], healthy: Callable[[Entry], bool] = outputs.intact
-    ) -> Entry:
-        """The cached build of `native_of`. That commit is checked out only if the build has to be made."""
-
-        def in_its_own_source(folder: Path) -> Facts:
-            if self.native_of != self.commit:
-                self.check_out(self.native_of)
-            facts = make(folder)
-            self.check_out(self.commit)  # so the first run, like every later one, sees the outputs and no leftovers
-            return facts
-
-        return self.use(Kind.BUILD, key, in_its_own_source, healthy)
-
     def use(
         self, kind: Kind, key: str, make: Callable[[Path], Facts], healthy: Callable[[Entry], bool] = lambda _: True
     ) -> Entry:
         def timed(folder: Path) -> Facts:
             started, nested = time.monotonic(), sum(self.made.values())
             facts = make(folder)
-            self.made[kind] = time.monotonic() - started - (sum(self.made.values()) - nested)
+            seconds = time.monotonic() - started - (sum(self.made.values()) - nested)
+            self.made["download" if facts.get("shared") else kind] = seconds
             return facts
 
         def waiting() -> None:
@@ -183,6 +174,8 @@ class Outline(Protocol):
 
 
 class Recipe(Outline, Protocol):
+    shared: SharedCache
+
     def check(self, ends: Sequence[str], needed: Mapping[Kind, Sequence[str]]) -> None:
         """Raise now for what would stop a build later. `needed` has commits whose entries are yet to be made."""
 
@@ -203,5 +196,13 @@ def prepare(recipe: Recipe, site: Site) -> Prepared:
     site.check_out(site.commit)
     environment = recipe.environment(site)
     if native := recipe.native(site, environment):
-        outputs.restore(native, site.checkout)
+        # A build may have edited a tracked file. Where this commit has another version of it, that one stays.
+        own, edited = blobs_at(site.repository, site.commit, native.facts["files"]), native.facts.get("tracked", {})
+        outputs.restore(native, site.checkout, but={name for name in own if own[name] != edited.get(name)})
     return replace(recipe.activate(site, environment, native), repairs=environment.repairs)
+
+
+def ready_keys(cache: Cache, shared: SharedCache) -> dict[Kind, set[str]]:
+    """What needn't be made."""
+    ready = {kind: cache.keys(kind) for kind in (Kind.ENVIRONMENT, Kind.BUILD, Kind.WHEEL)}
+    return ready | {Kind.BUILD: ready[Kind.BUILD] | shared.listed()}

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from ..config.settings import Config
+from ..errors import Mistake
 from ..history.repository import Repository
 from ..system.gpus import Gpu
 from .cache import Cache
@@ -26,9 +27,15 @@ def choose_recipe(
     gpus: Sequence[Gpu],
     cache: Cache,
     notice: Callable[[str], None],
+    capabilities: Sequence[str] = (),
 ) -> Recipe:
+    """`capabilities` are those of GPUs to build for that aren't here."""
+    if not config.build and is_vllm(repository.path, commit):
+        return VllmRecipe(repository, config, gpus, cache, notice, capabilities)
+    if capabilities:
+        raise Mistake(
+            "--capability is only for vLLM's own recipe. Tell a `build:` command its GPU through `build_env`."
+        )
     if config.build:
         return CommandRecipe(repository, config, config.build, notice)
-    if is_vllm(repository.path, commit):
-        return VllmRecipe(repository, config, gpus, cache, notice)
     return PlainRecipe(repository, config)

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 import typer
 
 from ..errors import BisectbotError, Cancelled, MachineFault, Mistake
-from . import bot, cache, check, demo, doctor, env, probes, report, run, status, triage, watch
+from . import bot, build, cache, check, demo, doctor, env, probes, report, run, status, triage, watch
 
 if TYPE_CHECKING:
     from ..runners.choosing import OpenRunner
@@ -24,6 +24,7 @@ app = typer.Typer(
 app.command("run", help=run.RUN_HELP)(run.run_or_plan)
 app.command("plan", help=run.PLAN_HELP)(run.run_or_plan)
 app.command()(check.check)
+app.command()(build.build)
 app.command()(env.env)
 app.command()(triage.triage)
 app.command()(watch.watch)

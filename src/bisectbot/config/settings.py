@@ -5,7 +5,7 @@ from pathlib import Path, PurePosixPath
 from typing import Annotated, Literal, Self
 
 from packaging.requirements import InvalidRequirement, Requirement
-from pydantic import AfterValidator, PositiveFloat, ValidationInfo, field_validator, model_validator
+from pydantic import AfterValidator, PositiveFloat, ValidationInfo, model_validator
 
 from .bot import BotSettings
 from .documents import RelativePath, Section, load
@@ -34,6 +34,13 @@ def _inside_the_checkout(pattern: str) -> str:
     return str(path)
 
 
+def _beside_the_file(place: str, info: ValidationInfo) -> str:
+    if not place.strip():
+        raise ValueError("it is empty. Give a folder or a URL.")
+    return place if "://" in place else str(Path((info.context or {}).get("folder", "")) / Path(place).expanduser())
+
+
+FolderOrUrl = Annotated[str, AfterValidator(_beside_the_file)]
 Variables = dict[Annotated[str, AfterValidator(_variable_name)], str]
 Package = Annotated[str, AfterValidator(_requirement)]
 CheckoutPattern = Annotated[str, AfterValidator(_inside_the_checkout)]
@@ -46,15 +53,8 @@ class Build(Section):
 
 
 class Wheels(Section):
-    index: str | None = None  # for releases: an index's URL or a folder; by default, uv's own index
+    index: FolderOrUrl | None = None  # for releases: an index's URL or a folder; by default, uv's own index
     commits: str | None = None  # the per-commit site, or "none"; by default vLLM's, for upstream's history
-
-    @field_validator("index")
-    @classmethod
-    def _folder_beside_the_file(cls, index: str | None, info: ValidationInfo) -> str | None:
-        if index is None or "://" in index:
-            return index
-        return str(Path((info.context or {}).get("folder", "")) / Path(index).expanduser())
 
 
 class Config(Section):
@@ -70,6 +70,7 @@ class Config(Section):
     probe_dirs: list[RelativePath] = []
     min_timeout: PositiveFloat = 10
     cache_limit_gb: PositiveFloat = 100
+    shared_cache: FolderOrUrl | None = None
     sandbox: Literal["auto", "always", "never"] = "auto"
     bot: BotSettings = BotSettings()
     watch: Watch = Watch()

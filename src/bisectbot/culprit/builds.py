@@ -9,6 +9,7 @@ from .suspect import CheckResult, Suspect
 
 _ONE_KIND = "To compare commits on one kind of build, add `--builds source`. `bisectbot env` finds the build setting."
 _STALE = "A cached build differs from a new one. Does `build.inputs` list every file that the build reads?"
+_MIXED = "The shared cache holds builds of different compilers. Search again without it, with `--fresh`."
 
 
 def check_own_builds(suspect: Suspect, name: str) -> Iterator[CheckResult]:
@@ -40,8 +41,10 @@ def check_kind_of_build(suspect: Suspect, name: str) -> Iterator[CheckResult]:
     if all(own == {"wheel"} for own in kinds.values()):
         yield CheckResult(name, "confirmed", "it and its parent both ran from wheels")
         return
+    # Libraries that the compiled side has in common with this one are taken from there, so both run the same files.
+    beside = next((sha for sha in kinds if kinds[sha] == {"source"}), None)
     for sha in (sha for sha in kinds if "wheel" in kinds[sha]):
-        source = Arm(f"{sha[:9]} from source", suspect.variant(sha).but(builds="source"))
+        source = Arm(f"{sha[:9]} from source", suspect.variant(sha).but(builds="source", beside=beside))
         found = suspect.trials.state_of(source)
         if found.broken == suspect.should_fail(sha):
             yield CheckResult(name, "confirmed", f"{sha[:9]} {found} from source too")
@@ -49,7 +52,10 @@ def check_kind_of_build(suspect: Suspect, name: str) -> Iterator[CheckResult]:
             detail = f"{sha[:9]} ran from a wheel, and can't be tested from source: {found.why_not}"
             yield CheckResult(name, "contradicted", detail, acquits=True, advice=(_ONE_KIND,))
         else:
-            arms = {"source": source, "wheel": Arm(f"{sha[:9]} from its wheel", source.variant.but(builds="wheels"))}
+            arms = {
+                "source": source,
+                "wheel": Arm(f"{sha[:9]} from its wheel", suspect.variant(sha).but(builds="wheels")),
+            }
             bad, good = ("source", "wheel") if found.broken else ("wheel", "source")
             confidence, on_bad, on_good = suspect.trials.differ(arms[bad], arms[good])
             built = {"source": "source", "wheel": "its wheel"}
@@ -61,7 +67,10 @@ def check_kind_of_build(suspect: Suspect, name: str) -> Iterator[CheckResult]:
 
 
 def check_cold_rebuild(suspect: Suspect, name: str) -> Iterator[CheckResult]:
-    if not suspect.space.request.cold:
+    """Asked for by --cold, and needed where a shared cache gave the two sides builds of different compilers."""
+    runs = (seen for sha in (suspect.sha, *suspect.parents) for seen in suspect.evidence.at(suspect.space.nodes[sha]))
+    compilers = {(seen.machine.get("nvcc"), seen.machine["compiler"]) for seen in runs if "compiler" in seen.machine}
+    if not suspect.space.request.cold and len(compilers) < 2:
         return
     if not suspect.bench.keys_of(suspect.variant(suspect.sha)).build:
         yield CheckResult(name, "skipped", "there is no build step")
@@ -72,7 +81,8 @@ def check_cold_rebuild(suspect: Suspect, name: str) -> Iterator[CheckResult]:
         found = suspect.trials.state_of(Arm(f"{sha[:9]} rebuilt", anew))
         details.append(f"{'it' if sha == suspect.sha else 'its parent'} {found}")
         if found.broken != suspect.should_fail(sha):
+            advice = _MIXED if len(compilers) > 1 else _STALE
             went = f"can't be tested: {found.why_not}" if found.broken is None else found
-            yield CheckResult(name, "contradicted", f"built anew, {sha[:9]} {went}", acquits=True, advice=(_STALE,))
+            yield CheckResult(name, "contradicted", f"built anew, {sha[:9]} {went}", acquits=True, advice=(advice,))
             return
     yield CheckResult(name, "confirmed", "built anew, " + "; ".join(details))

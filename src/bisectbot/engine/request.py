@@ -5,6 +5,7 @@ import re
 import shlex
 from dataclasses import dataclass, field, fields
 from pathlib import Path
+from typing import cast, get_args
 
 from ..errors import Mistake, did_you_mean
 from ..variants import BuildMode
@@ -46,10 +47,7 @@ class Setup:
         ):
             server = shlex.quote(shlex.join(self.command))
             raise Mistake(f"A server never exits, so it can't be the probe. Give it as --serve {server}.")
-        if self.builds not in (modes := ("auto", "source", "wheels")):
-            raise Mistake(
-                f"--builds must be auto, source or wheels, not '{self.builds}'.{did_you_mean(self.builds, modes)}"
-            )
+        build_mode(self.builds)
         if not 1 <= self.jobs <= MAX_JOBS:
             raise Mistake(f"--jobs must be from 1 to {MAX_JOBS}, not {self.jobs}.")
         _require_positive("--timeout", self.timeout)
@@ -132,6 +130,12 @@ def parse_params(pairs: list[str]) -> dict[str, str]:
             raise Mistake(f"--set '{pair}' isn't KEY=VALUE.")
         params[name.strip()] = value
     return params
+
+
+def build_mode(text: str) -> BuildMode:
+    if text not in (modes := get_args(BuildMode)):
+        raise Mistake(f"--builds must be auto, source or wheels, not '{text}'.{did_you_mean(text, modes)}")
+    return cast(BuildMode, text)
 
 
 def _require_positive(flag: str, value: float | None) -> None:

@@ -1,11 +1,12 @@
 """A fingerprint of some paths' content at each of many commits, and commits made from others' content."""
 
+import functools
 import hashlib
-import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from itertools import accumulate
 from pathlib import Path
 
-from .git import GitFailed, git, git_bytes
+from .git import git_bytes, git_paths
 from .repository import Repository
 
 Parents = Mapping[str, Sequence[str]]  # parents first; a commit whose first parent is absent stands alone
@@ -36,6 +37,22 @@ def fingerprints(repository: Repository, commits: Parents, patterns: Sequence[st
 NO_FILES = "0"
 
 
+def blobs_at(repository: Repository, commit: str, paths: Collection[str]) -> dict[str, str]:
+    """The blob of each of these paths that the commit tracks. A path inside a submodule gets the submodule's commit."""
+    tops = frozenset(path.partition("/")[0] for path in paths)
+    tree = _tree(repository.path, commit, tops) if tops else {}
+    found = {
+        path: next(filter(None, map(tree.get, accumulate(path.split("/"), "{}/{}".format))), None) for path in paths
+    }
+    return {path: blob for path, blob in found.items() if blob}
+
+
+@functools.lru_cache(maxsize=8)
+def _tree(folder: Path, commit: str, tops: frozenset[str]) -> dict[str, str]:
+    rows = git_paths(folder, "ls-tree", "-r", "-z", commit, "--", *(f":(literal){top}" for top in tops))
+    return {path: about.split()[2] for about, _, path in (row.partition("\t") for row in rows)}
+
+
 def _pathspecs(pattern: str) -> list[str]:
     # Git's own wildcards let * cross folders. Here that errs on the safe side: more inputs, never fewer.
     return [pattern, pattern.replace("**/", ""), f"{pattern}/*"] if set(pattern) & set("*?[") else [pattern]
@@ -56,23 +73,3 @@ def _changes(output: bytes) -> dict[str, int]:
 
 def _number(path: bytes, mode: bytes, blob: bytes) -> int:
     return int.from_bytes(hashlib.sha256(mode + blob + path).digest()[:16]) if int(mode) else 0
-
-
-def reverted(repository: Repository, commit: str, parent: str, onto: str) -> str | None:
-    """A commit that is `onto` without the change from `parent` to `commit`, or None if later work overlaps it."""
-    patch = git_bytes(repository.path, "diff-tree", "-p", "--binary", "--full-index", "-U1", commit, parent)
-    with tempfile.TemporaryDirectory() as scratch:
-        # Fixed names and dates give the same hash when a search resumes.
-        variables = {"GIT_INDEX_FILE": str(Path(scratch, "index"))}
-        for role in ("AUTHOR", "COMMITTER"):
-            variables[f"GIT_{role}_NAME"] = "bisectbot"
-            variables[f"GIT_{role}_EMAIL"] = "bisectbot@example.invalid"
-            variables[f"GIT_{role}_DATE"] = f"@{repository.commits([onto])[onto].time} +0000"
-        git(repository.path, "read-tree", onto, variables=variables)
-        try:
-            git_bytes(repository.path, "apply", "--cached", "--whitespace=nowarn", feed=patch, variables=variables)
-        except GitFailed:
-            return None
-        tree = git(repository.path, "write-tree", variables=variables)
-        words = ["commit-tree", "--no-gpg-sign", "-p", onto, "-m", f"Revert {commit}", tree]
-        return git(repository.path, *words, variables=variables)

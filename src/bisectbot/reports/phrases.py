@@ -35,6 +35,7 @@ def hardware(machine: Mapping[str, str]) -> str:
         "nvcc": "nvcc ",
         "architectures": "built for ",
         "wheel": "wheel ",
+        "libraries": "libraries: ",
     }
     first = machine.get("gpu") or machine.get("system", "")
     return ", ".join([first, *(label + machine[name] for name, label in labels.items() if name in machine)])

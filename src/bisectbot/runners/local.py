@@ -8,7 +8,7 @@ from contextlib import ExitStack
 
 from ..builds.cache import Cache, Kind
 from ..builds.compilers import program_exists
-from ..builds.recipe import Prepared, Site, Unbuildable, prepare
+from ..builds.recipe import Prepared, Site, Unbuildable, prepare, ready_keys
 from ..builds.recipes import choose_recipe
 from ..config.settings import Config
 from ..errors import MachineFault, Mistake
@@ -86,7 +86,7 @@ class LocalRunner:
         return facts
 
     def ready(self) -> Mapping[Kind, set[str]]:
-        return {kind: self._cache.keys(kind) for kind in (Kind.ENVIRONMENT, Kind.BUILD, Kind.WHEEL)}
+        return ready_keys(self._cache, self.recipe.shared)
 
     def check(self, ends: Sequence[str], needed: Mapping[Kind, Sequence[str]]) -> None:
         if self._experiment.sanitize and not program_exists(SANITIZER, self._config.env.get("PATH")):
@@ -101,7 +101,7 @@ class LocalRunner:
         with ExitStack() as held:
             means = self._repository, self._cache, Launcher(errand.cancel, self._sandbox), errand.log("build")
             commits = commit, variant.environment or commit, variant.native or commit
-            site = Site(*means, errand.activity, held, *commits, variant.builds, variant.cold)
+            site = Site(*means, errand.activity, held, *commits, variant.builds, variant.cold, variant.beside)
             try:
                 with sharing.busy(self._locks, errand):
                     prepared = prepare(self.recipe, site)

@@ -6,14 +6,12 @@ import shutil
 import tomllib
 from pathlib import Path
 
-from ...errors import MachineFault
 from ...history.checkouts import remove_tree
 from ...text import shorten
 from ..cache import Facts
 from ..environments import as_installed
 from ..environments.projects import Metadata
 from ..recipe import Site, Unbuildable
-from .source import library_path
 
 _ABOUT_TORCH = """
 import json, os, torch
@@ -23,19 +21,6 @@ print(json.dumps({
     "architectures": torch.version.cuda and torch._C._cuda_getArchFlags() or "",
 }))
 """
-# Without a driver, the toolkit's stub still shows that every symbol resolves.
-_LOAD = """
-import ctypes, json, os, sys, torch
-libraries, stubs = map(json.loads, sys.argv[1:])
-try:
-    ctypes.CDLL("libcuda.so.1")
-except OSError:
-    for stub in stubs[:1]:
-        ctypes.CDLL(stub)
-for library in libraries:
-    ctypes.CDLL(library, os.RTLD_NOW)
-"""
-CORE_LIBRARIES = ("_C", "_C_stable_libtorch", "_moe_C", "_moe_C_stable_libtorch")
 _OLD_SCRIPTS = {"vllm": "vllm.scripts:main"}
 
 
@@ -46,26 +31,6 @@ def describe_torch(site: Site, python: Path) -> Facts:
     # Warnings can come before it, and after.
     facts: Facts = json.loads(re.findall(r'^\{"version".*\}$', done.output, re.M)[-1])
     return facts
-
-
-def check_libraries(site: Site, python: Path, folder: Path, facts: Facts) -> None:
-    """vLLM only warns when its native code fails to load, and then fails much later or takes another path."""
-    names = {
-        Path(name).name.partition(".")[0]: folder / name
-        for name in facts["files"]
-        if re.fullmatch(r"vllm/_\w+\..*so", name)
-    }
-    # Where there are several CPU variants, the plain one needs instructions that this machine may lack.
-    core = ("_C_AVX2",) if "_C_AVX2" in names else CORE_LIBRARIES
-    if not names.keys() & set(core):
-        raise Unbuildable("the build made no native library", folder.name)
-    libraries = [str(names[name]) for name in ("_core_C", *core) if name in names]
-    arguments = json.dumps(libraries), json.dumps(facts.get("stubs", []))
-    done = site.run([python, "-c", _LOAD, *arguments], library_path(folder))
-    if not done.ok:
-        if "libcuda.so.1: cannot open" in done.output:
-            raise MachineFault("vLLM's CUDA libraries need NVIDIA's driver, which this machine lacks.")
-        raise Unbuildable(f"its native library doesn't load: {_last_line(done.output)}", folder.name)
 
 
 def install(site: Site, target: str) -> Path:

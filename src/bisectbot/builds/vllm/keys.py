@@ -9,7 +9,6 @@ from ...history.contents import Parents, fingerprints
 from ...history.repository import Repository
 from ...history.revisions import releases
 from ..environments import CommitEnvironments, Requirements, name_of
-from .layout import NATIVE_INPUTS
 from .wheel_site import FIRST_WHEEL
 from .wheels import Release
 
@@ -25,7 +24,10 @@ class Contents:
 class Survey:
     """What the commits seen so far hold. Jobs call this from their own threads."""
 
-    def __init__(self, repository: Repository, environments: CommitEnvironments, pins: Sequence[str]) -> None:
+    def __init__(
+        self, repository: Repository, environments: CommitEnvironments, pins: Sequence[str], inputs: Sequence[str]
+    ) -> None:
+        self.inputs = inputs
         self._repository = repository
         self._environments = environments
         self._pins = sorted(pins)
@@ -48,6 +50,12 @@ class Survey:
         return self.contents({commit: ()})[commit]
 
     def releases_like(self, native: str, torch: str) -> list[Release]:
+        return self._all_releases().get((native, torch), [])
+
+    def releases_with(self, torch: str) -> list[Release]:
+        return [one for (_, own), found in self._all_releases().items() if own == torch for one in found]
+
+    def _all_releases(self) -> dict[tuple[str, str], list[Release]]:
         with self._lock:
             if self._releases is None:
                 self._releases = defaultdict(list)
@@ -57,14 +65,14 @@ class Survey:
                 # Each release stands in as the next one's parent, so that git compares them all in one run.
                 for sha, found in self._read({sha: order[:n][-1:] for n, sha in enumerate(order)}).items():
                     self._releases[found.native, found.torch].append(Release(str(versions[sha]), sha))
-            return self._releases.get((native, torch), [])
+            return self._releases
 
     def commits_like(self, native: str, torch: str) -> list[str]:
         """Those recent enough for the per-commit site."""
         return self._recent.get((native, torch), [])
 
     def _read(self, commits: Parents) -> dict[str, Contents]:
-        native = fingerprints(self._repository, commits, NATIVE_INPUTS)
+        native = fingerprints(self._repository, commits, self.inputs)
         requirements, keys = self._environments.requirements.at_each(commits), self._environments.keys(commits)
         pinned = " ".join(pin for pin in self._pins if name_of(pin) == "torch")
         by_key = {keys[sha]: own for sha, own in requirements.items()}

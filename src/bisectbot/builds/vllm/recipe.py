@@ -2,12 +2,8 @@
 
 import functools
 import os
-import platform
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import replace
-from pathlib import Path
 
 from ...config.settings import Config
 from ...errors import MachineFault, Mistake
@@ -17,15 +13,16 @@ from ...repairs import Repair
 from ...system import faults
 from ...system.gpus import Gpu, driver_fault
 from ...system.limits import own_limits
-from ...system.sandbox import Sandbox
 from ...text import digest
-from .. import compilers, environments, outputs
+from .. import environments, outputs
 from ..cache import Cache, Entry, Facts, Kind
-from ..recipe import Environment, Keys, Prepared, Project, Site, Unbuildable, layers_for
+from ..recipe import Environment, Keys, Prepared, Project, Site, Unbuildable
 from . import installation, source, toolkits
-from .keys import Contents, Survey
+from .inputs import native_inputs
+from .keys import Survey
+from .native import NativeCode
 from .requirements import add_vllm_files
-from .wheels import NoWheel, WheelSource
+from .toolchain import Toolchain
 
 _PYTHONS = ("3.12", "3.11")  # each fits every release since 0.6.1
 _FIRST_ENVIRONMENT_BYTES = 5e9  # 0.6.1's takes 5.6 GB. Later ones share its files.
@@ -51,15 +48,20 @@ class VllmRecipe:
     typical_bytes: Mapping[Kind, float] = {Kind.ENVIRONMENT: 6e8, Kind.BUILD: 5e8, Kind.WHEEL: 8e8}
 
     def __init__(
-        self, repository: Repository, config: Config, gpus: Sequence[Gpu], cache: Cache, notice: Callable[[str], None]
+        self,
+        repository: Repository,
+        config: Config,
+        gpus: Sequence[Gpu],
+        cache: Cache,
+        notice: Callable[[str], None],
+        capabilities: Sequence[str] = (),
     ) -> None:
         for name in _NOT_FOR_BUILD_ENV.keys() & config.build_env.keys():
             raise Mistake(f"build_env can't hold {name}: {_NOT_FOR_BUILD_ENV[name]}.")
         self._repository, self._config, self._gpus, self._notice = repository, config, gpus, notice
-        self.target = config.target if config.target != "auto" else "cuda" if gpus else "cpu"
-        if config.target == "auto" and not gpus and (fault := driver_fault()):
+        self.target = config.target if config.target != "auto" else "cuda" if gpus or capabilities else "cpu"
+        if config.target == "auto" and self.target == "cpu" and (fault := driver_fault()):
             raise MachineFault(f"nvidia-smi fails: {fault} To build for the CPU instead, set `target: cpu`.")
-        self.name = f"vLLM for {self.target.upper()}"
         self.uses_gpu = self.target == "cuda" and bool(gpus)
         self.typical_seconds: Mapping[Kind, float] = {
             Kind.ENVIRONMENT: 60.0,
@@ -67,7 +69,6 @@ class VllmRecipe:
             Kind.BUILD: 1800.0 if self.target == "cuda" else 240.0,
         }
         self._cache = cache
-        self._wheels = WheelSource(repository, config.wheels, cache, notice)
 
         self._own = environments.describe(config.python) if config.python else None
         self._own_torch: Facts | None = None
@@ -80,83 +81,41 @@ class VllmRecipe:
         fill = functools.partial(add_vllm_files, self.target, config.requirements)
         pythons = tuple(dict.fromkeys([self._python, *_PYTHONS]))
         self._environments = environments.CommitEnvironments(repository, config, fill, pythons)
-        self._survey = Survey(repository, self._environments, config.packages)
 
-        present = " ".join(sorted({str(gpu.capability) for gpu in gpus})) if self.target == "cuda" else ""
-        detected = {"TORCH_CUDA_ARCH_LIST": present} if present else {}
-        if self.target == "cpu":  # for AVX-512, vLLM would clone and build oneDNN too
-            detected = {"VLLM_CPU_DISABLE_AVX512": "true"}
-        self._variables = {
-            "PATH": os.defpath,
-            **detected,
-            **Sandbox(withhold_secrets=True).inherited(),
-            **config.build_env,
-        }
-        self._shaping = {**detected, **compilers.shaping(config.build_env)}
-        # A wheel would silently ignore the user's build settings, and it fits only the torch that it was built with.
-        pins_torch = any(environments.name_of(pin) == "torch" for pin in config.packages)
-        self._may_use_wheels = self.target == "cuda" and not pins_torch and not compilers.configured(config.build_env)
-
-    @functools.cached_property
-    def _toolchain(self) -> str:
-        tools: list[object] = [compilers.version_line(self._variables.get("CXX", "g++"))]
-        # The choice of nvcc follows from torch and from what is installed. A CPU build takes this CPU's instructions.
-        tools += toolkits.installed_toolkits(self._variables) if self.target == "cuda" else [_cpu_flags()]
-        return digest(
-            self.target,
-            self._python,
-            platform.machine(),
-            self._shaping,
-            tools,
-            self._own and self._own["packages"]["torch"],
-        )
+        own_torch = self._own["packages"]["torch"] if self._own else None
+        built_for = capabilities or [str(gpu.capability) for gpu in gpus]
+        self._toolchain = toolchain = Toolchain(config, self.target, built_for, self._python, own_torch)
+        if capabilities and toolchain.variables.get("TORCH_CUDA_ARCH_LIST") != " ".join(sorted(set(capabilities))):
+            raise Mistake("--capability can't be used with `target: cpu`, or with another TORCH_CUDA_ARCH_LIST.")
+        inputs = native_inputs(self.target, toolchain.rust)
+        self._survey = Survey(repository, self._environments, config.packages, inputs)
+        self._native = NativeCode(repository, config, toolchain, self._survey, cache, notice)
+        self.name, self.shared = toolchain.name, self._native.shared
 
     def identity(self) -> object:
-        settings = self._toolchain, self._own, sorted(self._config.packages), self._config.wheels.model_dump()
+        settings = self._toolchain.identity, self._own, sorted(self._config.packages), self._config.wheels.model_dump()
         return (*settings, sorted(self._config.requirements)) if self._config.requirements else settings
 
     def keys(self, commits: Parents) -> dict[str, Keys]:
-        keys_of = functools.cache(self._keys)
+        keys_of = functools.cache(self._native.keys)
         return {sha: keys_of(own.native, own) for sha, own in self._survey.contents(commits).items()}
 
-    def _keys(self, native: str, installed: Contents) -> Keys:
-        """For this native code, in the environment of the commit that holds `installed`."""
-        torch, pin = installed.torch, installed.requirements.torch
-        wheel = None
-        if self._may_use_wheels and (not self._own or self._own["packages"]["torch"].partition("+")[0] == torch):
-            # A wheel is shown to load only once, and the user's torch may be built for another CUDA than the index's.
-            own = self._own and (self._config.python, self._own["packages"]["torch"])
-            key = digest(native, torch, own, platform.machine(), self._config.wheels.model_dump())
-            releases, commits = self._survey.releases_like(native, torch), self._survey.commits_like(native, torch)
-            wheel = key if self._wheels.expected(key, releases, commits) else None
-        environment_key = None if self._own else installed.environment
-        return Keys(environment_key, digest(native, torch, self._toolchain), wheel, (f"torch=={pin}",) if pin else ())
-
     def check(self, ends: Sequence[str], needed: Mapping[Kind, Sequence[str]]) -> None:
-        for name in self._shaping:
+        for name in self._toolchain.shaping:
             if name.endswith("_SRC_DIR") or name.startswith("FETCHCONTENT_SOURCE_DIR"):
                 self._notice(f"{name} gives every commit the same source, so a change of that pin can't be found.")
         self._environments.check(ends)
         if unbuilt := needed.get(Kind.BUILD):
-            self._check_tools(unbuilt)
+            self._native.check_tools(unbuilt)
         first_environment = bool(needed.get(Kind.ENVIRONMENT)) and not self._cache.keys(Kind.ENVIRONMENT)
         room = _FIRST_ENVIRONMENT_BYTES * first_environment + source.SCRATCH_BYTES[self.target] * bool(unbuilt)
         faults.require_disk(self._cache.root, room)
-
-    def _check_tools(self, commits: Sequence[str]) -> None:
-        names = ("CMakeLists.txt", "cmake/cpu_extension.cmake") if self.target == "cpu" else ()
-        scripts = self._repository.read([(sha, name) for sha in commits for name in names])
-        source.check_tools(self.target, self._variables, [text or "" for text in scripts])
-
-    def _keys_at(self, site: Site) -> Keys:
-        return self._keys(self._survey.at(site.native_of).native, self._survey.at(site.environment_of))
 
     def resolve(self, site: Site) -> tuple[Repair, ...]:
         return () if self._own else self._environments.resolve(site)
 
     def environment(self, site: Site) -> Environment:
-        keys = self._keys_at(site)
-        if site.mode == "wheels" and not keys.wheel:
+        if site.mode == "wheels" and not self._native.keys_at(site).wheel:
             raise Unbuildable("no wheel has its native inputs")
         if self._own and self._config.python:
             self._own_torch = self._own_torch or installation.describe_torch(site, self._config.python)
@@ -168,42 +127,7 @@ class VllmRecipe:
     def native(self, site: Site, environment: Environment) -> Entry:
         if self.target == "cuda":
             toolkits.check_gpus(self._gpus, environment.facts["torch"])
-        keys, inputs = (
-            self._keys_at(site),
-            (self._survey.at(site.native_of).native, self._survey.at(site.environment_of).torch),
-        )
-        label, torch = {"label": f"{self.name} {site.native_of[:9]}"}, environment.facts["torch"]["version"]
-
-        def from_wheel(folder: Path) -> Facts:
-            commits = sorted(self._survey.commits_like(*inputs), key=lambda sha: sha != site.native_of)
-            facts = self._wheels.unpack(site, folder, environment, self._survey.releases_like(*inputs), commits)
-            try:
-                installation.check_libraries(site, environment.python, folder, facts)
-            except Unbuildable as error:
-                self._notice(f"The wheel {facts['wheel']} doesn't fit this environment: {error}")
-                self._wheels.record_miss(folder.name)
-                raise NoWheel from error
-            return facts | label
-
-        def from_source(folder: Path) -> Facts:
-            self._check_tools([site.native_of])
-            facts = source.compile_into(site, folder, environment, self.target, self._variables)
-            installation.check_libraries(site, environment.python, folder, facts)
-            return facts | label | {"torch": torch}
-
-        def fits(build: Entry) -> bool:
-            """A pin such as torch>=2.5 doesn't say which torch it was compiled against."""
-            return build.facts.get("torch", torch) == torch and outputs.intact(build)
-
-        if site.cold:
-            keys = replace(keys, build=digest(keys.build, site.cold), wheel=None)
-        ready = {kind: site.cache.keys(kind) for kind in (Kind.BUILD, Kind.WHEEL)}
-        if (Kind.WHEEL, keys.wheel) in layers_for(keys, site.mode, ready):
-            with suppress(NoWheel):
-                return site.use(Kind.WHEEL, str(keys.wheel), from_wheel, outputs.intact)
-        if site.mode == "wheels":
-            raise Unbuildable("no wheel has its native inputs", keys.wheel, certain=True)
-        return site.build(str(keys.build), from_source, fits)
+        return self._native.get(site, environment)
 
     def activate(self, site: Site, environment: Environment, native: Entry | None) -> Prepared:
         assert native
@@ -227,7 +151,8 @@ class VllmRecipe:
             variables["VLLM_CPU_KVCACHE_SPACE"] = os.environ.get("VLLM_CPU_KVCACHE_SPACE", str(gigabytes))
             variables["CUDA_VISIBLE_DEVICES"] = ""
         facts = {"torch": torch["version"], "cuda": torch["cuda"] if self.target == "cuda" else None}
-        facts |= {name: native.facts.get(name) for name in ("wheel", "nvcc", "architectures")}
+        facts |= {name: native.facts.get(name) for name in ("wheel", "nvcc", "compiler", "architectures")}
+        facts["libraries"] = outputs.origins_text(native.facts.get("libraries", {}))
         return Prepared(
             environment.python,
             variables,
@@ -238,10 +163,3 @@ class VllmRecipe:
             facts={name: value for name, value in facts.items() if value},
             packages=environment.facts["packages"],
         )
-
-
-def _cpu_flags() -> list[str]:
-    info = Path("/proc/cpuinfo")
-    lines = info.read_text().splitlines() if info.exists() else []
-    flags = next((line for line in lines if line.startswith(("flags", "Features"))), "").split()
-    return sorted(flag for flag in flags if flag.startswith(("avx", "amx", "asimd", "sve", "bf16")))

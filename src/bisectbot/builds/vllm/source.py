@@ -1,7 +1,10 @@
 """Compile vLLM's native code in place, through ccache."""
 
+import filecmp
+import json
 import os
 import platform
+import shlex
 import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -11,11 +14,13 @@ from packaging.version import Version
 from ...errors import MachineFault
 from ...system import faults, locks
 from ...system.limits import own_limits
+from ...system.processes import Finished
 from ...text import digest
 from .. import compilers, outputs, prerequisites
 from ..cache import Facts
 from ..recipe import Environment, Site
 from . import toolkits, torch_stand_in
+from .components import Configuration
 from .layout import VERSION_FILES, oldest_gcc
 
 # The memory allowed for each compiler. MAX_JOBS overrides it.
@@ -26,6 +31,7 @@ SCRATCH_BYTES = {"cuda": 3e9, "cpu": 1e9}
 # Each of these would have setup.py download a wheel, perhaps the nightly one.
 PRECOMPILED = ("VLLM_USE_PRECOMPILED", "VLLM_USE_PRECOMPILED_RUST", "VLLM_PRECOMPILED_WHEEL_LOCATION")
 CXX_RUNTIME = "cxx-runtime"  # a folder in a build's entry
+_STAGING = "build/lib"
 
 
 def check_tools(target: str, variables: Mapping[str, str], cpu_scripts: Sequence[str]) -> None:
@@ -49,57 +55,98 @@ def check_tools(target: str, variables: Mapping[str, str], cpu_scripts: Sequence
     prerequisites.require(missing)
 
 
-def compile_into(site: Site, folder: Path, environment: Environment, target: str, chosen: Mapping[str, str]) -> Facts:
-    """`chosen` holds the inherited and configured variables."""
-    faults.require_disk(folder, SCRATCH_BYTES[target])
-    python, torch = _at_a_fixed_path(site, environment), environment.facts["torch"]
-    first = [python.parent]
-    # Release, as vLLM's own wheels are built: debug information makes CUDA builds several times larger.
-    variables = {"CMAKE_BUILD_TYPE": "Release", "NVCC_THREADS": "1", **chosen}
-    variables |= {"VLLM_TARGET_DEVICE": target, "VLLM_DISABLE_SCCACHE": "1", **dict.fromkeys(PRECOMPILED, "")}
-    variables["SETUPTOOLS_SCM_PRETEND_VERSION"] = "0.0.0"
-    facts: Facts = {}
-    if target == "cuda":
-        gcc = oldest_gcc((site.checkout / "CMakeLists.txt").read_text(errors="replace"), target)
-        toolkit, compiler = toolkits.choose(site, Version(torch["cuda"]), gcc, chosen, environment.root is not None)
-        _keep_a_newer_cxx_runtime(toolkit.root, compiler, folder / CXX_RUNTIME, chosen)
-        variables |= toolkit.variables(compiler)
-        first.append(toolkit.root / "bin")
-        stubs = sorted(toolkit.root.glob("lib*/stubs/libcuda.so"))
-        facts = {
-            "nvcc": str(toolkit.version),
-            "architectures": chosen["TORCH_CUDA_ARCH_LIST"],
-            "stubs": list(map(str, stubs)),
-        }
-    elif torch["cuda"]:
-        root = Path(torch["root"])
-        if environment.root:
-            root = python.parent.parent / root.relative_to(environment.root)
-        stand_in = torch_stand_in.write(site.workspace / "tmp" / "torch", root, torch["version"], torch["cxx11_abi"])
-        variables["Torch_ROOT"] = str(stand_in)
-    variables["PATH"] = os.pathsep.join([*map(str, first), *_without_sccache(site, chosen["PATH"])])
-    missing = [name for name in ("cmake", "ninja") if not compilers.program_exists(name, variables["PATH"])]
-    prerequisites.require(missing + ["Python.h"] * (not Path(environment.facts["include"], "Python.h").exists()))
+class SetupScript:
+    """Runs the checkout's setup.py with the right compilers."""
 
-    if target == "cpu" and platform.machine() == "x86_64":
-        facts["architectures"] = "AVX2" if chosen.get("VLLM_CPU_DISABLE_AVX512") == "true" else "this CPU"
-    # Each compile is sized to take all of the machine's memory, so they take turns.
-    lock, cancel = site.cache.root / "locks" / f"compile-{target}.lock", site.launcher.cancel
-    with locks.exclusive(lock, cancel, lambda: site.activity("waiting to compile")), compilers.ccache(site) as ccache:
-        site.activity(f"compiling for {facts.get('architectures', 'the CPU')}")
-        variables.setdefault("MAX_JOBS", str(own_limits().parallel_jobs(BYTES_PER_JOB[target])))
-        variables |= ccache
-        done = site.run([python, "setup.py", "build_ext", "--inplace"], variables, [compilers.ccache_folder(variables)])
-    if not done.ok:
-        raise compilers.build_failure(done, folder.name, site.checkout)
-    for staged in site.checkout.glob("build/lib*/"):  # an in-place build leaves some of its files behind
-        for name in outputs.files_under(staged, ["vllm"]):
-            if not (target_path := site.checkout / name).exists():
-                target_path.parent.mkdir(parents=True, exist_ok=True)
-                (staged / name).rename(target_path)
-    return facts | outputs.save(
-        site.checkout, outputs.made_by_build(site.checkout, ["vllm"]) - set(VERSION_FILES), folder
-    )
+    def __init__(
+        self, site: Site, environment: Environment, target: str, chosen: Mapping[str, str], rust: bool
+    ) -> None:
+        """`chosen` holds the inherited and configured variables."""
+        faults.require_disk(site.cache.root, SCRATCH_BYTES[target])
+        self._site, self._target, self._chosen = site, target, chosen
+        self._python, torch = _at_a_fixed_path(site, environment), environment.facts["torch"]
+        first = [self._python.parent]
+        # Release, as vLLM's own wheels are built: debug information makes CUDA builds several times larger.
+        variables = {"CMAKE_BUILD_TYPE": "Release", "NVCC_THREADS": "1", **chosen}
+        variables |= {"VLLM_TARGET_DEVICE": target, "VLLM_DISABLE_SCCACHE": "1", **dict.fromkeys(PRECOMPILED, "")}
+        variables["SETUPTOOLS_SCM_PRETEND_VERSION"] = "0.0.0"
+        self._facts: Facts = {}
+        self._cxx_runtime: list[Path] = []
+        if target == "cuda":
+            gcc = oldest_gcc((site.checkout / "CMakeLists.txt").read_text(errors="replace"), target)
+            toolkit, compiler = toolkits.choose(site, Version(torch["cuda"]), gcc, chosen, environment.root is not None)
+            self._cxx_runtime = _newer_cxx_runtime(toolkit.root, compiler, chosen)
+            variables |= toolkit.variables(compiler)
+            first.append(toolkit.root / "bin")
+            self._facts = {"nvcc": str(toolkit.version), "architectures": chosen["TORCH_CUDA_ARCH_LIST"]}
+        elif torch["cuda"]:
+            root = Path(torch["root"])
+            if environment.root:
+                root = self._python.parent.parent / root.relative_to(environment.root)
+            folder = site.workspace / "tmp" / "torch"
+            variables["Torch_ROOT"] = str(torch_stand_in.write(folder, root, torch["version"], torch["cxx11_abi"]))
+        if target == "cpu" and platform.machine() == "x86_64":
+            self._facts["architectures"] = "AVX2" if chosen.get("VLLM_CPU_DISABLE_AVX512") == "true" else "this CPU"
+        self._facts["compiler"] = compilers.version_line(variables.get("CXX", "g++"))
+
+        # Older setup.py takes sccache whenever it is on PATH, and newer compiles Rust whenever that is.
+        hidden = {"sccache"} if rust else {"sccache", "cargo", "rustc"}
+        path = os.pathsep.join([*map(str, first), *_path_without(hidden, site, chosen["PATH"])])
+        missing = [name for name in ("cmake", "ninja") if not compilers.program_exists(name, path)]
+        prerequisites.require(missing + ["Python.h"] * (not Path(environment.facts["include"], "Python.h").exists()))
+        self._cmake = shutil.which("cmake", path=path)
+        self._variables = variables | {"PATH": os.pathsep.join([str(_cmake_wrapper(site, self._python)), path])}
+
+    def configure(self) -> Finished:
+        """Run setup.py up to where it would compile."""
+        return self._run(only_configure=True)
+
+    def configuration(self) -> Configuration:
+        return Configuration(self._site.checkout, self._variables.get("FETCHCONTENT_BASE_DIR"))
+
+    def compile_into(self, folder: Path, reused: Mapping[str, Path], skip: Sequence[str]) -> Facts:
+        """`reused` holds the files of the targets in `skip`, by their names in the checkout."""
+        site, staging = self._site, self._site.checkout / _STAGING
+        for name, path in reused.items():  # setup.py expects to find them there
+            outputs.link_or_copy(path, staging / name)
+        # Each compile is sized to take all of the machine's memory, so only one runs at a time.
+        lock = site.cache.root / "locks" / f"compile-{self._target}.lock"
+        with locks.exclusive(lock, site.launcher.cancel, lambda: site.activity("waiting to compile")):
+            site.activity(f"compiling for {self._facts.get('architectures', 'the CPU')}")
+            done = self._run(skip=skip)
+        if not done.ok:
+            raise compilers.build_failure(done, folder.name, site.checkout)
+        for name in outputs.files_under(staging, ["vllm"]):  # an in-place build leaves some of its files behind
+            if not (target := site.checkout / name).exists():
+                target.parent.mkdir(parents=True, exist_ok=True)
+                (staging / name).rename(target)
+
+        made = outputs.made_by_build(site.checkout, ["vllm"]) - set(VERSION_FILES)
+        for name in made:  # a reused library is linked, so that it takes no more room
+            own = site.checkout / name
+            unchanged = name in reused and not own.is_symlink() and filecmp.cmp(own, reused[name], shallow=False)
+            outputs.link_or_copy(reused[name] if unchanged else own, folder / name)
+        for library in self._cxx_runtime:
+            outputs.link_or_copy(library.resolve(), folder / CXX_RUNTIME / library.name)
+        return self._facts | outputs.seal(folder, made)
+
+    def _run(self, only_configure: bool = False, skip: Sequence[str] = ()) -> Finished:
+        orders = {"program": self._cmake, "only_configure": only_configure, "skip": skip}
+        with compilers.ccache(self._site) as ccache:
+            jobs = str(own_limits().parallel_jobs(BYTES_PER_JOB[self._target]))
+            variables = {"MAX_JOBS": jobs, **self._variables, **ccache, "BISECTBOT_CMAKE": json.dumps(orders)}
+            command: list[str | Path] = [self._python, "setup.py", "build_ext", "--inplace", "--build-lib", _STAGING]
+            return self._site.run(command, variables, [compilers.ccache_folder(variables)])
+
+
+def _cmake_wrapper(site: Site, python: Path) -> Path:
+    """A folder to put first on PATH."""
+    folder = site.workspace / "tmp" / "cmake-wrapper"
+    folder.mkdir(parents=True, exist_ok=True)
+    script = str(shutil.copy(Path(__file__).with_name("cmake_wrapper.py"), folder))
+    (folder / "cmake").write_text(f'#!/bin/sh\nexec {shlex.join([str(python), "-I", "-S", script])} "$@"\n')
+    (folder / "cmake").chmod(0o755)
+    return folder
 
 
 def library_path(folder: Path) -> dict[str, str]:
@@ -109,15 +156,13 @@ def library_path(folder: Path) -> dict[str, str]:
     return {"LD_LIBRARY_PATH": os.pathsep.join(filter(None, [str(runtime), os.environ.get("LD_LIBRARY_PATH")]))}
 
 
-def _keep_a_newer_cxx_runtime(toolkit: Path, compiler: Path, into: Path, chosen: Mapping[str, str]) -> None:
+def _newer_cxx_runtime(toolkit: Path, compiler: Path, chosen: Mapping[str, str]) -> list[Path]:
     """What a fetched gcc compiles may not load with an older gcc's libstdc++, and the toolkit can be evicted."""
     system = compilers.gcc_version(shutil.which("g++", path=chosen["PATH"]) or "g++")
     fetched = compilers.gcc_version(str(compiler)) if compiler.is_relative_to(toolkit) else None
     if fetched and (system is None or system.major < fetched.major):
-        into.mkdir()
-        for name in ("libstdc++.so.6", "libgcc_s.so.1"):
-            if (library := toolkit / "lib" / name).exists():
-                shutil.copy(library, into)
+        return [path for name in ("libstdc++.so.6", "libgcc_s.so.1") if (path := toolkit / "lib" / name).exists()]
+    return []
 
 
 def _at_a_fixed_path(site: Site, environment: Environment) -> Path:
@@ -130,16 +175,16 @@ def _at_a_fixed_path(site: Site, environment: Environment) -> Path:
     return link / "bin" / "python"
 
 
-def _without_sccache(site: Site, path: str) -> list[str]:
-    """Older setup.py takes sccache whenever it is on PATH. Its folder is replaced by links to everything else there."""
+def _path_without(programs: set[str], site: Site, path: str) -> list[str]:
+    """A folder that holds one of these programs is replaced by links to everything else there."""
     folders = []
     for folder in map(Path, path.split(os.pathsep)):
-        if (folder / "sccache").exists():
+        if any((folder / name).exists() for name in programs):
             copy = site.workspace / "tmp" / digest(folder)
             shutil.rmtree(copy, ignore_errors=True)
             copy.mkdir(parents=True)
             for program in folder.iterdir():
-                if program.name != "sccache":
+                if program.name not in programs:
                     (copy / program.name).symlink_to(program)
             folder = copy
         folders.append(str(folder))

@@ -12,13 +12,15 @@ from pathlib import Path
 from ...config.settings import Wheels
 from ...errors import MachineFault
 from ...history.checkouts import remove_tree
+from ...history.contents import blobs_at
 from ...history.repository import UPSTREAM_VLLM, Repository
 from ...system import logs
 from .. import environments, outputs
 from ..cache import Cache, Facts, Kind
 from ..recipe import Environment, Site
 from . import wheel_site
-from .layout import VERSION_FILES, tracked_files
+from .inputs import RUST_OUTPUT
+from .layout import VERSION_FILES
 
 # A commit's wheel appears some hours after the commit does.
 _MISS_SECONDS = 6 * 3600
@@ -37,8 +39,10 @@ class Release:
 
 
 class WheelSource:
-    def __init__(self, repository: Repository, settings: Wheels, cache: Cache, notice: Callable[[str], None]) -> None:
-        self._repository = repository
+    def __init__(
+        self, repository: Repository, settings: Wheels, cache: Cache, notice: Callable[[str], None], rust: bool
+    ) -> None:
+        self._repository, self._rust = repository, rust
         self._index = settings.index
         self._notice = notice
         self._cache, self._misses = cache, cache.root / "missing-wheels"
@@ -138,7 +142,9 @@ class WheelSource:
 
     def _keep(self, site: Site, unpacked: Path, commit: str, folder: Path) -> Facts | None:
         """A tag's name proves nothing, and a wheel holds no native source, so its Python must be the commit's."""
-        tracked, names = tracked_files(self._repository, commit), outputs.files_under(unpacked, ["vllm"])
+        # Unless Rust is among the inputs, this wheel serves commits whose Rust is different.
+        names = {name for name in outputs.files_under(unpacked, ["vllm"]) if self._rust or not RUST_OUTPUT.match(name)}
+        tracked = blobs_at(self._repository, commit, names)
         shared = [
             name
             for name in names & tracked.keys()
@@ -151,7 +157,8 @@ class WheelSource:
             logs.note(site.log, f"the wheel wasn't built from {commit}: {', '.join(different[:5])} differ")
             return None
         overwritten = {name for name in set(shared) - set(own) if _blob_id(unpacked / name) != tracked[name]}
-        return outputs.save(unpacked, (names - tracked.keys() - set(VERSION_FILES)) | overwritten, folder)
+        facts = outputs.save(unpacked, (names - tracked.keys() - set(VERSION_FILES)) | overwritten, folder)
+        return facts | {"tracked": {name: tracked[name] for name in overwritten}}
 
 
 def _blob_id(path: Path) -> str:

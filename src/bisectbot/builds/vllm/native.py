@@ -1,0 +1,191 @@
+"""A commit's native code: a whole wheel, a build of only what changed, or a whole build."""
+
+import copy
+import functools
+import platform
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from ...config.settings import Config
+from ...history.git import git_paths
+from ...history.repository import Repository
+from ...text import digest
+from .. import compilers, environments, outputs
+from ..cache import Cache, Entry, Facts, Kind
+from ..cached_builds import cached_build
+from ..recipe import Environment, Keys, Site, Unbuildable, layers_for, ready_keys
+from ..shared_cache import SharedCache
+from . import loading, source
+from .inputs import outside
+from .keys import Contents, Survey
+from .reuse import Donor, Reuse, Reused
+from .toolchain import Toolchain
+from .wheels import NoWheel, WheelSource
+
+_NEAREST = 10  # earlier commits, and cached builds, to consider as donors
+
+
+class _NotBuilt(Exception):
+    pass
+
+
+class NativeCode:
+    def __init__(
+        self,
+        repository: Repository,
+        config: Config,
+        toolchain: Toolchain,
+        survey: Survey,
+        cache: Cache,
+        notice: Callable[[str], None],
+    ) -> None:
+        self._repository, self._config, self._toolchain = repository, config, toolchain
+        self._survey, self._notice = survey, notice
+        self._wheels = WheelSource(repository, config.wheels, cache, notice, toolchain.rust)
+        self.shared = SharedCache(config.shared_cache, notice)
+        # A wheel would silently ignore the user's build settings, and it fits only the torch that it was built with.
+        pins_torch = any(environments.name_of(pin) == "torch" for pin in config.packages)
+        self._may_use_wheels = toolchain.target == "cuda" and not (pins_torch or compilers.configured(config.build_env))
+
+    def keys(self, native: str, installed: Contents) -> Keys:
+        """For these native inputs, in the environment of the commit that holds `installed`."""
+        torch, pin, own_torch = installed.torch, installed.requirements.torch, self._toolchain.own_torch
+        wheel = None
+        if self._may_use_wheels and (not own_torch or own_torch.partition("+")[0] == torch):
+            # A wheel is shown to load only once, and the user's torch may be built for another CUDA than the index's.
+            own = own_torch and (self._config.python, own_torch)
+            key = digest(native, torch, own, platform.machine(), self._config.wheels.model_dump())
+            releases, commits = self._survey.releases_like(native, torch), self._survey.commits_like(native, torch)
+            wheel = key if self._wheels.expected(key, releases, commits) else None
+        build = digest(native, torch, self._toolchain.portable)
+        return Keys(
+            environment=None if own_torch else installed.environment,
+            build=build,
+            wheel=wheel,
+            incremental=digest(build, "incremental") if self._toolchain.target == "cuda" else None,
+            compiled_against=(f"torch=={pin}",) if pin else (),
+        )
+
+    def keys_at(self, site: Site) -> Keys:
+        return self.keys(self._survey.at(site.native_of).native, self._survey.at(site.environment_of))
+
+    def check_tools(self, commits: Sequence[str]) -> None:
+        names = ("CMakeLists.txt", "cmake/cpu_extension.cmake") if self._toolchain.target == "cpu" else ()
+        scripts = self._repository.read([(sha, name) for sha in commits for name in names])
+        source.check_tools(self._toolchain.target, self._toolchain.variables, [text or "" for text in scripts])
+
+    def get(self, site: Site, environment: Environment) -> Entry:
+        keys = self.keys_at(site)
+        if site.cold or site.mode == "source":
+            if site.beside and not site.cold and keys.incremental:
+                theirs = self.keys_at(_site_of(site, site.beside))
+                donors = self._donors(site, environment, [site.beside])
+                return self._build(site, environment, digest(keys.incremental, theirs.build), donors)
+            return self._build(site, environment, str(keys.build), [])
+        with suppress(_NotBuilt):
+            return self._existing(site, environment)
+        if site.mode == "wheels":
+            raise Unbuildable("no wheel has its native inputs", keys.wheel, certain=True)
+        # A build that is listed may still not serve. Then one of the same kind takes its place.
+        kind, listed = self._layer(site) or (None, None)
+        whole = not keys.incremental or listed == keys.build
+        donors = [] if whole else self._donors(site, environment, self._nearby(site))
+        key = listed if kind is Kind.BUILD else keys.incremental if donors else keys.build
+        return self._build(site, environment, str(key), donors)
+
+    def _layer(self, site: Site) -> tuple[Kind, str] | None:
+        """The wheel that may be had for this commit, or its build if that is made already."""
+        ready = ready_keys(site.cache, self.shared)
+        layers = layers_for(self.keys_at(site), site.mode, ready)
+        return next((one for one in layers if one[0] is Kind.WHEEL or one[1] in ready[Kind.BUILD]), None)
+
+    def _existing(self, site: Site, environment: Environment) -> Entry:
+        """Compiles nothing."""
+        if not (layer := self._layer(site)):
+            raise _NotBuilt
+        kind, key = layer
+        if kind is Kind.BUILD:
+            return self._build(site, environment, key, None)
+        try:
+            return site.use(kind, key, functools.partial(self._unpack_wheel, site, environment), outputs.intact)
+        except NoWheel:
+            raise _NotBuilt from None
+
+    def _unpack_wheel(self, site: Site, environment: Environment, folder: Path) -> Facts:
+        inputs = self._survey.at(site.native_of).native, self._survey.at(site.environment_of).torch
+        commits = sorted(self._survey.commits_like(*inputs), key=lambda sha: sha != site.native_of)
+        facts = self._wheels.unpack(site, folder, environment, self._survey.releases_like(*inputs), commits)
+        try:
+            loading.check_libraries(site, environment, self._toolchain, folder, facts)
+        except Unbuildable as error:
+            self._notice(f"The wheel {facts['wheel']} doesn't fit this environment: {error}")
+            self._wheels.record_miss(folder.name)
+            raise NoWheel from error
+        return facts | {"label": f"{self._toolchain.name} {site.native_of[:9]}"}
+
+    def _build(self, site: Site, environment: Environment, key: str, donors: Sequence[Donor] | None) -> Entry:
+        """If `donors` is None, nothing may be compiled."""
+        toolchain = self._toolchain
+        check = functools.partial(loading.check_libraries, site, environment, toolchain)
+        # The key has only the requirement, and torch>=2.5 doesn't say which torch. A repair may have changed Python.
+        made_for = {"torch": environment.facts["torch"]["version"], "python": environment.facts["version"]}
+
+        def build(folder: Path) -> Facts:
+            if donors is None:
+                raise _NotBuilt
+            self.check_tools([site.native_of])
+            setup = source.SetupScript(site, environment, toolchain.target, toolchain.variables, toolchain.rust)
+            records_key = functools.partial(self._records_key, site, environment)
+            reused = Reuse(site, setup, self._survey.inputs, records_key).prepare(donors) if donors else Reused()
+            facts = setup.compile_into(folder, reused.files, reused.targets)
+            check(folder, facts)
+            return facts | {
+                "label": f"{toolchain.name} {site.native_of[:9]}",
+                "made_for": made_for,
+                "libraries": reused.origins,
+                "also_reads": sorted(setup.configuration().files_read() & outside(self._survey.inputs, site.checkout)),
+            }
+
+        def misfit(facts: Facts) -> object:
+            return made_for if facts["made_for"] != made_for else None
+
+        return cached_build(site, self.shared, key, build, toolchain.compilers, misfit, check)
+
+    def _records_key(self, site: Site, environment: Environment, commit: str) -> str:
+        tools = self._toolchain.identity, self._config.python, environment.facts["packages"].get("cmake")
+        return "libraries-" + digest(self.keys_at(_site_of(site, commit)).build, environment.facts["version"], tools)
+
+    def _nearby(self, site: Site) -> list[str]:
+        """Commits that may share libraries with this one: earlier ones, those built lately, and releases."""
+        log = ["log", "--first-parent", f"--max-count={_NEAREST}", "--format=%H", site.native_of]
+        earlier = self._repository.git(*log, "--", *self._survey.inputs).split()
+        built = [entry.facts.get("commit") for entry in site.cache.entries() if entry.kind is Kind.BUILD]
+        ours = [sha for sha in built[-_NEAREST:] if sha and self._repository.commit_id(sha)]
+        releases = self._survey.releases_with(self._survey.at(site.environment_of).torch)
+        return [*earlier, *ours, *(release.commit for release in releases)]
+
+    def _donors(self, site: Site, environment: Environment, commits: Sequence[str]) -> list[Donor]:
+        """Those with a wheel or a build: first what is on this machine, and then the most alike."""
+
+        def entry(theirs: Site) -> Entry | None:
+            with suppress(_NotBuilt):
+                return self._existing(theirs, environment)
+            return None
+
+        own, ranked = self._survey.at(site.native_of).native, []
+        for sha in {self._survey.at(sha).native: sha for sha in commits if self._survey.at(sha).native != own}.values():
+            if layer := self._layer(theirs := _site_of(site, sha)):
+                diff = ["diff-tree", "-r", "-z", "--name-only", "--no-renames", sha, site.native_of]
+                changed = frozenset(git_paths(self._repository.path, *diff, "--", *self._survey.inputs))
+                rank = not site.cache.has(*layer), len(changed)
+                ranked.append((rank, Donor(sha, changed, functools.partial(entry, theirs))))
+        return [donor for _, donor in sorted(ranked, key=lambda pair: pair[0])]
+
+
+def _site_of(site: Site, commit: str) -> Site:
+    """The same workspace and environment, to look up another commit's native code."""
+    other = copy.copy(site)
+    other.commit = other.native_of = commit
+    other.mode = "auto"
+    return other
