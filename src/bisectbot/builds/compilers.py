@@ -1,6 +1,5 @@
 """What every native build shares: the variables that shape it, ccache, and reading its failure."""
 
-import functools
 import os
 import re
 import shutil
@@ -47,7 +46,6 @@ def without_paths(variables: Mapping[str, str], build_env: Mapping[str, str]) ->
     return {**{name: value for name, value in variables.items() if name not in _TOOLKITS}, **versions}
 
 
-@functools.cache
 def version_line(program: str) -> str | None:
     return (ask([*program.split(), "--version"]) or "").partition("\n")[0] or None
 
