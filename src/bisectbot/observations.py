@@ -3,6 +3,7 @@
 from typing import Literal
 
 from .failures import Error
+from .repairs import Repair
 from .stored import Stored
 from .variants import Purpose, Variant
 
@@ -33,6 +34,7 @@ class Observation(Stored):
     built_from: Literal["source", "wheel"] | None = None
     machine: dict[str, str] = {}
     packages: dict[str, str] = {}  # only where the job asked
+    repairs: tuple[Repair, ...] = ()  # of its environment
     build_log: str | None = None  # names in the search's folder of logs
     probe_log: str | None = None
     server_log: str | None = None

@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+from .repairs import Repair
 from .stored import Stored
 
 Outcome = Literal["culprit", "range", "environment", "not_reproduced", "good_fails", "inconclusive"]
@@ -99,6 +100,7 @@ class Result(Stored):
     parents: tuple[str, ...] = ()  # what that was confirmed against
     checks: tuple[Check, ...] = ()
     pins: tuple[Pin, ...] = ()
+    repairs: tuple[Repair, ...] = ()  # of every environment that was used
     changed_files: tuple[str, ...] = ()
     machine: dict[str, str] = {}
     logs: str = ""  # the folder

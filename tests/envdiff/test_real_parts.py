@@ -10,7 +10,7 @@ from packaging.version import Version
 
 from bisectbot.engine.workbench import Workbench
 from bisectbot.envdiff.fitting import fit
-from bisectbot.envdiff.index import Index as Offers
+from bisectbot.envdiff.index import lacking, releases_between
 from bisectbot.envdiff.request import Comparison
 from bisectbot.envdiff.run import compare
 from bisectbot.envdiff.sides import Side
@@ -82,12 +82,12 @@ def test_the_first_bad_release_from_two_freezes(tmp_path, index):
 
 
 def test_releases_are_listed_in_either_direction_and_a_dead_index_is_a_fault(tmp_path, index, monkeypatch):
-    offers = Offers(Workbench(comparison(line(tmp_path / "repo", 1), command=("true",)), context(), ["HEAD"]))
-    assert list(map(str, offers.between("lib", Version("1.4"), Version("1.1")))) == ["1.3", "1.2.post1", "1.2"]
+    bench = Workbench(comparison(line(tmp_path / "repo", 1), command=("true",)), context(), ["HEAD"])
+    assert list(map(str, releases_between(bench, "lib", Version("1.4"), Version("1.1")))) == ["1.3", "1.2.post1", "1.2"]
     index.pages["/lib/"] = (503, {}, "")
     monkeypatch.setenv("UV_HTTP_RETRIES", "0")
     with pytest.raises(MachineFault):
-        offers.lacking(["lib==1.0"])
+        lacking(bench, ["lib==1.0"])
 
 
 @pytest.mark.slow

@@ -5,12 +5,32 @@ from dataclasses import replace
 from pathlib import Path
 
 from ..history.checkouts import remove_tree
+from ..history.repository import Repository
 from ..system import logs
 from . import outputs
 from .environments import CommitEnvironments, as_installed
 from .environments.backend import Computed, ask_backend
 from .environments.projects import PythonProject
+from .environments.requirements import Requirements, RequirementsReader
 from .recipe import Site, Unbuildable
+
+
+def lines_to_add(repository: Repository, commit: str) -> str | None:
+    """Advice for a Python project that is run with no environment of its own."""
+
+    def fill(requirements: Requirements) -> None:
+        requirements.add("pyproject.toml")
+        if not (requirements.lines or requirements.computed):
+            requirements.add("requirements.txt")
+
+    found = RequirementsReader(repository, fill).at(commit)
+    files = [*found.files[:1], *{"requirements.txt"}.intersection(found.files[1:])]
+    line = f"`requirements: [{', '.join(files)}]`"
+    return (
+        f"To give each commit its own dependencies, metadata and scripts, add {line} to bisectbot.yaml."
+        if files
+        else None
+    )
 
 
 def computed_metadata(site: Site, environments: CommitEnvironments) -> dict[str, Computed]:

@@ -3,10 +3,11 @@
 import re
 import sys
 
+from ..builds.python_project import lines_to_add
 from ..observations import Observation
 from ..probing.probe_trouble import missing_module
 from ..search.model import Verdict
-from .space import Evidence
+from .space import Evidence, Space
 
 
 def lacking_at_an_end(evidence: Evidence) -> tuple[str, str] | None:
@@ -14,16 +15,36 @@ def lacking_at_an_end(evidence: Evidence) -> tuple[str, str] | None:
     space = evidence.space
     for which, runs in (("bad", evidence.at_bad), ("good", evidence.at_good)):
         name = next(filter(None, (_missing(evidence, seen) for seen in runs if not seen.passed)), None)
-        if not name or name in sys.stdlib_module_names or _is_the_project_s(evidence, name):
+        # Its own metadata, unlike its own modules, can be missing through no fault of a commit.
+        uninstalled = any("No package metadata" in error.line for seen in runs for error in seen.errors)
+        if not name or name in sys.stdlib_module_names or (not uninstalled and _is_the_project_s(evidence, name)):
             continue
         warning = f"This may be the set-up, and no bug: the {which} {space.end} fails for want of the module `{name}`."
-        if python := space.bench.context.config.python:
-            return warning, f"Install it for {python}, or use `packages` in place of `python`. Then add `--fresh`."
-        return warning, (
-            "To install it, list its package in bisectbot.yaml: `packages: [NAME]`. Or give each commit its own "
-            "requirements: `requirements: [pyproject.toml]`."
-        )
+        config = space.bench.context.config
+        if config.python:
+            return (
+                warning,
+                f"Install it for {config.python}, or use `packages` in place of `python`. Then add `--fresh`.",
+            )
+        return warning, own_requirements(
+            space
+        ) or "To install it, list its package in bisectbot.yaml: `packages: [NAME]`."
     return None
+
+
+def lacking_in_between(evidence: Evidence) -> str | None:
+    """Advice, if commits couldn't be tested for want of a module that one fixed environment doesn't have."""
+    names = {_missing(evidence, seen) for seen in evidence.untestable().values()} - {None, *sys.stdlib_module_names}
+    foreign = any(not _is_the_project_s(evidence, str(name)) for name in names)
+    return own_requirements(evidence.space) if foreign else None
+
+
+def own_requirements(space: Space) -> str | None:
+    """The configuration that would give a Python project its own environment, if it has none."""
+    bench, config = space.bench, space.bench.context.config
+    if config.requirements or config.python or bench.recipe.project.package:
+        return None
+    return lines_to_add(bench.repository, space.reference()[1].source)
 
 
 def varying_statuses(evidence: Evidence) -> str | None:

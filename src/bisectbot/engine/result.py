@@ -6,7 +6,7 @@ from typing import Any
 from ..results import Measure, Outcome, Result
 from ..search.model import Conclusion, Ending, Verdict
 from .journal import Journal
-from .probe_advice import lacking_at_an_end, varying_statuses
+from .probe_advice import lacking_at_an_end, lacking_in_between, varying_statuses
 from .space import Evidence
 
 # The model's arithmetic gives more nines, but runs are never as independent as it takes them to be.
@@ -38,6 +38,7 @@ def result_of(journal: Journal, evidence: Evidence, explanation: Explanation, co
         "failure": judge.detail(failures[0]) if failures else None,
         "metric": scale and Measure(name=str(bench.metric), good=scale.good, bad=scale.bad, noise=scale.noise),
         "machine": next((one.machine for one in reversed(seen) if one.machine), None) or bench.runner.hardware(),
+        "repairs": tuple(dict.fromkeys(repair for one in seen for repair in one.repairs)),
         "logs": str(journal.logs),
         "commits": journal.commits([good.source, bad.source]),
         "runs": tuple(map(judge.run, journal.entries)),
@@ -46,6 +47,8 @@ def result_of(journal: Journal, evidence: Evidence, explanation: Explanation, co
     if explanation.outcome != "environment" and (lacking := lacking_at_an_end(evidence)):
         summary, advice = f"{explanation.summary} {lacking[0]}", (lacking[1], *explanation.advice)
         explanation = replace(explanation, summary=summary, advice=advice)
+    elif explanation.outcome == "range" and (lines := lacking_in_between(evidence)):
+        explanation = replace(explanation, advice=(lines, *explanation.advice))
     if (statuses := varying_statuses(evidence)) and "--any-failure" not in "".join(explanation.advice):
         explanation = replace(explanation, advice=(statuses, *explanation.advice))
     return Result(id=journal.id, **vars(explanation), **fields | more)

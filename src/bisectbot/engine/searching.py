@@ -4,6 +4,7 @@ from ..errors import Mistake
 from ..runners.runner import Job
 from ..search.model import Conclusion, Step
 from .loop import Jobs, Loop, OutOfBudgetError
+from .probe_advice import own_requirements
 from .space import Evidence, Space
 
 
@@ -60,4 +61,6 @@ def _require_a_probe_that_starts(evidence: Evidence, loop: Loop) -> None:
                 where = (
                     f"On {label}" if (label := space.label(node)) else f"At {loop.journal.commit(seen.commit).label}"
                 )
-                raise ProbeNotStarted(f"{where}, {seen.why_not_started}", node == space.problem.good)
+                advice = own_requirements(space)  # what wasn't found may be one of the project's own scripts
+                message = f"{where}, {seen.why_not_started}" + (f"\n{advice}" if advice else "")
+                raise ProbeNotStarted(message, node == space.problem.good)

@@ -7,14 +7,14 @@ from ..builds.environments import name_of
 from ..engine.workbench import Workbench
 from ..errors import Mistake
 from ..text import listed
-from .index import Index
+from .index import lacking
 from .sides import Side, pinned_version, with_version
 
 
 def fit(bench: Workbench, good: Side, bad: Side) -> list[str]:
     """Changes the sides. Returns a phrase for each thing that may differ and won't be tried."""
     config, sides, project = bench.context.config, (good, bad), bench.recipe.project.package
-    installs_nothing = "build" if config.build else "python" if config.python else None
+    installs_nothing = "python" if config.python else None
     for side in sides:
         if project and (own := side.settings.pop(("packages", project), None)):
             side.facts.setdefault("vLLM", pinned_version(own) or own)
@@ -26,7 +26,7 @@ def fit(bench: Workbench, good: Side, bad: Side) -> list[str]:
         for name in side.packages() if installs_nothing else ():
             side.leave_out(("packages", name), f"`{installs_nothing}` installs nothing")
         if side.form != "yaml":
-            _keep_what_the_index_has(side, Index(bench))
+            _keep_what_the_index_has(side, bench)
     # What one side has in a form that can't be repeated isn't missing there. Both then get the other side's.
     for side, other in (sides, sides[::-1]):
         side.settings |= {name: other.settings[name] for name in side.left_out if name in other.settings}
@@ -44,17 +44,17 @@ def _drop_pins_that_change_nothing(bench: Workbench, sides: Sequence[Side]) -> N
                 side.settings.pop(("packages", name_of(own)), None)
 
 
-def _keep_what_the_index_has(side: Side, index: Index) -> None:
+def _keep_what_the_index_has(side: Side, bench: Workbench) -> None:
     # A local version, as in torch 2.5.1+cu124, names a build that only its maker's index has.
     packages = side.packages()
-    local = index.lacking([pin for pin in packages.values() if "+" in pin])
+    local = lacking(bench, [pin for pin in packages.values() if "+" in pin])
     for name, pin in packages.items():
         if pin in local and (version := pinned_version(pin)):
             side.settings["packages", name] = with_version(pin, version.partition("+")[0])
             side.facts[f"{name}'s build"] = version.partition("+")[2]
-    lacking = index.lacking(list(side.packages().values()))
+    lost = lacking(bench, list(side.packages().values()))
     for name, pin in side.packages().items():
-        if pin in lacking:
+        if pin in lost:
             side.leave_out(("packages", name), "the index has no such release for this machine")
 
 

@@ -12,7 +12,7 @@ from ..results import Check
 from ..search.model import Ending
 from ..text import listed, plural
 from .differences import Difference, Mixer
-from .index import Index
+from .index import releases_between
 from .sides import with_version
 
 
@@ -35,7 +35,7 @@ def find_release(trials: Trials, mixer: Mixer, package: Difference, others: Sequ
         return Boundary()
     bench, name = trials.journal.bench, f"releases of {package.name}"
     trials.journal.tell(stage=f"listing the {name}")
-    versions = [good, *Index(bench).between(package.name, good, bad), bad]
+    versions = [good, *releases_between(bench, package.name, good, bad), bad]
     pins = [with_version(package.bad or package.good or "", str(version)) for version in versions]
     mixtures = [ends[0], *([*others, replace(package, bad=pin)] for pin in pins[1:-1]), ends[1]]
     first, last, confirmed = 0, 1, f"none lies between {good} and {bad}"

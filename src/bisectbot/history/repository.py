@@ -1,5 +1,6 @@
 """Our own bare copy of a repository. The user's is read, and never written."""
 
+import codecs
 import os
 import re
 import shutil
@@ -186,7 +187,9 @@ class Repository:
             end = data.index(b"\n", position)
             header, position = data[position:end].split(), end + 1
             length = int(header[-1]) if header[-1].isdigit() else -1
-            texts.append(data[position : position + length].decode(errors="replace") if header[-2] == b"blob" else None)
+            blob = data[position : position + length]
+            encoding = "utf-16" if blob.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8"
+            texts.append(blob.decode(encoding, errors="replace") if header[-2] == b"blob" else None)
             position += length + 1
         return texts
 

@@ -92,6 +92,8 @@ def _facts(result: Result) -> Iterator[str]:
         yield f"**Confidence:** {phrases.percent(result.confidence)}"
     for check in result.checks[:_MOST_LISTED]:
         yield f"{_MARKS[check.state]} {prose(f'{check.name}: {check.detail}', 400)}"
+    for repair in result.repairs[:_MOST_LISTED]:
+        yield f"**Repair:** {code(str(repair))}"
     if result.failure:
         yield f"**Failure:** {code(result.failure, 500)}"
     if result.metric:

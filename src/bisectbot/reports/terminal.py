@@ -85,6 +85,8 @@ def _rows(result: Result) -> Iterator[tuple[str, Text]]:
         yield "Checks", Text.assemble(_MARKS[check.state], " ", plain(f"{check.name}: {check.detail}"))
     for stretch in phrases.hiding(result)[:_MOST_LISTED]:
         yield "Untestable", plain(phrases.stretch(stretch))
+    for repair in result.repairs:
+        yield "Repairs", plain(f"{repair}: {repair.reason}")
     yield "Machine", plain(phrases.hardware(result.machine))
     yield "Took", Text(phrases.effort(result))
     yield "Logs", plain(result.logs)

@@ -1,7 +1,7 @@
 """Make an environment in the cache: from its record if it has one, so that it is the same as before."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 
 from ...errors import MachineFault
@@ -21,13 +21,9 @@ from .uv_runner import Uv, complaint, explanation, running_uv
 Examine = Callable[[Path], Facts]  # more facts about a new environment, given its Python
 
 
-def uv_for(site: Site) -> AbstractContextManager[Uv]:
-    return running_uv(site.cache, site.launcher, site.log)
-
-
 def uv(site: Site, *words: str | Path, writable: Sequence[Path] = ()) -> Finished:
     """One command, which may write in the workspace too."""
-    with uv_for(site) as own:
+    with running_uv(site.cache, site.launcher, site.log, installs=True) as own:
         return own.run(*words, writable=[site.workspace, *writable])
 
 
@@ -37,7 +33,7 @@ def resolved(site: Site, key: str, wanted: Callable[[], Wanted]) -> Resolution:
         if known := records.recorded(key):
             return known
         site.activity("resolving its requirements")
-        with uv_for(site) as uv, _blaming_the_commit(key):
+        with running_uv(site.cache, site.launcher, site.log) as uv, _blaming_the_commit(key):
             return records.record(key, resolve(uv, wanted()))
 
 
@@ -77,7 +73,7 @@ def _create(site: Site, folder: Path, resolution: Resolution) -> Resolution:
     site.activity("making the environment")
     key = folder.name
     unbuildable: dict[str, str] = {}
-    with uv_for(site) as uv:
+    with running_uv(site.cache, site.launcher, site.log, installs=True) as uv:
         python = interpreter(resolution.python)
         if not (done := uv.run("venv", "--no-project", "--python", python, folder, writable=[folder])).ok:
             raise MachineFault(f"uv can't make an environment with Python {python}: {complaint(done.output)}")

@@ -5,7 +5,7 @@ import re
 import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -65,8 +65,12 @@ class Uv:
 
 
 @contextmanager
-def running_uv(cache: Cache, launcher: Launcher, log: Path) -> Iterator[Uv]:
-    with cache.growing(Kind.TOOL, "uv", "downloaded packages") as own:
+def running_uv(cache: Cache, launcher: Launcher, log: Path, installs: bool = False) -> Iterator[Uv]:
+    """uv's cache is measured again only after installs: that takes a walk of all its files."""
+    with ExitStack() as held:
+        own = held.enter_context(cache.use(Kind.TOOL, "uv", lambda _: {"label": "downloaded packages"})).path
+        if installs:
+            held.enter_context(cache.growing(Kind.TOOL, "uv", "downloaded packages"))
         folder = Path(tempfile.mkdtemp(prefix="uv-", dir=cache.root))
         try:
             yield Uv(launcher, Path(os.environ.get("UV_CACHE_DIR", own)).absolute(), folder, log)
