@@ -41,11 +41,13 @@ def check(
             "summary": found.summary,
             "machine": found.machine,
             "logs": found.logs,
+            "repairs": [repair.model_dump() for repair in found.repairs],
         }
         print_json({"id": found.id, "commit": found.commit.sha, "verdict": found.verdict, **counts, **facts})
         return
     out = console()
     out.print(plain(found.summary, "bold"), soft_wrap=True)
     rows = {"Failure": failure, "Values": ", ".join(f"{value:.6g}" for value in values)}
+    rows["Repairs"] = "; ".join(map(str, found.repairs))
     rows |= {"Machine": phrases.hardware(found.machine), "Logs": found.logs}
     print_rows(out, [(label, plain(text)) for label, text in rows.items() if text])

@@ -3,16 +3,19 @@
 from rich.text import Text
 
 from ..commits.plan import Plan, plan
+from ..commits.resolving import Resolved
 from ..engine.request import Request
-from ..reports.terminal import print_rows, sentence
-from ..text import duration, plural, size
+from ..reports.terminal import plain, print_rows, sentence
+from ..text import duration, plural, shorten, size
 from .live import watching
 from .output import console, print_json
 
+_MOST = 10  # reasons and repairs that are listed
 
-def show_plan(request: Request, as_json: bool) -> None:
+
+def show_plan(request: Request, resolve: bool, as_json: bool) -> None:
     with watching(request.config) as context:
-        made = plan(request, context)
+        made = plan(request, context, resolve)
     if as_json:
         print_json(_as_json(made))
         return
@@ -25,13 +28,21 @@ def show_plan(request: Request, as_json: bool) -> None:
             rows.append(
                 (f"{kind.capitalize()}s", f"{count:,} distinct, {made.cached[kind]:,} cached, {likely} to make")
             )
+    rows += _resolved_rows(made.resolved) if made.resolved else []
     done = f", after {made.runs_so_far} so far" if made.runs_so_far else " if the bug shows every time"
     rows += [("Runs", f"about {estimate.runs:.0f}{done}"), ("Time", f"about {duration(estimate.seconds)}")]
     if estimate.bytes:
         rows.append(("Disk", f"about {size(estimate.bytes)} more"))
-    print_rows(out, [(label, Text(text)) for label, text in rows])
+    print_rows(out, [(label, plain(text)) for label, text in rows])
     for obstacle in made.obstacles:
         out.print(sentence(f"In the way: {obstacle}", "yellow"), soft_wrap=True)
+
+
+def _resolved_rows(resolved: Resolved) -> list[tuple[str, str]]:
+    rows = [("Unresolved", plural(resolved.unresolved.total(), "commit"))]
+    rows += [("Unresolved", f"{count:,}: {shorten(why, 300)}") for why, count in resolved.unresolved.most_common(_MOST)]
+    rows.append(("Repaired", plural(resolved.repaired, "commit")))
+    return rows + [("Repaired", f"{count:,}: {repair}") for repair, count in resolved.repairs.most_common(_MOST)]
 
 
 def _as_json(made: Plan) -> dict[str, object]:
@@ -40,6 +51,8 @@ def _as_json(made: Plan) -> dict[str, object]:
         f"{kind}s": {"distinct": count, "cached": made.cached[kind], "likely": round(estimate.entries[kind], 1)}
         for kind, count in made.distinct.items()
     }
+    if resolved := made.resolved:
+        layers["environments"] |= {"unresolved": resolved.unresolved.total(), "repaired": resolved.repaired}
     ends = {"good": made.good, "bad": made.bad, "kind": "fix" if made.fix else "regression", "commits": made.commits}
     likely = {"runs": round(estimate.runs), "seconds": round(estimate.seconds), "bytes": round(estimate.bytes)}
     return ends | layers | likely | {"obstacles": made.obstacles}

@@ -33,15 +33,19 @@ def run_or_plan(
     limits: dict[str, Any],
     cold: Annotated[bool, Option("--cold", help="Also confirm on new builds of the culprit and its parent.")] = False,
     post: Annotated[str | None, Option(metavar="ISSUE-URL", help="Post the result to this issue.")] = None,
+    resolve: Annotated[bool, Option("--resolve", help="With `plan`: resolve each distinct environment.")] = False,
     as_json: options.Json = False,
 ) -> None:
     from ..engine.request import Request
+    from ..errors import Mistake
 
     request = Request(good=good, bad=bad, cold=cold, **vars(setup), **limits)
     if ctx.info_name == "plan":
         from .plan import show_plan
 
-        show_plan(request, as_json)
+        show_plan(request, resolve, as_json)
+    elif resolve:
+        raise Mistake("--resolve belongs to `plan`. Run that first, with the same arguments.")
     else:
         _run(request, post, as_json)
 

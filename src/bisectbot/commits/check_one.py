@@ -11,6 +11,7 @@ from ..engine.trials import repeat
 from ..engine.verdicts import Judge
 from ..engine.workbench import Context, Workbench
 from ..errors import Mistake
+from ..repairs import Repair
 from ..results import CommitInfo, Run
 from ..runners.runner import Job
 from ..variants import Purpose
@@ -23,6 +24,7 @@ class CheckedCommit:
     runs: list[Run]
     machine: dict[str, str]
     logs: str
+    repairs: tuple[Repair, ...]
 
     def count(self, verdict: str) -> int:
         return sum(run.verdict == verdict for run in self.runs)
@@ -57,6 +59,7 @@ def check_commit(setup: Setup, revision: str, count: int, context: Context) -> C
             if not last.started:
                 raise Mistake(f"At {journal.commit(sha).label}, {last.why_not_started}")
             runs = list(map(judge.run, journal.entries))
-            checked = CheckedCommit(journal.id, journal.commit(sha), runs, last.machine, str(journal.logs))
+            logs = str(journal.logs)
+            checked = CheckedCommit(journal.id, journal.commit(sha), runs, last.machine, logs, last.repairs)
             bench.store.update(journal.id, checked.summary)
             return checked

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from ..builds.cache import Kind
+from ..builds.environments import records
 from ..builds.recipe import layers_for
 from ..engine.commit_space import CommitSpace
 from ..engine.costs import Estimate
@@ -14,6 +15,7 @@ from ..probing import needs
 from ..runners.local import gpus_in_sight
 from ..text import listed
 from .older_commits import AUTO, Past
+from .resolving import Resolved, resolve_environments
 from .run import key_of, open_space
 
 
@@ -29,14 +31,15 @@ class Plan:
     runs_so_far: int
     estimate: Estimate
     obstacles: list[str]  # what `run` would stop for
+    resolved: Resolved | None
 
 
-def plan(request: Request, context: Context) -> Plan:
+def plan(request: Request, context: Context, resolve: bool = False) -> Plan:
     with open_space(request, context, will_run=False) as space:
-        return _plan(space)
+        return _plan(space, resolve_environments(space) if resolve else None)
 
 
-def _plan(space: CommitSpace) -> Plan:
+def _plan(space: CommitSpace, resolved: Resolved | None) -> Plan:
     bench, span, request, context = space.bench, space.span, space.request, space.bench.context
     if request.good == AUTO:
         context.listener.notice(_about_the_walk(space))
@@ -50,10 +53,14 @@ def _plan(space: CommitSpace) -> Plan:
         bench.check([span.good, span.bad], space.parents)
     except MachineFault as error:
         obstacles.append(str(error))
+    keys, unresolved = bench.recipe.keys(space.parents), records.known_failures()
+    for end, sha in (("good", span.good), ("bad", span.bad)):
+        if reason := unresolved.get(keys[sha].environment or ""):
+            obstacles.append(f"The {end} end can't be tested: {reason}")
     earlier = None if request.fresh else bench.store.latest_id(key_of(space))
     evidence = Evidence(space, bench.store.entries(earlier) if earlier else [])
-    ready, keys = bench.runner.ready(), set(bench.recipe.keys(space.parents).values())
-    entries = {entry for own in keys for mode in (request.builds, "source") for entry in layers_for(own, mode, ready)}
+    ready, needed = bench.runner.ready(), set(keys.values())
+    entries = {entry for own in needed for mode in (request.builds, "source") for entry in layers_for(own, mode, ready)}
     distinct = {kind: {key for own, key in entries if own is kind} for kind in ready}
     return Plan(
         span.good,
@@ -66,6 +73,7 @@ def _plan(space: CommitSpace) -> Plan:
         len(evidence.steps),
         space.prices.estimate(evidence),
         obstacles,
+        resolved,
     )
 
 

@@ -125,6 +125,8 @@ def _about_inputs(space: CommitSpace, conclusion: Conclusion) -> list[str]:
 
 def _acquitted(acquittal: CheckResult) -> Explanation:
     detail = acquittal.detail.replace("`", "'")
+    if any(cause.kind == "packages" for cause in acquittal.causes):
+        return Explanation("environment", f"A repair makes the difference, so no commit is named: {detail}.")
     if acquittal.causes:
         return Explanation("environment", f"The way it was built is to blame, and no commit: {detail}.")
     return Explanation("inconclusive", f"The likeliest commit didn't stand up to a check: {detail}.")

@@ -7,6 +7,7 @@ from .builds import check_cold_rebuild, check_kind_of_build, check_own_builds
 from .hangs import check_longer_limit
 from .later_commits import check_revert, check_rewrites
 from .packages import check_environment
+from .repairs import check_repairs
 from .suspect import CheckResult, Suspect
 
 # These can show that the search looked in the wrong place, which matters for a range too.
@@ -14,6 +15,7 @@ _OF_THE_PLACE = {"a longer limit": check_longer_limit, "own builds": check_own_b
 _OF_A_NAME = {
     "same kind of build": check_kind_of_build,
     "cold rebuild": check_cold_rebuild,
+    "repairs": check_repairs,
     "its environment": check_environment,
     "revert": check_revert,
 }

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
+from ..builds.environments import records
 from ..builds.recipe import layers_for
 from ..history.ranges import Range, range_between
 from ..observations import JournalEntry, Observation
@@ -98,7 +99,8 @@ class CommitSpace(Space):
             for key, seen in failures.items()
             if seen[0].surely_broken or len({one.commit for one in seen}) > 1
         }
-        if not broken and bench.setup.builds != "wheels":
+        unresolved = records.known_failures()  # by `plan --resolve`
+        if not broken and not unresolved and bench.setup.builds != "wheels":
             return {}
         ready, keys = bench.runner.ready(), bench.runner.varied(self.settings).recipe.keys(self.parents)
         causes = {
@@ -108,6 +110,8 @@ class CommitSpace(Space):
             if key in broken and key not in ready[kind]
         }
         found = {sha: causes[needed] for sha, needed in keys.items() if needed in causes}
+        for sha in (sha for sha in keys if sha not in found and keys[sha].environment in unresolved):
+            found[sha] = Observation(commit=sha, untestable=unresolved[str(keys[sha].environment)])
         if bench.setup.builds == "wheels":
             reason = "no wheel has its native inputs"
             found |= {sha: Observation(commit=sha, untestable=reason) for sha in keys if not keys[sha].wheel}

@@ -104,6 +104,8 @@ class LocalRunner:
             site = Site(*means, errand.activity, held, *commits, variant.builds, variant.cold, variant.beside)
             try:
                 with sharing.busy(self._locks, errand):
+                    if job.resolve_only:
+                        return Observation(commit=commit, repairs=self.recipe.resolve(site))
                     prepared = prepare(self.recipe, site)
                     tools = Tools() if job.build_only else tools_for(self._experiment.probe, site, prepared)
             except Unbuildable as error:
@@ -113,7 +115,8 @@ class LocalRunner:
             else:
                 seen = Observation(commit=commit) if job.build_only else self._probe(job, errand, site, prepared, tools)
                 facts = {"built_from": prepared.built_from, "machine": self.hardware() | prepared.facts}
-                seen = seen.model_copy(update=facts | {"packages": prepared.packages if job.build_only else {}})
+                installed = {"packages": prepared.packages if job.build_only else {}, "repairs": prepared.repairs}
+                seen = seen.model_copy(update=facts | installed)
             if site.made:  # while this job's entries are still held
                 self._cache.prune(self._config.cache_limit_gb * 1e9)
         return seen.model_copy(update={"made": site.made, "build_log": site.log.name if site.log.exists() else None})

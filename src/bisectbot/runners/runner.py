@@ -38,6 +38,7 @@ class Job:
     timeout: float | None = None
     build_only: bool = False  # and list the environment's packages
     improvised: bool = False  # nobody asked for these settings, so a refusal of them is nobody's mistake
+    resolve_only: bool = False  # settle its environment's versions, and install nothing
 
 
 @dataclass(frozen=True)
