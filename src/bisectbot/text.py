@@ -29,6 +29,10 @@ def decode(data: bytes) -> str:
 
 
 def read_text(path: Path, what: str, limit: int) -> str:
+    return decode(read_bytes(path, what, limit))
+
+
+def read_bytes(path: Path, what: str, limit: int) -> bytes:
     try:
         with path.open("rb") as file:
             data = file.read(limit + 1)
@@ -36,7 +40,7 @@ def read_text(path: Path, what: str, limit: int) -> str:
         raise Mistake(f"Can't read the {what} {path}: {error.strerror}.") from error
     if len(data) > limit:
         raise Mistake(f"The {what} {path} is larger than the limit of {size(limit)}.")
-    return decode(data)
+    return data
 
 
 def without_colours(text: str) -> str:

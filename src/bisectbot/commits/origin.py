@@ -33,6 +33,7 @@ class Origin(Stored):
     config: dict[str, Any]
     config_file: Path
     probe: Probe | None
+    probe_digest: str
     experiment: str  # a digest
     shell: dict[str, str]  # the shell's variables that shape a run
     sandbox: Sandbox
@@ -57,6 +58,7 @@ def remember_origin(search_id: str, space: CommitSpace) -> None:
         config=config,
         config_file=(space.request.config or DEFAULT_FILE).absolute(),
         probe=probe if storable else None,
+        probe_digest=probe.digest,
         experiment=experiment_digest(space),
         shell=map_texts(shell_settings(), _masked),
         sandbox=bench.context.sandbox,

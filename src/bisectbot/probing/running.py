@@ -19,21 +19,19 @@ from .sanitizer import SANITIZER as SANITIZER
 from .sanitizer import UNDER_THE_SANITIZER
 from .serving import Run, Serving, server_log
 
+_REPORT = "report.json"
 _PYTEST = ("-m", "pytest", "-q", "-p", "no:cacheprovider", "--tb=native", "--color=no")
 
 
 def run_probe(
     experiment: Experiment, stage: Stage, launcher: Launcher, log: Path, timeout: float | None
 ) -> Observation:
-    remove_tree(stage.scratch)
-    (stage.scratch / "kit").mkdir(parents=True)
-    (stage.scratch / "kit" / "probekit").symlink_to(PROBEKIT)  # importable without the rest of bisectbot
-    report = stage.scratch / "report.json"
+    variables, report = set_up(experiment, stage), stage.scratch / _REPORT
     try:
         # Not in the workspace: vLLM puts sockets there, and a socket's path holds 107 bytes.
         with tempfile.TemporaryDirectory(prefix="bisectbot-", ignore_cleanup_errors=True) as temporary:
             writable = [stage.checkout, stage.scratch, stage.state, Path(temporary), *stage.writable]
-            common = {"TMPDIR": temporary, **_variables(experiment, stage, report)}
+            common = {"TMPDIR": temporary, **variables}
 
             def run(
                 launcher: Launcher,
@@ -117,7 +115,11 @@ def _unchanged(file: File) -> bool:
         return False
 
 
-def _variables(experiment: Experiment, stage: Stage, report: Path) -> dict[str, str]:
+def set_up(experiment: Experiment, stage: Stage) -> dict[str, str]:
+    """Empty the scratch folder, and return the variables that a probe gets."""
+    remove_tree(stage.scratch)
+    (stage.scratch / "kit").mkdir(parents=True)
+    (stage.scratch / "kit" / "probekit").symlink_to(PROBEKIT)  # importable without the rest of bisectbot
     variables = {"PYTHONUNBUFFERED": "1", **stage.variables}
     sources = [stage.checkout, *(folder for folder in [stage.checkout / "src"] if folder.is_dir())]
     path = [_pytest_on_path(stage), *stage.path] if experiment.probe.uses_pytest else stage.path
@@ -138,7 +140,7 @@ def _variables(experiment: Experiment, stage: Stage, report: Path) -> dict[str, 
         "BISECTBOT_CHECKOUT": str(stage.checkout),
         "BISECTBOT_PARAMS": json.dumps(params),
         "BISECTBOT_PROBE_STATE": str(stage.state),
-        "BISECTBOT_REPORT": str(report),
+        "BISECTBOT_REPORT": str(stage.scratch / _REPORT),
     }
 
 

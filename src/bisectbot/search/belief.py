@@ -11,6 +11,7 @@ from .rates import EVERYWHERE, Rates, log_sum, normalised, rates_for
 from .tally import Tally
 
 _PRIOR_OF_NO_CULPRIT = 0.15
+_PRIOR_IF_MARKED_GOOD = 1e-9  # a person has seen a commit that doesn't fail as the bad end does
 # One pass rules out earlier nodes by this factor if the bug shows in two runs of three. For a rarer bug it takes more.
 _FITS_WORSE = 3
 
@@ -48,7 +49,8 @@ class Belief:
         self._log_likelihood = log_sum(joint)[self.case_of]
         with np.errstate(divide="ignore"):
             logs = self._log_likelihood + np.log(self._prior * (1 - _PRIOR_OF_NO_CULPRIT))
-        chances = normalised(np.append(logs, log_sum(flat_joint) + np.log(_PRIOR_OF_NO_CULPRIT)))
+        no_culprit = _PRIOR_IF_MARKED_GOOD if problem.fix in problem.marks.values() else _PRIOR_OF_NO_CULPRIT
+        chances = normalised(np.append(logs, log_sum(flat_joint) + np.log(no_culprit)))
         self.by_part: Floats = chances[:-1].reshape(logs.shape)
         self.culprit: Floats = self.by_part.sum(axis=0)
         self.no_culprit = float(chances[-1])

@@ -38,7 +38,7 @@ def scores(belief: Belief, costs: Costs, running: Sequence[int] = ()) -> Floats:
         if costliest and unbuilt.any():
             rate = np.where(unbuilt, _rate_with_repeats(belief, culprit, probe, preparation, costliest), rate)
         total += chance * rate
-    return total * belief.tally.chance_testable()
+    return total * belief.tally.chance_testable() * belief.problem.unmarked
 
 
 def _rates_by_state(belief: Belief) -> tuple[Floats, Floats]:

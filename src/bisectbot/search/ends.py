@@ -21,7 +21,7 @@ def check_ends(
         if tally.blocked[end] and not tally.deserves_retry(end):
             return Conclusion(Ending.END_UNTESTABLE, (end,))
     # The good end goes first: its time sets the limit for a bad end that hangs.
-    if not tally.verdicts[good] and not tally.blocked[good] and good not in started:
+    if not tally.verdicts[good] and not tally.blocked[good] and good not in (*started, *problem.marks):
         return Step(good, Phase.ENDS)
     if not problem.metric and not tally.blocked[bad] and tally.fails[bad] < FAILURES_NEEDED:
         return _reproduce(problem, tally)
@@ -31,6 +31,7 @@ def check_ends(
     if problem.metric and (pending := _measure(problem, samples, started)):
         return pending
     untried = [node for node in (good, *problem.merge_bases) if not tally.verdicts[node] and not tally.blocked[node]]
+    untried = [node for node in untried if node not in problem.marks]
     return Step(min(untried, key=started.count), Phase.ENDS) if untried else None
 
 

@@ -63,6 +63,8 @@ class Levels:
     def weighed(self, conclusion: Conclusion) -> Conclusion:
         """Add how much of the whole change a proven step makes. A tiny step that crosses the line isn't blamed."""
         assert conclusion.after is not None
+        if not self._level.keys() >= {conclusion.after, *conclusion.before}:  # a person's mark measures nothing
+            return conclusion
         sign = -1 if self._problem.fix else 1
         share = min(sign * (self._level[conclusion.after] - self._level[node]) for node in conclusion.before)
         return Conclusion(Ending.GRADUAL) if share < _SMALLEST_STEP else replace(conclusion, share=share)

@@ -49,7 +49,7 @@ def _loans(belief: Belief, runs: BorrowedRuns, costs: Costs, running: Sequence[S
     graph = belief.problem.graph
     prices = np.array([layer.seconds[layer.groups] for layer in costs.layers])  # by layer and node
     sources, donors = _sources(belief), _donors(belief)
-    probe, testable = price_of_a_probe(costs, graph.size), belief.tally.chance_testable()
+    probe, testable = price_of_a_probe(costs, graph.size), belief.tally.chance_testable() * belief.problem.unmarked
     # A run teaches nothing in the share of each case in which borrowed runs are worthless.
     by_rates = belief.rates_by_case * runs.worth_something[runs.class_of.flat[belief.first_of_case]]
     share = by_rates.sum(axis=1, keepdims=True) + 1e-300

@@ -1,7 +1,7 @@
 """What goes into a search, and what comes out."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property
 
@@ -71,6 +71,7 @@ class Problem:
     weights: Floats | None = None  # by node, on any scale: where to look first
     borrowable: Sequence[Ints] = ()  # for each of the costs' layers, each node's group; empty to borrow nothing
     traceable: bool = False  # a traced run would sharpen the weights
+    marks: Mapping[int, bool] = field(default_factory=dict)  # a person's word: whether a node is as the new end
 
     @property
     def old(self) -> int:
@@ -85,6 +86,21 @@ class Problem:
         """Where branches left that were merged within the range."""
         return self.bases.difference(self.merge_bases)
 
+    def with_marks(self, marks: Mapping[int, bool]) -> "Problem":
+        return replace(self, marks=marks) if marks else self
+
+    @cached_property
+    def possible(self) -> Mask:
+        """The nodes that the marks leave as candidates."""
+        possible = np.arange(self.graph.size) != self.old
+        for node, has_the_change in self.marks.items():
+            possible &= self.graph.ancestors(node) == has_the_change
+        return possible
+
+    @cached_property
+    def unmarked(self) -> Mask:
+        return ~np.isin(np.arange(self.graph.size), list(self.marks))
+
     @cached_property
     def flat_prior(self) -> Floats:
         """The chance of each node being the first in the new state, given that one is, and with no clue."""
@@ -92,7 +108,7 @@ class Problem:
         weights[list(self.bases)] = 0.1
         # A release branch exists to take fixes, so "bad before the branches parted" is a real possibility.
         weights[list(self.merge_bases)] = max(1.0, 0.03 * self.graph.size)
-        weights[self.old] = 0
+        weights[~self.possible] = 0
         return weights / float(weights.sum())
 
     @cached_property

@@ -45,7 +45,7 @@ def settle_range(belief: Belief) -> Step | None:
     # A stretch that was given up on is long, and may reach much further: halve the distance to each edge.
     if (tally.given_up & ~tally.blocked & ~tally.excluded)[leaders].any():
         for node, direction in ((after, 1), (before[-1], -1)):
-            if not tally.verdicts[node]:
+            if not tally.verdicts[node] and node not in belief.problem.marks:
                 return Step(tally.towards_the_edge(node, direction), Phase.SEARCH)
     return None
 
@@ -65,7 +65,9 @@ def prove(belief: Belief, samples: Sequence[Sample], running: Sequence[Step]) ->
     differs = {}
     for parent in before:
         broken, healthy = (parent, after) if problem.fix else (after, parent)
-        differs[parent] = differ(counts[broken], counts[healthy], rates, problem.confidence)
+        # A mark stands in for its side's runs. The other side is run until the belief is sure.
+        marked = after in problem.marks or parent in problem.marks
+        differs[parent] = marked or differ(counts[broken], counts[healthy], rates, problem.confidence)
 
     if False in differs.values():
         return Conclusion(Ending.UNPROVEN, leaders, 0.0, after, before)

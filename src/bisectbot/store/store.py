@@ -86,6 +86,10 @@ class Store:
         rows = self._read("SELECT entry FROM observations WHERE search = ? ORDER BY number", search_id)
         return [JournalEntry.model_validate_json(text) for (text,) in rows]
 
+    def marks(self, search_id: str) -> list[JournalEntry]:
+        query = "SELECT entry FROM observations WHERE search = ? AND json_extract(entry, '$.purpose.kind') = 'mark'"
+        return [JournalEntry.model_validate_json(text) for (text,) in self._read(f"{query} ORDER BY number", search_id)]
+
     def drop_entries(self, search_id: str, unwanted: Callable[[JournalEntry], bool]) -> None:
         with transaction(self.path, write=True) as db:
             rows = db.execute("SELECT number, entry FROM observations WHERE search = ?", (search_id,)).fetchall()

@@ -7,6 +7,7 @@
 import functools
 import os
 import select
+import signal
 import subprocess
 import sys
 import threading
@@ -15,7 +16,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ..errors import Cancelled, MachineFault
+from ..errors import Cancelled, MachineFault, Mistake
 from . import logs
 from .sandbox import Sandbox
 
@@ -82,6 +83,18 @@ class Launcher:
             raise MachineFault(f"Something outside bisectbot stopped {command[0]}. Its log: {log}")
         output = logs.read_tail(log, log.stat().st_size - offset + 1) if offset else log.read_text(errors="replace")
         return Finished(number, how != "exited", seconds, output)
+
+    def interactive(self, command: Sequence[str], cwd: Path, variables: Mapping[str, str]) -> int:
+        """On the user's terminal, with no log and no limit. Returns the exit status, as a shell gives it."""
+        environment = {**self.sandbox.inherited(), **variables, "PWD": str(cwd), "PYTHONPYCACHEPREFIX": ""}
+        handler = signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C is for the command
+        try:
+            status = subprocess.run(self.sandbox.wrap(list(command), [cwd]), cwd=cwd, env=environment).returncode
+        except OSError as error:
+            raise Mistake(f"Can't run {command[0]}: {error.strerror}.") from error
+        finally:
+            signal.signal(signal.SIGINT, handler)
+        return status if status >= 0 else 128 - status
 
     def capture(
         self, command: Sequence[str | Path], timeout: float = 60, variables: Mapping[str, str] = {}, feed: str = ""
