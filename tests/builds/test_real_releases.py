@@ -4,9 +4,12 @@ Set BISECTBOT_VLLM_RELEASES to a repository that has the tags below. It asks the
 """
 
 import functools
+import itertools
 import os
+import posixpath
 import re
 import sys
+from collections import defaultdict
 from contextlib import ExitStack
 
 import pytest
@@ -16,7 +19,8 @@ from bisectbot.builds import compilers, environments
 from bisectbot.builds.cache import Cache
 from bisectbot.builds.environments.lines import versions_in
 from bisectbot.builds.recipe import Site
-from bisectbot.builds.vllm import installation, layout, source
+from bisectbot.builds.vllm import layout, loading, source
+from bisectbot.builds.vllm.inputs import native_inputs
 from bisectbot.builds.vllm.requirements import add_vllm_files
 from bisectbot.config.settings import Config
 from bisectbot.history.git import git_or_none
@@ -92,22 +96,42 @@ def test_each_variable_that_its_build_reads_is_set_keyed_or_harmless(repository,
     assert [name for name in matter - keyed - SET_BY_THE_RECIPE if not HARMLESS.fullmatch(name)] == []
 
 
-@each_release
-def test_each_file_that_its_build_names_is_an_input(repository, tag):
+def named_by_the_build(repository, tag, target):
+    """Each file that the target's CMake files or setup.py name, and each header that those include, in turn."""
     tracked = set(repository.git("ls-tree", "-r", "--name-only", tag).splitlines())
-    in_cmake = found_in(repository, tag, r"^[^#]*?\K\b[\w.-]+(/[\w.-]+)+\.\w+", "CMakeLists.txt", "cmake") & tracked
+    scripts = ["cmake/cpu_extension.cmake"] if target == "cpu" else ["CMakeLists.txt", "cmake/external_projects"]
+    named = found_in(repository, tag, r"^[^#]*?\K\b[\w.-]+(/[\w.-]+)+\.\w+", *scripts) & tracked
     loaded = found_in(repository, tag, r"""join\(ROOT_DIR, ["']\K\w+["'], ["']\w+\.py""", "setup.py")
-    named = in_cmake | {re.sub(r"""["'], ["']""", "/", path) for path in loaded}
-    outside = {path for path in named if not f"{path}/".startswith(tuple(f"{one}/" for one in layout.NATIVE_INPUTS))}
-    # setup.py reads only the variables above through envs.py, and writes the version files.
-    assert len(named) > 20 and outside <= {"vllm/envs.py", *layout.VERSION_FILES}
+    named |= {re.sub(r"""["'], ["']""", "/", path) for path in loaded}
+    # CMakeLists.txt names these under `if` for other targets.
+    files = [path for path in named if not re.match(r"csrc/rocm/|cmake/cpu_extension", path)]
+    headers = defaultdict(list)
+    for line in repository.git("grep", "-oP", r"""^\s*#\s*include\s*["<]\K[^">]+""", tag, "--", "csrc").splitlines():
+        _, path, header = line.split(":", 2)
+        headers[path].append(header)
+    for path in files:
+        for header, folder in itertools.product(headers[path], (posixpath.dirname(path), "csrc")):
+            if (found := posixpath.normpath(f"{folder}/{header}")) in tracked and found not in files:
+                files.append(found)
+    return set(files) & tracked
+
+
+@pytest.mark.parametrize("target", ["cuda", "cpu"])
+def test_no_file_that_a_releases_build_reads_is_left_out_of_its_key(repository, target):
+    empty = repository.git("hash-object", "-t", "tree", "--stdin")
+    for tag in repository.tags():
+        named = named_by_the_build(repository, tag, target)
+        keyed = repository.git("diff-tree", "-r", "--name-only", empty, tag, "--", *native_inputs(target, rust=True))
+        # setup.py reads only the variables above through envs.py, and writes the version files.
+        left_out = named - set(keyed.splitlines()) - {"vllm/envs.py", *layout.VERSION_FILES}
+        assert len(named) > 10 and not left_out, tag
 
 
 @each_release
 def test_its_outputs_are_under_vllm_and_its_limits_are_known(repository, tag):
     names = found_in(repository, tag, r'CMakeExtension\(\s*name="\K[\w.]+', "setup.py")
     assert all(name.startswith("vllm.") for name in names)
-    assert {f"vllm.{name}" for name in installation.CORE_LIBRARIES} & names
+    assert {f"vllm.{name}" for name in loading.CORE_LIBRARIES} & names
     (text,) = repository.read([(tag, "CMakeLists.txt")])
     assert layout.oldest_gcc(text, "cuda") == Version(EXPECTED[tag][2])
     assert re.search(r'PYTHON_SUPPORTED_VERSIONS .*"3\.11" "3\.12"', text)

@@ -63,7 +63,7 @@ class NativeCode:
             environment=None if own_torch else installed.environment,
             build=build,
             wheel=wheel,
-            incremental=digest(build, "incremental") if self._toolchain.target == "cuda" else None,
+            incremental=digest(build, self._may_use_wheels) if self._toolchain.target == "cuda" else None,
             compiled_against=(f"torch=={pin}",) if pin else (),
         )
 
