@@ -3,11 +3,13 @@
 # project: vllm
 # needs: {gpus: 1, capability: 8.0, memory_gb: 4}
 # shows_on: [8.0, 8.6]
+# symptoms:
+#   - 'fp8e4nv'
+#   - 'prefix_prefill|context_attention_fwd'
+#   - '(crash|die[sd]|fail).{0,40}\b(first|any) request'
 # hints:
 #   - 'kv.cache.dtype\W{1,4}fp8'
 #   - 'fp8 kv|kv.cache.{0,20}\bfp8'
-#   - 'fp8e4nv'
-#   - 'prefix_prefill|context_attention_fwd'
 # params:
 #   model: {default: "", help: A folder or a Hugging Face name; empty for a tiny seeded Llama}
 #   kv_cache_dtype: {default: fp8, help: The cache's type}

@@ -3,12 +3,14 @@
 # project: vllm
 # needs: {gpus: 1, capability: 8.9, memory_gb: 4}
 # shows_on: [8.9]
-# hints:
-#   - 'quantization\W{1,4}fp8'
+# symptoms:
 #   - '!{8,}'
 #   - '(\b0, ){8,}'
-#   - '(fp8|scaled_mm).{0,60}(wrong|garbage|gibberish|nonsense|weird|\bnan\b)'
+#   - '(fp8|scaled_mm).{0,60}(garbage|gibberish|nonsense|\bnan\b)'
 #   - '(garbage|gibberish|nonsense|\bnan\b).{0,60}fp8'
+# hints:
+#   - 'quantization\W{1,4}fp8'
+#   - '\bfp8\b'
 # params:
 #   model: {default: "", help: A folder or a Hugging Face name; empty for a tiny seeded Llama}
 #   quantization: {default: fp8, help: The fp8 method}

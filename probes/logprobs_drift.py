@@ -1,11 +1,9 @@
 # --- probe
 # summary: Log-probabilities leave those of transformers, on the same weights, by more than a tolerance.
 # project: vllm
-# hints:
+# symptoms:
 #   - '(log.?prob|logit)\w*.{0,40}(differ|mismatch|diverge|drift|inconsistent|wrong|incorrect)'
 #   - '(differ\w*|mismatch\w*|inconsistent|diverge\w*).{0,40}\b(transformers|hugging.?face|hf)\b'
-#   - '(accuracy|quality|perplexity|gsm8k|mmlu).{0,30}(regress|drop|degrad|worse)'
-#   - '(wrong|incorrect|different) (output|result|answer)'
 # params:
 #   model: {default: "", help: A folder or a Hugging Face name; empty for a tiny seeded Llama}
 #   tolerance: {default: 0.25, help: "The largest difference allowed, in nats. Quantization needs more"}

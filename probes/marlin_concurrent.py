@@ -2,12 +2,12 @@
 # summary: A Marlin-quantized model crashes the server under concurrent requests.
 # project: vllm
 # needs: {gpus: 1, capability: 8.0, memory_gb: 4}
-# hints:
+# symptoms:
 #   - 'illegal memory access'
+# hints:
 #   - 'marlin_(utils|gemm)|marlin\.py|marlin_linear'
 #   - '(crash|error|fail).{0,40}marlin|marlin.{0,40}(crash|error|fail)'
 #   - 'quantization\W{1,4}(gptq|awq)_marlin'
-#   - '\bconcurren(t|cy) |(stress|load|pressure)[ -]test|under (heavy |high )?load'
 # params:
 #   model: {default: "", help: A GPTQ or AWQ model's folder or Hugging Face name; empty for a tiny seeded Llama}
 #   concurrency: {default: 32, help: Requests in flight at once}

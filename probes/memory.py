@@ -3,6 +3,10 @@
 # project: vllm
 # client: true
 # metric: kv_cache_tokens
+# symptoms:
+#   - '(memory|vram) (usage|use|consumption|footprint).{0,30}(increas|regress|grow|gr[eo]w|higher|doubl)'
+#   - '(gpu memory|vram).{0,20}increas(es|ed)|(increased|higher|uses?.{0,15} more) (gpu )?(memory|vram)'
+#   - 'kv.?cache.{0,30}(smaller|shr[aiu]nk|halved|dropped|regress|size (in|de)crease)|memory (leak|regression)'
 # params:
 #   input_len: {default: 128, help: Tokens in each prompt of the load}
 #   output_len: {default: 64, help: Tokens generated after each}

@@ -2,8 +2,9 @@
 # summary: A batch under forced preemption, with prefix caching and chunked prefill, makes an illegal memory access.
 # project: vllm
 # needs: {gpus: 1, capability: 8.0, memory_gb: 4}
-# hints:
+# symptoms:
 #   - 'illegal memory access'
+# hints:
 #   - '\bpreempt(ed|ion|ing|s)?\b'
 #   - 'num.gpu.blocks.override[ =]\d'
 #   - '--enable-prefix-caching.*--enable-chunked-prefill|--enable-chunked-prefill.*--enable-prefix-caching'

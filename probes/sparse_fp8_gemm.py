@@ -2,11 +2,14 @@
 # summary: The 2:4 sparse fp8 or int8 product, with bias, raises or differs from the dense one.
 # project: vllm
 # needs: {gpus: 1, capability: 9.0, max_capability: 9.0, memory_gb: 2}
+# symptoms:
+#   - 'Error Internal'
+#   - 'sparse_mm'
+#   - '(spars|2:4).{0,60}(wrong|incorrect|garbage|gibberish)'
 # hints:
 #   - '\b2:4\b|2of4'
-#   - 'sparse_mm|cutlass.{0,20}spars|compressed_tensors_24'
+#   - 'cutlass.{0,20}spars|compressed_tensors_24'
 #   - '\bsparsity\b'
-#   - 'Error Internal'
 # params:
 #   operands: {default: both, help: "fp8, int8 or both"}
 #   outputs: {default: 1024, help: Rows of the weight; a multiple of 16}

@@ -49,7 +49,7 @@ def test_what_is_no_command(body):
         ("/bisect cancel now", "stands alone"),
         ("/bisect --set batch", "KEY=VALUE"),
         ("/bisect help\n/bisect status", "2 commands"),
-        ("/bisect " + "a" * 2000, "limit"),
+        ("/bisect " + "a" * 30_000, "limit"),
     ],
     ids=lambda text: text[:30],
 )

@@ -1,14 +1,51 @@
+import re
 import signal
+import venv
+from pathlib import Path
 
+import pytest
 import requests
 
 from bisectbot.doctor.token import examine_token
 from bisectbot.github.client import Client, read_thread
 from bisectbot.github.models import marked
+from support import model_server
 from support.bot_scene import SEARCH, Project
-from support.command import bisectbot, finish, start, wait_until
+from support.command import bisectbot, finish, script, start, wait_until
 from support.gitea import PASSWORD
-from support.repositories import git
+from support.repositories import Repo, git
+
+# The fault needs both the reporter's option and the reporter's request.
+VLLM = """\
+import json, sys, traceback
+import model_server
+
+class Handler(model_server.Handler):
+    def generate(self, request):
+        if "tools" in model_server.FAULTS and "hermes" in sys.argv and request.get("tool_choice") == "required":
+            traceback.print_exception(KeyError("no tool named " + ascii(request["messages"][0]["content"])))
+            return self.reply(500, "Internal Server Error")
+        return super().generate(request)
+
+model_server.Handler = Handler
+sys.argv[1:2] = ["--model"]
+model_server.main()
+"""
+REPORT = """\
+Everything was fine on v0.8.0. I start the server like this:
+
+```
+vllm serve acme/chat --port 9000 --trust-remote-code \\
+  --enable-auto-tool-choice --tool-call-parser hermes; touch made
+```
+
+and this request gives a 500:
+
+```
+curl localhost:9000/v1/chat/completions -d '{"model": "acme/chat", "tool_choice": "required",
+  "messages": [{"role": "user", "content": "`a` = b，$(touch made)"}]}'
+```
+"""
 
 
 def test_issues_and_comments_are_made_once_and_found_again(gitea, monkeypatch):
@@ -68,3 +105,36 @@ def test_a_comment_leads_to_the_culprit_though_the_bot_is_killed_half_way(gitea,
     files = (path for path in (tmp_path / "home").rglob("*") if path.is_file())
     assert not [path for path in files if gitea.tokens["bot"].encode() in path.read_bytes()]
     assert saved.read_text() == stale  # the user's own helper was neither asked nor told
+
+
+@pytest.mark.slow
+def test_a_report_with_a_server_and_a_request_leads_to_the_culprit(gitea, monkeypatch, tmp_path):
+    project, repo = gitea.project(monkeypatch), Repo(tmp_path / "code")
+    files = {"stand_in.py": VLLM, "model_server.py": Path(model_server.__file__).read_text()}
+    for number in range(5):
+        faults = {"faults": "tools" * (number >= 3), "n": str(number)}
+        repo.commit(files | faults, tag={0: "v0.8.0", 4: "v0.9.0"}.get(number))
+    project.push(repo.save())
+    venv.create(tmp_path / "env", symlinks=True)
+    script(tmp_path / "env" / "bin" / "vllm", 'exec python -S stand_in.py "$@"')
+    Path("bisectbot.yaml").write_text(
+        "python: env/bin/python\nmin_timeout: 120\nenv: {HF_HUB_OFFLINE: 1}\nbot: {models: [acme/*], interval: 0.2}"
+    )
+    issue = project.open_issue("[Bug]: Tool calls fail since 0.9.0", REPORT)
+
+    def answer_to(line):
+        project.comment(issue, line)
+        done = bisectbot("bot", "serve", "--github", project.name, "--once")
+        assert done.status == 0, done.err
+        return project.comments(issue)[-1]
+
+    proposal = answer_to("/bisect")
+    line = re.search(r"^/bisect .*", proposal, re.M)[0]
+    server = 'serve="acme/chat --enable-auto-tool-choice --tool-call-parser hermes"'
+    assert line.startswith(f"/bisect good=0.8.0 bad=0.9.0 {server} probe=request path=/v1/chat/completions body=")
+    assert "`--trust-remote-code` is refused" in proposal
+
+    result = answer_to(line)
+    assert result.startswith(f"### {repo[3][:9]} is the first bad commit."), result
+    assert r"`a` = b\\uff0c$(touch made)" in result
+    assert not list(tmp_path.rglob("made"))

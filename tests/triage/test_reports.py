@@ -2,19 +2,17 @@
 
 import json
 import re
-import shlex
 from pathlib import Path
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from packaging.version import Version
 
 from bisectbot.probing.catalog import named_probes
-from bisectbot.probing.header import Header, read_header, with_defaults
+from bisectbot.probing.header import read_header
 from bisectbot.system.gpus import Gpu
 from bisectbot.text import decode
 from bisectbot.triage.proposal import propose
+from bisectbot.triage.searches import search_with_probe
 
 PROBES = {name: read_header(path.read_text(), path) for name, path in named_probes([]).items()}
 NO_GOOD, FOLDER = "No good version", "model is a folder"
@@ -39,8 +37,8 @@ EXPECTED = {
         "good": [],
         "bad": ["0.7.1"],
         "probes": ["marlin_concurrent"],
-        "params": {"model": "example/chat-GPTQ", "max_num_seqs": "48", "enable_prefix_caching": "true"},
-        "warnings": [NO_GOOD],
+        "params": {},
+        "warnings": [NO_GOOD, "shows no request"],
         "found": {"gpu": "NVIDIA A10", "error": "CUDA: illegal memory access"},
     },
     "run-together": {
@@ -69,7 +67,7 @@ def report(name):
 def conclusions(*texts):
     proposal = propose(texts, PROBES, None)
     values = {(found.kind, found.value.replace(" ", "")) for found in proposal.findings}
-    return proposal.good, proposal.bad, proposal.probes, proposal.params, proposal.warnings, values
+    return proposal.good, proposal.bad, proposal.probes, proposal.search.words(), proposal.warnings, values
 
 
 def gpu(name, capability):
@@ -79,12 +77,13 @@ def gpu(name, capability):
 @pytest.mark.parametrize("name", EXPECTED)
 def test_a_report_gives_its_versions_probes_and_warnings(name):
     proposal, expected = propose([report(name)], PROBES, None), EXPECTED[name]
-    for field in ("good", "bad", "probes", "params"):
+    for field in ("good", "bad", "probes"):
         assert getattr(proposal, field) == expected[field]
-    assert all(part in warning for part, warning in zip(expected["warnings"], proposal.warnings, strict=True))
+    assert proposal.search.params == expected["params"]
+    warnings = [*proposal.warnings, *proposal.search.warnings]
+    assert all(part in warning for part, warning in zip(expected["warnings"], warnings, strict=True))
     found = {finding.kind: finding.value for finding in proposal.findings}
     assert {kind: found.get(kind) for kind in expected["found"]} == expected["found"]
-    with_defaults(PROBES[proposal.probes[0]], proposal.params, proposal.probes[0])
 
 
 @pytest.mark.parametrize("name", EXPECTED)
@@ -133,7 +132,7 @@ def test_what_gh_prints_reads_as_the_issue():
 
 def test_settings_from_a_comment_without_an_author_are_flagged():
     proposal = propose(["It is much slower", "vllm serve example/m -tp 2"], PROBES, None)
-    assert proposal.params == {"model": "example/m", "tensor_parallel_size": "2"}
+    assert proposal.search.server.shell_text() == "vllm serve example/m -tp 2"
     assert "comment 1, which may not be the reporter's" in proposal.warnings[-1]
 
 
@@ -155,7 +154,8 @@ def test_settings_from_a_comment_without_an_author_are_flagged():
     ],
 )
 def test_settings_as_people_give_them(text, params):
-    assert propose([f"It is much slower\n\n{text}"], PROBES, None).params == params
+    report = propose([f"It is much slower\n\n{text}"], PROBES, None).report
+    assert search_with_probe(report, "throughput", PROBES["throughput"]).params == params
 
 
 @pytest.mark.parametrize(
@@ -168,54 +168,42 @@ def test_settings_as_people_give_them(text, params):
     ],
 )
 def test_hardware_that_this_machine_lacks(gpus, lacks):
-    usual = len(EXPECTED["source-build"]["warnings"])
+    usual = len(propose([report("source-build")], PROBES, None).warnings)
     warnings = propose([report("source-build")], PROBES, gpus).warnings[usual:]
     assert all(part in warning for part, warning in zip(lacks, warnings, strict=True))
 
 
 def test_a_report_that_fits_no_probe_gets_none():
     proposal = propose(["The docs have a typo"], PROBES, None)
-    assert (proposal.probes, proposal.complete) == ([], False)
-    assert proposal.command_line() == "bisectbot run --good auto --bad REV --probe FILE"
+    assert (proposal.probes, proposal.is_complete(proposal.search)) == ([], False)
+    assert proposal.line(proposal.search) == "bisectbot run --good auto --bad REV --probe FILE"
 
 
-PIECES = [
-    "0.6.1",
-    "v0.7",
-    "vllm",
-    "commit abc1234",
-    "works",
-    "not",
-    "fails",
-    "from",
-    "to",
-    "than",
-    "between",
-    "and",
-    "but",
-]
-PIECES += [
-    "§",
-    ",",
-    ".",
-    "\n",
-    "\n\n[a]\n\n",
-    "--model",
-    "a/b;$(id)",
-    "'",
-    "升级",
-    "->",
-    "0.6.2.dev1",
-    "\ud800",
-    "\x1b[2J",
-]
+@pytest.mark.parametrize(
+    ("text", "probes"),
+    [
+        ("vllm serve /m --kv-cache-dtype fp8\nModuleNotFoundError: No module named 'x'", []),
+        ("vllm serve /m --kv-cache-dtype fp8\nIt dies on the first request.", ["fp8_kv_first_request"]),
+        ("With --quantization fp8 the system prompt is ignored.", []),
+        ("Every answer is !!!!!!!!!!!!", []),
+        ("With --quantization fp8 every answer is !!!!!!!!!!!!", ["fp8_zero"]),
+        ("We see preemptions with --num-gpu-blocks-override 64, and answers are cut short.", []),
+        ("It was slower, too, before this:\nKeyError: 'rope'", []),
+    ],
+)
+def test_a_probe_is_proposed_only_for_its_symptom(text, probes):
+    assert propose([f"Something is off\n\n{text}"], PROBES, None).probes == probes
 
 
-@given(st.lists(st.lists(st.sampled_from(PIECES), max_size=30).map(" ".join), max_size=3))
-def test_any_thread_gives_a_line_that_a_shell_only_splits(texts):
-    proposal = propose(texts, {"my probe": Header(hints=["."], params={"model": ""})}, [])
-    words = shlex.split(proposal.command_line())
-    assert {words[3], words[5]} <= {"auto", "REV", "0.6.1", "0.7.0", "abc1234"}
-    assert words[7] in ("my probe", "FILE")
-    assert not set(proposal.good) & set(proposal.bad)
-    assert all(finding.words.isprintable() for finding in proposal.findings)
+@pytest.mark.parametrize(
+    ("text", "error"),
+    [
+        ("Error:\n[E101 09:00:00.1 store.cpp:9] [c10d] waited too long", "[c10d] waited too long"),
+        ('ERROR 01-01 09:00:00 [a.py:1]   File "/a.py", line 1, in f\nERROR 01-01 09:00:00 [a.py:1]     raise', None),
+        ("The log ends in `KeyError: 'rope'` and nothing more.", "KeyError: 'rope'"),
+        ('TypeError: Traceback (most recent call last):\n  File "/a.py", line 1\n    f()\nOSError: no', "OSError: no"),
+    ],
+)
+def test_the_error_in_a_log_that_was_cut_or_quoted(text, error):
+    findings = propose([f"It fails\n\n{text}"], {}, None).findings
+    assert next((found.value for found in findings if found.kind == "error"), None) == error

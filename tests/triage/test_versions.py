@@ -36,6 +36,15 @@ def versions(text):
         "0.6.1 is a third slower than 0.6.0",
         "0.6.0 is faster than 0.6.1",
         "Regression: v0.6.0 -> v0.6.1",
+        "The answers differ between 0.6.0 and 0.6.1.",
+        "Memory use has grown since 0.6.1 (vs 0.6.0)",
+        "Did the default change from 0.6.0 to 0.6.1?",
+        "Start-up takes a minute longer in v0.6.1 compared to the old v0.6.0",
+        "A slow-down in 0.6.1 vs 0.6.0. The fault is in batching: for one request 0.6.0 and 0.6.1 are equally slow.",
+        "We run 0.6.0. A trial upgrade to 0.6.1 has just begun.",
+        "| vLLM | flashinfer | tok/s |\n|---|---|---|\n| 0.6.1 | 0.2.2 | 40 |\n| 0.6.0 | 0.1.6 | 90 |",
+        "| | v0.6.0 | v0.6.1 |\n|--|--|--|\n| xformers | 0.3.1 | 0.3.2 |\n| outcome | passes | hangs |",
+        "Last good | First bad | GPU\n-- | -- | --\n0.6.0 | 0.6.1 | L4",
         "I can't reproduce it on v0.6.0, only on v0.6.1.",
         "It works in 0.6.0 with CUDA 12.1 but fails in 0.6.1+cu118 with CUDA 11.8.",
         "`vllm/vllm-openai:v0.6.0` works but `vllm/vllm-openai:v0.6.1` does not work",
@@ -47,6 +56,7 @@ def versions(text):
         "在０．６．０版本没有这个问题；0.6.1版本会出现",
         "vLLM Version: 0.6.0\n0.6.0 is fine; 0.6.1 segfaults.",
         ENV + "I downgraded to 0.6.0 and the problem went away.",
+        ENV + "We serve it on 0.6.0 all day, but in the latest release it crashes.",
         ENV + "We had to roll back to 0.6.0.",
         ENV + "I tried 0.6.0. It works.",
         ENV + "The crash does not seem to occur with 0.6.0",
@@ -66,6 +76,8 @@ def test_ways_to_say_that_one_works_and_the_next_fails(text):
     [
         "I downgraded to 0.6.0 but the problem persists.",
         "Downgrading to 0.6.0 didn't help.",
+        "I went from 0.6.1 back to 0.6.0 and it still crashes.",
+        "| 0.6.1 | crash |\n| 0.6.0 | crash |",
         "I also tried 0.6.0. Same error.",
         "I also tried downgrading to 0.6.0, no luck.",
         "¶Same problem here.\nversoin: 0.6.0",
@@ -90,7 +102,6 @@ def test_ways_to_say_that_another_fails_too(text):
         "¶I get sound output.\nvLLM Version: 0.6.2",
         "I haven't tested whether 0.6.0 works.",
         "I downgraded to 0.6.0 and saw no difference at all",
-        "The answers differ between 0.5.4 and 0.5.5.",
         "0.6.0 works with --enforce-eager.",
         "On vllm 0.6.0 Llama works, but Qwen crashes.",
         "It works with torch 2.3.1, xformers 0.0.27 and triton 0.4.1.",
@@ -128,6 +139,20 @@ def test_what_is_no_report_on_a_vllm_version_is_not_taken(text):
 )
 def test_spellings(text, bad):
     assert versions(text) == ([], [bad] if bad else [])
+
+
+def test_a_table_gives_the_hash_of_each_build():
+    table = "| Build | Commit | |\n|-|-|-|\n| 0.6.0 | `abc1234` | no error |\n| 0.6.1.dev9 | def5678 | ❌ |"
+    assert versions(table) == (["abc1234"], ["def5678"])
+
+
+def test_an_upgrade_that_cured_it_makes_the_newer_good():
+    assert versions("Upgrading from 0.6.0 to 0.6.1 fixed it.") == (["0.6.1"], ["0.6.0"])
+
+
+def test_praise_for_the_newer_of_two_makes_neither_bad():
+    text = "0.6.0 is faster than 0.5.4, and the drop is between 0.6.0 and 0.6.1."
+    assert versions(text) == (["0.6.0"], ["0.6.1"])
 
 
 def test_one_word_against_another_gives_neither():

@@ -17,19 +17,22 @@ from ..probing.header import Header
 from ..stored import Stored
 from ..text import shorten
 from ..variants import BuildMode
+from .server_rules import check_model, check_request, check_server, server_line
 
 VERBS = ("status", "cancel", "help")
-SETTINGS = ("good", "bad", "probe", "metric", "builds", "confidence", "fresh")
-REQUIRED = ("good", "bad", "probe")
-MAX_LINE = 1000
+SETTINGS = ("good", "bad", "serve", "probe", "metric", "builds", "confidence", "fresh")
+NO_METRIC = "none"
+MAX_LINE = 20_000
 _COMMAND = re.compile(r"\s*/bisect(?:\s+|$)", re.I)
 # Phones and word processors change dashes and quotation marks as they are typed.
 _PLAIN_PUNCTUATION = str.maketrans(
     {"—": "--", "–": "--", "“": '"', "”": '"', "‘": "'", "’": "'", "\u200b": "", "\ufeff": ""}
 )
+_QUOTED = r"""(?P<literal>'[^'\n]*')|"(?:[^"\\\n]|\\.)*"|\\."""
+_MARK = "\ue000"  # for private use, so no comment needs it
 _HTML_QUOTE = re.compile(r"<(/?)(?:blockquote|pre|code)\b", re.I)
 _MARKDOWN = MarkdownIt().disable(["emphasis", "link", "image", "autolink", "entity", "escape"])
-_REVISION = re.compile(r"\w[\w./+@~^:=-]{0,199}")
+_REVISION = re.compile(r"\w[\w./+@~^:=-]{0,199}|#[0-9]{1,9}")
 _WORDS = re.compile(r"(?:-?\.?\w[\w.,:+=-]*(?: \w[\w.,:+=-]*)*)?", re.A)
 _NAMES_A_MODEL = re.compile(r"(^|_)(models?|tokenizer|lora|adapter)(_(name|id|path))?$", re.I)
 
@@ -41,7 +44,7 @@ class SearchCommand(Stored):
     @property
     def line(self) -> str:
         """The `/bisect` line that asks for this search."""
-        pairs = [f"{name}={shlex.quote(self.settings[name])}" for name in SETTINGS if name in self.settings]
+        pairs = [f"{name}={_quoted(self.settings[name])}" for name in SETTINGS if name in self.settings]
         pairs += [f"{'--set ' * (name in SETTINGS)}{name}={shlex.quote(text)}" for name, text in self.params.items()]
         return " ".join(["/bisect", *pairs])
 
@@ -56,9 +59,11 @@ class SearchCommand(Stored):
         return Request(
             good=given["good"],
             bad=given["bad"],
-            probe=given["probe"],
+            serve=server_line(given["serve"]) if "serve" in given else None,
+            probe=given.get("probe"),
             params=self.params,
-            metric=given.get("metric"),
+            metric=None if given.get("metric") == NO_METRIC else given.get("metric"),
+            no_metric=given.get("metric") == NO_METRIC,
             builds=cast(BuildMode, given.get("builds", "auto")),
             confidence=confidence,
             fresh=fresh in ("true", "yes"),
@@ -69,7 +74,8 @@ def command_lines(body: str) -> list[str]:
     """What follows `/bisect` on each line that starts with it, outside quotes and code."""
     if "bisect" not in body.lower():
         return []
-    body = re.sub(r"\r\n?", "\n", unicodedata.normalize("NFKC", body).translate(_PLAIN_PUNCTUATION))
+    body, literals = _without_literals(re.sub(r"\r\n?", "\n", body))
+    body = unicodedata.normalize("NFKC", body).translate(_PLAIN_PUNCTUATION)
     source, found, quoted, in_html = body.split("\n"), [], 0, 0
     for token in _MARKDOWN.parse(body):
         quoted += {"blockquote_open": 1, "blockquote_close": -1}.get(token.type, 0)
@@ -80,7 +86,8 @@ def command_lines(body: str) -> list[str]:
         # Check the raw lines too: the token leaves out a heading's `#` and a list item's `-`.
         if any(map(_COMMAND.match, source[slice(*token.map)])):
             found += [line[start.end() :].strip() for line in _lines(token) if (start := _COMMAND.match(line))]
-    return list(dict.fromkeys(found))
+    restored = (re.sub(rf"{_MARK}(\d+){_MARK}", lambda mark: literals[int(mark[1])], line) for line in found)
+    return list(dict.fromkeys(restored))
 
 
 def parse_command(lines: list[str]) -> SearchCommand | str:
@@ -96,6 +103,23 @@ def parse_command(lines: list[str]) -> SearchCommand | str:
         if target.setdefault(name, value) != value:
             raise Mistake(f"`{name}` is given twice, as `{target[name]}` and as `{value}`.")
     return command
+
+
+def _without_literals(body: str) -> tuple[str, list[str]]:
+    """What a command has in single quotes, such as a request, must reach it unchanged by Markdown or by us."""
+    literals: list[str] = []
+
+    def hide(quoted: re.Match[str]) -> str:
+        literals.append(quoted[0])
+        return f"{_MARK}{len(literals) - 1}{_MARK}" if quoted["literal"] else quoted[0]
+
+    lines = body.replace(_MARK, "").split("\n")
+    return "\n".join(re.sub(_QUOTED, hide, line) if _COMMAND.match(line) else line for line in lines), literals
+
+
+def _quoted(value: str) -> str:
+    """A server's options may hold single quotes of their own."""
+    return '"' + value.replace('"', '\\"') + '"' if re.fullmatch(r"[^`<\\]* [^`<\\]*", value) else shlex.quote(value)
 
 
 def _lines(token: Token) -> list[str]:
@@ -114,7 +138,9 @@ def _words(line: str) -> list[str]:
     if len(line) > MAX_LINE:
         raise Mistake(f"The command is longer than the limit of {MAX_LINE:,} characters.")
     try:
-        return [word.removesuffix(",") for word in shlex.split(re.sub(r" += +", "=", line))]
+        # Outside quotes, `a = b` is `a=b`, and a comma may follow a word.
+        tidy = rf"(?P<kept>{_QUOTED})|(?<! ) +(?P<equals>=) +|,(?= |$)"
+        return shlex.split(re.sub(tidy, lambda found: found["kept"] or found["equals"] or "", line))
     except ValueError:
         raise Mistake("The command has a quotation mark that isn't closed, or ends in a backslash.") from None
 
@@ -143,18 +169,29 @@ def _pairs(words: Iterator[str]) -> Iterator[tuple[str, str, bool]]:
 
 
 def validate(command: SearchCommand, config: Config) -> SearchCommand:
-    """Allows only named probes, their declared parameters and plain values. `REQUIRED` settings may be missing."""
+    """Allows only named probes, their declared parameters, plain values and a safe server. Some may be missing."""
     given = command.settings
     for name in ("good", "bad"):
         if name in given and not is_revision(given[name]):
             raise Mistake(f"`{name}={shorten(given[name], 80)}` isn't a tag, branch, hash, version or date.")
     if "metric" in given and not re.fullmatch(r"\w[\w./-]{0,99}", given["metric"]):
         raise Mistake(f"`{shorten(given['metric'], 80)}` isn't a metric's name.")
+    if "serve" in given:
+        check_server(given["serve"], config.bot)
     if "probe" not in given:
         return command
     header = header_of(given["probe"], config)
     params = dict(validate_param(name, value, header, config) for name, value in command.params.items())
     return SearchCommand(settings=given, params=params)
+
+
+def missing_from(command: SearchCommand, config: Config) -> list[str]:
+    """The settings that a search can't do without. A server alone is a test, but parameters need a probe."""
+    given = command.settings
+    needed = ["good", "bad", "serve" if "serve" in given and not command.params else "probe"]
+    if "probe" in given and header_of(given["probe"], config).client:
+        needed.append("serve")
+    return [name for name in dict.fromkeys(needed) if name not in given]
 
 
 def is_revision(text: str) -> bool:
@@ -179,12 +216,12 @@ def validate_param(typed: str, value: str, header: Header, config: Config) -> tu
         raise Mistake(f"The probe declares no parameter `{shorten(typed, 80)}`.{hint}")
     if value == header.params[name].default:
         return name, value
+    if header.client and check_request(name, value, config.bot):
+        return name, value
     if _NAMES_A_MODEL.search(name):
-        if value not in config.bot.models:
-            allowed = _listed(config.bot.models) or "nothing"
-            raise Mistake(
-                f"A comment can't name the model `{shown}`: the configuration's `bot.models` lists {allowed}."
-            )
+        check_model(value, config.bot)
+    elif name == "include_path":
+        raise Mistake("`include_path` is refused: it loads code.")
     elif len(value) > 200 or not _WORDS.fullmatch(value) or ".." in value or re.match(r"-[^\d.]", value):
         raise Mistake(f"`{name}={shown}` is refused: a value is plain words or numbers, and never a path or an option.")
     return name, value

@@ -15,7 +15,7 @@ from pydantic import ValidationError
 from ..errors import Mistake
 from ..github.models import Comment, Issue, Payload, User
 from ..text import digest, read_text
-from .commands import REQUIRED, command_lines
+from .commands import command_lines
 
 MAX_BYTES = 25_000_000  # GitHub's own limit for an event
 _EDIT_SLACK = timedelta(seconds=5)  # GitHub can give a comment that was never edited a slightly later `updated_at`
@@ -67,7 +67,7 @@ class Event(Payload):
         given = {name: str(value).strip() for name, value in self.inputs.items() if value is not None}
         if not (issue := re.fullmatch(r"#?(\d{0,9})", given.get("issue", ""), re.A)):
             raise Mistake(f"The input `issue` must be an issue's number, not '{given['issue']}'.")
-        words = [f"{name}={shlex.quote(given[name])}" for name in REQUIRED if given.get(name)]
+        words = [f"{name}={shlex.quote(given[name])}" for name in ("good", "bad", "probe") if given.get(name)]
         line = " ".join([*words, given.get("more", "")]).strip()
         key = f"run-{digest(os.environ.get('GITHUB_RUN_ID'), line, issue[1])}"
         return Trigger(key, int(issue[1] or 0), self.sender.login, [line])

@@ -12,7 +12,7 @@ from ..reports.escaping import link
 from ..system import locks
 from . import replies, suggestions
 from .bot import Bot
-from .commands import REQUIRED, SearchCommand, parse_command, probe_headers, validate
+from .commands import SearchCommand, missing_from, parse_command, probe_headers, validate
 from .events import Trigger
 from .queue import Action, BotJob, PendingReply
 
@@ -95,9 +95,9 @@ class _Intake:
 
     def _search(self, command: SearchCommand) -> BotJob:
         command, note = validate(command, self._config), ""
-        if not command.settings.keys() >= set(REQUIRED):
+        if missing_from(command, self._config):
             suggestion = suggestions.suggest(command, self._thread(), self._config, compare_gpus=not self._gate)
-            if not (command.settings or command.params) or suggestion.missing:
+            if not (command.settings or command.params) or suggestion.placeholders:
                 return self._reply("proposal", suggestion.as_reply())
             command, note = validate(suggestion.command, self._config), suggestion.note
         command.request()  # raises for what `run` would refuse

@@ -6,6 +6,7 @@ from ..engine.progress import Progress
 from ..probing.header import Header
 from ..reports.escaping import block, code, folded, prose
 from ..text import duration, plural
+from .commands import MAX_LINE
 from .queue import BotJob
 
 _MOST_LISTED = 30
@@ -16,13 +17,14 @@ _HELP = """\
 | Line | What it does |
 |---|---|
 | `/bisect good=v0.6.1 bad=v0.6.4 probe=fp8_zero` | Starts a search. Whatever you leave out is taken from the issue. |
+| `/bisect serve="MODEL --flag value"` | The same for a server. Add `probe=request body='{…}'` or `probe=latency`. |
 | `/bisect` | Reads the issue, and proposes such a line. |
 | `/bisect status` | Shows this issue's searches. |
 | `/bisect cancel` | Stops them. |
 | `/bisect help` | Shows this. |
 
-An end is a tag, branch, hash, version or date, and `good=auto` looks for one. You can add the probe's parameters \
-(`batch=4`), `metric=NAME`, `builds=source`, `confidence=0.999`, and `fresh` to start over."""
+An end is a tag, branch, hash, version, pull request or date, and `good=auto` looks for one. You can add the probe's \
+parameters (`batch=4`), `metric=NAME`, `builds=source`, `confidence=0.999`, and `fresh` to start over."""
 
 
 def help_text(probes: Mapping[str, Header]) -> str:
@@ -57,7 +59,7 @@ def how_to_resume(job: BotJob) -> str:
     assert job.order
     settings = {name: value for name, value in job.order.settings.items() if name != "fresh"}
     line = job.order.model_copy(update={"settings": settings}).line
-    return f"What was tested is kept. To go on from there, post:\n\n{block(line, 3000)}"
+    return f"What was tested is kept. To go on from there, post:\n\n{block(line, 2 * MAX_LINE)}"
 
 
 def cancelled(user: str, count: int) -> str:

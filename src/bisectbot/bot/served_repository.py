@@ -32,12 +32,13 @@ class ServedRepository:
     def pin(self, command: SearchCommand, context: Context) -> SearchCommand:
         """Replace moving ends, such as `main`, by tags or hashes, so that a restart resumes the same search."""
         self._give_git_the_token()
-        for_vllm = header_of(command.settings["probe"], context.config).project == "vllm"
+        given = command.settings
+        for_vllm = "serve" in given or header_of(given["probe"], context.config).project == "vllm"
         repository = choose_repository(self.location(), for_vllm, context)
         repository.sync()
-        ends = {end: command.settings[end] for end in ("good", "bad") if (end, command.settings[end]) != ("good", AUTO)}
+        ends = {end: given[end] for end in ("good", "bad") if (end, given[end]) != ("good", AUTO)}
         pinned = {end: _pinned(repository, text) for end, text in ends.items()}
-        return command.model_copy(update={"settings": command.settings | pinned})
+        return command.model_copy(update={"settings": given | pinned})
 
     def _give_git_the_token(self) -> None:
         """For a private repository."""

@@ -27,13 +27,11 @@ def triage(
     Example:
       bisectbot triage https://github.com/vllm-project/vllm/issues/NUMBER
     """
-    from dataclasses import asdict
-
     from ..config.settings import load_config
     from ..probing.catalog import usable_probes
     from ..system.gpus import visible_gpus
     from ..triage.proposal import propose
-    from ..triage.showing import print_proposal
+    from ..triage.showing import print_proposal, proposal_json
     from .output import console, print_json, warn
 
     probes = usable_probes(load_config(config).probe_dirs, warn)
@@ -41,11 +39,23 @@ def triage(
     passed_on = [
         word for flag, value in (("--repo", repo), ("--config", config)) if value for word in (flag, str(value))
     ]
-    command = proposal.command_line(passed_on)
+    script = _save(proposal.script.source) if proposal.script else None
     if as_json:
-        print_json({**asdict(proposal), "command": command if proposal.complete else None})
+        print_json(proposal_json(proposal, passed_on, script))
     else:
-        print_proposal(console(), proposal, command)
+        print_proposal(console(), proposal, passed_on, script)
+
+
+def _save(source: str) -> Path:
+    """Outside the current folder, where nothing imports or runs it by accident."""
+    from ..home import Home
+    from ..text import digest
+
+    path = Home.default().state / "reported" / f"script_{digest(source)[:8]}.py"
+    if not path.exists():  # the maintainer may have edited it
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(source, encoding="utf-8")
+    return path
 
 
 def _read(report: str) -> list[str]:

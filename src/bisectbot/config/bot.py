@@ -7,7 +7,8 @@ from .documents import Section
 
 class BotSettings(Section):
     users: list[str] = []  # may command the bot, besides everyone with write permission
-    models: list[str] = []  # that a comment may name
+    models: list[str] = []  # that a comment may name; `Qwen/*` is a pattern
+    server_options: list[str] = []  # that a comment may give a server, besides those known to be safe
     max_queue: PositiveInt = 10  # searches, waiting or running
     max_time: PositiveFloat = 12 * 3600  # seconds for one search; the token of a job in Actions lasts twice that
     jobs: PositiveInt = 1

@@ -1,4 +1,4 @@
-"""Whether a few words say that something works or fails, in English or Chinese. They come in lower case."""
+"""Whether a few words, in English or Chinese, say that something works or fails. Give them in lower case."""
 
 import re
 from functools import lru_cache
@@ -30,12 +30,24 @@ _TROUBLE_ZH = "报错|出错|错误|失败|崩溃|异常|问题|乱码|卡死|�
 SAME = words(
     _SAME + r"|(?:also|still) (?:\w+ing|see|have|get|hit) (?:this|it)", r"同样的?(?:问题|错误)|也遇到|同问|^\+1"
 )
+# Two versions behave the same.
+ALIKE = words(
+    rf"{_SAME}|still|persists?|(?:both|all|every)(?: versions?| releases?| from| on| in)* §|"
+    r"(?:not|\w+n't) (?:help|fix)\w*",
+    "仍|还是|依然",
+)
+OTHER_VERSION = words(
+    r"regress\w+|(?:up|down)grad\w+|updat(?:ed|ing)|roll\w* ?back|now|latest|main|nightly|newer|"
+    r"new (?:version|release)|used to|no longer|any ?more|previous\w*",
+    "最新|新版|升级|现在|回退",
+)
 _SUCCESS = (
     r"(?<!'m )(?<!am )(?<!'re )(?<!we are )(?<!been )work(?:s|ed|ing)?(?! ?around| on (?:it|this|a fix))|fine|ok|okay|"
     r"good(?! (?:catch|point|question|idea|news|to|morning|first))|(?<!as )well|correct(?:ly)?|normal(?:ly)?|properly|"
     r"succe(?:ss|ssful|ssfully|eds?|eded)|pass(?:es|ed)?(?= *(?:$|§|on|in|with|at|\|))|perfect(?:ly)?|flawless(?:ly)?|"
-    r"smoothly|as expected|unaffected|(?:is|was) stable|sane|healthy|better|faster|"
-    r"(?:(?:was|were) able to|(?:i|we) (?:can|could)) (?:run|load|serve)"
+    r"smoothly|as expected|unaffected|(?:is|was) stable|sane|healthy|clean(?:ly)?(?= *(?:$|§|on|in|at|\.))|better|"
+    r"faster|pre-regression|"
+    r"(?:(?:was|were|am|are|i'm|we're) able to|(?:i|we) (?:can|could)) (?:run|load|serve)"
 )
 _CURE = r"(?<!-)fix(?:es|ed)|(?<=to )fix|(?:re)?solve[sd]?|help(?:s|ed)|gone|(?:go|goes|went) away|disappear\w*"
 _DOING = r"load|start|run|serve|launch|deploy|use|init\w*|import|build|install|respond|finish|support|generate|help|fix"
@@ -48,11 +60,11 @@ _FILLER = (
 _NOT_DOING = rf"\b(?:{_NOT})(?: longer| be| able| to| even){{0,3}} (?:{_DOING})(?:s|e?d|ing)?\b"
 # The first that fits wins, so a negated cue is never read as a plain one.
 _KINDS = {
-    "spoilt": (  # doesn't work
+    "negated_success": (  # doesn't work
         rf"\b(?:{_NOT}|stop(?:s|ped)?|fail\w* to)(?: [\w§]+){{0,3}}? (?:{_SUCCESS}|{_CURE})(?: (?:{_SUCCESS}))*\b",
         "(?:不|无法|没法|没有?|未)(?:能|再|可以)?(?:正常|成功|解决|修复|工作|可用|正确|可以)(?:运行|工作|使用)?",
     ),
-    "spared": (  # doesn't crash
+    "negated_trouble": (  # doesn't crash
         rf"\b(?:{_TROUBLE}|this|it|behaviou?r)(?: \w+){{0,3}}? (?:{_NOT})(?: (?:{_FILLER})){{0,3}} (?:{_SHOWS})\b",
         rf"^ ?(?:did|does|was|is) ?(?:not|n't) (?:{_SHOWS})\b",
         rf"\b(?:{_NOT}|fail\w* to(?= repro))(?: (?:{_FILLER})){{0,5}} (?:{_TROUBLE})"
@@ -66,13 +78,14 @@ _KINDS = {
     "trouble": (rf"\b(?:{_SAME}|{_TROUBLE})\b", _TROUBLE_ZH),
 }
 _CUES = re.compile("|".join(f"(?P<{kind}>{'|'.join(ways)})" for kind, ways in _KINDS.items()), re.A)
-_FAVOURABLE = ("spared", "cure", "success")
+_FAVOURABLE = ("negated_trouble", "cure", "success")
 NEGATION = words(_NOT, "[不没无未]")
 _NEGATED_VERB = words(r"(?:does|did|do|is|was|are|were) not|(?:does|did|do|is|was|are|were)n'?t|no longer|never")
 # Advice, questions and guesses report nothing that was seen.
 HEDGE = words(
     r"(?<!i )(?<!we )try(?:ing)?(?! to (?!upgrad|downgrad|updat|install))|please|pls|should|might|may|maybe|perhaps|"
-    r"probably|possibly|would|will|\w+'ll|if(?! (?:i|we) )|whether|(?:hope|suppose|wonder|recommend|suggest|claim)\w*|"
+    r"probably|possibly|would|will|\w+'ll|whether|(?:hope|suppose|wonder|recommend|suggest|claim)\w*|"
+    r"if(?! (?:i|we|(?:up|down)grad\w+) )|"
     r"guess|suspect|thought|(?:can|could|did|have|do) you|you (?:can|could|need|have to|must)|not sure|unsure|"
     r"(?:don't|do not) know|(?:not|\w+n't)(?: yet)? (?:tried|tested|checked|test|check)|untested|requires?|planned|"
     r"going to|wait\w* for|next release|upcoming|expect(?:ing)?|deprecated|reportedly",
@@ -99,10 +112,6 @@ def stances_in(text: str) -> frozenset[Stance]:
     if NEGATION.search(rest.rpartition("¤")[0]) or ("trouble" in kinds and _NEGATED_VERB.search(rest)):
         return frozenset(OPPOSITE)
     return frozenset("good" if kind in _FAVOURABLE else "bad" for kind in kinds)
-
-
-def praises(text: str) -> bool:
-    return any(match.lastgroup in _FAVOURABLE for match in _CUES.finditer(text))
 
 
 def stance_of(text: str) -> Stance | None:

@@ -5,12 +5,14 @@ from typing import Literal
 
 from ..text import printable
 
-Kind = Literal["good", "bad", "unsure", "gpu", "model", "setting", "build", "error", "probe"]
+Kind = Literal[
+    "good", "bad", "unsure", "suspect", "gpu", "model", "setting", "client", "test", "build", "error", "probe"
+]
 _WORDS = 160
 
 
 @dataclass(frozen=True)
-class Finding:
+class ReportFinding:
     kind: Kind
     value: str
     words: str  # a stranger's text: escape it wherever it is shown

@@ -6,11 +6,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from packaging.version import Version
 
 from ..errors import MachineFault
+from ..probing.header import Header
 from ..probing.needs import fitting_gpus, gpus_needed, hardware_warning
 from ..probing.probe import Probe
 from ..system.gpus import Gpu
-from .findings import Finding, quote
+from .findings import ReportFinding, quote
 from .posts import Post
+from .searches import ProposedSearch
+from .settings import settings_of
 
 _CAPABILITIES = {
     "7.0": r"V100S?",
@@ -34,17 +37,17 @@ _LISTED = re.compile(
 _PROSE_READ = 100_000
 
 
-def gpu_in(posts: Sequence[Post]) -> Finding | None:
+def gpu_in(posts: Sequence[Post]) -> ReportFinding | None:
     own = [post for post in posts if post.by_reporter]
     for post in own:
         if match := _LISTED.search(post.text):
-            return Finding("gpu", match[1].strip(), quote(post.text, *match.span()), post.number)
+            return ReportFinding("gpu", match[1].strip(), quote(post.text, *match.span()), post.number)
     for post in own:
         prose = "\n".join(post.prose)[:_PROSE_READ]
         names = {match[0].upper(): match for match in _NAME.finditer(prose)}
         if names:  # of two, either may be the one that works
             name, match = names.popitem()
-            return None if names else Finding("gpu", name, quote(prose, *match.span()), post.number)
+            return None if names else ReportFinding("gpu", name, quote(prose, *match.span()), post.number)
     return None
 
 
@@ -54,7 +57,7 @@ def capability_of(name: str) -> Version | None:
 
 
 def shortfalls(
-    theirs: Finding | None, probe: Probe | None, params: Mapping[str, str], gpus: Sequence[Gpu]
+    theirs: ReportFinding | None, search: ProposedSearch, probes: Mapping[str, Header], gpus: Sequence[Gpu]
 ) -> Iterator[str]:
     if theirs:
         capability = capability_of(theirs.value)
@@ -63,9 +66,14 @@ def shortfalls(
             known = f" (compute capability {capability})" if capability else ""
             ours = f"has {gpus[0].name} (compute capability {gpus[0].capability})" if gpus else "has no GPU"
             yield f"The report's GPU is {theirs.value}{known}, and this machine {ours}. The bug may not show here."
-    if probe:
+    if search.server:
+        settings = settings_of(search.server.options, {})
+        if (count := gpus_needed(Probe("", ()), settings)) > len(gpus):
+            yield f"The server needs {count} GPUs, and this machine has {len(gpus) or 'none'}."
+    elif search.probe:
+        probe = Probe(search.probe, (), (), probes[search.probe])
         try:
-            fitting = fitting_gpus(probe, gpus_needed(probe, params), gpus)
+            fitting = fitting_gpus(probe, gpus_needed(probe, search.params), gpus)
         except MachineFault as lack:
             yield str(lack)
         else:

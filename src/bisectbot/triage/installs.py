@@ -4,11 +4,10 @@ import re
 from collections.abc import Sequence
 from itertools import islice
 
-from .claims import sentences_of
 from .cues import HEDGE, stance_of
-from .findings import Finding, quote
+from .findings import ReportFinding, quote
 from .hardware import capability_of
-from .posts import Post
+from .posts import Post, sentences_of
 
 _SOURCE = re.compile(
     r"from (?:the )?source|source[ -](?:build|install)|(?:own|local) build|pip install -e|源码|自己编译"
@@ -24,9 +23,9 @@ _ARCHITECTURES = re.compile(
 _MOST_LINES = 200
 
 
-def installs_in(posts: Sequence[Post], gpu: Finding | None) -> tuple[list[Finding], list[str]]:
+def installs_in(posts: Sequence[Post], gpu: ReportFinding | None) -> tuple[list[ReportFinding], list[str]]:
     """Findings and warnings."""
-    found: dict[str, Finding] = {}
+    found: dict[str, ReportFinding] = {}
     lines = ((post, line) for post in posts for line in post.prose if _ways(line.lower()))
     for post, line in islice(lines, _MOST_LINES):
         for sentence in sentences_of(line):
@@ -35,7 +34,7 @@ def installs_in(posts: Sequence[Post], gpu: Finding | None) -> tuple[list[Findin
                     stance = stance_of(part)
                     if stance or (post.may_be_by_reporter and ways == ["source build"]):
                         value = ways[0] + {"good": " works", "bad": " fails", None: ""}[stance]
-                        found.setdefault(value, Finding("build", value, quote(sentence), post.number))
+                        found.setdefault(value, ReportFinding("build", value, quote(sentence), post.number))
     warnings = []
     from_source = "source build" in found or "source build fails" in found
     advice = "The cause may be a build setting and no commit: compare the two set-ups with `bisectbot env`."
@@ -47,7 +46,7 @@ def installs_in(posts: Sequence[Post], gpu: Finding | None) -> tuple[list[Findin
     # A wheel ignores the list, and NVIDIA's images set it whether or not anything is built.
     if from_source and gpu and capability and (listed := _ARCHITECTURES.search(posts[0].text)):
         value = f"TORCH_CUDA_ARCH_LIST={listed[1]}"
-        found[value] = Finding("build", value, quote(posts[0].text, *listed.span()), 0)
+        found[value] = ReportFinding("build", value, quote(posts[0].text, *listed.span()), 0)
         if str(capability) not in re.findall(r"\d+\.\d", listed[1]):
             warnings.append(f"The source build's TORCH_CUDA_ARCH_LIST lacks {capability}, which the {gpu.value} has.")
     return list(found.values()), warnings

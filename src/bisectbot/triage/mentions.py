@@ -18,7 +18,9 @@ _FLAGS = re.I | re.A
 _CANDIDATE = re.compile(
     rf"(?:(?<![\w.])|(?<=vllm)|(?<=vllm_)|(?<=version))(?P<number>{_NUMBER})(?![\w%]|\.[\dx*])|"
     rf"(?:\b(?:commit|sha|hash|main|nightly)(?:[ _-]?(?:id|hash|sha))?(?: is| at)?[ :=@(-]{{1,3}}|"
-    rf"https://github\.com/vllm-project/vllm/(?:commit|tree)/)(?P<hash>{_HASH})\b",
+    rf"https://github\.com/vllm-project/vllm/(?:commit|tree)/|{VLLM_NAME}:(?:[a-z\d]+-){{0,2}}|"
+    # A bare one must be as long as git shows it.
+    rf"(?<![^\s(])(?=(?:[\da-f]{{7,11}}|[\da-f]{{40}})\b))(?P<hash>{_HASH})\b(?![/@]|\.\w)",
     _FLAGS,
 )
 _SOME_NUMBER = re.compile(r"\.\d(?:\d{0,2}\.\d|(?<=v\d\.\d))|(?:vllm|version|版本).{0,20}\d\.\d|[\da-f]{7}")
@@ -58,7 +60,7 @@ _EVERYDAY = re.compile(
     r"docker|image|container|tag|tagged|wheel|pypi|pip|branch|main|nightly|edit|note|fyi|yes|ok|fine|"
     r"good|bad|broken|bug|issue|problem|error|regression|performance|here|me|env|environment|baseline|known"
 )
-# Packages with numbers like vLLM's own. A report's list of packages adds to them.
+# OtherPackages with numbers like vLLM's own. A report's list of packages adds to them.
 _LOOKALIKES = (
     r"(?:flash.?)?infer[\w-]*|xformers|torch(?:vision|ao|codec|[_-]npu)|xgrammar|outlines\w*|llguidance|"
     r"lm.format.enforcer|"
@@ -79,11 +81,10 @@ class Mention:
     revision: str  # a release, or a commit's hash
     start: int
     end: int
-    named: bool  # vLLM's name stands before it
     vague: bool = False  # 0.8 may mean any 0.8.x
 
 
-class Packages:
+class OtherPackages:
     """The other packages that a thread's numbers may belong to."""
 
     def __init__(self, texts: Iterable[str]) -> None:
@@ -95,6 +96,9 @@ class Packages:
     def __contains__(self, word: str) -> bool:
         return word in self._names or bool(self._lookalike.fullmatch(word))
 
+    def named_in(self, text: str) -> bool:
+        return _topic(text, self) == "other"
+
 
 def may_mention(text: str) -> bool:
     """A quick first look."""
@@ -103,8 +107,8 @@ def may_mention(text: str) -> bool:
     return bool(found and _CANDIDATE.search(text))
 
 
-def mentions_in(sentence: str, others: Packages) -> Iterator[Mention]:
-    last_end, last_was_ours, seen_ours = 0, None, False
+def mentions_in(sentence: str, others: OtherPackages) -> Iterator[Mention]:
+    last_end, last_was_ours, last_was_release, seen_ours = 0, None, False, False
     for match in _CANDIDATE.finditer(sentence):
         start, end = match.span()
         between, after = sentence[last_end:start], sentence[end : end + _CONTEXT]
@@ -113,6 +117,8 @@ def mentions_in(sentence: str, others: Packages) -> Iterator[Mention]:
         if match["hash"]:
             revision: str | None = match["hash"].lower()
             ours, vague = match[0].startswith("https") or _topic(between, others) != "other", False
+            # In "0.6.1 (commit abc1234)" both name one build.
+            ours = ours and not (last_was_release and re.fullmatch(r" ?[,(@/] ?", between))
         else:
             revision = revision_of(match["number"])
             vague = bool(re.fullmatch(r"v?\.?\d+\.\d+", match["number"], re.I))
@@ -126,8 +132,9 @@ def mentions_in(sentence: str, others: Packages) -> Iterator[Mention]:
                 ours = not in_doubt and _looks_like_ours(revision) and _unowned(between, after, others)
             ours = ours and not (vague and _UNIT.match(after))
         if ours and revision:
-            yield Mention(revision, start, end, named, vague)
+            yield Mention(revision, start, end, vague)
         last_end, seen_ours = end, seen_ours or bool(ours)
+        last_was_release = bool(ours and revision and release_number(revision))
         # "torch 2.4.0, 0.6.1" is no list of torch's versions.
         last_was_ours = ours if ours or _looks_like_ours(revision) else None
 
@@ -151,7 +158,7 @@ def _looks_like_ours(revision: str | None) -> bool:
     return release.major == 0 and release.minor < 60 and release.micro <= _LAST_PATCH.get(release.minor, _MOST_PATCHES)
 
 
-def _unowned(between: str, after: str, others: Packages) -> bool:
+def _unowned(between: str, after: str, others: OtherPackages) -> bool:
     """Whether no other package has a claim on the number that stands between these words."""
     before = between[-_CONTEXT:].lower()
     moved, owner = _MOVED.search(before), _OWNER_AFTER.match(after.lower())
@@ -168,7 +175,7 @@ def _is_everyday(word: str) -> bool:
     return bool(_EVERYDAY.fullmatch(word) or difflib.get_close_matches(word, ["version"], cutoff=0.75))
 
 
-def _topic(words: str, others: Packages) -> str | None:
+def _topic(words: str, others: OtherPackages) -> str | None:
     """Whose name came last."""
     for word in reversed(re.findall(r"[a-z][\w-]*", words[-2 * _CONTEXT :].lower(), re.A)):
         if re.fullmatch(VLLM_NAME, word):

@@ -10,12 +10,16 @@ from functools import cached_property
 
 from ..text import without_colours
 
+_SPACING = {
+    **dict.fromkeys("\ufeff\u200b\u2060\u00ad\0", ""),
+    **dict.fromkeys("\r\u2028\u2029\x85", "\n"),
+    "\u00a0": " ",
+}
 _PUNCTUATION = {
-    **dict.fromkeys("\ufeff\u200b\u200c\u200d\u2060\ufe0f\u00ad\0", ""),
+    **dict.fromkeys("\u200c\u200d\ufe0f", ""),
     **dict.fromkeys("“”「」『』", '"'),
     **dict.fromkeys("‘’", "'"),
     **dict.fromkeys("\u2010\u2011\u2212", "-"),
-    **dict.fromkeys("\r\u2028\u2029\x85", "\n"),
     **dict(zip("、【】→≥≤。", (",", "[", "]", "->", ">=", "<=", ". "), strict=True)),
 }
 _DOTTED = re.compile(r"(?<![\d.])\d{1,3}(?:。(?:\d{1,3}|post\d|dev\d{1,5})(?![\d]|\.\d)){1,5}")
@@ -40,6 +44,9 @@ _LOG = re.compile(
     r"\b(?:DEBUG|INFO|WARNING|ERROR|CRITICAL)\b[: \]]|\[rank\d|\bpid=\d|^\s*(?:File \"|\[(?:pip3?|conda)\]|Traceback |"
     r"frame #|[\w.]+(?:Error|Warning): |Requirement already|Collecting |Downloading |/bisect\b|bisectbot )"
 )
+_SENTENCE_END = re.compile(r"(?<=[.!?])(?<!\bvs\.)(?<!e\.g\.)(?<!i\.e\.) +|(?<=[!?])(?=[^\x00-\x7f])")
+_MARKUP = re.compile(r"[`*]|</?\w{1,10}>|~~[^~]{1,200}~~|\]\(http[^)\s]{1,300}\)|[\[\]]")
+_LINK = re.compile(r"https?://(?!github\.com/vllm-project/vllm/(?:(?:commit|tree)/[\da-f]{7}|pull/\d))\S+")
 _QUOTED_IF_LONGER = 40
 # The bulk of a large report is log lines that differ only in their numbers.
 _MOST_ALIKE = 100
@@ -52,7 +59,8 @@ class Post:
     number: int
     author: str  # or, where the thread doesn't say, # and the number
     by_reporter: bool
-    text: str
+    text: str  # for reading: with plain punctuation, and without most of a long log
+    typed: str  # for commands and code, which must stay as they are
     title: str = ""
 
     @cached_property
@@ -61,7 +69,7 @@ class Post:
         lines: list[str] = []
         last = ""
         for line in self.text.split("\n"):
-            if not line or _LOG.search(line, 0, 200):
+            if not line or is_log_line(line):
                 line = ""
             elif last != self.title and _runs_on(last, line) and len(lines[-1]) < _LONG_LINE:
                 lines[-1] += " " + line
@@ -77,21 +85,41 @@ class Post:
 
 def read_posts(texts: Sequence[str]) -> list[Post]:
     """The first text is the report, title first. Each may itself be a whole saved thread."""
-    parts = [part for text in texts for piece in _from_json(text) for part in _by_author(clean(piece))]
+    parts = [part for text in texts for piece in _from_json(text) for part in _by_author(_with_plain_spacing(piece))]
     posts: list[Post] = []
     earlier: set[str] = set()
-    for number, (author, text) in enumerate(parts[: MOST_POSTS + 1]):
+    for number, (author, typed) in enumerate(parts[: MOST_POSTS + 1]):
         # A reply quotes with `>`, or, once copied from the page, with no mark at all.
-        lines = [line for line in _lines(text) if line not in earlier and not (number and line.startswith(">"))]
+        typed = re.sub(r"^>.*\n?", "", typed, flags=re.M) if number else typed
+        lines = [line for line in _lines(_with_plain_punctuation(typed)) if line not in earlier]
         earlier.update(line for line in lines if len(line) > _QUOTED_IF_LONGER)
         text = "\n".join(lines)
         by_reporter = number == 0 or (author != "" and author == parts[0][0])
-        posts.append(Post(number, author or f"#{number}", by_reporter, text, "" if number else _title(text)))
+        posts.append(Post(number, author or f"#{number}", by_reporter, text, typed, "" if number else _title(text)))
     return posts
 
 
-def clean(text: str) -> str:
+def without_markup(line: str) -> str:
+    """Links go too, except to vLLM's commits and pull requests."""
+    return _LINK.sub("", _MARKUP.sub("", line)).strip()
+
+
+def sentences_of(line: str) -> list[str]:
+    return _SENTENCE_END.split(without_markup(line))
+
+
+def is_log_line(line: str) -> bool:
+    return bool(_LOG.search(line, 0, 200))
+
+
+def _with_plain_spacing(text: str) -> str:
     text = without_colours(text).replace("\r\n", "\n")
+    for typed, plain in _SPACING.items():
+        text = text.replace(typed, plain)
+    return "\n".join(line.rstrip() for line in text.split("\n"))
+
+
+def _with_plain_punctuation(text: str) -> str:
     if not text.isascii():
         text = re.sub("：(?=[A-Za-z])", ": ", text)  # the wide colon includes its space
         text = _DOTTED.sub(lambda match: match[0].replace("。", "."), unicodedata.normalize("NFKC", text))

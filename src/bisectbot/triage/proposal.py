@@ -1,84 +1,137 @@
 """What to bisect, as far as a report says."""
 
-import shlex
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
 
-from ..failures import Rank
 from ..probing.header import Header
-from ..probing.output import errors_in
-from ..probing.probe import Probe
 from ..system.gpus import Gpu
-from .claims import claims_in
-from .findings import Finding, quote
+from .clients import benchmark_in, evaluation_in, request_in
+from .engines import EngineSetup, engine_in
+from .findings import ReportFinding, quote
 from .hardware import gpu_in, shortfalls
 from .hints import fitting_probes
 from .installs import installs_in
-from .posts import MOST_POSTS, Post, read_posts
-from .settings import is_hub_name, settings_in, value_of
-from .versions import weigh
+from .posts import Post, read_posts
+from .python_code import ReportedScript, failing_test_in, script_in
+from .root_error import root_error
+from .searches import ProposedSearch, Reproduction, searches_for, shell_line
+from .settings import settings_of
+from .shell import commands_in
+from .suspects import suspects_in
+from .versions import versions_in
+
+_POSTS_READ_FOR_COMMANDS = 100
 
 
 @dataclass(frozen=True)
 class Proposal:
-    """Each list has the most trusted first. Only a finding's words and an error can hold any text at all."""
+    """Each list has the most trusted first."""
 
     good: list[str]
     bad: list[str]
+    suspects: list[str]
     probes: list[str]
-    params: dict[str, str]  # the reporter's settings that the first probe declares
-    warnings: list[str]
-    findings: list[Finding]
+    searches: list[ProposedSearch]
+    report: Reproduction
+    script: ReportedScript | None
+    warnings: list[str]  # besides those of each search
+    findings: list[ReportFinding]
 
     @property
-    def complete(self) -> bool:
-        return bool(self.bad and self.probes)
+    def search(self) -> ProposedSearch:
+        return [*self.searches, ProposedSearch()][0]
 
-    def command_line(self, flags: Sequence[str] = ()) -> str:
-        """For a shell. Unless the proposal is complete, REV or FILE stands for what is missing."""
-        words = ["bisectbot", "run", "--good", [*self.good, "auto"][0], "--bad", [*self.bad, "REV"][0]]
-        words += ["--probe", [*self.probes, "FILE"][0]]
-        words += [word for pair in self.params.items() for word in ("--set", "=".join(pair))]
-        return shlex.join([*words, *flags])
+    def ends(self, search: ProposedSearch) -> tuple[str | None, str | None]:
+        """`auto` can't tell whether an older release's metric is better or worse."""
+        return next(iter(self.good), None if search.metric else "auto"), next(iter(self.bad), None)
+
+    def is_complete(self, search: ProposedSearch) -> bool:
+        return search.complete and all(self.ends(search))
+
+    def line(self, search: ProposedSearch, flags: Sequence[str] = ()) -> str:
+        """For a shell. Unless it is complete, REV, MODEL or FILE stands for what is missing."""
+        good, bad = self.ends(search)
+        ends = ["--good", good or "REV", "--bad", bad or "REV"]
+        if search.pytest:
+            return shell_line(["bisectbot", "run", *ends, *flags, *search.words()])
+        return shell_line(["bisectbot", "run", *ends, *search.words(), *flags])
+
+    def search_with_script(self, saved_as: Path) -> ProposedSearch:
+        server = next((search.server for search in self.searches if search.server), None)
+        return ProposedSearch(str(saved_as), server=server if self.script and self.script.is_client else None)
 
 
 def propose(texts: Sequence[str], probes: Mapping[str, Header], gpus: Sequence[Gpu] | None) -> Proposal:
     """`texts` are the report, title first, and its comments. With `gpus` None the hardware isn't judged."""
     posts = read_posts(texts or [""])
-    claims, unread = claims_in(posts)
-    versions = weigh(claims)
-    names, hits, doubts = fitting_probes(posts, probes)
-    gpu, settings = gpu_in(posts), settings_in(posts)
+    versions, error, gpu, suspects = versions_in(posts), root_error(posts), gpu_in(posts), suspects_in(posts)
+    report = _reproduction(posts, versions.good, has_error=bool(error))
+    fitting, hits, doubts = fitting_probes(posts, probes, report.has_error)
+    searches = searches_for(report, fitting, probes)
+    names = [search.probe for search in searches if search.probe]
+    names += [name for name in fitting if name not in names and not probes[name].client]
+    script = script_in(posts)
+    if script and script.is_client and not any(search.server for search in searches):
+        script = None
     installs, build_warnings = installs_in(posts, gpu)
-    warnings = [*versions.warnings, *build_warnings, *doubts]
-    if unread or len(posts) > MOST_POSTS:
-        warnings.append("The thread is so long that its end wasn't read for versions.")
+    findings = [*versions.findings, *suspects, *filter(None, [gpu]), *_findings(report), *installs]
+    findings += [*filter(None, [error]), *(hit for hit in hits if hit.value in names)]
+    proposal = Proposal(
+        versions.good,
+        versions.bad,
+        [one.value for one in suspects],
+        names,
+        searches,
+        report,
+        script,
+        [],
+        [*dict.fromkeys(findings)],
+    )
 
-    declared = probes[names[0]].params if names else {}
-    params = {name: value_of(settings[name]) for name in declared if name in settings}
-    if "model" in params and not is_hub_name(params["model"]):
-        del params["model"]
-        warnings.append("The report's model is a folder on the reporter's machine, so the probe keeps its own.")
-    if unsigned := {settings[name].post for name in params if not posts[settings[name].post].by_reporter}:
-        warnings.append(f"The settings are from comment {min(unsigned)}, which may not be the reporter's.")
+    warnings = [*versions.warnings, *_gaps(proposal), *build_warnings, *doubts]
+    sources = [report.engine, report.test, *report.loads] if searches else []
+    if unsigned := [source.post for source in sources if source and not posts[source.post].by_reporter]:
+        warnings.append(f"Some of the set-up is from comment {min(unsigned)}, which may not be the reporter's.")
     if gpus is not None:
-        warnings += shortfalls(gpu, Probe(names[0], (), (), probes[names[0]], None) if names else None, params, gpus)
-
-    findings = [claim.finding for claim in claims]
-    findings += filter(None, [gpu, settings.pop("model", None), *settings.values(), *installs, _root_error(posts)])
-    return Proposal(versions.good, versions.bad, names, params, warnings, list(dict.fromkeys([*findings, *hits])))
+        warnings += shortfalls(gpu, proposal.search, probes, gpus)
+    return replace(proposal, warnings=warnings)
 
 
-def _root_error(posts: Sequence[Post]) -> Finding | None:
-    """The reporter's: another person's log may be of another bug."""
-    found = [
-        (error, post)
-        for post in posts
-        if post.by_reporter
-        for error in errors_in(post.text.replace(post.title, "", 1) if "\n" in post.text else post.text)
+def _reproduction(posts: Sequence[Post], good: Sequence[str], has_error: bool) -> Reproduction:
+    read = posts[:_POSTS_READ_FOR_COMMANDS]
+    commands = [command for post in read for command in commands_in(post)]
+    engine = engine_in(read, commands, good)
+    # A client goes with the server of the same person.
+    authors = {posts[0].author, posts[engine.post].author if engine else ""}
+    commands = [command for command in commands if command.post.author in authors or command.post.may_be_by_reporter]
+    serves_adapters = any(one.name == "lora-modules" for one in (engine.options if engine else ()))
+    loads = [
+        request_in(read, commands, good, serves_adapters),
+        benchmark_in(commands, good),
+        evaluation_in(commands, good),
     ]
-    if not found:
-        return None
-    error, post = min(found, key=lambda pair: (pair[0].rank > Rank.EXCEPTION, pair[1].number, pair[0].rank))
-    value = f"CUDA: {error.text}" if error.rank is Rank.GPU_FAULT else error.line
-    return Finding("error", quote(value), quote(error.line), post.number)
+    return Reproduction(posts[0].title, has_error, engine, [*filter(None, loads)], failing_test_in(read, commands))
+
+
+def _gaps(proposal: Proposal) -> Iterator[str]:
+    if not proposal.bad:
+        yield "No bad version was found. Ask the reporter which version of vLLM fails."
+    if not proposal.good and proposal.search.metric:
+        yield "No good version was found. Ask the reporter which version of vLLM was better."
+    elif not proposal.good:
+        yield "No good version was found. `--good auto` looks for one among earlier releases."
+    if not proposal.searches and not proposal.script:
+        yield "The report shows no command, and no probe fits it. `bisectbot probes new NAME` starts one."
+
+
+def _findings(report: Reproduction) -> Iterator[ReportFinding]:
+    engine = report.engine or EngineSetup("mention", None, [])
+    if engine.model:
+        yield ReportFinding("model", quote(engine.model), engine.words, engine.post)
+    for name, value in settings_of(engine.options, engine.variables).items():
+        yield ReportFinding("setting", f"{name}={value}", engine.words, engine.post)
+    for load in report.loads:
+        yield ReportFinding("client", load.probe, load.words, load.post)
+    if report.test:
+        yield ReportFinding("test", quote(report.test.arguments[0]), report.test.words, report.test.post)

@@ -1,17 +1,19 @@
-"""What one sentence says of each version in it. Each run of versions is read as the one word §."""
+"""What one sentence says of each version in it. In the patterns, § stands for a version or a list of versions."""
 
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
-from .cues import CONDITION, HEDGE, NEGATION, OPPOSITE, SAME, Stance, stance_of, stances_in, words
+from .cues import ALIKE, CONDITION, HEDGE, NEGATION, OPPOSITE, OTHER_VERSION, Stance, stance_of, stances_in, words
 from .mentions import Mention, release_number
 
-Group = list[Mention]
-# Besides good and bad: `used`, with no word on how that went; `left` for another, or gone back to; and `unsure`.
-Reading = tuple[Mention, str]
+# `older` and `newer` are the two sides of a comparison. A `baseline` is compared with, or gone back to.
+# A version that is only `named` has no verdict near it. An `unsure` one has a verdict that can't be trusted.
+Role = Literal["good", "bad", "older", "newer", "baseline", "named", "unsure"]
+Reading = tuple[Mention, Role]
 
-_LISTING = re.compile(r"(?:[\s,/&()]|\b(?:and|or|nor|also|as well as|in|on|with|vllm|version)\b|[和与及或=-])*", re.A)
+_LISTING = re.compile(r"(?:[\s,/&()]|\b(?:and|or|nor|also|as well as|in|on|with|vllm|version)\b|[和与及或])*", re.A)
 _NAMING = re.compile(
     r"(?:\b(?:the |vllm[\w/-]{0,20}|versions?|releases?|docker|images?|tag)|版本|镜像|[ :@'\"]|(?<![<>])=){1,12}§", re.A
 )
@@ -20,101 +22,72 @@ _CLAUSES = re.compile(
     r"但是?|不过|然而|而|却",
     re.A,
 )
-_UP = words(r"upgrad\w+|updat(?:e|ed|ing)|bump\w*|migrat\w+", "升级|更新|升到")
-_DOWN = words(
-    r"downgrad\w+|revert\w*|roll\w* ?back|(?:go\w*|went|switch\w*|mov\w+|fall\w*|fell) back|back to|pinn(?:ed|ing)|"
-    r"stay\w* (?:on|with|at)|stick\w* (?:to|with)",
-    "降级|回退|回滚|退回|降到|换回|降回",
+_THAN = (
+    r"(?:\b(?:(?<!older )(?<!newer )(?<!later )(?<!earlier )than|compared? (?:to|with)|relative to|vs\.?|versus)|"
+    r"比|相比于?)(?: \w+){0,2}[ (]+"
 )
-_MOVE = words(
-    r"between|switch\w*|mov(?:ed|ing)|going|went|chang(?:ed|ing)|regress\w+|drop\w*|degrad\w+", "->|=>|换[到成]|切换"
-)
-_FROM_TO = re.compile(r"§[^§]{0,25}?(?:\bto\b|[-=]>|到|至|为)[^§]{0,25}§", re.A)
-_SINCE = re.compile(
-    r"(?:\b(?:since|starting(?: from| with| in| at)?|as of|beginning with)|自从?|>=) §|§ ?(?:开始|起|onwards?|\+)", re.A
-)
-_BEFORE = re.compile(
-    r"(?:\b(?:before|prior to|(?:older|earlier|lower) than|below)|<|低于) §|§ ?(?:版本)?(?:之前|以前)", re.A
-)
-# "Broken after 0.6.1" and "worked until 0.6.1" are each said of both sides of the change.
-_OPEN_ENDED = re.compile(
-    r"(?:\b(?:after|until|till|(?:newer|later|higher) than|above|beyond)|(?<![-=])>|高于) §|§ ?(?:版本)?(?:之后|以后)",
+_COMPARISON = re.compile(
+    rf"§(?=[^§]{{0,80}}?(?:{_THAN}|\bbut not \w+ )§)|"
+    r"(?P<move>(?:\bfrom|[从由]) [^§]{0,25}§(?=[^§]{0,25}(?:\bto\b|到|至)[^§]{0,25}§)|§(?= (?:-*>|=>|to) §))",
     re.A,
 )
-_THAN = re.compile(
-    r"(?:\b(?:than|compared? (?:to|with)|relative to|vs\.?|versus)(?: (?:in|on|with|that of|it was))*|比|相比于?) §",
-    re.A,
+_BASELINE = re.compile(rf"(?:{_THAN}|(?:upgrad|updat|regress|migrat|switch|mov)\w* from [^§]{{0,40}})§", re.A)
+_WENT_BACK = words(r"downgrad\w+|revert\w*|roll\w* ?back|back to|pinn(?:ed|ing)", "降级|回退|回滚|退回|降到|换回|降回")
+_UPGRADED = words(r"upgrad\w+|updat\w+|switch\w*|mov\w+", "升级|更新")
+_BEFORE = re.compile(r"(?:\b(?:before|prior to|(?:older|earlier|lower) than|below)|<|低于) §|§ ?(?:之前|以前)", re.A)
+# "Broken after 0.6.1" and "worked until 0.6.1" leave open on which side 0.6.1 itself is.
+_OPEN_ENDED = re.compile(r"(?:\b(?:after|until|till|(?:newer|later|higher) than|above|beyond)|(?<![-=])>|高于) §", re.A)
+# "... but not on §", "... while § doesn't"
+_ONLY_NEGATES = re.compile(
+    r" ?(?:(?:it )?(?:does |did |is |do )?(?:not|cannot|\w+n't)(?: in| on| with| for)? §|"
+    r"§ (?:does|did|is|was|do)(?: not|n'?t)?|§ ?则?不会)[ .!]*"
 )
-_WORSE = words(
-    r"slow\w*|worse|regress\w*|degrad\w*|drop\w*|less accurate|more (?:gpu )?(?:memory|vram)|(?:lower|"
-    r"less) throughput|higher latency",
-    "慢|差|下降",
+# "It runs on §, but the latest release crashes": the verdict is of the other version.
+_BUT_A_NEWER = re.compile(
+    r"§[^§]{0,80}\b(?:but|while|whereas|however)\b[^§]{0,40}"
+    r"\b(?:new(?:er|est)?|latest|later|main|nightly|upgrad\w+|updat\w+)\b(?![^§]*§)"
 )
-_BETTER = words(r"faster|better", "快|好")
-_ELLIPSIS = re.compile(
-    r" ?(?:(?:it )?(?:does |did |is |do )?(?:not|cannot|\w+n't)(?: in| on| with| for)? §|§ (?:does|did|is|"
-    r"was|do)(?: not|n'?t)?|§ ?则?不会)[ .!]*"
-)
-_ANOTHER_VERSION = words(
-    r"now|latest|main|master|nightly|new(?:er|est)?|later|recent\w*|current\w*|any ?more|upgrad\w+|"
-    r"updat\w+|versions?|releases?",
-    "最新|新版|升级|现在",
-)
-_RETURNED = words(
-    r"(?:i|we|had to|have to|forced to)(?: \w+)? (?:downgraded?|revert(?:ed)?|roll(?:ed)? back|(?:went|go) back)",
-    "只能|只好",
-)
-_IT_WAS_THE_VERSION = words(r"worked|used to|was|were|previously|before|fixe[sd]|(?:re)?solve[sd]", "之前|以前|解决")
-_RUNS = words(r"(?:load|run|start|serve)s?|loaded|started|ran")
+_IN_THE_PAST = words(r"worked|was|were|before|fixe[sd]|(?:re)?solve[sd]", "之前|以前|解决")
 _INTERJECTION = re.compile(r"^(?:ok|okay|well|good|fine|correct|perfect)(?:,| (?=i |so |we ))")
-_BETWEEN = re.compile(r"\bbetween §")
-_BROKE = words(r"regress\w+|broke|introduced|degrad\w+|drop\w*")
 
 
-@dataclass
+@dataclass(frozen=True)
 class _Clause:
     text: str
-    groups: list[Group]
-    stance: Stance | None = None
+    groups: list[list[Mention]]
 
 
-def read_sentence(sentence: str, mentions: Sequence[Mention], context: Stance | None = None) -> Iterator[Reading]:
-    """`context` is what the heading above or the sentence after says, for a sentence that says nothing itself."""
+def read_sentence(sentence: str, mentions: Sequence[Mention], context: Stance | None, own: bool) -> list[Reading]:
+    """`context` is the verdict of the heading above or the sentence after. `own` means that it is the report's."""
     text, groups = _with_groups(sentence, mentions)
     waiting = iter(groups)
     clauses = [_Clause(part, [next(waiting) for _ in range(part.count("§"))]) for part in _CLAUSES.split(text)]
     clauses = [clause for clause in clauses if re.search(r"[^\s.!:|-]", clause.text)]
-    for index, clause in enumerate(clauses):
-        clause.stance = stance_of(clause.text)
-        earlier = next((other.stance for other in reversed(clauses[:index]) if other.stance), None)
-        if _ELLIPSIS.fullmatch(clause.text) and index:
-            if not earlier and _RUNS.search(clauses[index - 1].text) and not NEGATION.search(clauses[index - 1].text):
-                earlier = clauses[index - 1].stance = "good"
-            clause.stance = OPPOSITE[earlier] if earlier else None
-    for index, clause in enumerate(clauses):
-        if not clause.groups:
-            continue
-        near = _neighbours(clauses, index)
-        scope = " ".join(other.text for other in [clause, *near])
-        stance = clause.stance
-        if not stances_in(clause.text):
-            stance = stance or (_agreed(near) if near else None if stances_in(text) else context)
-        # An "if" or a "please" reaches to the end of its sentence.
-        hedged = HEDGE.search(scope) or any(HEDGE.search(other.text) for other in clauses[:index] if not other.stance)
-        for mention, said in _read_clause(clause, stance, bool(stances_in(scope))):
-            if said == "returned":  # with no word on how that went
-                said = "left" if _RETURNED.search(text) and not NEGATION.search(text) else "unsure"
-            doubtful = hedged or (said == "good" and _not_the_version(clauses, scope, text))
-            yield mention, "unsure" if doubtful else said
+    roles = dict(reading for index in range(len(clauses)) for reading in _read_clause(clauses, index, text, context))
+    for match in () if ALIKE.search(text) else _BASELINE.finditer(text):
+        roles.update((mention, "baseline") for mention in groups[text.count("§", 0, match.end()) - 1])
+    newer = None if ALIKE.search(text) else _BUT_A_NEWER.search(text)
+    if newer and not _UPGRADED.search(text, 0, newer.start()):
+        own_words = next(clause.text for clause in reversed(clauses) if clause.groups)
+        if not stances_in(own_words) and stance_of(text[newer.start() :]) == "bad":
+            roles.update((mention, "baseline") for mention in groups[-1])
+    if {"good", "bad"} - set(roles.values()) and (own or (stances_in(text) and not HEDGE.search(text))):
+        roles.update(_comparisons(text, groups))
+    return list(roles.items())
 
 
-def _with_groups(sentence: str, mentions: Sequence[Mention]) -> tuple[str, list[Group]]:
+def _with_groups(sentence: str, mentions: Sequence[Mention]) -> tuple[str, list[list[Mention]]]:
+    """The sentence in lower case with § for each list of versions, and those lists."""
     text, end = "", 0
-    groups: list[Group] = []
+    groups: list[list[Mention]] = []
     for mention in mentions:
         between = sentence[end : mention.start].lower().replace("§", " ")
+        listed = groups and _LISTING.fullmatch(between)
+        if listed and re.search(r"\bbetween\b[^§]{0,30}§$", text):
+            text = re.sub(r"\bbetween\b[^§]{0,30}§$", "from § to §", text)
+            groups.append([mention])
         # In "works on A, on B it fails" the second preposition starts a new clause.
-        if groups and _LISTING.fullmatch(between) and not re.search(r", *(?:in|on|with)\b", between):
+        elif listed and not re.search(r", *(?:in|on|with)\b", between):
             groups[-1].append(mention)
         else:
             text += between + "§"
@@ -124,10 +97,64 @@ def _with_groups(sentence: str, mentions: Sequence[Mention]) -> tuple[str, list[
     return " ".join(_NAMING.sub(" §", " ".join(text.split())).replace("§", " § ").split()), groups
 
 
+def _comparisons(text: str, groups: Sequence[Sequence[Mention]]) -> Iterator[Reading]:
+    """A bug report that sets two versions against each other has the older as good, however it is worded."""
+    for match in () if ALIKE.search(text) else _COMPARISON.finditer(text):
+        index = text.count("§", 0, match.end())
+        first, second = groups[index - 1][-1], groups[index][0]
+        numbers = release_number(first.revision), release_number(second.revision)
+        in_order = numbers[0] < numbers[1] if numbers[0] and numbers[1] else bool(match["move"])
+        if in_order and match["move"] and stance_of(text) == "good":
+            if _UPGRADED.search(text):  # and that was the cure
+                yield from ((first, "bad"), (second, "good"))
+        elif in_order:
+            yield from ((first, "older"), (second, "newer"))
+        elif first.revision != second.revision and stance_of(text.split("§")[index]) != "good":  # not "is faster than"
+            yield from ((second, "older"), (first, "newer"))
+
+
+def _read_clause(clauses: Sequence[_Clause], index: int, sentence: str, context: Stance | None) -> Iterator[Reading]:
+    clause = clauses[index]
+    if not clause.groups:
+        return
+    near = [] if stances_in(clause.text) else _neighbours(clauses, index)
+    scope = " ".join(other.text for other in [clause, *near])
+    stances = {stance for other in [clause, *near] for stance in stances_in(other.text)}
+    if index and _ONLY_NEGATES.fullmatch(clause.text):
+        earlier = next(filter(None, (stance_of(other.text) for other in reversed(clauses[:index]))), None)
+        stances = {OPPOSITE[earlier]} if earlier else set()
+    elif not stances_in(sentence) and context:
+        stances = {context}
+    if stances == {"bad"}:  # in "fails on § if the prompt is long", the "if" casts no doubt
+        scope = re.sub(r"(?<=§)([^§]*?) if [^§]*$", r"\1", scope)
+    # An "if" or a "please" reaches to the end of its sentence.
+    hedged = HEDGE.search(" ".join([scope, *(other.text for other in clauses[:index] if not stance_of(other.text))]))
+    for mentions, role in _roles(clause, stances, sentence):
+        doubtful = hedged or (role == "good" and _works_for_another_reason(clauses, scope, sentence))
+        yield from ((mention, "unsure" if doubtful else role) for mention in mentions)
+
+
+def _roles(clause: _Clause, stances: set[Stance], sentence: str) -> Iterator[tuple[list[Mention], Role]]:
+    parts, stance = clause.text.split("§"), next(iter(stances)) if len(stances) == 1 else None
+    # "Good: § Bad: §" and "works on A, B crashes" have a verdict for each.
+    sides = clause.groups if len(clause.groups) > 1 else [[mention] for mention in clause.groups[0]]
+    if len(sides) == 2 and sorted(each := [*filter(None, map(stance_of, parts))]) == ["bad", "good"]:
+        yield from zip(sides, each, strict=True)
+        return
+    for number, group in enumerate(clause.groups):
+        around = f"{parts[number]}§{parts[number + 1]}"
+        if _BEFORE.search(around):
+            yield group, "bad" if stance == "good" else "unsure"
+        elif _OPEN_ENDED.search(around):
+            yield group, "unsure"
+        elif _WENT_BACK.search(parts[number]) and stance != "good" and not ALIKE.search(sentence):
+            yield group, "unsure" if stances or NEGATION.search(sentence) else "baseline"
+        else:
+            yield group, stance or ("unsure" if stances else "named")
+
+
 def _neighbours(clauses: Sequence[_Clause], index: int) -> list[_Clause]:
     """The clauses with no version of their own that speak of this one's: those after it, or else those before."""
-    if stances_in(clauses[index].text) or clauses[index].stance:
-        return []
     for side in (clauses[index + 1 :], clauses[:index][::-1]):
         reach = next((count for count, other in enumerate(side) if other.groups), len(side))
         if first := next((other for other in side[:reach] if stances_in(other.text)), None):
@@ -137,87 +164,12 @@ def _neighbours(clauses: Sequence[_Clause], index: int) -> list[_Clause]:
     return []
 
 
-def _agreed(clauses: Sequence[_Clause]) -> Stance | None:
-    stances = {stance for clause in clauses for stance in stances_in(clause.text)}
-    return stances.pop() if len(stances) == 1 else None
-
-
-def _not_the_version(clauses: Sequence[_Clause], scope: str, text: str) -> bool:
+def _works_for_another_reason(clauses: Sequence[_Clause], scope: str, sentence: str) -> bool:
     """Whether what works and what fails differ in something else: "Llama works on §, but Qwen crashes"."""
-    if CONDITION.search(scope):
+    if CONDITION.search(scope.partition("vllm serve")[0]):
         return True
-    if (
-        text.count("§") > 1
-        or any(sign.search(text) for sign in (_ANOTHER_VERSION, _DOWN))
-        or _IT_WAS_THE_VERSION.search(scope)
-    ):
+    if sentence.count("§") > 1 or OTHER_VERSION.search(sentence) or _IN_THE_PAST.search(scope):
         return False
-    return any(clause.stance == "bad" and not clause.groups and not SAME.search(clause.text) for clause in clauses)
-
-
-def _read_clause(clause: _Clause, stance: Stance | None, has_cues: bool) -> Iterator[Reading]:
-    text, groups = clause.text, clause.groups
-    said: Sequence[str | None]
-    if len(groups) == 1 and len(groups[0]) == 2 and (pair := _pair(text, groups[0], stance)):
-        groups, said = [[mention] for mention in groups[0]], pair
-    elif _THAN.search(text):
-        said = _comparison(text, groups)
-    elif len(groups) == 2 and _FROM_TO.search(text) and any(verb.search(text) for verb in (_UP, _DOWN, _MOVE)):
-        silent = ["used", "returned"] if _DOWN.search(text) else ["left", "used"]
-        said = [OPPOSITE[stance], stance] if stance else [None, None] if has_cues else silent
-    elif len(groups) > 1 and not stance:
-        said = _each_its_own(text) or [None if has_cues else "used"] * len(groups)
-    else:
-        said = [_alone(text, stance, has_cues)] * len(groups)
-    for group, verdict in zip(groups, said, strict=True):
-        yield from ((mention, verdict or "unsure") for mention in group)
-
-
-def _alone(text: str, stance: Stance | None, has_cues: bool) -> str | None:
-    if _BEFORE.search(text):
-        return "bad" if stance == "good" else None
-    if _BETWEEN.search(text) or (_OPEN_ENDED.search(text) and not (_UP.search(text) or _DOWN.search(text))):
-        return None
-    if text.count("§") == 1 and re.search(r"\bfrom §|[从由] §", text) and not _SINCE.search(text):
-        if _UP.search(text) or _DOWN.search(text) or re.search(r"regression from", text):
-            return OPPOSITE[stance] if stance else None
-        return stance if re.search(r"\b(?:built|build\w*|install\w*|compil\w+)\b", text) else None
-    if stance or has_cues:
-        return stance
-    return "returned" if _DOWN.search(text) else "used"
-
-
-def _pair(text: str, pair: Group, stance: Stance | None) -> Sequence[str | None] | None:
-    """Two versions that stand together, but aren't a list."""
-    if _BETWEEN.search(text):
-        first, second = (release_number(mention.revision) for mention in pair)
-        if stance == "bad" and _BROKE.search(text) and first and second:
-            return ["good", "bad"] if first < second else ["bad", "good"]
-        return [None, None]
-    before, after = map(stance_of, text.split("§"))  # "works on A, B crashes"
-    return [before, after] if before and after and before != after and not stance else None
-
-
-def _comparison(text: str, groups: Sequence[Group]) -> Sequence[str | None]:
-    if _BEFORE.search(text) or _OPEN_ENDED.search(text) or len(groups) > 2:
-        return [_alone(text, stance_of(text), True) if len(groups) == 1 else None] * len(groups)
-    worse, better = bool(_WORSE.search(text)), bool(_BETTER.search(text))
-    if worse == better:
-        return [None] * len(groups)
-    if (
-        re.search(r"\b(?:vs|versus)\b", text) and len(groups) == 2
-    ):  # which is which isn't said: the older is the yardstick
-        first, second = (release_number(group[0].revision) for group in groups)
-        if not (first and second and _BROKE.search(text)):
-            return [None, None]
-        return ["good", "bad"] if first < second else ["bad", "good"]
-    yardstick = text.count("§", 0, _THAN.search(text).end()) - 1  # type: ignore[union-attr]
-    return ["good" if (index == yardstick) == worse else "bad" for index in range(len(groups))]
-
-
-def _each_its_own(text: str) -> Sequence[str | None] | None:
-    """ "Works on § fails on §", or "§ works § fails"."""
-    stances = [stance_of(part) for part in text.split("§")]
-    if all(stances[:-1]) and not stances[-1]:
-        return stances[:-1]
-    return stances[1:] if all(stances[1:]) and not stances[0] else None
+    return any(
+        stance_of(other.text) == "bad" and not other.groups and not ALIKE.search(other.text) for other in clauses
+    )

@@ -1,20 +1,20 @@
 """From what people claim to the good and bad versions, the most trusted first."""
 
-import re
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby
 
 from packaging.version import Version
 
-from .claims import Basis, Claim
+from ..text import listed
+from .claims import VersionClaim, claims_in, reports_the_bug
+from .cues import OTHER_VERSION
+from .findings import Kind, ReportFinding
 from .mentions import release_number
+from .posts import MOST_POSTS, Post
 
-_MOVED_ON = re.compile(
-    r"\b(?:(?:latest|newer|new) (?:versions?|vllm|release|image|commit)|(?:on|in|latest|from) main|main branch|nightly|"
-    r"upgrad\w+)\b|最新|升级",
-    re.I,
-)
-_MOST_NAMED = 5
+_GOOD, _BAD = ("good", "older"), ("bad", "newer", "shown")
+Votes = dict[str, list[VersionClaim]]  # by revision
 
 
 @dataclass(frozen=True)
@@ -22,83 +22,123 @@ class Versions:
     good: list[str]
     bad: list[str]
     warnings: list[str]
+    findings: list[ReportFinding]
 
 
-def weigh(claims: Sequence[Claim]) -> Versions:
-    good, bad = _by_revision(claims, "good"), _by_revision(claims, "bad")
-    disputed = [revision for revision in good if revision in bad]
-    for revision in disputed:
-        if _only_the_environment(bad[revision], good[revision], has_another=len(bad) > 1):
-            del bad[revision]
-        else:
-            del good[revision]
-    disputed = [revision for revision in disputed if revision in bad]
-    # Where one person's word stands against another's, neither is taken, unless it is the report's own version.
-    for revision in disputed:
-        if not any(claim.post.number == 0 for claim in bad[revision]):
-            del bad[revision]
+def versions_in(posts: Sequence[Post]) -> Versions:
+    claims, unread = claims_in(posts)
+    by_post = groupby(sorted(claims, key=lambda claim: claim.post.number), lambda claim: claim.post.number)
+    claims = [claim for _, own in by_post for claim in _with_the_version_in_use(list(own))]
+    good, bad = _votes(claims, _GOOD), _votes(claims, _BAD)
+    # A report that speaks of an upgrade or a regression is about two versions.
+    about_two = any(OTHER_VERSION.search(line.lower()) for line in posts[0].prose)
+    warnings = _settle_disputes(good, bad, about_two)
+    if not good and (oldest := _oldest_without_a_verdict(claims, bad, about_two)):
+        claims[claims.index(oldest)] = replace(oldest, role="good")
+        good = {oldest.revision: [oldest]}
+
     worst = sorted(bad, key=lambda revision: _trust(bad[revision]), reverse=True)
     failing = sorted(filter(None, map(release_number, bad)))
     surrounded = [revision for revision in good if failing and failing[0] < _number(revision) < failing[-1]]
 
-    def standing(revision: str) -> tuple[object, ...]:
+    def rank(revision: str) -> tuple[object, ...]:
         older = not failing or _number(revision) < failing[0]
         # Of the versions before the bug the newest leaves least to search, and of those after it the oldest.
         nearness = _number(revision).release if older else tuple(-part for part in _number(revision).release)
         return revision not in surrounded, older, _trust(good[revision])[:3], nearness, _number(revision)
 
-    best = sorted(good, key=standing, reverse=True)
-    warnings = []
-    if disputed:
-        warnings.append(
-            f"Contradiction: {_listed(disputed)} is said both to work and to fail, so it isn't taken as good."
-        )
+    best = sorted(good, key=rank, reverse=True)
     if surrounded:
         warnings.append(
-            f"Contradiction: {_listed(surrounded)} is said to work, yet the older {failing[0]} and the newer "
+            f"Contradiction: {listed(surrounded)} is said to work, yet the older {failing[0]} and the newer "
             f"{failing[-1]} are said to fail. The bug may be intermittent, or there may be two."
         )
-    if not worst:
-        warnings.append("No bad version was found. Ask the reporter which version of vLLM fails.")
-    if not best:
-        warnings.append("No good version was found. `--good auto` looks for one among earlier releases.")
-    elif worst and release_number(worst[0]) and _number(best[0]) > _number(worst[0]):
+    if best and worst and release_number(worst[0]) and _number(best[0]) > _number(worst[0]):
         warnings.append(f"The good version, {best[0]}, is newer than the bad one, so the search finds the fix.")
-    return Versions(best, worst, warnings)
+    if unread or len(posts) > MOST_POSTS:
+        warnings.append("The thread is so long that its end wasn't read for versions.")
+    findings = [ReportFinding(_kind(claim), claim.revision, claim.words, claim.post.number) for claim in claims]
+    return Versions(best, worst, warnings, findings)
 
 
-def _by_revision(claims: Iterable[Claim], stance: str) -> dict[str, list[Claim]]:
-    found: dict[str, list[Claim]] = {}
+def _with_the_version_in_use(claims: Sequence[VersionClaim]) -> Iterator[VersionClaim]:
+    """A post about the bug was written on the newest version that it shows or, failing that, names."""
+    judged = {claim.revision for claim in claims if claim.role in ("good", "bad", "older", "newer", "baseline")}
+    shown = [claim.revision for claim in claims if claim.role == "shown" and claim.revision not in judged]
+    named = [claim.revision for claim in claims if claim.role == "named" and claim.revision not in judged]
+    has_bad = any(claim.role in ("bad", "newer") for claim in claims)
+    in_use = max(shown or ([] if has_bad else named), key=_number, default=None)
+    if not reports_the_bug(claims[0].post):
+        in_use = None
     for claim in claims:
-        if claim.stance == stance:
+        if claim.role in ("shown", "named") and claim.revision == in_use:
+            yield replace(claim, role="shown")
+        elif claim.role == "shown" and not (claim.post.number == 0 and claim.revision in judged):
+            yield replace(claim, role="named")
+        else:
+            yield claim
+
+
+def _settle_disputes(good: Votes, bad: Votes, about_two: bool) -> list[str]:
+    """Takes each version that is said both to work and to fail from one side or both. Returns warnings."""
+    warnings = []
+    reported = [revision for revision, claims in bad.items() if any(claim.post.by_reporter for claim in claims)]
+    for revision in [revision for revision in good if revision in bad]:
+        said_to_fail = any(claim.role != "shown" for claim in bad[revision])
+        has_newer = any(other != revision and not _is_older(other, revision) for other in reported)
+        # People often run collect_env after going back to the version that works.
+        if any(claim.post.number == 0 for claim in good[revision]) and (has_newer or (about_two and not said_to_fail)):
+            del bad[revision]
+            outcome = "The report has it as the good end, which the search tests first." * said_to_fail
+        else:
+            del good[revision]
+            outcome = "It isn't taken as good."
+            if not any(claim.post.number == 0 for claim in bad[revision]):
+                del bad[revision]
+        if outcome:
+            warnings.append(f"Contradiction: {revision} is said both to work and to fail. {outcome}")
+    return warnings
+
+
+def _oldest_without_a_verdict(claims: Sequence[VersionClaim], bad: Votes, about_two: bool) -> VersionClaim | None:
+    """A regression between two versions has the older as good. The search tests both ends anyway."""
+    doubted = {claim.revision for claim in claims if claim.role in ("good", "bad", "unsure")}
+    found = [
+        claim
+        for claim in claims
+        if claim.post.number == 0 and claim.revision not in bad and claim.revision not in doubted
+        if claim.role == "baseline" or (about_two and any(_is_older(claim.revision, other) for other in bad))
+        if not any(_is_older(other, claim.revision) for other in bad)
+    ]
+    return min(found, key=lambda claim: _number(claim.revision), default=None)
+
+
+def _votes(claims: Iterable[VersionClaim], roles: Sequence[str]) -> Votes:
+    found: Votes = {}
+    for claim in claims:
+        if claim.role in roles:
             found.setdefault(claim.revision, []).append(claim)
     return found
 
 
-def _only_the_environment(against: Sequence[Claim], in_favour: Sequence[Claim], has_another: bool) -> bool:
-    """People often run collect_env after going back to the version that works."""
-    own = [claim for claim in in_favour if claim.post.number == 0]
-    if not own or any(claim.basis is Basis.SAID for claim in against):
-        return False
-    return has_another or any(_MOVED_ON.search(line) for line in own[0].post.prose)
-
-
-def _trust(claims: Sequence[Claim]) -> tuple[bool, bool, int, bool, int]:
-    """The report's own word, then its author's, then the number of people who agree."""
+def _trust(claims: Sequence[VersionClaim]) -> tuple[bool, bool, int, int]:
+    """The report's own word, then its author's, then the number of people who agree, and of ways it is said."""
     return (
         any(claim.post.number == 0 for claim in claims),
         any(claim.post.by_reporter for claim in claims),
-        any(claim.basis is not Basis.IMPLIED for claim in claims) * len({claim.post.author for claim in claims}),
-        any(claim.basis is Basis.PRINTED for claim in claims),
-        len({claim.basis for claim in claims}),
+        len({claim.post.author for claim in claims}),
+        len({claim.role for claim in claims}) + any(claim.role == "shown" for claim in claims),
     )
 
 
+def _kind(claim: VersionClaim) -> Kind:
+    return "good" if claim.role in _GOOD else "bad" if claim.role in _BAD else "unsure"
+
+
 def _number(revision: str) -> Version:
-    """A commit's place among the releases is unknown."""
+    """A commit's place among the releases is unknown, so it sorts first."""
     return release_number(revision) or Version("0")
 
 
-def _listed(revisions: Sequence[str]) -> str:
-    named = ", ".join(revisions[:_MOST_NAMED]) + " and more" * (len(revisions) > _MOST_NAMED)
-    return named if len(revisions) == 1 else f"each of {named}"
+def _is_older(revision: str, other: str) -> bool:
+    return Version("0") < _number(revision) < _number(other)

@@ -1,0 +1,128 @@
+"""What the reporter sent to the server: a request, a benchmark or an evaluation, as a general probe's parameters."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+from .findings import quote
+from .options import parse_json, split_options
+from .posts import Post
+from .shell import TypedCommand, failing_first
+
+_ROUTE = re.compile(r"^.*(/v\d/[\w/-]*\w)|^(?:https?://|\$|[\w.-]+:\d)[^/]*(/[\w/-]*\w)(?:\?|$)", re.A)
+_BODY_FLAG = re.compile(r"-d|--data(?:-raw|-binary)?|--json")
+_OBJECT = re.compile(r'(?<![^\s\'`])\{\s*"')
+_LENGTHS = {
+    "input_len": r"(?:random-|sonnet-)?input-len|random-input|isl|synthetic-input-tokens-mean",
+    "output_len": r"(?:random-|sonnet-|sharegpt-|hf-|custom-)?output-len|random-output|osl|output-tokens-mean",
+    "concurrency": r"(?:max-)?concurrency|batch-size",
+    "requests": r"num-prompts|request-count",
+}
+_COUNT = re.compile(r"[1-9]\d{0,6}", re.A)
+_MOST_AT_ONCE = 256
+_ROUNDS = 8
+_LONGEST_BODY = 20_000
+_MOST_OBJECTS = 50
+
+
+@dataclass(frozen=True)
+class ReportedLoad:
+    probe: str
+    params: dict[str, str]
+    post: int
+    words: str
+
+
+def request_in(
+    posts: Sequence[Post], commands: Sequence[TypedCommand], good: Sequence[str], keep_model: bool
+) -> ReportedLoad | None:
+    """From curl, or else from a body that stands alone. Without its `model`, the probe asks the server for the name."""
+    curls = [command for command in failing_first(commands, good) if command.kind == "curl"]
+    for path, body, post, words in (*filter(None, map(_from_curl, curls)), *_bare_bodies(posts)):
+        params = {"path": path} if path else {}
+        if body is not None:
+            kept = {key: value for key, value in body.items() if key != "model" or keep_model}
+            text = json.dumps(kept, ensure_ascii=False)
+            params["body"] = text if text.isprintable() else json.dumps(kept)
+        if len(params.get("body", "")) <= _LONGEST_BODY:
+            return ReportedLoad("request", params, post.number, words)
+    return None
+
+
+def benchmark_in(commands: Sequence[TypedCommand], good: Sequence[str]) -> ReportedLoad | None:
+    for command in failing_first(commands, good):
+        if command.kind in ("benchmark", "offline_benchmark") and (given := _given(command)):
+            params = {
+                param: value
+                for param, flags in _LENGTHS.items()
+                for name, value in given.items()
+                if re.fullmatch(flags, name) and _COUNT.fullmatch(value)
+            }
+            requests = int(params.pop("requests", 0))
+            if requests and given.get("request-rate", "inf") == "inf":  # it sends them all at once
+                params.setdefault("concurrency", str(min(requests, _MOST_AT_ONCE)))
+            if 0 < requests < _ROUNDS * int(params.get("concurrency", 1)):
+                params["requests"] = str(requests)
+            return ReportedLoad("latency", params, command.post.number, command.quoted)
+    return None
+
+
+def evaluation_in(commands: Sequence[TypedCommand], good: Sequence[str]) -> ReportedLoad | None:
+    for command in failing_first(commands, good):
+        given = _given(command) if command.kind == "lm_eval" else {}
+        if task := re.match(r"\w[\w-]{0,79}(?=,|$)", given.get("tasks") or given.get("task", ""), re.A):
+            at_once = re.search(r"num_concurrent=(\d+)", given.get("model-args", ""))
+            counts = {"limit": given.get("limit", ""), "concurrency": at_once[1] if at_once else ""}
+            params = {"task": task[0], **{name: value for name, value in counts.items() if _COUNT.fullmatch(value)}}
+            if re.fullmatch(r"[0-9]{1,2}", shots := given.get("num-fewshot", "")):
+                params["num_fewshot"] = shots
+            if "chat" in given.get("model", ""):
+                params["chat"] = "true"
+            return ReportedLoad("accuracy", params, command.post.number, command.quoted)
+    return None
+
+
+def _given(command: TypedCommand) -> Mapping[str, str]:
+    """Each option's value. These programs have switches that vLLM's server lacks, so a stray word doesn't end them."""
+    given: dict[str, str] = {}
+    words = command.words
+    while words:
+        _, options, rest = split_options(words)
+        given |= {one.name: one.value for one in options}
+        words = rest[1:]
+    return given
+
+
+def _from_curl(command: TypedCommand) -> tuple[str, dict[str, Any] | None, Post, str] | None:
+    routes = (_ROUTE.search(word) for word in command.words if not re.search(r"[\s{]", word.replace("${", "$")))
+    if not (path := next((route[1] or route[2] for route in routes if route), None)):
+        return None
+    words = [part for word in command.words for part in re.split(r"(?<=^-d)(?=\{)|(?<=^--data)=", word)]
+    flag = next((index for index, word in enumerate(words) if _BODY_FLAG.fullmatch(word)), None)
+    if flag is None:
+        is_a_failing_get = command.stance() == "bad" and re.fullmatch(r"/(?:v1/models|metrics|version)", path)
+        return (path, None, command.post, command.quoted) if is_a_failing_get else None
+    body = parse_json("".join(words[flag + 1 : flag + 2]))
+    if not isinstance(body, dict):  # an apostrophe in the prompt, or a here-document
+        text = command.post.typed
+        start = _OBJECT.search(text, command.start, command.end + 20)
+        body = _object_at(text, start.start()) if start else None
+    return (path, body, command.post, command.quoted) if body else None
+
+
+def _bare_bodies(posts: Sequence[Post]) -> Iterator[tuple[str, dict[str, Any], Post, str]]:
+    for post in (post for post in posts if post.by_reporter):
+        for start in islice(_OBJECT.finditer(post.typed), _MOST_OBJECTS):
+            body = _object_at(post.typed, start.start()) or {}
+            if body.keys() & {"messages", "prompt"} and "choices" not in body:
+                yield "", body, post, quote(post.typed, *start.span())
+
+
+def _object_at(text: str, start: int) -> dict[str, Any] | None:
+    try:
+        return dict(json.JSONDecoder(strict=False).raw_decode(text[start : start + 2 * _LONGEST_BODY])[0])
+    except (ValueError, RecursionError):
+        return None

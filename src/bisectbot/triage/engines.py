@@ -1,0 +1,199 @@
+"""How the reporter started vLLM: the model, options and variables of one command, call or log line."""
+
+import ast
+import json
+import re
+import shlex
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from itertools import islice
+from typing import Literal
+
+from .containers import server_in_container, servers_in_manifests
+from .cues import HEDGE
+from .findings import quote
+from .options import CommandOption, option, split_options
+from .posts import Post, is_log_line
+from .settings import is_engine_setting, keywords_in
+from .shell import TypedCommand, failing_first, line_before, with_remarks
+
+# Where it was read, the most exact first. `offline` is vLLM with no server.
+Source = Literal["command", "log", "flags", "offline", "mention"]
+MODEL_PLACEHOLDER = "MODEL"
+_CALL = re.compile(
+    r"""(?:LLM|EngineArgs)\(\s{0,40}(?:["']([\w./~@+-]+)["'])?(?:[^()]|\([^()]{0,200}\)){0,1500}""", re.A
+)
+_CHANGED_ARGUMENTS = re.compile(r"non-default args: (\{.{0,5000}\})")
+_ALL_ARGUMENTS = re.compile(r"(with config:|args: ?Namespace\().*(?:(?<=,)\n.*){0,9}")
+_NAMED_MODEL = re.compile(
+    r"""(?:[Mm]odel(?:_name|_id|URL)?["'*]{0,2} ?[:=]\**\s?["'`]?|"""
+    r"huggingface\.co/(?!docs|datasets|spaces|blog|collections|papers))([A-Za-z\d][\w.-]{0,95}/[\w.-]{0,95}\w(?::\w+)?)",
+    re.A,
+)
+_HUB_NAME = re.compile(
+    r"(?!(?:models?|data|checkpoints?|weights|path|outputs?|home|mnt)/)\w[\w.-]*/\w[\w.-]*(?::\w+)?|(?:distil)?gpt2",
+    re.A,
+)
+_IN_THE_HUB_CACHE = re.compile(r"models--([\w.]+(?:-[\w.]+)*)--([\w.-]+)")
+_NO_REAL_VALUE = re.compile(r"\$[\w({]|`|<\w[\w /-]*>|(?:^|=)\.\.|…|^\{\{|^\{\w+\}$|^$|[;&|]\s*(?:sudo|docker|podman)")
+_VARIABLE_LINE = re.compile(
+    r"""^(?:export +|os\.environ\[["'])?(VLLM_\w+)(?:["']\])? ?= ?["']?([\w.,-]+)["']?$""", re.M | re.A
+)
+_ADVICE = re.compile(r"\b(?:without|tried|adding|consider)\b")
+_MOST_CALLS = 20
+_MOST_VARIABLES = 50
+
+
+@dataclass(frozen=True)
+class EngineSetup:
+    source: Source
+    model: str | None
+    options: list[CommandOption]
+    variables: dict[str, str] = field(default_factory=dict)
+    post: int = 0
+    words: str = ""  # that it was read from
+    said_to_work: bool = False
+
+    def shell_text(self, program: Sequence[str] = ("vllm", "serve")) -> str:
+        """Every word is quoted, so a shell runs this one command whatever the words are."""
+        words = [*program, self.model or MODEL_PLACEHOLDER, *(word for one in self.options for word in one.words)]
+        return " ".join(
+            [*(f"{name}={shlex.quote(value)}" for name, value in self.variables.items()), shlex.join(words)]
+        )
+
+
+def engine_in(posts: Sequence[Post], commands: Sequence[TypedCommand], good: Sequence[str]) -> EngineSetup | None:
+    """One set-up, whole: the reporter's before another person's, and a command before a log."""
+    own = [post for post in posts if post.may_be_by_reporter]
+    typed = [command for post in posts for command in servers_in_manifests(post)]
+    typed += filter(None, (server_in_container(one) if one.kind == "container" else one for one in commands))
+    found = [setup for command in failing_first(typed, good) if (setup := _from_command(command, good))]
+    found += [setup for post in own for setup in (*_from_logs(post), *_from_calls(post), *_from_exports(post))]
+    found = [setup for setup in found if posts[setup.post].may_be_by_reporter or not setup.said_to_work]
+
+    def rank(setup: EngineSetup) -> tuple[bool, bool, int]:
+        order = ("command", "log", "flags", "offline", "mention").index(setup.source)
+        return setup.source == "mention", not posts[setup.post].by_reporter, order
+
+    named = [found[1] for post in own for found in islice(_NAMED_MODEL.finditer(post.text), _MOST_CALLS)]
+    if not found:
+        return EngineSetup("mention", named[0], [], words=named[0]) if named else None
+    best = min(found, key=rank)
+    if sum(setup.post == best.post and setup.source == "command" for setup in found) < 2:  # they can be no other's
+        best = replace(best, variables=_exports(posts[best.post]) | best.variables)
+    others = [setup.model for setup in found if setup.model and setup.post == best.post]
+    return replace(best, model=_best_name(best.model, [*others, *named]))
+
+
+def is_hub_name(model: str) -> bool:
+    """As opposed to a folder on the reporter's machine."""
+    return bool(_HUB_NAME.fullmatch(model))
+
+
+def is_unknown(word: str) -> bool:
+    """A variable that the report doesn't set, a placeholder, or something else that is no real value."""
+    return bool(_NO_REAL_VALUE.search(word)) or not word.isprintable()
+
+
+def _best_name(model: str | None, candidates: Sequence[str]) -> str | None:
+    """A folder gives way to the Hugging Face name that ends as it does."""
+    if model is None or is_hub_name(model):
+        return model or next(iter(candidates), None)
+    if cached := _IN_THE_HUB_CACHE.search(model):
+        return f"{cached[1]}/{cached[2]}"
+    ending = "/" + model.rstrip("/").rpartition("/")[2].lower()
+    return next((name for name in candidates if is_hub_name(name) and name.lower().endswith(ending)), model)
+
+
+def _from_command(command: TypedCommand, good: Sequence[str]) -> EngineSetup | None:
+    positional, options, _ = split_options(command.words)
+    given = {one.name: one.value for one in options}
+    options = [one for one in options if one.name not in ("model", "model-tag")]
+    model = given.get("model") or given.get("model-tag") or (positional if command.kind == "server" else None)
+    works = command.stance(good) == "good"
+    source: Source = "command"
+    if command.kind == "server" and (model or "config" in given):
+        if not options and not re.search(r"[/\d$<]|^MODEL", model or ""):
+            return None  # a sentence such as "vllm serve crashes"
+    elif command.kind == "lm_eval" and model == "vllm":
+        settings = keywords_in(given.get("model-args", "").replace("pretrained=", "model="))
+        source, model, options = "flags", settings.pop("model", None), _as_options(settings)
+    elif command.kind == "offline_benchmark":
+        source, options = "offline", [one for one in options if is_engine_setting(one.name)]
+    elif command.kind in ("server", "flags") and (count := _engine_options(command, options)):
+        line = line_before(command.post.typed, command.start)
+        # People name the flags that make the bug go away, and vLLM's log suggests one or two.
+        is_advice = works or HEDGE.search(command.remark) or _ADVICE.search(command.remark) or is_log_line(line)
+        if count < 3 and is_advice:
+            return None
+        source = "offline" if re.search(r"(?:\.py|python.*-m \S+) *$", line) else "flags" if count > 1 else "mention"
+    else:
+        return None
+    model = None if not model or is_unknown(model) or model.startswith(("-", MODEL_PLACEHOLDER)) else model
+    return EngineSetup(source, model, options, command.variables, command.post.number, command.quoted, works)
+
+
+def _engine_options(command: TypedCommand, options: Sequence[CommandOption]) -> int:
+    """How many are surely vLLM's. Flags that stand alone may be any program's."""
+    return sum(command.kind == "server" or is_engine_setting(one.name) for one in options)
+
+
+def _from_logs(post: Post) -> Iterator[EngineSetup]:
+    if found := _CHANGED_ARGUMENTS.search(post.typed):
+        settings = dict(_literals(found[1]))
+        model = settings.pop("model_tag", None) or settings.get("model")
+        settings.pop("model", None)
+        model = model if isinstance(model, str) and not is_unknown(model) and not model.startswith("-") else None
+        yield EngineSetup("log", model, _as_options(settings), {}, post.number, quote(post.typed, *found.span()))
+    for found in islice(_ALL_ARGUMENTS.finditer(post.text), _MOST_CALLS):
+        changed = {name: text for name, text in keywords_in(found[0]).items() if text not in ("auto", "false", "1")}
+        source: Source = "log" if "Namespace" in found[1] else "offline"
+        words = quote(post.text, *found.span())
+        yield EngineSetup(source, changed.pop("model", None), _as_options(changed), {}, post.number, words)
+
+
+def _from_calls(post: Post) -> Iterator[EngineSetup]:
+    for call in islice(_CALL.finditer(post.text), _MOST_CALLS):
+        # A bare name is a variable of the script.
+        literals = re.sub(r"#.*|=\s?(?!True|False|torch\.)[A-Za-z_]\w*", "", call[0])
+        settings = keywords_in(literals)
+        if (model := settings.pop("model", call[1])) or settings:
+            words = quote(post.text, call.start(), call.start() + 150)
+            yield EngineSetup("offline", model, _as_options(settings), {}, post.number, words)
+
+
+def _from_exports(post: Post) -> Iterator[EngineSetup]:
+    if variables := _exports(post):
+        yield EngineSetup("mention", None, [], variables, post.number, next(iter(variables)))
+
+
+def _exports(post: Post) -> dict[str, str]:
+    """vLLM's variables that have a line to themselves, except those that are said to help."""
+    lines = islice(_VARIABLE_LINE.finditer(post.typed), _MOST_VARIABLES)
+    set_here = [TypedCommand("flags", [], post, *line.span(), {line[1]: line[2]}) for line in lines]
+    kept = (one for one in with_remarks(set_here) if one.stance() != "good" and not HEDGE.search(one.remark))
+    return {name: value for one in kept for name, value in one.variables.items()}
+
+
+def _literals(text: str) -> Iterator[tuple[str, object]]:
+    """The entries of a printed dict that are plain data. Others are the repr of some object."""
+    with suppress(SyntaxError, ValueError, RecursionError, MemoryError), warnings.catch_warnings(action="ignore"):
+        printed = ast.parse(re.sub(r"<[\w.]+: ([^<>]*)>", r"\1", text), mode="eval").body
+        for key, value in zip(printed.keys, printed.values, strict=True) if isinstance(printed, ast.Dict) else ():
+            with suppress(ValueError, TypeError):
+                if isinstance(key, ast.Constant) and re.fullmatch(r"[a-z]\w*", str(key.value), re.A):
+                    yield str(key.value), json.loads(json.dumps(ast.literal_eval(value)))
+
+
+def _as_options(settings: dict[str, object] | dict[str, str]) -> list[CommandOption]:
+    options = []
+    for keyword, value in settings.items():
+        name = keyword.replace("_", "-")
+        if isinstance(value, bool) or value in ("true", "false"):
+            options.append(option(name if str(value).lower() == "true" else f"no-{name}"))
+        elif value is not None:
+            items = value if isinstance(value, list) else [value]
+            options.append(option(name, *(item if isinstance(item, str) else json.dumps(item) for item in items)))
+    return options

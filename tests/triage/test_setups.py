@@ -1,0 +1,215 @@
+"""The reporter's own server, request, benchmark, test and script."""
+
+import json
+
+import pytest
+
+from bisectbot.probing.catalog import usable_probes
+from bisectbot.triage.proposal import propose
+
+PROBES = {name: probe.declared for name, probe in usable_probes([]).items()}
+SERVER = "VLLM_USE_V1=1 vllm serve acme/chat --max-model-len 4096 --enforce-eager"
+CHAT = {"messages": [{"role": "user", "content": "What's up？“Nothing”，`really`"}]}
+
+
+def read(text, title="[Bug]: Trouble in 0.9.0 that 0.8.5 didn't have"):
+    """¶ starts a comment."""
+    return propose(f"{title}\n\n{text}".split("¶"), PROBES, None)
+
+
+def server(text):
+    return read(text).search.server.shell_text()
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        SERVER,
+        f"```bash\n$ {SERVER} > out.log 2>&1 &\n```",
+        f"I start `{SERVER}` and wait.",
+        f'The line "{SERVER}"(on two cards) is enough',
+        f"Running {SERVER} gives an error, and --dtype half changes nothing.",
+        f"启动命令：{SERVER}，然后发请求",
+        f"{SERVER}; touch made && rm -r made | tee $(id)",
+        SERVER.replace(" --", " \\\r\n\r\n    --"),
+        SERVER.replace(" --", " \\  # why\n  --"),
+        SERVER.replace(" --", "\n--"),
+        SERVER.replace(" --", " \\ --"),
+        SERVER + " true --host 0.0.0.0 --port=80 --api-key hunter2 --download-dir /data",
+        "export VLLM_USE_V1=1 HF_TOKEN=abc\nM=acme/chat\nvllm serve $M --max-model-len ${N:-4096} --enforce-eager",
+        "CUDA_VISIBLE_DEVICES=3 VLLM_USE_V1=1 \\\n nohup python3 -u -m vllm.entrypoints.openai.api_server "
+        "--max-model-len 4096 --model=acme/chat --enforce-eager",
+        "sudo docker run -it --rm --gpus all -v ~/hf:/hf -e VLLM_USE_V1=1 --env HF_TOKEN=$T --ipc=host "
+        "vllm/vllm-openai:v0.9.0 --model acme/chat --max-model-len 4096 --enforce-eager",
+        "podman run --env=VLLM_USE_V1=1 --entrypoint bash ours:1 -c 'cd /; vllm serve acme/chat --max-model-len 4096 "
+        "--enforce-eager'",
+        "services:\n  llm:\n    environment: {VLLM_USE_V1: 1}\n    command: >\n      --model acme/chat\n"
+        "      --max-model-len 4096 --enforce-eager\n    ports: ['80:80']\nThat is all: really",
+        "containers:\n- name: llm\n  command: [vllm, serve]\n  args:\n  - acme/chat\n  - --max-model-len 4096\n"
+        "  - --enforce-eager\n  env:\n  - {name: VLLM_USE_V1, value: '1'}\n- name: other\n  args: [x]",
+        'CMD="docker run -u `id -u` --name x -e VLLM_USE_V1=1 \\\\\n vllm/vllm-openai acme/chat '
+        '--max-model-len 4096 \\\\\n --enforce-eager"',
+        "Ours:\n  - '--model=acme/chat'\n  - --max-model-len\n  - '4096'\n  - --enforce-eager\nwith\nVLLM_USE_V1=1",
+        'VLLM_USE_V1=1\nrun(["--model", "acme/chat", "--max-model-len",\n "4096", "--enforce-eager"])',
+        f"A flag of vllm serve\n--dtype half\n\n{SERVER}\n\nThe workaround is:\nexport VLLM_USE_DEEP_GEMM=0",
+        SERVER.replace("acme/chat", "/hub/models--acme--chat/snapshots/abc"),
+        "The model is https://huggingface.co/acme/chat\n\n" + SERVER.replace("acme/chat", "/data/chat/"),
+        "Model: acme/chat\n\n" + SERVER.replace("acme/chat", "<your model>"),
+    ],
+)
+def test_a_server_as_people_give_it(text):
+    assert server(text) == SERVER
+
+
+def test_json_options_stay_whole_and_on_one_line():
+    text = """vllm serve a/b --speculative-config '{\n  "method": "ngram"\n}' -O3 -cc.mode=0 --cuda-graph-sizes 1 2"""
+    assert server(text) == """vllm serve a/b --speculative-config '{"method": "ngram"}' -O3 -cc.mode=0 """ + (
+        "--cuda-graph-sizes 1 2"
+    )
+
+
+def test_a_server_is_put_together_from_its_log():
+    log = "INFO 01-01 09:00:00 [a.py:1] non-default args: {'model_tag': 'a/b', 'port': 1, 'seed': 0, 'x': Config(1), "
+    log += "'enable_prefix_caching': False, 'hf_overrides': {'n': 1}}"
+    search = read(log).search
+    options = """--seed 0 --no-enable-prefix-caching --hf-overrides '{"n": 1}'"""
+    assert search.server.shell_text() == f"vllm serve a/b {options}"
+    assert "put together from its log" in search.warnings[0]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Workaround:\n```\n{good}\n```\nTo reproduce:\n```\n{bad}\n```",
+        "```\n# fine\n{good}\n\n# hangs\n{bad}\n```",
+        "{good}  # works\n{bad}",
+        "```\n{good}\n```\nThis works.\n\n```\n{bad}\n```",
+        "`{good}` is fine, but `{bad}` crashes.",
+        "On 0.8.5:\n{good}\n\nOn 0.9.0:\n{bad}\n\n0.8.5 works.",
+        "{bad}\n\n[maintainer]\n\nThe same error here:\n{good}",
+        "{bad}\n\nAnd with another model:\n\n{good}",
+    ],
+)
+def test_the_failing_command_is_taken_whole(text):
+    bad = "vllm serve a/small -tp 2"
+    assert server(text.format(good="VLLM_USE_V1=0 vllm serve a/large --enforce-eager", bad=bad)) == bad
+
+
+@pytest.mark.parametrize("text", ["vllm serve crashes at once", "usage: vllm serve [model_tag] [options]"])
+def test_talk_of_a_server_is_no_command(text):
+    assert read(text).searches == []
+
+
+@pytest.mark.parametrize(
+    ("words", "warning"),
+    [
+        ("a/b --trust-remote-code", "loads code of the reporter's choosing through `--trust-remote-code`"),
+        ("a/b --worker_cls x --middleware y", "through `--worker_cls` and `--middleware`"),
+        ("""a/b -O '{"backend": "evil.compile"}'""", "loads code of the reporter's choosing through `-O`"),
+        ("a/b --lora-modules x=/data/x", "names files on the reporter's machine, in `--lora-modules`"),
+        ("a/b -tp $GPUS", "leaves out `-tp`"),
+        ("a/b --nnodes 2", "one of several"),
+        ("/data/b", "model is a folder"),
+        ("$MODEL -tp 2", "in place of MODEL"),
+    ],
+)
+def test_what_a_maintainer_should_know_is_pointed_out(words, warning):
+    assert warning in read(f"vllm serve {words}").search.warnings[0]
+
+
+def test_variables_that_load_code_are_left_out_by_name():
+    search = read("LD_PRELOAD=x.so BASH_ENV=y VLLM_PLUGINS=z VLLM_FLASH_ATTN_VERSION=2 vllm serve a/b").search
+    assert search.server.variables == {"VLLM_FLASH_ATTN_VERSION": "2"}
+    assert all(name in search.warnings[0] for name in ("LD_PRELOAD", "BASH_ENV", "VLLM_PLUGINS"))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "curl -s http://localhost:80/v1/chat/completions -H 'Authorization: Bearer x' -d '{body}' | jq .",
+        "curl -X POST \\\n --data-raw '{quoted}' \\\n \"https://<HOST>/gateway/v1/chat/completions\"",
+        "curl ${{URL}}/v1/chat/completions --json @- <<EOF\n{body}\nEOF",
+        'curl localhost:8000/health\n\nThis works:\ncurl localhost:8000/v1/completions -d \'{{"prompt": "a"}}\'\n\n'
+        "This gives an error:\ncurl localhost:8000/v1/chat/completions -d '{quoted}'",
+    ],
+)
+def test_a_request_as_people_give_it(text):
+    body = json.dumps({"model": "theirs", **CHAT}, ensure_ascii=False, indent=2)
+    search = read(f"{SERVER}\n\n" + text.format(body=body, quoted=body.replace("'", "'\\''"))).search
+    assert (search.probe, search.params["path"]) == ("request", "/v1/chat/completions")
+    assert json.loads(search.params["body"]) == CHAT
+
+
+def test_a_body_alone_is_a_request_and_a_reply_is_not():
+    text = f'{SERVER}\n\nI get\n{{"choices": [], "prompt": "x"}}\nfor\n```json\n{json.dumps(CHAT)}\n```'
+    assert json.loads(read(text).search.params["body"]) == CHAT
+
+
+BENCHMARK = "vllm bench serve --model a/b --save-result --random-input-len 900 --random_output_len=30 --num-prompts 12"
+LENGTHS = "--set input_len=900 --set output_len=30 --set concurrency=12"
+
+
+@pytest.mark.parametrize(
+    ("title", "text", "words"),
+    [
+        ("TTFT is higher", BENCHMARK, f"--probe latency {LENGTHS} --set requests=12 --metric ttft_ms"),
+        ("[Performance]: The KV cache is smaller", BENCHMARK, f"--probe memory {LENGTHS}"),
+        ("Crash", BENCHMARK + "\nIndexError: 3", f"--probe latency {LENGTHS} --set requests=12 --no-metric"),
+        (
+            "Accuracy dropped",
+            "lm_eval --model local-chat-completions --model_args num_concurrent=9 --tasks mmlu,arc --num_fewshot 0",
+            "--probe accuracy --set task=mmlu --set concurrency=9 --set num_fewshot=0 --set chat=true",
+        ),
+        ("Crash", "", ""),
+    ],
+)
+def test_the_client_follows_the_symptom(title, text, words):
+    assert " ".join(read(f"{SERVER}\n\n{text}", title).search.words()[2:]) == words
+
+
+def test_a_metric_is_never_searched_from_good_auto():
+    proposal = read(SERVER, "Much slower in 0.9.0")
+    assert proposal.ends(proposal.search) == (None, "0.9.0") and not proposal.is_complete(proposal.search)
+
+
+def test_a_benchmark_with_no_server_gives_the_throughput_probe_its_lengths():
+    search = read("vllm bench latency --model a/b -tp 2 --input-len 9 --batch-size 3", "Much slower").search
+    assert (search.probe, search.server) == ("throughput", None)
+    assert search.params == {"model": "a/b", "batch": "3", "input_len": "9", "tensor_parallel_size": "2"}
+
+
+@pytest.mark.parametrize(
+    ("text", "arguments"),
+    [
+        ("pytest -s -p evil -v tests/a/test_b.py -k 'x and not y'; id", ["tests/a/test_b.py", "-k", "x and not y"]),
+        ("`pytest -v kernels/ --ignore kernels/test_c.py`", ["tests/kernels/"]),
+        ("pytest -v a/test_b.py\n\nFAILED a/test_b.py::test_c[x-1.5] - assert 0", ["tests/a/test_b.py::test_c[x-1.5]"]),
+        ("### Name of failing test\n\n`a/test_b.py::Cases::test_c`", ["tests/a/test_b.py::Cases::test_c"]),
+        ("pytest /work/vllm/tests/test_b.py", ["tests/test_b.py"]),
+        ("pytest ../../test_b.py /etc/test_c.py", ()),
+    ],
+)
+def test_a_failing_test(text, arguments):
+    assert read(text, "[CI Failure]: red").search.pytest == arguments
+
+
+def test_a_script_is_found_with_or_without_its_fence():
+    code = "import os\nfrom vllm import LLM\n\nLLM('a/b').generate('“hi”')\n"
+    for text in (f"```python\n{code}```\nIt hangs.", f"Try this:\n\n{code}\nAnd then it hangs for ever."):
+        assert read(text).script.source == code
+    assert read("Nothing here.¶" + code).script is None
+
+
+@pytest.mark.parametrize(
+    ("text", "suspects"),
+    [
+        ("This was probably introduced by #12345, see also issue #200.", ["#12345"]),
+        ("I bisected it to commit `abc1234`.¶Reverting PR 4321 fixes it.", ["abc1234", "#4321"]),
+        ("The cause: https://github.com/vllm-project/vllm/pull/777", ["#777"]),
+        ("The regression is fixed by #12345.", []),
+        ("It is not caused by #12345.", []),
+        ("A duplicate of #12345, which broke my week", []),
+    ],
+)
+def test_a_named_suspect(text, suspects):
+    assert read(text).suspects == suspects
