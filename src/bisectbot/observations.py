@@ -21,6 +21,7 @@ class Observation(Stored):
     untestable: str | None = None  # why it has no verdict
     broken_entry: str | None = None  # the key of a build or environment that couldn't be made
     surely_broken: bool = False  # the cause lies in that entry's own inputs
+    blames_the_machine: bool = False  # `untestable` is a claim about the disk, memory or network, yet to be checked
     started: bool = True
     status: int = 0  # negative for a signal
     timed_out: bool = False

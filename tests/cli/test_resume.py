@@ -157,28 +157,6 @@ def test_the_time_budget_stops_a_running_probe(tmp_path):
     assert "budget" in done.json["summary"]
 
 
-@pytest.mark.parametrize(
-    "complaint",
-    [
-        "fatal error: error writing to /tmp/cc1.s: No space left on device",
-        "g++: fatal error: Killed signal terminated program cc1plus",
-        "fatal: unable to access 'https://example.invalid/x/': Could not resolve host: example.invalid",
-    ],
-)
-def test_the_machines_fault_is_never_held_against_a_commit(tmp_path, complaint):
-    repo = line(tmp_path / "repo", 1)
-    (fault := tmp_path / "fault").write_text(complaint)
-    (tmp_path / "bisectbot.yaml").write_text(f"build:\n  command: '! {{ grep -q 1 n && cat \"{fault}\"; }}'")
-    words = search(repo, "--", "grep", "0", "n")
-
-    done = bisectbot(*words)
-    assert done.status == 3
-    assert complaint in done.err
-    fault.unlink()
-
-    assert bisectbot(*words).json["culprit"] == repo[1]
-
-
 def test_a_disk_that_really_fills_up(tmp_path):
     small = tmp_path / "home"
     small.mkdir()

@@ -62,6 +62,7 @@ REPLAYS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", REPLAYS)
 def test_only_the_bad_end_s_failure_is_followed(name, tmp_path):
     edits, commits = REPLAYS[name]
@@ -69,6 +70,7 @@ def test_only_the_bad_end_s_failure_is_followed(name, tmp_path):
     assert (result["outcome"], result["commits"]) == ("range" if commits[1:] else "culprit", commits)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("module", "warned"), [("left_out", True), ("own", False)])
 def test_a_missing_module_may_be_the_set_up_unless_it_is_the_project_s(module, warned, tmp_path):
     edits = {0: {"src/own.py": "", "app.py": ""}, 5: {"src/own.py": None, "app.py": f"import {module}"}}
@@ -83,6 +85,7 @@ def test_a_silent_probe_whose_status_varies_is_pointed_to_any_failure(tmp_path):
     assert "--any-failure" in result["advice"][0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("printed", "proof"),
     [

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal, Protocol
 
+from ..errors import MachineFault
 from ..history.checkouts import check_out, update_submodules
 from ..history.contents import Parents, blobs_at
 from ..history.git import GitFailed
@@ -87,13 +88,23 @@ class Site:
             update_submodules(self.repository, self.checkout)
         except GitFailed as error:
             raise Unbuildable(shorten(f"its submodules can't be checked out: {error}", 300)) from error
+        except MachineFault as fault:
+            if str(fault).startswith(faults.NETWORK[0]):  # this commit's submodule may be gone
+                raise faults.SuspectedFault(str(fault)) from fault
+            raise
 
     def use(
         self, kind: Kind, key: str, make: Callable[[Path], Facts], healthy: Callable[[Entry], bool] = lambda _: True
     ) -> Entry:
         def timed(folder: Path) -> Facts:
             started, nested = time.monotonic(), sum(self.made.values())
-            facts = make(folder)
+            try:
+                facts = make(folder)
+            except faults.SuspectedFault as fault:
+                if kind is Kind.TOOLKIT:  # no commit has a say in how that is made
+                    raise MachineFault(str(fault)) from fault
+                fault.build = fault.build or (key if kind is Kind.BUILD else None)
+                raise
             seconds = time.monotonic() - started - (sum(self.made.values()) - nested)
             self.made["download" if facts.get("shared") else kind] = seconds
             return facts
@@ -109,7 +120,7 @@ class Site:
     def run(
         self, command: Sequence[str | Path], variables: Mapping[str, str] | None = None, writable: Sequence[Path] = ()
     ) -> Finished:
-        """Run a step of the build. If it fails through the machine's fault, this raises."""
+        """Run a step of the build. If it fails and blames the machine, this raises."""
         logs.note(self.log, "$ " + " ".join(map(str, command)).partition("\n")[0])
         scratch = self.workspace / "tmp"
         scratch.mkdir(exist_ok=True)
@@ -122,8 +133,9 @@ class Site:
         )
         if not done.ok:
             output = done.output + ("\nKilled" if done.status in (-9, 137) else "")
-            faults.raise_if_faulty(output, (faults.DISK, faults.MEMORY, faults.NETWORK), self.log)
-            faults.require_disk(self.workspace)
+            signs = faults.DISK, faults.MEMORY, faults.NETWORK
+            if claim := faults.suspicion(output, signs, self.workspace, self.log):
+                raise faults.SuspectedFault(claim, self.log)
         return done
 
 

@@ -11,6 +11,7 @@ from ..runners.runner import Job
 from ..system.cancelling import Cancel
 from ..text import shorten
 from .journal import Journal
+from .machine_check import Ran, run_and_check_the_machine
 from .verdicts import Judge
 
 Answer = TypeVar("Answer")
@@ -38,7 +39,7 @@ class Loop:
         jobs that no longer matter. `judge` is only for showing each run as it ends.
         """
         bench = self.journal.bench
-        running: dict[Future[Observation], tuple[Job, Cancel]] = {}
+        running: dict[Future[list[Ran]], tuple[Job, Cancel]] = {}
 
         def live() -> Jobs:
             return [job for job, cancel in running.values() if not cancel.is_set()]
@@ -56,13 +57,14 @@ class Loop:
                         if self._stop.is_set() or self._runs_so_far() + len(live()) >= self._max_runs:
                             break
                         cancel = Cancel(self._stop)
-                        running[pool.submit(self._observe, decision, cancel)] = decision, cancel
+                        running[pool.submit(self._checked, decision, cancel)] = decision, cancel
                     if not running:
                         raise OutOfBudgetError
                     for future in wait(running, return_when=FIRST_COMPLETED).done:
-                        job, _ = running.pop(future)
+                        del running[future]
                         if not isinstance(future.exception(), Cancelled):
-                            self._store(job, self.journal.comparable(future.result()), judge)
+                            for job, seen in future.result():
+                                self._store(job, self.journal.comparable(seen), judge)
                 raise Cancelled("Cancelled.")
             finally:
                 for _, cancel in running.values():
@@ -70,6 +72,9 @@ class Loop:
 
     def _runs_so_far(self) -> int:
         return sum(entry.purpose.kind != "prepare" for entry in self.journal.entries)
+
+    def _checked(self, job: Job, cancel: Cancel) -> list[Ran]:
+        return run_and_check_the_machine(job, lambda one: self._observe(one, cancel), self.journal)
 
     def _observe(self, job: Job, cancel: Cancel) -> Observation:
         with self.journal.errand(job, cancel) as errand:

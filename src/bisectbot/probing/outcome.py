@@ -16,6 +16,7 @@ from .experiment import Experiment, Stage, Transcript
 from .rereading import READER
 
 SKIP = 125
+_LAST_LINES = 10  # stand in for the cause where no exception gives one
 _PYTEST_NOT_COLLECTED = (2, 4, 5)
 
 
@@ -49,11 +50,21 @@ def observe(experiment: Experiment, stage: Stage, ran: Transcript, report: Path,
     text = f"{ran.everything}\n{how_it_ended(seen).line}"
     if _search(experiment.expect, text) if experiment.expect else matched:
         return seen.model_copy(update={"expected": True})
-    # Only where it is the cause: offline machines log many failed lookups that do no harm.
-    faults.raise_if_faulty(failures_of(seen)[0].line, (faults.NETWORK,), log)
-    faults.raise_if_faulty(done.output[-20_000:], (faults.DISK, faults.GPU), log)
-    faults.require_disk(stage.checkout)
-    return seen
+    claim = _blames_the_machine(seen, done.output, stage.checkout, log)
+    return seen.model_copy(update={"untestable": claim, "blames_the_machine": True}) if claim else seen
+
+
+def _blames_the_machine(seen: Observation, printed: str, checkout: Path, log: Path) -> str | None:
+    """Only the cause counts: a machine that is offline, or has no GPU, logs many complaints that do no harm."""
+    cause = failures_of(seen)[0].cause
+    chain = [
+        error for error in seen.errors if error.chained and (error.caught, error.test) == (cause.caught, cause.test)
+    ]
+    why = "\n".join(error.line for error in (cause, *chain))
+    last_lines = printed[-5000:].strip().splitlines()[-_LAST_LINES:] if cause.rank > Rank.EXCEPTION else []
+    ending = "\n".join([why, *(line for line in last_lines if "warn" not in line.lower())])
+    faults.raise_if_faulty(ending, (faults.GPU, faults.DRIVER, faults.GPU_TAKEN), log)
+    return faults.suspicion(ending, (faults.DISK,), checkout, log) or faults.claim_in(why, (faults.NETWORK,))
 
 
 def _verdict_from_output(experiment: Experiment, ran: Transcript) -> Error | None:

@@ -17,10 +17,12 @@ from ..observations import Observation
 from ..probing import needs
 from ..probing.experiment import Stage
 from ..probing.running import SANITIZER, run_probe
+from ..system.faults import SuspectedFault
 from ..system.gpus import Gpu, visible_gpus
 from ..system.processes import Launcher
 from ..variants import Settings
 from . import sharing
+from .gpu_faults import require_sound_gpus
 from .runner import Assignment, Errand, Job
 from .tools import Tools, tools_for
 
@@ -69,6 +71,7 @@ class LocalRunner:
             self.gpus_each = 1 if probe.header or self._experiment.serve or assignment.jobs > 1 else len(gpus)
         # Others may be using this machine too.
         self.gpus = sorted(gpus, key=lambda gpu: -round(min(gpu.free_gb, 1e6)))[: self.gpus_each * assignment.jobs]
+        self._default_gpu = [] if self._config.target == "cpu" else gpus[:1]  # for a probe that was lent none
         self._lender: sharing.GpuLender = sharing.GpuPool(self.gpus, self.gpus_each, self._locks)
         if scheduler and self.gpus:
             self._lender = scheduler.lender(self.gpus_each)
@@ -81,7 +84,7 @@ class LocalRunner:
 
     def hardware(self) -> dict[str, str]:
         facts = {"system": f"{platform.system()} {platform.machine()}"}
-        for gpu in self.gpus[:1]:
+        for gpu in self.gpus[:1] or (self._default_gpu if self._config.build else []):
             facts |= {"gpu": gpu.name, "capability": str(gpu.capability), "driver": gpu.driver}
         return facts
 
@@ -111,6 +114,10 @@ class LocalRunner:
             except Unbuildable as error:
                 seen = Observation(
                     commit=commit, untestable=str(error), broken_entry=error.key, surely_broken=error.certain
+                )
+            except SuspectedFault as fault:
+                seen = Observation(
+                    commit=commit, untestable=fault.claim, broken_entry=fault.build, blames_the_machine=True
                 )
             else:
                 seen = Observation(commit=commit) if job.build_only else self._probe(job, errand, site, prepared, tools)
@@ -148,8 +155,6 @@ class LocalRunner:
             )
             errand.activity("probing")
             seen = run_probe(self._experiment, stage, site.launcher, errand.log("probe"), job.timeout)
-            if gpus and not seen.passed:
-                listed = {gpu.uuid for gpu in gpus_in_sight(self._config)}
-                if any(gpu.uuid not in listed for gpu in gpus):
-                    raise MachineFault(f"A GPU was lost while the probe ran. The log: {errand.log('probe')}")
+            if (used := gpus or self._default_gpu) and not seen.passed:
+                require_sound_gpus(seen, used, lambda: gpus_in_sight(self._config), errand.log("probe"))
             return seen

@@ -1,4 +1,4 @@
-"""Signs in a failed command's output that the machine failed, and not the commit."""
+"""Signs in a failed command's output that the machine may have failed, and not the commit."""
 
 import re
 import shutil
@@ -21,17 +21,61 @@ NETWORK = (
     r"unable to access 'https?:|RPC failed; curl|Request failed after \d+ retries|HTTP status server error|"
     r"Failed to download `.*\n.*(timed out|timeout|Connection reset)",
 )
-GPU = ("The GPU failed", r"fallen off the bus|uncorrectable ECC error|GPU is lost|Driver/library version mismatch")
+GPU = (
+    "The GPU failed",
+    r"fallen off the bus|uncorrectable (ECC|NVLink) error|GPU is lost|Driver/library version mismatch|"
+    r"cudaErrorECCUncorrectable|CUDA_ERROR_ECC_UNCORRECTABLE",
+)
+DRIVER = (
+    "This machine's NVIDIA driver is too old for the commit's CUDA (update the driver, or install cuda-compat)",
+    r"(?i)PTX.{0,60}unsupported toolchain|unsupported_?ptx_?version|Unsupported \.version \d|"
+    r"driver version is insufficient|"
+    r"driver on your system is too old|insufficient_?driver|forward compatibility was attempted|"
+    r"unsupported display driver / cuda driver combination",
+)
+GPU_TAKEN = (
+    "Another program has filled the GPU",
+    r"Free memory on device .{0,80}on startup is less than|device(\(s\) is/|s )are busy or unavailable|"
+    r"cudaErrorDevicesUnavailable",
+)
 MAKE_ROOM = "Run `bisectbot cache prune --all`, or set BISECTBOT_HOME to a folder on a larger disk."
 _NEARLY_FULL = 2_000_000
+# A command that ran out of room has often deleted what it wrote.
+_FULL_IF_SAID = 500_000_000
+Signs = tuple[tuple[str, str], ...]
 
 
-def raise_if_faulty(output: str, signs: tuple[tuple[str, str], ...], log: Path | None = None) -> None:
+class SuspectedFault(MachineFault):
+    """A log blames the machine, but the commit may be the cause. A search checks which it is."""
+
+    def __init__(self, claim: str, log: Path | None = None) -> None:
+        super().__init__(claim + (f"\nThe log: {log}" if log else ""))
+        self.claim = claim
+        self.build: str | None = None  # the key of the build that it stopped
+
+
+def claim_in(output: str, signs: Signs) -> str | None:
+    """What the output says is wrong with the machine, with the line that says it."""
     for cause, pattern in signs:
         if match := re.search(pattern, output, re.M):
             start = output.rfind("\n", 0, match.start()) + 1
             line = shorten(output[start : start + 1000].partition("\n")[0].strip(), 300)
-            raise MachineFault(f"{cause}: {line}" + (f"\nThe log: {log}" if log else ""))
+            return f"{cause}: {line}"
+    return None
+
+
+def raise_if_faulty(output: str, signs: Signs, log: Path | None = None) -> None:
+    """For a fault that no commit can cause."""
+    if claim := claim_in(output, signs):
+        raise MachineFault(claim + (f"\nThe log: {log}" if log else ""))
+
+
+def suspicion(output: str, signs: Signs, folder: Path, log: Path) -> str | None:
+    """The claim of a commit's failed command, which ran in `folder`. Raises if that disk is really full."""
+    if free_bytes(folder) < _FULL_IF_SAID:
+        raise_if_faulty(output, (DISK,), log)
+    require_disk(folder)
+    return claim_in(output, signs)
 
 
 def free_bytes(path: Path) -> int:

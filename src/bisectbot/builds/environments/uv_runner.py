@@ -18,6 +18,7 @@ from ...text import shorten
 from ..cache import Cache, Kind
 
 # uv reports most of these as "no solution", which would pass for a release that doesn't exist.
+_OWN_ADDRESS = re.compile(r"Failed to [\w ]+ `\S+ @ (git\+|https?:)")
 _INDEX_FAULTS = {
     r"401 Unauthorized|403 Forbidden|429 Too Many": "The package index refused uv ({}). Check its credentials.",
     r"[Nn]etwork (connectivity is|was) disabled": "uv is offline, and lacks a package. Set `python:`, or go online.",
@@ -50,6 +51,9 @@ class Uv:
             writable=[self.downloads, self.folder, *writable],
         )
         if not done.ok:
+            # The index serves every commit, but a requirement's own address may be gone.
+            if _OWN_ADDRESS.search(done.output) and (claim := faults.claim_in(done.output, (faults.NETWORK,))):
+                raise faults.SuspectedFault(claim, self.log)
             faults.raise_if_faulty(done.output, (faults.DISK, faults.MEMORY, faults.NETWORK), self.log)
             faults.require_disk(self.downloads)
             for sign, cause in _INDEX_FAULTS.items():
