@@ -60,8 +60,9 @@ def _plan(space: CommitSpace, resolved: Resolved | None) -> Plan:
     earlier = None if request.fresh else bench.store.latest_id(key_of(space))
     evidence = Evidence(space, bench.store.entries(earlier) if earlier else [])
     ready, needed = bench.runner.ready(), set(keys.values())
-    entries = {entry for own in needed for mode in (request.builds, "source") for entry in layers_for(own, mode, ready)}
-    distinct = {kind: {key for own, key in entries if own is kind} for kind in ready}
+    # A commit with a wheel counts among the builds too, in case the wheel is missing.
+    layers = [dict(layers_for(own, "source", ready) + layers_for(own, request.builds, ready)) for own in needed]
+    distinct = {kind: {own[kind] for own in layers if kind in own} for kind in ready}
     return Plan(
         span.good,
         span.bad,
