@@ -100,6 +100,7 @@ class Result(Stored):
     parents: tuple[str, ...] = ()  # what that was confirmed against
     checks: tuple[Check, ...] = ()
     pins: tuple[Pin, ...] = ()
+    patches: tuple[str, ...] = ()  # that the culprit and its parent carried
     repairs: tuple[Repair, ...] = ()  # of every environment that was used
     changed_files: tuple[str, ...] = ()
     machine: dict[str, str] = {}

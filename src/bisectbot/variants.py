@@ -54,10 +54,15 @@ class Variant(Stored):
 
 class Purpose(Stored):
     # The first three are a search's phases. A trial is a side experiment, and "prepare" builds but doesn't probe.
-    kind: Literal["ends", "search", "proof", "trial", "check", "watch", "prepare"]
+    # A mark is a person's verdict, for which nothing ran.
+    kind: Literal["ends", "search", "proof", "trial", "check", "watch", "prepare", "mark"]
     label: str = ""  # as shown, if the kind doesn't say enough
     series: str = ""  # runs that are counted together: one space's search, or one comparison of two variants
     suspect: str | None = None  # the node whose proof or check this is
+
+    @property
+    def is_a_run(self) -> bool:
+        return self.kind not in ("prepare", "mark")
 
     @property
     def is_search(self) -> bool:

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 import typer
 
 from ..errors import BisectbotError, Cancelled, MachineFault, Mistake
-from . import bot, build, cache, check, demo, doctor, env, probes, report, run, status, triage, watch
+from . import bot, build, cache, check, demo, doctor, env, probes, report, run, status, steer, triage, watch
 
 if TYPE_CHECKING:
     from ..runners.choosing import OpenRunner
@@ -29,6 +29,9 @@ app.command()(env.env)
 app.command()(triage.triage)
 app.command()(watch.watch)
 app.command()(status.status)
+app.command()(steer.mark)
+app.command()(steer.logs)
+app.command()(steer.shell)
 app.command()(report.report)
 app.command()(doctor.doctor)
 app.command()(demo.demo)

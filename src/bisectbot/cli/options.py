@@ -72,6 +72,13 @@ Sanitize = Annotated[bool, Option("--sanitize", help="Run the probe under comput
 Builds = Annotated[str, Option(metavar="auto|source|wheels", help="Where native code comes from.")]
 Jobs = Annotated[int, Option(metavar="N", help="Commits to test at once.")]
 Ray = Annotated[str | None, Option(metavar="ADDRESS", help="Build and probe on this Ray cluster.")]
+Skip = Annotated[list[str] | None, Option(metavar="REV|A..B", help="Never test these commits. May be repeated.")]
+Patch = Annotated[
+    list[str] | None, Option(metavar="FILE|REV", help="Apply this at each commit that lacks it. May be repeated.")
+]
+KeepRuns = Annotated[
+    str | None, Option(metavar="ID", help="Keep the runs that this search made before an edit of its probe.")
+]
 Fresh = Annotated[bool, Option("--fresh", help="Start again, without the verdicts stored for this search.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object, and nothing else, on standard output.")]
 

@@ -16,12 +16,13 @@ def report(
     config: options.Config = None,
     as_json: options.Json = False,
 ) -> None:
-    """Show a finished search as a page, a comment or a log for git.
+    """Show a search, finished or not, as a page, a comment or a log for git.
 
     \b
     Example:
       bisectbot report 3f2a --html result.html
     """
+    from ..commits.so_far import is_unfinished, so_far
     from ..config.settings import load_config
     from ..errors import Mistake
     from ..home import Home
@@ -36,7 +37,8 @@ def report(
     if sum(map(bool, (html, markdown, bisect_log))) > 1:
         raise Mistake("Give one of --html, --markdown and --git-bisect-log.")
     search = Store(Home.default()).search(search_id)
-    if not (result := search.result):
+    went_on = is_unfinished(search) and (search.running or not search.result or search.note != search.result.summary)
+    if not (result := so_far(search).result if went_on else search.result):
         raise Mistake(f"Search {search.id} has no result to report. See `bisectbot status {search.id}`.")
     settings = load_config(config)
     remember_secrets(settings.env | settings.build_env)

@@ -31,6 +31,9 @@ def run_or_plan(
     bad: options.Bad,
     setup: "Setup",
     limits: dict[str, Any],
+    skip: options.Skip = None,
+    patch: options.Patch = None,
+    keep_runs: options.KeepRuns = None,
     cold: Annotated[bool, Option("--cold", help="Also confirm on new builds of the culprit and its parent.")] = False,
     post: Annotated[str | None, Option(metavar="ISSUE-URL", help="Post the result to this issue.")] = None,
     resolve: Annotated[bool, Option("--resolve", help="With `plan`: resolve each distinct environment.")] = False,
@@ -39,7 +42,16 @@ def run_or_plan(
     from ..engine.request import Request
     from ..errors import Mistake
 
-    request = Request(good=good, bad=bad, cold=cold, **vars(setup), **limits)
+    request = Request(
+        good=good,
+        bad=bad,
+        cold=cold,
+        skip=tuple(skip or ()),
+        patch=tuple(patch or ()),
+        keep_runs=keep_runs,
+        **vars(setup),
+        **limits,
+    )
     if ctx.info_name == "plan":
         from .plan import show_plan
 

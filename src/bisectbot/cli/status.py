@@ -7,10 +7,12 @@ from typer import Argument
 from . import options
 
 if TYPE_CHECKING:
+    from ..commits.so_far import SoFar
     from ..store.store import StoredSearch
     from ..watch.state import Track
 
 _LISTED = 20
+_OF_AN_UNFINISHED_SEARCH = ("candidates", "seconds_to_go", "runs", "builds", "failure", "untestable")
 
 
 def status(
@@ -77,13 +79,30 @@ def _list(searches: list["StoredSearch"], tracks: list["Track"], as_json: bool) 
         console().print(tracks_table(tracks))
 
 
+def _so_far(search: "StoredSearch") -> "SoFar | None":
+    """None also if its repository is gone: the stored note is then all that is known."""
+    from contextlib import suppress
+
+    from ..commits.so_far import is_unfinished, so_far
+    from ..errors import MachineFault, Mistake
+
+    with suppress(Mistake, MachineFault):
+        return so_far(search) if is_unfinished(search) else None
+    return None
+
+
 def _show(search: "StoredSearch", logs: str, as_json: bool) -> None:
     from ..reports.as_json import result_json
     from ..reports.terminal import plain, print_result, print_rows
     from .output import console, print_json
 
+    progress = _so_far(search)
     if as_json:
-        print_json(_as_json(search) | (result_json(search.result) if search.result else {"logs": logs}))
+        stored = result_json(search.result) if search.result else {"logs": logs}
+        now = {} if not progress else result_json(progress.result) | {"seconds_to_go": round(progress.seconds_to_go)}
+        print_json(_as_json(search) | stored | {key: now[key] for key in _OF_AN_UNFINISHED_SEARCH if key in now})
+    elif progress:
+        print_result(console(), progress.result)
     elif search.result and not search.running:
         print_result(console(), search.result)
     else:

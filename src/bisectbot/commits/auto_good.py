@@ -6,9 +6,9 @@ after it, which a lucky pass can't bring about, and all runs at the commits trie
 
 from ..engine.commit_space import CommitSpace
 from ..engine.loop import Jobs, Loop, OutOfBudgetError
-from ..engine.request import Request
 from ..engine.searching import ProbeNotStarted, search
 from ..engine.space import Evidence
+from ..engine.steering import skipped_commits
 from ..errors import Mistake
 from ..history.ranges import range_between
 from ..results import Result
@@ -27,14 +27,21 @@ Ended = tuple[CommitSpace, Evidence, Conclusion]
 
 
 class Walk:
-    def __init__(self, request: Request, loop: Loop, past: Past) -> None:
-        self._request, self._loop, self._journal, self._past = request, loop, loop.journal, past
+    def __init__(self, first: CommitSpace, loop: Loop, past: Past) -> None:
+        self._first, self._request, self._loop, self._journal, self._past = (
+            first,
+            first.request,
+            loop,
+            loop.journal,
+            past,
+        )
         self._bench, self._bad = loop.journal.bench, past.line[0]
         self._fails: dict[str, bool] = {self._bad: True}  # False: it can't be tested
 
     def run(self) -> Ended | None:
         """The search whose ending is the answer. None if no older commit is good."""
-        stops, untestable = self._past.stops(), 0
+        skipped = skipped_commits(self._bench.repository, self._request.skip)
+        stops, untestable = [sha for sha in self._past.stops() if sha not in skipped], 0
         for sha in stops:
             if untestable < _UNTESTABLE_IN_A_ROW or sha == stops[-1]:
                 if ended := self._visit(sha):
@@ -101,7 +108,7 @@ class Walk:
         return Conclusion(Ending.END_UNTESTABLE, (space.problem.bad,))
 
     def _space(self, good: str) -> CommitSpace:
-        return CommitSpace(self._bench, self._request, range_between(self._bench.repository, good, self._bad))
+        return self._first.over(range_between(self._bench.repository, good, self._bad))
 
     def never_worked(self) -> Result:
         line = self._past.line

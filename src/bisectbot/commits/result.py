@@ -11,6 +11,7 @@ from ..engine.commit_space import CommitSpace
 from ..engine.journal import Journal
 from ..engine.result import MORE_BUDGET, Explanation, explain, result_of
 from ..engine.space import Evidence
+from ..engine.steering import marks_in
 from ..results import Check, Result, Stretch
 from ..search.model import Conclusion, Ending
 from ..text import listed, plural
@@ -37,7 +38,7 @@ def conclude(
     )
     has_candidates = conclusion.ending in _WITH_CANDIDATES and explanation.outcome != "environment"
     candidates = [space.names[node] for node in conclusion.nodes if has_candidates]
-    candidates += acquittal.other_candidates if acquittal else ()
+    candidates = list(dict.fromkeys([*candidates, *(sha for one in checks for sha in one.other_candidates)]))
     culprit = candidates[0] if explanation.outcome == "culprit" else None
     parents = [space.names[node] for node in conclusion.before]
     tested = (entry.variant.source for entry in journal.entries)
@@ -57,7 +58,7 @@ def conclude(
         ending="acquitted" if acquittal else conclusion.ending,
         after=None if conclusion.after is None else space.names[conclusion.after],
         parents=parents,
-        checks=[*proof_checks(evidence, conclusion), *(one.check for one in checks)],
+        checks=[*proof_checks(evidence, conclusion), *(one.check for one in checks), *_marks(journal)],
         size=span.size,
         commits={sha: info.model_copy(update={"position": space.nodes.get(sha)}) for sha, info in described.items()},
         stretches=stretches_of(evidence),
@@ -66,10 +67,14 @@ def conclude(
     if not culprit:
         return result
     paths = repository.changed_files(parents[0], culprit)[:_MOST_DESCRIBED]
+    carried = tuple(patch.name for patch in space.variant(conclusion.nodes[0]).patches)
     about_it = {
         "pins": tuple(moved_pins(repository, parents[0], culprit)),
         "changed_files": tuple(path.encode(errors="surrogateescape").decode(errors="replace") for path in paths),
-        "machine": evidence.at(conclusion.nodes[0])[-1].machine or result.machine,
+        "machine": next(
+            (seen.machine for seen in evidence.at(conclusion.nodes[0])[::-1] if seen.machine), result.machine
+        ),
+        "patches": next((one.patches for one in checks if one.patches is not None), carried),
     }
     return result.model_copy(update=about_it)
 
@@ -87,9 +92,8 @@ def _explain(journal: Journal, space: CommitSpace, evidence: Evidence, conclusio
             return Explanation("culprit", f"{journal.commit(shas[0]).label} {did}.")
         case Ending.RANGE:
             summary = f"Untestable commits hide the {'fix' if span.fix else 'culprit'}: it is one of {count}."
-            return Explanation(
-                "range", summary, ("Read these commits, or make the probe or the build cope with them.",)
-            )
+            advice = "Read them, make them testable with `--patch`, or give your own verdicts with `bisectbot mark`."
+            return Explanation("range", summary, (advice,))
         case Ending.BUDGET:
             return Explanation("inconclusive", f"The budget ran out with {count} left.", (MORE_BUDGET,))
         case Ending.BEFORE_RANGE:
@@ -107,6 +111,13 @@ def _before_the_range(journal: Journal, space: CommitSpace, base: str) -> Explan
         summary = f"{what}, {label}, is bad already, so the good end's branch holds a fix that the bad end lacks."
         advice = f"To find the fix: `{replace(space.request, bad=base).command_line()}`"
     return Explanation("inconclusive", summary, (advice,))
+
+
+def _marks(journal: Journal) -> list[Check]:
+    said = [f"{sha[:9]} {mark}" for sha, mark in marks_in(journal.entries).items()]
+    return (
+        [Check(name="marks", state="noted", detail=f"a person, and no run, called {listed(said, 12)}")] if said else []
+    )
 
 
 def _about_inputs(space: CommitSpace, conclusion: Conclusion) -> list[str]:

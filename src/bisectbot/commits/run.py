@@ -3,23 +3,25 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from ..culprit.suspect import CheckResult, Suspect
-from ..culprit.verify import verify
+from ..engine.changes import read_change
 from ..engine.commit_space import CommitSpace
 from ..engine.journal import Journal, open_journal
 from ..engine.loop import Loop
 from ..engine.request import Request
 from ..engine.searching import search
+from ..engine.steering import skipped_commits
 from ..engine.workbench import Context, Workbench
 from ..errors import Mistake
 from ..history.ranges import range_between
+from ..history.revisions import resolve
 from ..results import Result
-from ..search.model import Ending
 from ..text import plural
 from .auto_good import Walk
+from .kept_runs import mind_an_edited_probe
 from .older_commits import AUTO, Past
 from .origin import remember_origin
 from .result import conclude
+from .settling import Settled, settle
 
 
 @contextmanager
@@ -37,11 +39,20 @@ def open_space(
             )
         bad = bench.commits[-1]
         good = Past(bench.repository, bad).stops()[0] if automatic else bench.commits[0]
-        yield CommitSpace(bench, request, range_between(bench.repository, good, bad))
+        patches = [read_change(bench.repository, text) for text in request.patch]
+        for text in request.skip:
+            if ".." not in text and resolve(bench.repository, text) in bench.commits:
+                raise Mistake(f"--skip {text} is an end of the search. Give another --good or --bad instead.")
+        skipped_commits(bench.repository, request.skip)  # so that a mistake shows before any work
+        yield CommitSpace(bench, request, range_between(bench.repository, good, bad), carried=patches)
 
 
 def key_of(space: CommitSpace) -> str:
-    return space.bench.key(AUTO if space.request.good == AUTO else space.span.good, space.span.bad)
+    return space.bench.key(*_ends_in_the_key(space))
+
+
+def _ends_in_the_key(space: CommitSpace) -> tuple[str, str]:
+    return AUTO if space.request.good == AUTO else space.span.good, space.span.bad
 
 
 def bisect(request: Request, context: Context) -> Result:
@@ -51,27 +62,21 @@ def bisect(request: Request, context: Context) -> Result:
         title = f"{bench.probe.name}, {request.good} to {request.bad}"
         with open_journal(bench, key_of(space), title, request.command_line(), request.fresh) as journal:
             remember_origin(journal.id, space)
+            mind_an_edited_probe(journal, space, _ends_in_the_key(space))
             journal.begin(_question(space, journal))
             return journal.finish(_find(space, Loop(journal, request.max_runs, request.max_time)))
 
 
 def _find(space: CommitSpace, loop: Loop) -> Result:
     if space.request.good == AUTO:
-        walk = Walk(space.request, loop, Past(space.bench.repository, space.span.bad))
+        walk = Walk(space, loop, Past(space.bench.repository, space.span.bad))
         if not (found := walk.run()):
             return walk.never_worked()
         space, evidence, conclusion = found
     else:
         evidence, conclusion = search(space, loop)
-    asked, history = space.span, list[CheckResult]()
-    while True:
-        located = conclusion.ending in (Ending.CULPRIT, Ending.RANGE)
-        checks = list(verify(Suspect(loop, space, evidence, conclusion))) if located else []
-        if not checks or not (again := checks[-1].search_again):
-            break
-        history.append(checks[-1])
-        space, (evidence, conclusion) = again, search(again, loop)
-    result = conclude(loop.journal, space, evidence, conclusion, [*history, *checks])
+    asked, settled = space.span, settle(Settled(space, evidence, conclusion), loop)
+    result = conclude(loop.journal, settled.space, settled.evidence, settled.conclusion, settled.checks)
     ends = loop.journal.commits([asked.good, asked.bad])
     return result.model_copy(update={"good": asked.good, "bad": asked.bad, "commits": ends | result.commits})
 

@@ -51,7 +51,11 @@ def check_revert(suspect: Suspect, name: str) -> Iterator[CheckResult]:
             one.sha for one in rewrites(bench.repository, suspect.parents[0], suspect.sha, span.new) if one.undoes
         )
         last = next((span.parents[sha][0] for sha in undoing), suspect.sha)
-        if last == suspect.sha or not (variant := _without(suspect, suspect.sha, suspect.parents[0], last)):
+        if (
+            last == suspect.sha
+            or suspect.mark_on(last)
+            or not (variant := _without(suspect, suspect.sha, suspect.parents[0], last))
+        ):
             yield CheckResult(name, "skipped", f"later commits overlap it, so it can't be reverted at {end}")
             return
         where = f"{last[:9]}, the last commit that has its change,"

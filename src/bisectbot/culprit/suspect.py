@@ -6,6 +6,7 @@ from ..engine.commit_space import CommitSpace
 from ..engine.line import Arm
 from ..engine.loop import Loop
 from ..engine.space import Evidence
+from ..engine.steering import Mark
 from ..engine.trials import Trials
 from ..results import Cause, Check, CheckState
 from ..search.model import Conclusion, Ending
@@ -29,12 +30,17 @@ class Suspect:
         """As the search ran it."""
         return self.space.variant(self.space.nodes[sha])
 
+    def mark_on(self, sha: str) -> Mark | None:
+        return self.evidence.marks.get(self.space.nodes[sha])
+
     def kinds_of_build(self, sha: str) -> set[str]:
         return {seen.built_from for seen in self.evidence.at(self.space.nodes[sha]) if seen.built_from}
 
     def has_the_change(self, sha: str) -> bool | None:
         """Whether a later commit behaves as the suspect does. None if it can't be tested."""
         arm, fails = Arm("a later commit", self.variant(sha)), self.should_fail(self.sha)
+        if mark := self.mark_on(sha):
+            return None if mark == "skip" else (mark == "bad") == fails
         broken = self.trials.state_of(arm, max(self.trials.confidence, _SURE_IT_ENDED), expected=fails).broken
         return None if broken is None else broken == fails
 
@@ -53,6 +59,7 @@ class CheckResult:
     advice: tuple[str, ...] = ()
     summary: str = ""  # a sentence to follow the culprit's name
     confidence: float = 0.0  # in the causes, if it acquits
+    patches: tuple[str, ...] | None = None  # with which it was proved, if not those of the search
     other_candidates: tuple[str, ...] = ()
     search_again: CommitSpace | None = None  # the suspect is dropped, and this is searched instead
 

@@ -17,6 +17,7 @@ from .changes import Change, patched
 from .costs import Prices
 from .request import Request
 from .space import Evidence, Space
+from .steering import Mark, marks_in, skipped_commits
 from .workbench import Workbench
 
 
@@ -47,6 +48,7 @@ class CommitSpace(Space):
     ) -> None:
         """Each commit runs with these settings, and with those of the carried changes that apply to it."""
         self.settings, self.carried = settings or Settings(), tuple(carried)
+        self._asked_for = {change.name for change in self.carried[: len(request.patch)]}
         self._variants: dict[int, Variant] = {}
         graph, shas, shape = graph_of(span)
         self.span, self.parents = span, {sha: span.parents[sha] for sha in shas}
@@ -62,11 +64,32 @@ class CommitSpace(Space):
             self._variants[node] = patched(self.bench.repository, plain, self.carried)
         return self._variants[node]
 
+    def over(self, span: Range, also: Sequence[Change] = ()) -> "CommitSpace":
+        return CommitSpace(self.bench, self.request, span, self.settings, (*self.carried, *also))
+
     def starting_at(self, old: str, also: Sequence[Change] = ()) -> "CommitSpace":
         """The rest of the range, from this commit on."""
         ends = (self.span.good, old) if self.span.fix else (old, self.span.bad)
-        span = range_between(self.bench.repository, *ends)
-        return CommitSpace(self.bench, self.request, span, self.settings, (*self.carried, *also))
+        return self.over(range_between(self.bench.repository, *ends), also)
+
+    @cached_property
+    def skipped(self) -> dict[int, Mark]:
+        commits = skipped_commits(self.bench.repository, self.request.skip) - {self.span.good, self.span.bad}
+        return {self.nodes[sha]: "skip" for sha in commits if sha in self.nodes}
+
+    def marks(self, entries: Sequence[JournalEntry]) -> Mapping[int, Mark]:
+        found = dict(self.skipped)
+        for sha, mark in marks_in(entries).items():
+            if (
+                (node := self.nodes.get(sha)) is None
+                or sha == self.span.bad
+                or (sha == self.span.good and mark != "good")
+            ):
+                continue
+            # A verdict was on the commit as the person had it, without any patch that the search has added.
+            if mark == "skip" or {patch.name for patch in self.variant(node).patches} <= self._asked_for:
+                found[node] = mark
+        return found
 
     def node_of(self, variant: Variant) -> int | None:
         node = self.nodes.get(variant.source)
@@ -116,4 +139,6 @@ class CommitSpace(Space):
             reason = "no wheel has its native inputs"
             found |= {sha: Observation(commit=sha, untestable=reason) for sha in keys if not keys[sha].wheel}
         tried = {entry.variant.source for entry in own} | {self.span.good, self.span.bad}
-        return {self.nodes[sha]: seen for sha, seen in found.items() if sha not in tried}
+        # These keys are those of the commits as they are, and a patch may well mend their build.
+        untried = {self.nodes[sha]: seen for sha, seen in found.items() if sha not in tried}
+        return {node: seen for node, seen in untried.items() if not self.variant(node).patches}

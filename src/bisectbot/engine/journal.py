@@ -23,7 +23,7 @@ from .workbench import Workbench
 
 def runs_of(variant: Variant, entries: Iterable[JournalEntry], series: str | None = None) -> list[Observation]:
     """Those of one series, or else of all."""
-    alike = (entry for entry in entries if entry.variant.source == variant.source and entry.purpose.kind != "prepare")
+    alike = (entry for entry in entries if entry.variant.source == variant.source and entry.purpose.is_a_run)
     return [one.observation for one in alike if series in (None, one.purpose.series) and one.variant == variant]
 
 
@@ -44,11 +44,13 @@ class Journal:
     def begin(self, question: str) -> None:
         """Say what is asked. Whoever asks again has probably mended what kept an end from being tested."""
         earlier = self.bench.store.search(self.id).result
-        if earlier and earlier.ending == Ending.END_UNTESTABLE and len(earlier.runs) == len(self.entries):
+        if earlier and earlier.ending == Ending.END_UNTESTABLE and not self._ran_since(earlier):
             tried = {run.commit for run in earlier.runs if run.verdict in ("other", "untestable")}
-            self.forget(lambda entry: entry.variant.source in tried & {earlier.good, earlier.bad})
+            stuck = tried & {earlier.good, earlier.bad}
+            self.forget(lambda entry: entry.variant.source in stuck and entry.purpose.is_a_run)
         self._reread()
-        resuming = f", going on after {plural(len(self.entries), 'run')}" if self.entries else ""
+        runs = sum(entry.purpose.kind != "mark" for entry in self.entries)
+        resuming = f", going on after {plural(runs, 'run')}" if runs else ""
         self.bench.context.listener.notice(f"Search {self.id}{resuming}: {question}; {self.bench.recipe.name}.")
 
     def follow(self, search_id: str) -> int:
@@ -95,6 +97,16 @@ class Journal:
             timings["probe"] = seen.seconds
         for kind, seconds in timings.items():
             store.add_timing(self.bench.timing_scope(kind), seconds)
+
+    def take_marks(self) -> None:
+        """Another process may add or remove one at any time."""
+        marks = self.bench.store.marks(self._first_id)
+        if marks != [entry for entry in self.entries if entry.purpose.kind == "mark"]:
+            kept = [entry for entry in self.entries if entry.purpose.kind != "mark" or entry in marks]
+            self.entries = [*kept, *(mark for mark in marks if mark not in kept)]
+
+    def _ran_since(self, result: Result) -> bool:
+        return any(entry.purpose.kind != "mark" for entry in self.entries[len(result.runs) :])
 
     def forget(self, unwanted: Callable[[JournalEntry], bool]) -> None:
         self.bench.store.drop_entries(self.id, unwanted)

@@ -71,7 +71,7 @@ class Loop:
                     cancel.set()
 
     def _runs_so_far(self) -> int:
-        return sum(entry.purpose.kind != "prepare" for entry in self.journal.entries)
+        return sum(entry.purpose.is_a_run for entry in self.journal.entries)
 
     def _checked(self, job: Job, cancel: Cancel) -> list[Ran]:
         return run_and_check_the_machine(job, lambda one: self._observe(one, cancel), self.journal)

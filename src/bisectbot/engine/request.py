@@ -78,15 +78,15 @@ class Setup:
         return self.expect or (None if self.good_if else self.bad_if)
 
     def flags(self) -> list[str]:
-        """As they would be typed. --fresh is left out, so that the line resumes."""
+        """As they would be typed. --fresh and --keep-runs are left out, so that the line resumes."""
         words: list[str] = []
         for option in sorted(fields(self), key=lambda option: option.name not in ("good", "bad")):
             value, flag = getattr(self, option.name), "--" + option.name.replace("_", "-")
             if option.name == "params":
                 words += [word for pair in value.items() for word in ("--set", "=".join(pair))]
-            elif option.name == "tolerate":
+            elif option.default == () and option.name != "command":
                 words += [word for name in value for word in (flag, name)]
-            elif value != option.default and option.name not in ("command", "fresh"):
+            elif value != option.default and option.name not in ("command", "fresh", "keep_runs"):
                 words += (
                     [flag] if value is True else [flag, f"{value:.10g}" if isinstance(value, float) else str(value)]
                 )
@@ -102,6 +102,9 @@ class Request(Setup):
     max_runs: int = 1000
     max_time: float | None = None  # seconds, from this start
     cold: bool = False
+    skip: tuple[str, ...] = ()
+    patch: tuple[str, ...] = ()
+    keep_runs: str | None = None  # the id of this search before its probe was edited
     fresh: bool = False
 
     def __post_init__(self) -> None:

@@ -20,7 +20,7 @@ def search(space: Space, loop: Loop) -> tuple[Evidence, Conclusion]:
 
     def now() -> Evidence:
         nonlocal evidence
-        if len(evidence.entries) != len(journal.entries):
+        if evidence.entries != journal.entries:
             evidence = Evidence(space, journal.entries)
         return evidence
 
@@ -29,12 +29,14 @@ def search(space: Space, loop: Loop) -> tuple[Evidence, Conclusion]:
 
     def decide(running: Jobs) -> Job | Conclusion | None:
         nonlocal built_ahead
+        journal.take_marks()
         _require_a_probe_that_starts(now(), loop)
         step = evidence.search.decide(space.costs(evidence), steps(running))
         if not isinstance(step, Step):
             return step
         # The good end's time sets the limit for a hang. Until it is known, a second worker can only build.
-        too_early = not (space.request.timeout or evidence.at_good or step.node == space.problem.good)
+        good = space.problem.good
+        too_early = not (space.request.timeout or evidence.at_good or good in (step.node, *evidence.marks))
         if too_early and built_ahead:
             return None
         built_ahead |= too_early

@@ -15,6 +15,7 @@ from ..search.model import Costs, Phase, Problem, Sample, Step, Verdict
 from ..variants import Purpose, Variant
 from .journal import runs_of
 from .request import Request
+from .steering import SKIPPED, Mark
 from .time_limits import least_limit, timeout_for
 from .verdicts import Judge
 from .workbench import Workbench
@@ -61,6 +62,10 @@ class Space(ABC):
         """Nodes that need no try, each with the observation that shows why."""
         return {}
 
+    def marks(self, entries: Sequence[JournalEntry]) -> Mapping[int, Mark]:
+        """What a person has said of some nodes."""
+        return {}
+
     def run_for(self, step: Step) -> tuple[Variant, Purpose]:
         suspect = None if step.suspect is None else self.names[step.suspect]
         purpose = Purpose(kind=step.phase.value, label=self.label(step.node), series=self.series, suspect=suspect)
@@ -87,7 +92,13 @@ class Evidence:
         everywhere = [entry.observation for entry in entries]
         self._judge = Judge.learn(space.request, space.problem.metric, self.at_bad, self.at_good, everywhere)
         self.timeout = max(timeout_for(space.request, self.at_good, self._least_limit), self._least_limit)
-        self.steps = [(step, entry.observation) for entry in entries if (step := space.step_of(entry))]
+        self.marks = space.marks(entries)
+        self.steps: list[tuple[Step, Observation]] = []
+        for entry in entries:
+            if (step := space.step_of(entry)) and self.marks.get(step.node) != "skip":
+                self.steps.append((step, entry.observation))
+            elif entry.purpose.kind == "mark" and (node := space.nodes.get(entry.variant.source)) in self.marks:
+                self.steps = [pair for pair in self.steps if pair[0].node != node]  # it replaces the runs so far
 
     @cached_property
     def search(self) -> Search:
@@ -97,7 +108,12 @@ class Evidence:
         samples += [
             Sample(Step(node, Phase.SEARCH), Verdict.UNTESTABLE, tried=False) for node in self._known_untestable
         ]
-        return Search(self.space.problem, samples)
+        problem = self.space.problem
+        marked = problem.with_marks(
+            {node: (mark == "bad") != problem.fix for node, mark in self.marks.items() if mark != "skip"}
+        )
+        # Marks that were made for a wider range may leave no candidate in this one.
+        return Search(marked if marked.possible.any() else problem, samples)
 
     @cached_property
     def judge(self) -> Judge:
@@ -118,6 +134,8 @@ class Evidence:
 
     def proof(self, suspect: int, node: int) -> str:
         """What the node's runs in the suspect's proof showed."""
+        if node in self.marks:
+            return f"marked {self.marks[node]} by a person"
         return self.judge.tally([seen for step, seen in self.steps if (step.suspect, step.node) == (suspect, node)])
 
     def untestable(self) -> dict[int, Observation]:
@@ -131,4 +149,8 @@ class Evidence:
 
     @cached_property
     def _known_untestable(self) -> Mapping[int, Observation]:
-        return self.space.known_untestable(self.entries)
+        known = {
+            node: seen for node, seen in self.space.known_untestable(self.entries).items() if node not in self.marks
+        }
+        skipped = (node for node, mark in self.marks.items() if mark == "skip")
+        return known | {node: Observation(commit=self.space.names[node], untestable=SKIPPED) for node in skipped}

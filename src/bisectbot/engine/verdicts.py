@@ -12,6 +12,7 @@ from ..search.model import Verdict
 from ..search.rates import Counts
 from ..text import plural
 from .request import Setup
+from .steering import mark_of
 
 Seen = Sequence[Observation]
 
@@ -82,5 +83,8 @@ class Judge:
             include={"value", "seconds", "made", "built_from", "build_log", "probe_log", "server_log"}
         )
         verdict = "built" if seen.passed and not seen.probe_log else self.verdict(seen).value
+        if purpose.kind == "mark":
+            verdict = {"good": "pass", "bad": "fail", "skip": "untestable"}[mark_of(entry)]
+            return Run(commit=entry.variant.source, phase="mark", verdict=verdict, detail="a person's verdict")
         phase = purpose.label or purpose.kind
         return Run(commit=entry.variant.source, phase=phase, verdict=verdict, detail=self.detail(seen), **kept)

@@ -86,14 +86,17 @@ class Workbench:
     def plain(self, commit: str) -> Variant:
         return Variant(source=commit, builds=self.setup.builds)
 
-    def key(self, *question: object, like: Variant | None = None) -> str:
-        """Equal only if an old verdict would still hold. Confidence, budgets and jobs don't change one."""
+    def key(self, *question: object, like: Variant | None = None, probe: str | None = None) -> str:
+        """Equal only if an old verdict would still hold. Confidence, budgets and jobs don't change one.
+
+        With the digest of another `probe`, it is the key that the same question had with that one.
+        """
         setup, like = self.setup, like or self.plain("")
         runner, assignment = self.runner.varied(like.settings), self.assignment.varied(like.settings)
         judging = self.metric, setup.expect, setup.any_failure, setup.tolerate, setup.timeout, setup.sanitize
         return digest(
             self.repository.key,
-            self.probe.digest,
+            probe or self.probe.digest,
             assignment.experiment.params,
             assignment.config.env,
             shell_settings(),

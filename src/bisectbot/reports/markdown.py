@@ -92,6 +92,8 @@ def _facts(result: Result) -> Iterator[str]:
         yield f"**Confidence:** {phrases.percent(result.confidence)}"
     for check in result.checks[:_MOST_LISTED]:
         yield f"{_MARKS[check.state]} {prose(f'{check.name}: {check.detail}', 400)}"
+    for patch in result.patches[:_MOST_LISTED]:
+        yield f"**Patch:** {code(patch)}"
     for repair in result.repairs[:_MOST_LISTED]:
         yield f"**Repair:** {code(str(repair))}"
     if result.failure:

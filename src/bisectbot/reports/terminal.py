@@ -73,6 +73,8 @@ def _rows(result: Result) -> Iterator[tuple[str, Text]]:
         yield "Commit", Text(result.culprit)
     for cause in result.causes:
         yield "Cause", plain(phrases.cause(cause), "bold")
+    for patch in result.patches:
+        yield "Patch", plain(patch)
     for pin in result.pins:
         yield "Pin", plain(f"{pin.name} moved from {pin.old} to {pin.new}" + (f": {pin.link}" if pin.link else ""))
     if result.failure:

@@ -3,11 +3,13 @@
 import functools
 import os
 import platform
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 
 from ..builds.cache import Cache, Kind
 from ..builds.compilers import program_exists
+from ..builds.environments import default_python
 from ..builds.recipe import Prepared, Site, Unbuildable, prepare, ready_keys
 from ..builds.recipes import choose_recipe
 from ..config.settings import Config
@@ -16,11 +18,11 @@ from ..history.repository import Repository
 from ..observations import Observation
 from ..probing import needs
 from ..probing.experiment import Stage
-from ..probing.running import SANITIZER, run_probe
+from ..probing.running import SANITIZER, run_probe, set_up
 from ..system.faults import SuspectedFault
 from ..system.gpus import Gpu, visible_gpus
 from ..system.processes import Launcher
-from ..variants import Settings
+from ..variants import Settings, Variant
 from . import sharing
 from .gpu_faults import require_sound_gpus
 from .runner import Assignment, Errand, Job
@@ -43,6 +45,12 @@ def examine_machine(assignment: Assignment, notice: Callable[[str], None]) -> li
 
 def gpus_in_sight(config: Config) -> list[Gpu]:
     return visible_gpus(config.env.get("CUDA_VISIBLE_DEVICES"))
+
+
+@dataclass(frozen=True)
+class Shell:
+    run: Callable[[Sequence[str]], int]
+    unbuilt: str | None  # why it has only the commit's source
 
 
 class LocalRunner:
@@ -100,11 +108,9 @@ class LocalRunner:
         return self.varied(job.variant.settings)._run(job, errand)
 
     def _run(self, job: Job, errand: Errand) -> Observation:
-        variant, commit = job.variant, job.variant.commit
+        commit = job.variant.commit
         with ExitStack() as held:
-            means = self._repository, self._cache, Launcher(errand.cancel, self._sandbox), errand.log("build")
-            commits = commit, variant.environment or commit, variant.native or commit
-            site = Site(*means, errand.activity, held, *commits, variant.builds, variant.cold, variant.beside)
+            site = self._site(job.variant, errand, held)
             try:
                 with sharing.busy(self._locks, errand):
                     if job.resolve_only:
@@ -128,31 +134,52 @@ class LocalRunner:
                 self._cache.prune(self._config.cache_limit_gb * 1e9)
         return seen.model_copy(update={"made": site.made, "build_log": site.log.name if site.log.exists() else None})
 
+    @contextmanager
+    def shell(self, variant: Variant, errand: Errand) -> Iterator[Shell]:
+        """It holds no GPU, so a running search isn't kept waiting."""
+        with ExitStack() as held:
+            site, unbuilt = self._site(variant, errand, held), None
+            try:
+                with sharing.busy(self._locks, errand):
+                    prepared = prepare(self.recipe, site)
+            except Unbuildable as error:
+                prepared, unbuilt = Prepared(default_python()), f"{error}. The log: {site.log}"
+            variables = set_up(self._experiment, self._stage(errand, site, prepared, Tools(), []))
+            yield Shell(lambda command: site.launcher.interactive(command, site.checkout, variables), unbuilt)
+
+    def _site(self, variant: Variant, errand: Errand, held: ExitStack) -> Site:
+        means = self._repository, self._cache, Launcher(errand.cancel, self._sandbox), errand.log("build")
+        commits = variant.commit, variant.environment or variant.commit, variant.native or variant.commit
+        return Site(*means, errand.activity, held, *commits, variant.builds, variant.cold, variant.beside)
+
+    def _stage(self, errand: Errand, site: Site, prepared: Prepared, tools: Tools, gpus: Sequence[Gpu]) -> Stage:
+        state = site.held.enter_context(
+            self._cache.growing(Kind.RUNTIME, f"probe-{errand.search_id}", "a probe's files")
+        )
+        variables = prepared.variables | self._config.env
+        if gpus:  # nvidia-smi numbers GPUs by their bus; CUDA, by default, by their speed
+            variables |= {
+                "CUDA_DEVICE_ORDER": "PCI_BUS_ID",
+                "CUDA_VISIBLE_DEVICES": ",".join(gpu.index for gpu in gpus),
+            }
+        return Stage(
+            commit=site.commit,
+            checkout=site.checkout,
+            scratch=site.workspace / "probe",
+            state=state,
+            python=prepared.python,
+            variables=variables,
+            path=prepared.path,
+            python_path=[*prepared.python_path, *tools.python_path],
+            writable=prepared.writable,
+            probe_python=tools.python,
+        )
+
     def _probe(self, job: Job, errand: Errand, site: Site, prepared: Prepared, tools: Tools) -> Observation:
         with ExitStack() as held:
             gpus = held.enter_context(self._lender.take(site.commit, errand))
             held.enter_context((sharing.quiet if self._timing else sharing.busy)(self._locks, errand))
-            state = held.enter_context(
-                self._cache.growing(Kind.RUNTIME, f"probe-{errand.search_id}", "a probe's files")
-            )
-            variables = prepared.variables | self._config.env
-            if gpus:  # nvidia-smi numbers GPUs by their bus; CUDA, by default, by their speed
-                variables |= {
-                    "CUDA_DEVICE_ORDER": "PCI_BUS_ID",
-                    "CUDA_VISIBLE_DEVICES": ",".join(gpu.index for gpu in gpus),
-                }
-            stage = Stage(
-                commit=site.commit,
-                checkout=site.checkout,
-                scratch=site.workspace / "probe",
-                state=state,
-                python=prepared.python,
-                variables=variables,
-                path=prepared.path,
-                python_path=[*prepared.python_path, *tools.python_path],
-                writable=prepared.writable,
-                probe_python=tools.python,
-            )
+            stage = self._stage(errand, site, prepared, tools, gpus)
             errand.activity("probing")
             seen = run_probe(self._experiment, stage, site.launcher, errand.log("probe"), job.timeout)
             if (used := gpus or self._default_gpu) and not seen.passed:

@@ -92,7 +92,7 @@ class Problem:
     @cached_property
     def possible(self) -> Mask:
         """The nodes that the marks leave as candidates."""
-        possible = np.arange(self.graph.size) != self.old
+        possible: Mask = np.arange(self.graph.size) != self.old
         for node, has_the_change in self.marks.items():
             possible &= self.graph.ancestors(node) == has_the_change
         return possible

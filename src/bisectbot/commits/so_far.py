@@ -1,0 +1,44 @@
+"""How far a search has got, worked out from its stored runs by another process."""
+
+from dataclasses import dataclass
+
+from ..config.settings import Config
+from ..engine.journal import Journal
+from ..engine.space import Evidence
+from ..engine.workbench import Context
+from ..home import Home
+from ..results import Result
+from ..search.model import Ending
+from ..store.store import StoredSearch
+from ..text import duration, plural
+from .reopening import reopen
+from .result import conclude
+
+
+@dataclass(frozen=True)
+class SoFar:
+    result: Result  # inconclusive, with the candidates
+    seconds_to_go: float
+
+
+def is_unfinished(search: StoredSearch) -> bool:
+    """A search that has named a commit keeps showing that until it has a new result."""
+    result = search.result
+    ended = result is not None and (result.found or not (search.running or result.ending == Ending.BUDGET))
+    return search.started_by == "run" and not ended
+
+
+def so_far(search: StoredSearch) -> SoFar:
+    with reopen(search.id, Context(Home.default(), Config()), will_run=False) as (_, space):
+        journal = Journal(space.bench, search.id)
+        evidence = Evidence(space, journal.entries)
+        result = conclude(journal, space, evidence, evidence.search.out_of_budget())
+        seconds = space.prices.estimate(evidence).seconds
+    left = f"{plural(len(result.candidates), 'candidate')} left, and about {duration(seconds)} to go"
+    words = {
+        "summary": f"Search {search.id} {'is running' if search.running else 'has stopped'}, with {left}.",
+        "advice": () if search.running else (f"This goes on with it: `{search.command}`",),
+        "ending": "unfinished",
+        "command": search.command,
+    }
+    return SoFar(result.model_copy(update=words), seconds)
