@@ -27,11 +27,9 @@ def install_command(missing: Iterable[str]) -> str:
     return f"sudo {'dnf' if fedora else 'apt-get'} install {' '.join(packages)}"
 
 
-def require(missing: Iterable[str]) -> None:
+def require(missing: Iterable[str], who: str = "The build") -> None:
     if names := list(dict.fromkeys(missing)):
-        raise MachineFault(
-            f"The build needs {', '.join(names)}, which this machine lacks. Run: {install_command(names)}"
-        )
+        raise MachineFault(f"{who} needs {', '.join(names)}, which this machine lacks. Run: {install_command(names)}")
 
 
 def require_programs(names: Iterable[str], path: str | None = None) -> None:

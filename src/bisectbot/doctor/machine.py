@@ -2,16 +2,17 @@
 
 import os
 import re
+import sysconfig
 from collections.abc import Iterator, Mapping, Sequence
 
 from ..builds import compilers, environments
 from ..builds.prerequisites import has_header, install_command
-from ..builds.vllm import toolkits
+from ..builds.vllm import jit, toolkits
 from ..config.settings import Config
-from ..errors import MachineFault
+from ..errors import MachineFault, Mistake
 from ..home import Home
 from ..store.store import Store
-from ..system import faults
+from ..system import cuda_driver, faults
 from ..system.gpus import Gpu, driver_fault, visible_gpus
 from ..system.processes import TOOLS, ask, why_no_sandbox
 from ..text import size
@@ -29,7 +30,9 @@ def examine_machine(config: Config, home: Home) -> Iterator[Diagnosis]:
     yield from _compiler(variables, for_the_cpu=config.target == "cpu" or (config.target == "auto" and not gpus))
     yield _program("ccache", compilers.version_line("ccache"), "vLLM's builds need it")
     yield _gpu(gpus)
-    yield _nvcc(variables, gpus)
+    yield from (_driver(gpu, variables | config.env) for gpu in gpus[:1])
+    yield _nvcc(config, variables | config.env, gpus)
+    yield _triton(config, variables | config.env)
     yield _disk(home)
     yield _sandbox(config)
 
@@ -76,9 +79,14 @@ def _compiler(variables: dict[str, str], for_the_cpu: bool) -> Iterator[Diagnosi
 def _gpu(gpus: Sequence[Gpu]) -> Diagnosis:
     if gpus:
         each = (f"{gpu.name} (compute capability {gpu.capability}, {gpu.free_gb:.0f} GB free)" for gpu in gpus)
-        return Diagnosis("GPU", "ok", f"{'; '.join(each)}; driver {gpus[0].driver}")
+        return Diagnosis("GPU", "ok", "; ".join(each))
     if fault := driver_fault():
-        return Diagnosis("GPU", "broken", f"nvidia-smi fails: {fault}", "Reboot, or reinstall NVIDIA's driver.")
+        return Diagnosis(
+            "GPU",
+            "broken",
+            f"nvidia-smi fails: {fault}",
+            "Reboot, or reinstall NVIDIA's driver. To search on the CPU instead, set `target: cpu`.",
+        )
     hidden = "CUDA_VISIBLE_DEVICES" in os.environ
     fix = (
         "unset CUDA_VISIBLE_DEVICES" if hidden else "Install NVIDIA's driver, or give the container a GPU (--gpus all)."
@@ -86,18 +94,41 @@ def _gpu(gpus: Sequence[Gpu]) -> Diagnosis:
     return Diagnosis("GPU", "limited", "none is visible, so vLLM is built for the CPU and GPU probes are refused", fix)
 
 
-def _nvcc(variables: Mapping[str, str], gpus: Sequence[Gpu]) -> Diagnosis:
-    fetched = "a fitting one is fetched when a build needs it"
-    if not (installed := toolkits.installed_toolkits(variables)):
-        return Diagnosis("nvcc", "ok", f"none is installed; {fetched}")
+def _driver(gpu: Gpu, variables: Mapping[str, str]) -> Diagnosis:
+    newest = max(cuda_driver.OLDEST_DRIVER)
+    if (added := cuda_driver.variables_for(newest, gpu, variables)) is not None:
+        return Diagnosis("driver", "ok", f"{gpu.driver} runs CUDA {newest}" + ", through cuda-compat" * bool(added))
+    if cuda_driver.variables_for(12, gpu, variables) is None:
+        return Diagnosis("driver", "broken", cuda_driver.too_old(12, gpu), cuda_driver.cure(newest))
+    detail = f"{cuda_driver.too_old(newest, gpu)}, so newer commits use vLLM's CUDA 12 variant"
+    return Diagnosis("driver", "limited", detail, cuda_driver.cure(newest))
+
+
+def _triton(config: Config, variables: Mapping[str, str]) -> Diagnosis:
+    try:
+        include = environments.describe(config.python)["include"] if config.python else sysconfig.get_path("include")
+    except Mistake as error:
+        return Diagnosis("Python.h", "limited", str(error), "Give `python:` the path of an environment's bin/python.")
+    if missing := jit.missing_for_triton(include, variables):
+        detail = f"Triton needs {' and '.join(missing)} while vLLM runs on a GPU, even from a wheel"
+        return Diagnosis("Python.h", "limited", detail, install_command(missing))
+    return Diagnosis("Python.h", "ok", f"in {include}, for Triton")
+
+
+def _nvcc(config: Config, variables: Mapping[str, str], gpus: Sequence[Gpu]) -> Diagnosis:
+    installed = toolkits.installed_toolkits(variables)
     for toolkit in installed if gpus else ():
-        if needed := toolkits.newer_driver_needed(toolkit.version.major, gpus[0]):
-            detail = f"CUDA {toolkit.version} needs driver {needed}, and this one is {gpus[0].driver}"
-            return Diagnosis(
-                "nvcc", "limited", detail, f"For releases on that CUDA, install NVIDIA's driver {needed} or later."
-            )
+        if cuda_driver.variables_for(major := toolkit.version.major, gpus[0], variables) is None:
+            detail = f"CUDA {toolkit.version} needs driver {cuda_driver.OLDEST_DRIVER[major]}, and this one is "
+            return Diagnosis("nvcc", "limited", detail + gpus[0].driver, cuda_driver.cure(major))
     versions = ", ".join(dict.fromkeys(str(toolkit.version) for toolkit in installed))
-    return Diagnosis("nvcc", "ok", f"CUDA {versions}; for a release on another CUDA, {fetched}")
+    found = f"CUDA {versions}" if installed else "none is installed"
+    if not config.python:
+        return Diagnosis("nvcc", "ok", f"{found}; a fitting one is fetched when a build or FlashInfer needs it")
+    if installed or not gpus:
+        return Diagnosis("nvcc", "ok", found)
+    detail = f"{found}, and with `python:` none is fetched; FlashInfer needs it even with a wheel"
+    return Diagnosis("nvcc", "limited", detail, "Install the CUDA toolkit of your torch's version, and set CUDA_HOME.")
 
 
 def _disk(home: Home) -> Diagnosis:

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from packaging.version import Version
 
 from ..errors import MachineFault
-from ..system.gpus import Gpu
+from ..system.gpus import Gpu, driver_fault
 from ..text import plural
 from .header import Needs
 from .probe import Probe
@@ -30,6 +30,8 @@ def fitting_gpus(probe: Probe, count: int, gpus: Sequence[Gpu]) -> list[Gpu]:
         has = (
             f"Of this machine's: {found}."
             if gpus
+            else f"nvidia-smi fails: {fault}"
+            if (fault := driver_fault())
             else "No GPU was found here (by nvidia-smi and CUDA_VISIBLE_DEVICES)."
         )
         raise MachineFault(f"The probe {probe.name} needs {describe_needs(needs, count)}. {has}")

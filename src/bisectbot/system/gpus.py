@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 
 from packaging.version import InvalidVersion, Version
 
-from .processes import TOOLS, ask
+from ..text import shorten
+from .processes import NOT_FOUND, TOOLS, ask
 
 _FIELDS = "index,uuid,name,compute_cap,memory.free,driver_version"
 _QUERY = ["nvidia-smi", f"--query-gpu={_FIELDS}", "--format=csv,noheader,nounits"]
@@ -42,13 +43,16 @@ def visible_gpus(wanted: str | None = None) -> list[Gpu]:
 
 
 def driver_fault() -> str | None:
-    """What nvidia-smi says, if there is a GPU that it can't reach."""
+    """What nvidia-smi says, if it is installed but doesn't work."""
     if os.environ.get("CUDA_VISIBLE_DEVICES") == "":
         return None
     if (done := TOOLS.capture(_QUERY)).status is None:
         return "it hangs."
-    said = re.search(r".*(version mismatch|GPU is lost|Unknown Error|device handle).*", f"{done.stdout}\n{done.stderr}")
-    return said[0].strip().rstrip(".") + "." if said else None
+    lines = [line for line in f"{done.stdout}\n{done.stderr}".splitlines() if line.strip()]
+    if done.status == NOT_FOUND or (done.status == 0 and (not lines or any(map(_parsed, lines)))):
+        return None
+    said = next((line for line in lines if not _parsed(line)), f"exit status {done.status}")
+    return shorten(said.strip(), 300).rstrip(".") + "."
 
 
 def _slices(gpus: list[Gpu]) -> list[Gpu]:

@@ -9,6 +9,7 @@ from ...history.contents import Parents, fingerprints
 from ...history.repository import Repository
 from ...history.revisions import releases
 from ..environments import CommitEnvironments, Requirements, name_of
+from .cuda12 import is_cuda_12_variant
 from .wheel_site import FIRST_WHEEL
 from .wheels import Release
 
@@ -64,7 +65,8 @@ class Survey:
                 order = list(self._repository.commits(versions))
                 # Each release stands in as the next one's parent, so that git compares them all in one run.
                 for sha, found in self._read({sha: order[:n][-1:] for n, sha in enumerate(order)}).items():
-                    self._releases[found.native, found.torch].append(Release(str(versions[sha]), sha))
+                    if not is_cuda_12_variant(found.torch):  # the index has only the default variant
+                        self._releases[found.native, found.torch].append(Release(str(versions[sha]), sha))
             return self._releases
 
     def commits_like(self, native: str, torch: str) -> list[str]:

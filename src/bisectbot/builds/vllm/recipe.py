@@ -4,20 +4,24 @@ import functools
 import os
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+
+from packaging.version import Version
 
 from ...config.settings import Config
 from ...errors import MachineFault, Mistake
 from ...history.contents import Parents
 from ...history.repository import Repository
 from ...repairs import Repair
-from ...system import faults
+from ...system import cuda_driver, faults
 from ...system.gpus import Gpu, driver_fault
 from ...system.limits import own_limits
+from ...system.processes import TOOLS
 from ...text import digest
 from .. import environments, outputs
 from ..cache import Cache, Entry, Facts, Kind
 from ..recipe import Environment, Keys, Prepared, Project, Site, Unbuildable
-from . import installation, source, toolkits
+from . import cuda12, installation, jit, source, toolkits
 from .inputs import native_inputs
 from .keys import Survey
 from .native import NativeCode
@@ -78,7 +82,10 @@ class VllmRecipe:
             )
         running = "{}.{}".format(*sys.version_info)
         self._python = self._own["version"] if self._own else running if running in _PYTHONS else _PYTHONS[0]
-        fill = functools.partial(add_vllm_files, self.target, config.requirements)
+        self._probe_variables = TOOLS.sandbox.inherited() | config.env
+        chooses_torch = config.python or "torch" in map(environments.name_of, config.packages)
+        self._cuda_12 = self.uses_gpu and not chooses_torch and cuda12.is_needed(gpus[0], self._probe_variables)
+        fill = functools.partial(add_vllm_files, self.target, config.requirements, cuda_12=self._cuda_12)
         pythons = tuple(dict.fromkeys([self._python, *_PYTHONS]))
         self._environments = environments.CommitEnvironments(repository, config, fill, pythons)
 
@@ -120,13 +127,17 @@ class VllmRecipe:
         if self._own and self._config.python:
             self._own_torch = self._own_torch or installation.describe_torch(site, self._config.python)
             return Environment(self._config.python, self._own | {"torch": self._own_torch}, None)
+        if self._cuda_12:
+            cuda12.require_its_torch(site, self._environments, self._gpus[0])
         return self._environments.provide(
             site, self.name, lambda python: {"torch": installation.describe_torch(site, python)}
         )
 
     def native(self, site: Site, environment: Environment) -> Entry:
         if self.target == "cuda":
-            toolkits.check_gpus(self._gpus, environment.facts["torch"])
+            toolkits.check_gpus(self._gpus, environment.facts["torch"], self._probe_variables)
+        if self.uses_gpu:
+            jit.require_for_triton(environment.facts["include"], self._probe_variables)
         return self._native.get(site, environment)
 
     def activate(self, site: Site, environment: Environment, native: Entry | None) -> Prepared:
@@ -153,7 +164,7 @@ class VllmRecipe:
         facts = {"torch": torch["version"], "cuda": torch["cuda"] if self.target == "cuda" else None}
         facts |= {name: native.facts.get(name) for name in ("wheel", "nvcc", "compiler", "architectures")}
         facts["libraries"] = outputs.origins_text(native.facts.get("libraries", {}))
-        return Prepared(
+        prepared = Prepared(
             environment.python,
             variables,
             path=(extras / "bin", environment.python.parent),
@@ -163,3 +174,10 @@ class VllmRecipe:
             facts={name: value for name, value in facts.items() if value},
             packages=environment.facts["packages"],
         )
+        return self._for_the_gpu(prepared, site, environment) if self.uses_gpu else prepared
+
+    def _for_the_gpu(self, prepared: Prepared, site: Site, environment: Environment) -> Prepared:
+        cuda = Version(environment.facts["torch"]["cuda"])
+        compat = cuda_driver.variables_for(cuda.major, self._gpus[0], self._probe_variables | prepared.variables)
+        prepared = replace(prepared, variables=prepared.variables | (compat or {}))
+        return jit.with_flashinfer(prepared, site, environment, self._gpus, self._probe_variables)

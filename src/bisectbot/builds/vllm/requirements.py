@@ -4,12 +4,13 @@ import re
 from collections.abc import Sequence
 
 from ..environments import Requirements
+from .cuda12 import switch_to_cuda_12
 
 # Before 0.6.2 only pyproject.toml lists these, and it changes too often to be part of a key.
 _BUILD_TOOLS = ("cmake>=3.26", "ninja", "packaging", "setuptools", "setuptools-scm", "wheel", "jinja2")
 
 
-def add_vllm_files(target: str, more: Sequence[str], requirements: Requirements) -> None:
+def add_vllm_files(target: str, more: Sequence[str], requirements: Requirements, cuda_12: bool = False) -> None:
     """`more` are the user's files."""
     running = [f"requirements/{target}.txt", f"requirements-{target}.txt"]
     building = [f"requirements/build/{target}.txt", f"requirements/{target}-build.txt"]
@@ -29,6 +30,8 @@ def add_vllm_files(target: str, more: Sequence[str], requirements: Requirements)
         requirements.constraints |= other.constraints
         requirements.fill_in(_for_the_default_index(other.lines))
     requirements.fill_in(_BUILD_TOOLS)
+    if cuda_12:
+        switch_to_cuda_12(requirements)
     # 0.5.4 takes the CUDA build of torch for a sign of a GPU, and then imports NVIDIA's library.
     old_layout = target == "cpu" and running[1] in requirements.files
     if old_layout and "if torch.version.cuda is not None:" in (requirements.read("vllm/platforms/__init__.py") or ""):

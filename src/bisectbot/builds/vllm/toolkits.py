@@ -11,6 +11,7 @@ from pathlib import Path
 from packaging.version import Version
 
 from ...errors import MachineFault
+from ...system import cuda_driver
 from ...system.gpus import Gpu
 from ...system.processes import ask
 from ..cache import Facts, Kind
@@ -22,7 +23,6 @@ from . import conda
 _OLDEST_FETCHED = Version("12.4")
 _FETCHED_GCC = 12
 _USUAL_FOLDERS = ("/usr/local", "/opt")
-_OLDEST_DRIVER = {11: 450, 12: 525, 13: 580}
 # The oldest CUDA that compiles for each compute capability, from the newest down.
 _FIRST_CUDA = (
     ("12.1", "12.9"),
@@ -79,8 +79,8 @@ def _toolkit_at(root: Path) -> Toolkit | None:
     return Toolkit(root, Version(release[1])) if release else None
 
 
-def check_gpus(gpus: Sequence[Gpu], torch: Facts) -> None:
-    """Refuse a torch that can't run here, before an hour goes into building against it."""
+def check_gpus(gpus: Sequence[Gpu], torch: Facts, variables: Mapping[str, str] = {}) -> None:
+    """Refuse a torch that can't run here, before an hour goes into building against it. `variables` are the probe's."""
     if not torch["cuda"]:
         raise MachineFault(f"torch {torch['version']} was built without CUDA. Set `target: cpu`, or use another torch.")
     major = Version(torch["cuda"]).major
@@ -97,16 +97,9 @@ def check_gpus(gpus: Sequence[Gpu], torch: Facts) -> None:
                 f"The {gpu.name} (compute capability {gpu.capability}) is too {age} for this commit's torch "
                 f"{torch['version']}, which supports {torch['architectures']}. Use another GPU, or other ends."
             )
-        if needed := newer_driver_needed(major, gpu):
-            raise MachineFault(
-                f"This commit's torch {torch['version']} uses CUDA {major}, which needs NVIDIA's driver "
-                f"{needed} or later. This machine has {gpu.driver}."
-            )
-
-
-def newer_driver_needed(cuda_major: int, gpu: Gpu) -> int | None:
-    oldest = _OLDEST_DRIVER.get(cuda_major, 0)
-    return oldest if int(gpu.driver.partition(".")[0]) < oldest else None
+        if cuda_driver.variables_for(major, gpu, variables) is None:
+            problem = f"{cuda_driver.too_old(major, gpu)}. {cuda_driver.cure(major)}"
+            raise MachineFault(f"This commit's torch {torch['version']} can't run here: {problem}")
 
 
 def oldest_fitting(torch_cuda: Version, architectures: str) -> Version:
