@@ -16,17 +16,6 @@ from support.inside import in_process
 from support.package_index import FileServer, Index, wheel
 
 
-def libcuda(folder, version=13000, error=0):
-    """A driver's library that supports this CUDA. It leaves a file `started` when it is."""
-    folder.mkdir(parents=True)
-    source = f"""#include <stdio.h>
-        int cuDriverGetVersion(int *version) {{ *version = {version}; return 0; }}
-        int cuInit(int flags) {{ fopen("{folder}/started", "w"); return {error}; }}"""
-    command = ["gcc", "-shared", "-fPIC", "-xc", "-", "-o", folder / "libcuda.so.1"]
-    subprocess.run(command, input=source, text=True, check=True)
-    return folder
-
-
 def doctor():
     return {check["name"]: check for check in in_process("doctor", "--json").json["checks"]}
 
@@ -53,14 +42,14 @@ def test_cuda_compat_is_used_where_it_works(lab, tmp_path, monkeypatch):
     repo, probe = history(tmp_path / "vllm", 1), lab.probe("import os; print(os.environ['LD_LIBRARY_PATH'])")
 
     monkeypatch.setenv("CUDA_HOME", str(fake_gpus.toolkit(tmp_path / "for-a-geforce", "13.0")))
-    libcuda(tmp_path / "for-a-geforce/compat", error=804)
+    fake_gpus.libcuda(tmp_path / "for-a-geforce/compat", error=804)
     with pytest.raises(MachineFault, match=r"needs driver 580 or later, and this one is 550.* cuda-compat-13"):
         Bench(repo, probe, config).test(0)
     assert "CUDA 12 variant" in doctor()["driver"]["detail"]
 
     monkeypatch.setenv("CUDA_HOME", str(fake_gpus.toolkit(tmp_path / "cuda", "13.0")))
     monkeypatch.setenv("LD_LIBRARY_PATH", "/own")
-    compat = libcuda(tmp_path / "cuda/compat")
+    compat = fake_gpus.libcuda(tmp_path / "cuda/compat")
     assert Bench(repo, probe, config).says(0) == f"{compat}:/own"
     assert doctor()["driver"]["detail"] == "550.54.15 runs CUDA 13, through cuda-compat"
 

@@ -1,4 +1,5 @@
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -12,7 +13,7 @@ from bisectbot.history.checkouts import check_out
 from bisectbot.history.repository import Repository
 from bisectbot.home import Home
 from bisectbot.system.processes import why_no_sandbox
-from support import fake_vllm
+from support import fake_gpus, fake_vllm
 from support.bot_scene import SEARCH
 from support.command import script
 from support.package_index import wheel
@@ -40,6 +41,7 @@ def test_no_child_of_the_vllm_recipe_gets_a_secret_or_leaves_the_sandbox(tmp_pat
     monkeypatch.setenv("GITHUB_APP_KEY_FILE", str(script(tmp_path / "app.pem", "a-withheld-value")))
     seen = tmp_path / "seen"
     with fake_vllm.machine(tmp_path, monkeypatch) as lab:
+        monkeypatch.setenv("LD_LIBRARY_PATH", str(driver := fake_gpus.libcuda(tmp_path / "driver")))
         for tool in ("g++", "gcc", "ccache", "sync", "bwrap"):
             script(lab.folder / "bin" / tool, f'(echo {tool} ran; env) >> {seen}; exec {shutil.which(tool)} "$@"')
         script(lab.folder / "bin" / "nvidia-smi", f"(echo nvidia-smi ran; env) >> {seen}; cat {lab.gpus.table}")
@@ -56,6 +58,7 @@ def test_no_child_of_the_vllm_recipe_gets_a_secret_or_leaves_the_sandbox(tmp_pat
 
     assert all(f"{name} ran" in seen.read_text() for name in ("python", "g++", "ccache", "nvidia-smi", "bwrap"))
     assert "a-withheld-value" not in seen.read_text()
+    assert (driver / "started").exists() or Path("/dev/nvidia-uvm").exists()  # a sandbox can't load that module
 
 
 def test_git_gets_secrets_only_to_reach_a_remote(tmp_path, monkeypatch):

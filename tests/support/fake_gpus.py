@@ -1,7 +1,8 @@
-"""An nvidia-smi that lists made-up GPUs, and a CUDA toolkit that only states its version."""
+"""An nvidia-smi that lists made-up GPUs, and a CUDA toolkit and a driver's library that only state their versions."""
 
 import os
 import shlex
+import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -42,3 +43,14 @@ def toolkit(root, version, newest_gcc=99):
     (root / "include" / "cuda_runtime.h").touch()
     (root / "include" / "crt" / "host_config.h").write_text(f"#if __GNUC__ > {newest_gcc}\n#error\n#endif\n")
     return root
+
+
+def libcuda(folder, version=13000, error=0):
+    """A driver's library that supports this CUDA. It leaves a file `started` when it is."""
+    folder.mkdir(parents=True)
+    source = f"""#include <stdio.h>
+        int cuDriverGetVersion(int *version) {{ *version = {version}; return 0; }}
+        int cuInit(int flags) {{ fopen("{folder}/started", "w"); return {error}; }}"""
+    command = ["gcc", "-shared", "-fPIC", "-xc", "-", "-o", folder / "libcuda.so.1"]
+    subprocess.run(command, input=source, text=True, check=True)
+    return folder

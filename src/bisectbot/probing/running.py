@@ -15,7 +15,6 @@ from ..system.processes import Finished, Launcher, NotStarted
 from .experiment import Experiment, Stage, Transcript
 from .outcome import observe
 from .probe import PROBEKIT, PYTHON, SERVER_CHECK, File, Probe
-from .sanitizer import SANITIZER as SANITIZER
 from .sanitizer import UNDER_THE_SANITIZER
 from .serving import Run, Serving, server_log
 

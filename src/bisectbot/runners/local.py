@@ -18,7 +18,9 @@ from ..history.repository import Repository
 from ..observations import Observation
 from ..probing import needs
 from ..probing.experiment import Stage
-from ..probing.running import SANITIZER, run_probe, set_up
+from ..probing.running import run_probe, set_up
+from ..probing.sanitizer import SANITIZER
+from ..system import cuda_driver
 from ..system.faults import SuspectedFault
 from ..system.gpus import Gpu, visible_gpus
 from ..system.processes import Launcher
@@ -157,6 +159,8 @@ class LocalRunner:
             self._cache.growing(Kind.RUNTIME, f"probe-{errand.search_id}", "a probe's files")
         )
         variables = prepared.variables | self._config.env
+        if gpus and self._sandbox.confine:
+            cuda_driver.load_kernel_module()
         if gpus:  # nvidia-smi numbers GPUs by their bus; CUDA, by default, by their speed
             variables |= {
                 "CUDA_DEVICE_ORDER": "PCI_BUS_ID",
