@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from bisectbot.errors import MachineFault
-from bisectbot.history.checkouts import IncompleteCheckout, check_out, update_submodules
+from bisectbot.history.checkouts import IncompleteCheckout, check_out
 from bisectbot.history.repository import Repository
 from bisectbot.history.revisions import resolve
 from support.repositories import Repo, git, line
@@ -32,7 +32,6 @@ def copy_of(source, notices=None):
 
 def content(repository, revision, name, folder="checkout"):
     check_out(repository, Path(folder).absolute(), resolve(repository, revision))
-    update_submodules(repository, Path(folder).absolute())
     return Path(folder, name).read_text()
 
 
@@ -161,6 +160,13 @@ def blob_of(copy):
     return copy / "objects" / sha[:2] / sha[2:]
 
 
+def cut_a_pack_short(copy):
+    git(copy, "repack", "-ad")
+    for pack in copy.glob("objects/pack/*.pack"):
+        pack.chmod(0o600)
+        os.truncate(pack, 100)
+
+
 DAMAGE = {
     "an empty ref": lambda copy: empty(copy / "refs/heads/main"),
     "an empty HEAD": lambda copy: empty(copy / "HEAD"),
@@ -169,6 +175,7 @@ DAMAGE = {
     "an empty file's object": lambda copy: empty(blob_of(copy)),
     "a lost object": lambda copy: blob_of(copy).unlink(),
     "every object": lambda copy: [empty(path) for path in copy.glob("objects/??/*")],
+    "a pack that is cut short": cut_a_pack_short,
     "a checkout's state": lambda copy: empty(copy / "worktrees/checkout/HEAD"),
 }
 

@@ -9,9 +9,8 @@ from pathlib import Path
 from typing import Literal, Protocol
 
 from ..errors import MachineFault
-from ..history.checkouts import check_out, update_submodules
+from ..history.checkouts import IncompleteCheckout, check_out
 from ..history.contents import Parents, blobs_at
-from ..history.git import GitFailed
 from ..history.repository import Repository
 from ..repairs import Repair
 from ..system import faults, logs
@@ -83,11 +82,10 @@ class Site:
 
     def check_out(self, commit: str) -> None:
         """Leave exactly this commit's files in the checkout."""
-        check_out(self.repository, self.checkout, commit)
         try:
-            update_submodules(self.repository, self.checkout)
-        except GitFailed as error:
-            raise Unbuildable(shorten(f"its submodules can't be checked out: {error}", 300)) from error
+            check_out(self.repository, self.checkout, commit)
+        except IncompleteCheckout as error:
+            raise Unbuildable(shorten(str(error), 300)) from error
         except MachineFault as fault:
             if str(fault).startswith(faults.NETWORK[0]):  # this commit's submodule may be gone
                 raise faults.SuspectedFault(str(fault)) from fault

@@ -20,7 +20,7 @@ _NO_ACCESS = re.compile(r"Authentication|Authorization|credentials|dial tcp|rate
 Choice = TypeVar("Choice")
 
 
-class IncompleteCheckout(GitFailed):
+class IncompleteCheckout(Exception):
     """A submodule or a Git LFS file of this commit is nowhere to be had."""
 
 
@@ -34,10 +34,6 @@ def check_out(repository: Repository, folder: Path, sha: str) -> None:
         except GitFailed:
             repository.repair()
             _start_over(repository, folder, sha)
-
-
-def update_submodules(repository: Repository, folder: Path) -> None:
-    sha = (_target(folder / ".git") / "HEAD").read_text().strip()
     if (folder / ".gitmodules").is_file():
         _fill_submodules(repository, folder, sha)
     if _uses_lfs(folder, sha):

@@ -26,7 +26,7 @@ _login: dict[str, str] = {}
 _SIGNS_OF_DAMAGE = re.compile(
     r"corrupt|is empty|broken|bad (object|tree|config|file|shallow)|invalid (object|sha1)|inflate|packfile|"
     r"unable to (read|unpack|parse)|[Cc]ould not read [0-9a-f]{40}|index file|packed-refs|not a git repository|"
-    r"missing (blob|object)"
+    r"missing (blob|object)|cannot change to"
 )
 # For each of our own copies, a function that makes it anew if it is damaged, and returns whether it did.
 repairers: dict[Path, Callable[[], bool]] = {}
