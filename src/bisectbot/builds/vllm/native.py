@@ -78,9 +78,10 @@ class NativeCode:
     def get(self, site: Site, environment: Environment) -> Entry:
         keys = self.keys_at(site)
         if site.cold or site.mode == "source":
-            if site.beside and not site.cold and keys.incremental:
-                theirs = self.keys_at(_site_of(site, site.beside))
-                donors = self._donors(site, environment, [site.beside])
+            built = keys.build in ready_keys(site.cache, self.shared)[Kind.BUILD]
+            beside = [site.beside] if site.beside and keys.incremental and not (site.cold or built) else []
+            if donors := self._donors(site, environment, beside):
+                theirs = self.keys_at(_site_of(site, donors[0].commit))
                 return self._build(site, environment, digest(keys.incremental, theirs.build), donors)
             return self._build(site, environment, str(keys.build), [])
         with suppress(_NotBuilt):
@@ -173,8 +174,9 @@ class NativeCode:
                 return self._existing(theirs, environment)
             return None
 
-        own, ranked = self._survey.at(site.native_of).native, []
-        for sha in {self._survey.at(sha).native: sha for sha in commits if self._survey.at(sha).native != own}.values():
+        by_inputs, ranked = {self._survey.at(sha).native: sha for sha in commits}, []
+        by_inputs.pop(self._survey.at(site.native_of).native, None)
+        for sha in by_inputs.values():
             if layer := self._layer(theirs := _site_of(site, sha)):
                 diff = ["diff-tree", "-r", "-z", "--name-only", "--no-renames", sha, site.native_of]
                 changed = frozenset(git_paths(self._repository.path, *diff, "--", *self._survey.inputs))

@@ -75,8 +75,12 @@ class Reuse:
         fingerprints = {one.name: one.fingerprint for one in theirs}
         same = [one for one in wanted if one.fingerprint == fingerprints.get(one.name)]
         made_by = {file: {one.name for one in owners(file, theirs)} for file in entry.facts["files"]}
-        has_its_library = {name for file, names in made_by.items() if file.endswith(".so") for name in names}
-        taken = [one.name for one in same if one.external or one.name in has_its_library]
+        # A donor may lack a part, as a wheel for an older CUDA does.
+        has_files = {name for names in made_by.values() for name in names}
+        has_library = {name for file, names in made_by.items() if file.endswith(".so") for name in names}
+        taken = [
+            one.name for one in same if one.name in (has_files if one.external else has_library) or not one.targets
+        ]
         # The rest is setup.py's own work, or that of a script which we couldn't follow. A file that is made again wins.
         same_setup = bool(taken) and "setup.py" not in donor.differs_in
         tracked = blobs_at(self._site.repository, self._site.native_of, list(made_by))
