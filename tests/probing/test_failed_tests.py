@@ -62,6 +62,8 @@ def test_another_test_is_another_failure(runner):
     assert not alone.only_other_tests_fail(price)
     together = Signature.learn([shape], [], [shape, price, both])
     assert together.only_other_tests_fail(price)
+    noisy = failing("ERROR 09:10:11 [a.py:3] OSError: no plugin\n" + each.replace("NAME", "shape") + summary)
+    assert Signature.learn([noisy], [], []).matches(shape)
     assert not together.only_other_tests_fail(both)
     assert not together.only_other_tests_fail(price.model_copy(update={"status": -11}))
     assert "shape" in Signature.learn([both], [price], [both, price]).root.line

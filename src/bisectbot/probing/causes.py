@@ -2,7 +2,7 @@
 
 import signal
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..failures import Error, Rank
 from ..observations import Observation
@@ -59,8 +59,18 @@ def failures_of(run: Observation, harmless: frozenset[Key] = frozenset()) -> lis
         return [_failure(errors, end)]
     # The loose messages around a runner's report are its summaries.
     outside = [error for error in errors if not error.test and error.rank < Rank.MESSAGE]
-    failures = [_failure([*outside, *(one for one in errors if one.test == test)], None, test) for test in tests]
+    failures = [_failure_of_test([error for error in errors if error.test == test], outside) for test in tests]
     return failures if end.kind == "(exit)" else [_failure(outside, end), *failures]
+
+
+def _failure_of_test(own: Sequence[Error], outside: Sequence[Error]) -> Failure:
+    """What was printed outside its report is the cause only if that is a GPU fault, or the test saw only aftermath."""
+    failure = _failure(own, None, own[0].test)
+    saw_aftermath = failure.cause.rank is Rank.AFTERMATH and failure.cause.kind != failure.test
+    with_outside = _failure([*outside, *own], None, failure.test)
+    if saw_aftermath or with_outside.cause.rank is Rank.GPU_FAULT:
+        return with_outside
+    return replace(failure, keys=failure.keys | with_outside.keys)
 
 
 def _failure(errors: Sequence[Error], end: Error | None, test: str = "") -> Failure:
@@ -71,17 +81,16 @@ def _failure(errors: Sequence[Error], end: Error | None, test: str = "") -> Fail
     if end and (best is None or end.kind == TIMEOUT or (end.kind == "(signal)" and not exceptions)):
         cause, last_words = end, None
     elif exceptions:
-        cause, last_words = _ending(errors, end, test)
+        cause, last_words = _ending(errors, end)
     else:
         assert best
         cause, last_words = best, None  # of loose messages, the later ones are summaries that any failure prints
     return Failure(cause, frozenset(map(key_of, filter(None, (cause, last_words, *exceptions)))), test)
 
 
-def _ending(errors: Sequence[Error], end: Error | None, test: str) -> tuple[Error, Error | None]:
+def _ending(errors: Sequence[Error], end: Error | None) -> tuple[Error, Error | None]:
     """The error that ended it, and any later sign that something else did."""
     exceptions = [error for error in errors if error.rank is Rank.EXCEPTION]
-    exceptions = [error for error in exceptions if error.test == test] or exceptions
     exceptions = [error for error in exceptions if not error.chained] or exceptions
     deaths = [index for index, error in enumerate(errors) if _reports_a_death(error)]
     before_a_death = [error for error in errors[: max(deaths, default=0)] if error in exceptions]
