@@ -116,5 +116,7 @@ def test_a_shell_has_the_commits_files_and_build_and_exits_as_its_command_does(s
 
     done = shell("good", "--", "sh", "-c", "echo $(cat out) $WHO $BISECTBOT_COMMIT; exit 7")
     assert (done.status, done.out) == (7, f"0 me {scene.repo[0]}\n")
+    interrupted = shell("good", "--", "sh", "-c", "exit 130")
+    assert (interrupted.status, interrupted.err) == (130, "")
     unbuilt = shell(scene.repo[4], "--", "true")
     assert unbuilt.status == 125 and "the build failed" in unbuilt.err

@@ -166,4 +166,5 @@ def shell(
                 raise Exit(_UNTESTABLE)
         if not command and sys.stdin.isatty():
             context.listener.notice(f"This is {revision} as a probe sees it. What you change here is lost at `exit`.")
-        raise Exit(ready.run(command or [os.environ.get("SHELL") or "/bin/sh"]))
+        status = ready.run(command or [os.environ.get("SHELL") or "/bin/sh"])
+    sys.exit(status)  # not through Typer, or 130 would be reported as our own interruption

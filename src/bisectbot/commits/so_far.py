@@ -8,7 +8,7 @@ from ..engine.space import Evidence
 from ..engine.workbench import Context
 from ..home import Home
 from ..results import Result
-from ..search.model import Ending
+from ..search.model import Conclusion, Ending
 from ..store.store import StoredSearch
 from ..text import duration, plural
 from .reopening import reopen
@@ -32,7 +32,9 @@ def so_far(search: StoredSearch) -> SoFar:
     with reopen(search.id, Context(Home.default(), Config()), will_run=False) as (_, space):
         journal = Journal(space.bench, search.id)
         evidence = Evidence(space, journal.entries)
-        result = conclude(journal, space, evidence, evidence.search.out_of_budget())
+        belief = evidence.search.belief
+        nodes = sorted(set(belief.still_possible.tolist()) - space.problem.bases, key=lambda n: -belief.culprit[n])
+        result = conclude(journal, space, evidence, Conclusion(Ending.BUDGET, tuple(nodes)))
         seconds = space.prices.estimate(evidence).seconds
     left = f"{plural(len(result.candidates), 'candidate')} left, and about {duration(seconds)} to go"
     words = {
