@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 import typer
 
 from ..errors import BisectbotError, Cancelled, MachineFault, Mistake
-from . import bot, build, cache, check, demo, doctor, env, probes, report, run, status, steer, triage, watch
+from . import bot, build, cache, check, demo, doctor, env, explain, probes, report, run, status, steer, triage, watch
 
 if TYPE_CHECKING:
     from ..runners.choosing import OpenRunner
@@ -28,6 +28,7 @@ app.command()(build.build)
 app.command()(env.env)
 app.command()(triage.triage)
 app.command()(watch.watch)
+app.command()(explain.explain)
 app.command()(status.status)
 app.command()(steer.mark)
 app.command()(steer.logs)

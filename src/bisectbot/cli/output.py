@@ -1,11 +1,13 @@
 """Standard output: text for people, or one JSON object."""
 
 import json
+from pathlib import Path
 from typing import Any, NoReturn
 
 import typer
 from rich.console import Console
 
+from ..errors import Mistake
 from ..reports.as_json import SCHEMA, result_json
 from ..reports.terminal import plain, print_result
 from ..results import Result
@@ -24,6 +26,13 @@ def warn(text: str) -> None:
 
 def print_json(content: dict[str, Any]) -> None:
     print(json.dumps({"schema": SCHEMA, **content}, indent=2))
+
+
+def write_file(path: Path, text: str) -> None:
+    try:
+        path.write_bytes(text.encode())
+    except (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError) as error:
+        raise Mistake(f"Can't write {path}: {error.strerror}.") from error
 
 
 def show_result(result: Result, as_json: bool) -> None:

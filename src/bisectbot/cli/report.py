@@ -31,28 +31,28 @@ def report(
     from ..reports.markdown import result_markdown
     from ..reports.scrubbing import remember_secrets
     from ..reports.terminal import plain
+    from ..store.analyses import analysis_of
     from ..store.store import Store
-    from .output import console, print_json, show_result
+    from .output import console, print_json, show_result, write_file
 
     if sum(map(bool, (html, markdown, bisect_log))) > 1:
         raise Mistake("Give one of --html, --markdown and --git-bisect-log.")
-    search = Store(Home.default()).search(search_id)
+    store = Store(Home.default())
+    search = store.search(search_id)
     went_on = is_unfinished(search) and (search.running or not search.result or search.note != search.result.summary)
     if not (result := so_far(search).result if went_on else search.result):
         raise Mistake(f"Search {search.id} has no result to report. See `bisectbot status {search.id}`.")
+    analysis = analysis_of(store, result)
     settings = load_config(config)
     remember_secrets(settings.env | settings.build_env)
     if html:
-        try:
-            html.write_text(result_html(result), encoding="utf-8")
-        except (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError) as error:
-            raise Mistake(f"Can't write {html}: {error.strerror}.") from error
+        write_file(html, result_html(result, analysis))
         if as_json:
             print_json({"id": result.id, "html": str(html.absolute())})
         else:
             console().print(plain(f"Wrote {html}"), soft_wrap=True)
     elif markdown or bisect_log:
-        text = result_markdown(result) if markdown else git_bisect_log(result)
+        text = result_markdown(result, analysis=analysis) if markdown else git_bisect_log(result)
         if as_json:
             print_json({"id": result.id, "markdown" if markdown else "git_bisect_log": text})
         else:

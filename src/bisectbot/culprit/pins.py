@@ -5,10 +5,12 @@ import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from typing import NamedTuple
 from urllib.parse import quote
 
-from ..history.git import git_or_none, git_paths
+from ..history.git import git_bytes, git_or_none, git_paths
+from ..history.patches import with_entry
 from ..history.repository import Repository, without_credentials
 from ..results import Pin
 from ..text import shorten
@@ -21,13 +23,32 @@ _COMPARISONS = {"github.com": "compare", "gitlab.com": "-/compare", "codeberg.or
 _SUBMODULE = "160000"
 
 
-class _Source(NamedTuple):
+@dataclass(frozen=True)
+class PinnedSource:
     revision: str
     url: str = ""
+    path: str = field(default="", compare=False)  # of the submodule, or of the CMake file
+    command: int | None = field(default=None, compare=False)  # which of that file's commands downloads it
+
+
+class PinMove(NamedTuple):
+    name: str
+    old: PinnedSource
+    new: PinnedSource
+
+
+class _Command(NamedTuple):
+    name: str
+    words: list[str]
+    places: list[tuple[int, int]]  # of each word in the file
 
 
 def moved_pins(repository: Repository, parent: str, commit: str) -> list[Pin]:
-    pins, build_files_changed = [], False
+    return list(dict.fromkeys(_pin(*move) for move in pin_moves(repository, parent, commit)))
+
+
+def pin_moves(repository: Repository, parent: str, commit: str) -> list[PinMove]:
+    moves, build_files_changed = [], False
     fields = git_paths(
         repository.path, "diff-tree", "-r", "-z", "--no-abbrev", "--ignore-submodules=none", parent, commit
     )
@@ -36,17 +57,33 @@ def moved_pins(repository: Repository, parent: str, commit: str) -> list[Pin]:
         build_files_changed |= bool(_CMAKE_FILE.search(path))
         if old_mode == new_mode == _SUBMODULE:
             urls = [_submodule_url(repository, sha, path) for sha in (parent, commit)]
-            pins.append(_pin(path, *map(_Source, revisions, urls)))
+            moves.append(PinMove(path, *map(PinnedSource, revisions, urls, [path, path])))
     if build_files_changed:
         before, after = (_sources(repository, sha) for sha in (parent, commit))
         for name in sorted(before.keys() & after.keys()):
             gone = [source for source in before[name] if source not in after[name]]
             come = [source for source in after[name] if source not in before[name]]
-            pins += [_pin(name, old, new) for old, new in zip(gone, come, strict=False) if old.revision != new.revision]
-    return list(dict.fromkeys(pins))
+            pairs = zip(gone, come, strict=False)
+            moves += [PinMove(name, old, new) for old, new in pairs if old.revision != new.revision]
+    return moves
 
 
-def _pin(name: str, old: _Source, new: _Source) -> Pin:
+def repinned(repository: Repository, commit: str, move: PinMove, revision: str) -> str:
+    """A child of `commit`, which has the move's new pin, with this revision in its place."""
+    source, subject = move.new, f"Pin {revision}"
+    if source.command is None:
+        return with_entry(repository, commit, source.path, revision, subject)
+    text = git_bytes(repository.path, "cat-file", "blob", f"{commit}:{source.path}").decode(errors="surrogateescape")
+    download = list(_commands(text))[source.command]
+    is_hash = re.fullmatch(r"[0-9a-f]{40}", revision)  # CMake can't fetch one into a shallow clone
+    values = {"GIT_TAG": revision} | ({"GIT_SHALLOW": "FALSE"} if is_hash else {})
+    for keyword, (start, end) in reversed(list(zip(download.words, download.places[1:], strict=False))):
+        text = text[:start] + values.get(keyword, text[start:end]) + text[end:]
+    blob = git_bytes(repository.path, "hash-object", "-w", "--stdin", feed=text.encode(errors="surrogateescape"))
+    return with_entry(repository, commit, source.path, blob.decode().strip(), subject)
+
+
+def _pin(name: str, old: PinnedSource, new: PinnedSource) -> Pin:
     (host, project), link = _project(new.url), None
     if host in _COMPARISONS and (host, project.lower()) == _project(old.url.lower()):
         span = "...".join(quote(source.revision) for source in (old, new))
@@ -69,48 +106,53 @@ def _submodule_url(repository: Repository, sha: str, path: str) -> str:
     section = next((name[:-4] for name, value in settings.items() if name.endswith(".path") and value == path), "")
     url = settings.get(f"{section}url", "")
     own = without_credentials(next(iter(repository.remotes), repository.name))
-    return f"{own.rstrip('/')}/{url}" if url.startswith(("./", "../")) else url
+    scheme, separator, rest = own.rpartition("://")
+    return scheme + separator + posixpath.normpath(f"{rest}/{url}") if url.startswith(("./", "../")) else url
 
 
-def _sources(repository: Repository, sha: str) -> dict[str, list[_Source]]:
+def _sources(repository: Repository, sha: str) -> dict[str, list[PinnedSource]]:
     """By name, since a declaration can move to another file. One name may have a pin for each platform."""
     paths = git_paths(repository.path, "ls-tree", "-r", "-z", "--name-only", sha)
-    texts = repository.read([(sha, path) for path in paths if _CMAKE_FILE.search(path) and path.isprintable()])
-    files = [list(_commands(text or "")) for text in texts]
-    everywhere = {words[0]: words[1] for file in files for command, words in file if command == "set" and words[1:]}
+    paths = [path for path in paths if _CMAKE_FILE.search(path) and path.isprintable()]
+    files = [list(_commands(text or "")) for text in repository.read([(sha, path) for path in paths])]
+    everywhere = {words[0]: words[1] for file in files for command, words, _ in file if command == "set" and words[1:]}
     sources, used = defaultdict(list), set()
-    for file in files:
+    for path, file in zip(paths, files, strict=True):
         variables = dict(everywhere)
-        for command, words in file:
+        for number, (command, words, _) in enumerate(file):
             if command == "set" and words[1:]:
                 variables[words[0]] = words[1]
             elif command in _DOWNLOADS and "GIT_TAG" in words[:-1]:
                 after = dict(itertools.pairwise(words))
                 used |= set(re.findall(r"\$\{(\w+)\}", after["GIT_TAG"]))
-                url = after.get("GIT_REPOSITORY") or f"github.com/{after.get('GITHUB_REPOSITORY', '')}"
-                name = _expanded(after.get("NAME", words[0]), variables)
-                sources[name].append(_Source(_expanded(after["GIT_TAG"], variables), _expanded(url, variables)))
+                on_github = f"https://github.com/{after['GITHUB_REPOSITORY']}" if "GITHUB_REPOSITORY" in after else ""
+                name, revision, url = (
+                    _expanded(text, variables)
+                    for text in (after.get("NAME", words[0]), after["GIT_TAG"], after.get("GIT_REPOSITORY", on_github))
+                )
+                sources[name].append(PinnedSource(revision, url, path, number))
     # A revision that no download of ours reads may be read by a script. One named after a download only labels it.
     declared = {_plain(name) for name in sources}
     for variable, value in everywhere.items():
         found = _REVISION.fullmatch(variable)
         if found and variable not in used and _plain(found[1]) not in declared and "$" not in value:
-            sources[variable].append(_Source(value))
+            sources[variable].append(PinnedSource(value))
     return sources
 
 
-def _commands(text: str) -> Iterator[tuple[str, list[str]]]:
-    command, depth = "", 0
-    words: list[str] = []
-    for token in (match[0] for match in _TOKEN.finditer(text) if not match[0].startswith("#")):
-        if token in ("(", ")"):
-            depth = max(0, depth + (1 if token == "(" else -1))
+def _commands(text: str) -> Iterator[_Command]:
+    command, depth = _Command("", [], []), 0
+    for token in (match for match in _TOKEN.finditer(text) if not match[0].startswith("#")):
+        if token[0] in ("(", ")"):
+            depth = max(0, depth + (1 if token[0] == "(" else -1))
             if not depth:
-                yield command, words
+                yield command
         elif depth:
-            words.append(token.strip('"'))
+            quoted = token[0].startswith('"')
+            command.words.append(token[0].strip('"'))
+            command.places.append((token.start() + quoted, token.end() - quoted))
         else:
-            command, words = token.lower(), []
+            command = _Command(token[0].lower(), [], [])
 
 
 def _expanded(text: str, variables: Mapping[str, str]) -> str:

@@ -58,7 +58,7 @@ class Journal:
         earlier = Journal(self.bench, search_id)
         earlier._reread()
         self._first_id, self.entries = search_id, [*earlier.entries, *self.entries]
-        return len(earlier.entries)
+        return sum(entry.purpose.is_a_run for entry in earlier.entries)
 
     def _reread(self) -> None:
         stored, self.entries = self.entries, []

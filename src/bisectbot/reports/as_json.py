@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from ..analyses import Analysis
 from ..results import Result
 
 SCHEMA = 1
@@ -20,3 +21,8 @@ def result_json(result: Result) -> dict[str, Any]:
     ]
     counts = {"builds": result.builds, "runs": result.probe_runs}
     return {"schema": SCHEMA, **{name: stored[name] for name in _AS_STORED}, "untestable": untestable, **counts}
+
+
+def analysis_json(analysis: Analysis) -> dict[str, Any]:
+    inside = analysis.inside and result_json(analysis.inside)
+    return {"schema": SCHEMA, **analysis.model_dump(mode="json", exclude={"seconds", "inside"}), "inside": inside}

@@ -37,6 +37,12 @@ def block(text: str, limit: int, language: str = "text") -> str:
     return f"{fence}{language}\n{text}\n{fence}"
 
 
+def whole_block(text: str, limit: int, language: str = "text") -> str | None:
+    """For text that must work when it is copied. None if it would have to be cut or changed."""
+    shown = block(text, limit, language)
+    return shown if text.strip("\n") in shown else None
+
+
 def link(label: str, url: str | None) -> str:
     """`label` is Markdown already. It stands alone unless the address is a plain one."""
     return f"[{label}]({url})" if url and re.fullmatch(r"https?://[\w.:/#%+=~-]{1,300}", url, re.A) else label

@@ -6,15 +6,17 @@ from pathlib import Path
 import jinja2
 from markupsafe import Markup, escape
 
+from ..analyses import Analysis
 from ..results import Result, Run
 from ..system.logs import read_tail
 from ..text import duration, plural, printable, without_colours
-from . import phrases
+from . import analysis_phrases, diffs, phrases
 from .charts import charts
 from .scrubbing import scrub
 
 _LOG_BYTES = 20_000  # the end of each log
 _ALL_LOGS_BYTES = 2_000_000
+_LONGEST_REVERT = 200_000
 _TITLES = {
     "probe": "Probes",
     "build": "Builds",
@@ -30,7 +32,7 @@ class Log:
     text: str
 
 
-def result_html(result: Result) -> str:
+def result_html(result: Result, analysis: Analysis | None = None) -> str:
     pages = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
         autoescape=True,
@@ -44,9 +46,14 @@ def result_html(result: Result) -> str:
     spent = [
         (_TITLES.get(kind, kind.capitalize()), seconds, seconds / total) for kind, seconds in result.seconds.items()
     ]
+    revert = (analysis and analysis.revert) or ""
     return pages.get_template("page.html").render(
         result=result,
+        analysis=analysis,
+        revert_is_whole=len(revert) <= _LONGEST_REVERT and _shown(revert) == revert,  # or it would no longer apply
         phrases=phrases,
+        analysis_phrases=analysis_phrases,
+        diffs=diffs,
         charts=charts(result),
         logs=_logs(result),
         spent=spent,

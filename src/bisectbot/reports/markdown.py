@@ -2,22 +2,23 @@
 
 import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from ..analyses import Analysis
 from ..results import Result, Run
 from ..system.logs import read_tail
 from ..text import duration, plural, shorten
 from . import phrases
 from .escaping import block, code, folded, link, prose
+from .markdown_analysis import analysis_parts
 from .scrubbing import scrub
 
 # A comment holds 65,536 characters. Counting bytes is the stricter, and this leaves room for a caller's own lines.
 MAX_BYTES = 56_000
 _MOST_LISTED = 20
 _LOG_LINES = 60
-_MARKS = {"confirmed": "✓", "contradicted": "✗", "skipped": "–", "noted": "·"}
 
 
 @dataclass(frozen=True)
@@ -28,17 +29,27 @@ class Links:
     pull: int | None = None
 
 
-def result_markdown(result: Result, links: Links | None = None) -> str:
+def result_markdown(result: Result, links: Links | None = None, analysis: Analysis | None = None) -> str:
     links = links or Links(phrases.github_page(result))
     parts = [
         f"### {prose(result.summary)}" if result.culprit else f"**{_title(result)}.** {prose(result.summary)}",
         *_commits(result, links),
         "\n".join(f"- {line}" for line in _facts(result)),
         *map(prose, result.advice),
+        *(analysis_parts(result, analysis) if analysis else ()),
         f"To repeat it:\n\n{block(result.command, 4000, 'sh')}" if result.command else "",
         folded(f"Steps: {phrases.effort(result)}", block(_steps(result), 12_000)) if result.runs else "",
         _log(result),
     ]
+    return _fitted(parts)
+
+
+def analysis_markdown(result: Result, analysis: Analysis) -> str:
+    """A comment to follow the result's."""
+    return _fitted(analysis_parts(result, analysis))
+
+
+def _fitted(parts: Iterable[str]) -> str:
     kept, room = [], MAX_BYTES
     for part in filter(None, parts):  # whole parts only: a cut could leave a code block open
         if (size := len(part.encode()) + 2) <= room:
@@ -91,7 +102,7 @@ def _facts(result: Result) -> Iterator[str]:
     if result.found or result.outcome == "range":
         yield f"**Confidence:** {phrases.percent(result.confidence)}"
     for check in result.checks[:_MOST_LISTED]:
-        yield f"{_MARKS[check.state]} {prose(f'{check.name}: {check.detail}', 400)}"
+        yield f"{phrases.MARKS[check.state]} {prose(f'{check.name}: {check.detail}', 400)}"
     for patch in result.patches[:_MOST_LISTED]:
         yield f"**Patch:** {code(patch)}"
     for repair in result.repairs[:_MOST_LISTED]:

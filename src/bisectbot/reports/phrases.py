@@ -9,6 +9,7 @@ from ..results import Cause, CommitInfo, Measure, Result, Run, Stretch
 from ..text import duration, plural
 
 VERDICTS = {"pass": "passes", "fail": "fails", "other": "fails otherwise", "untestable": "untestable", "built": "built"}
+MARKS = {"confirmed": "✓", "contradicted": "✗", "skipped": "–", "noted": "·"}
 _ON_GITHUB = re.compile(r"(?:https://|ssh://git@|git@)github\.com[/:]([\w.-]+/[\w.-]+?)(?:\.git)?/?")
 
 

@@ -7,7 +7,7 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from ..results import Result
+from ..results import Check, Result
 from ..text import printable
 from . import phrases
 
@@ -24,6 +24,10 @@ def sentence(text: str, style: str = "") -> Text:
     styled = plain(text, style)
     styled.highlight_regex(r"`[^`]+`", "cyan")
     return styled
+
+
+def check_line(check: Check) -> Text:
+    return Text.assemble(_MARKS[check.state], " ", plain(f"{check.name}: {check.detail}"))
 
 
 def print_rows(console: Console, rows: list[tuple[str, Text]]) -> None:
@@ -84,7 +88,7 @@ def _rows(result: Result) -> Iterator[tuple[str, Text]]:
     if result.found or result.outcome == "range":
         yield "Confidence", Text(phrases.percent(result.confidence))
     for check in result.checks:
-        yield "Checks", Text.assemble(_MARKS[check.state], " ", plain(f"{check.name}: {check.detail}"))
+        yield "Checks", check_line(check)
     for stretch in phrases.hiding(result)[:_MOST_LISTED]:
         yield "Untestable", plain(phrases.stretch(stretch))
     for repair in result.repairs:

@@ -1,0 +1,151 @@
+"""The smallest set of a culprit's hunks that gives its parent the failure.
+
+Quick looks at likely sets find a small one. Careful runs then prove that it is enough, and that each hunk is needed.
+"""
+
+import functools
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+from ..engine.line import Arm
+from ..engine.loop import OutOfBudgetError
+from ..engine.minimise import minimise
+from ..engine.narrowing import Narrower
+from ..history.hunks import Hunk, diff_of, hunks_between
+from ..history.patches import applied
+from ..results import Check, CheckState
+from ..text import listed, plural
+from ..variants import Variant
+from .culprit import Culprit
+from .dependencies import needs_among, with_needs
+from .relevance import shortlists
+
+MAX_HUNKS = 50_000
+
+
+@dataclass(frozen=True)
+class Guilt:
+    check: Check
+    hunks: Sequence[Hunk] = ()  # the likeliest first
+    tied: Sequence[Hunk] = ()
+    variant: Variant | None = None  # the parent with them
+    out_of_budget: bool = False
+    in_all: int = 0
+
+
+class Subsets:
+    """The culprit's parent with some of its hunks."""
+
+    def __init__(self, culprit: Culprit) -> None:
+        self._culprit, self._base = culprit, culprit.parent
+        self.hunks = hunks_between(culprit.repository, self._base.commit, culprit.itself.commit)
+        self.variant = functools.cache(self._variant)
+        self._costly: dict[str, bool] = {}
+
+    def arm(self, hunks: frozenset[Hunk]) -> Arm:
+        variant = self.variant(hunks)
+        assert variant
+        return Arm(f"its parent with {len(hunks):,} of {plural(len(self.hunks), 'hunk')}", variant)
+
+    def tiers(self, hunks: Sequence[Hunk]) -> list[list[Hunk]]:
+        """Those that take a new build or environment, and the others."""
+        self._price(sorted({hunk.path for hunk in hunks} - self._costly.keys()))
+        return [[hunk for hunk in hunks if self._costly[hunk.path] == costly] for costly in (True, False)]
+
+    def _variant(self, hunks: frozenset[Hunk]) -> Variant | None:
+        """None where git can't apply them, as when a file needs the place of a folder that stays."""
+        if not hunks:
+            return self._base
+        commit = applied(self._culprit.repository, diff_of(hunks), self._base.commit, "Some hunks", merge=False)
+        return self._culprit.patched(self._base, "some of the culprit's hunks", commit) if commit else None
+
+    def _price(self, paths: list[str]) -> None:
+        """Only the recipe knows which files it reads, so ask it about ever smaller groups of them."""
+        keys_of, wanted = self._culprit.bench.keys_of, set(paths)
+        variant = self.variant(frozenset(hunk for hunk in self.hunks if hunk.path in wanted))
+        costly = not variant or keys_of(variant) != keys_of(self._base)
+        if costly and len(paths) > 1:
+            self._price(paths[: len(paths) // 2])
+            self._price(paths[len(paths) // 2 :])
+        else:
+            self._costly |= dict.fromkeys(paths, costly)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _HunkNarrower(Narrower[Hunk]):
+    subsets: Subsets
+
+    def has_effect(self, changes: frozenset[Hunk], confidence: float | None = None) -> bool | None:
+        return super().has_effect(changes, confidence) if self.subsets.variant(changes) else None
+
+
+class HunkSearch:
+    def __init__(self, culprit: Culprit) -> None:
+        self._culprit, self._subsets = culprit, Subsets(culprit)
+        self.hunks = self._ranked = self._subsets.hunks
+        self._smallest = frozenset(self.hunks)  # that was seen to have the effect
+        self._narrower = _HunkNarrower(culprit.trials, self._subsets.arm, str, culprit.is_fix, subsets=self._subsets)
+
+    def run(self) -> Guilt:
+        return replace(self._guilt(), in_all=len(self.hunks))
+
+    def _guilt(self) -> Guilt:
+        if not self.hunks or len(self.hunks) > MAX_HUNKS:
+            return _no_guilt("skipped", f"it has more than {MAX_HUNKS:,} hunks" if self.hunks else "it changes no file")
+        try:
+            if not self._narrower.has_effect(frozenset(self.hunks)):
+                return _no_guilt("noted", "all of them together don't do it: the cause is in that day's packages")
+            return self._proved(self._guess())
+        except OutOfBudgetError:
+            if len(self._smallest) == len(self.hunks):
+                return Guilt(Check(name="hunks", state="skipped", detail="the budget ran out"), out_of_budget=True)
+            detail = f"the budget ran out; {plural(len(self._smallest), 'hunk')} seemed enough, which is not proved"
+            return Guilt(
+                Check(name="hunks", state="noted", detail=detail), self._in_order(self._smallest), (), None, True
+            )
+
+    def _guess(self) -> frozenset[Hunk]:
+        culprit, tiers = self._culprit, self._subsets.tiers
+        needs = needs_among(culprit.repository, culprit.parent.commit, culprit.itself.commit, self.hunks)
+
+        def seems_enough_with_needs(hunks: Iterable[Hunk]) -> bool | None:
+            return self._seems_enough(with_needs(hunks, needs))
+
+        *shorter, self._ranked = shortlists(culprit, self.hunks)
+        cheap = (tiers(shortlist)[1] for shortlist in shorter)
+        pool = next(filter(seems_enough_with_needs, cheap), self._ranked)
+        seeds = minimise(tiers(pool), seems_enough_with_needs)
+        few = self._in_order(with_needs(seeds, needs))
+        return frozenset(minimise(tiers(few), self._seems_enough) if len(few) > len(seeds) else few)
+
+    def _seems_enough(self, hunks: frozenset[Hunk]) -> bool | None:
+        broken = self._culprit.trials.seems_broken(self._subsets.arm(hunks)) if self._subsets.variant(hunks) else None
+        enough = None if broken is None else broken != self._culprit.is_fix
+        if enough and hunks:
+            self._smallest = min(self._smallest, hunks, key=len)
+        return enough
+
+    def _proved(self, guess: frozenset[Hunk]) -> Guilt:
+        if len(self.hunks) == 1:  # the search has proved that
+            proof = Check(name="hunks", state="confirmed", detail="it has only one")
+            return Guilt(proof, self.hunks, (), self._subsets.variant(frozenset(self.hunks)))
+        # With a tier for each hunk, the only sets tried are those that the proof needs anyway.
+        found = self._narrower.has_effect(guess) and self._narrower.narrow([[one] for one in self._in_order(guess)])
+        if not (found and found.proven):
+            found = self._narrower.narrow(self._subsets.tiers(self._ranked))
+        if not found.proven:
+            return _no_guilt("contradicted", f"no set of them stood up to new runs: {found.proof.detail}")
+        detail = found.proof.detail
+        if found.tied:
+            detail += f"; without {listed(map(str, found.tied))}, the rest can't be tested"
+        variant = self._subsets.variant(frozenset(found.changes))
+        return Guilt(
+            Check(name="hunks", state="confirmed", detail=detail), self._in_order(found.changes), found.tied, variant
+        )
+
+    def _in_order(self, hunks: Iterable[Hunk]) -> list[Hunk]:
+        return list(filter(set(hunks).__contains__, self._ranked))
+
+
+def _no_guilt(state: CheckState, detail: str) -> Guilt:
+    return Guilt(Check(name="hunks", state=state, detail=detail))

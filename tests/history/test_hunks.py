@@ -1,0 +1,75 @@
+import os
+import random
+
+import pytest
+
+from bisectbot.history.hunks import diff_of, hunks_between
+from bisectbot.history.patches import applied, diff_as_text
+from bisectbot.history.repository import Repository
+from support.repositories import Repo, git
+
+LONG = "".join(f"line {number}\n" for number in range(40))
+ODD = 'a b/"é"\t.txt'
+
+
+def copy_of(repo, tmp_path):
+    copy = Repository(str(repo.path), tmp_path / "cache")
+    copy.sync()
+    return copy
+
+
+def tree(copy, sha):
+    return copy.git("rev-parse", f"{sha}^{{tree}}")
+
+
+def test_every_kind_of_change_applies_alone_and_all_together_make_the_commit(tmp_path):
+    repo = Repo(tmp_path / "repo")
+    files = {"moved": LONG, "renamed": "same\n", "gone": "x\n", "blob": b"\0\1", "empty": "", "link": "y\n"}
+    repo.commit({**files, "mode": LONG * 2, "crlf": b"caf\xe9\r\nend", "with space": "1\n"})
+    os.chdir(repo.save().path)
+    (repo.path / "a b").mkdir()
+    (repo.path / ODD).write_text("old\n")
+    git(".", "add", "-A")
+    git(".", "-c", "user.name=t", "-c", "user.email=t@example.invalid", "commit", "-qm", "old")
+    for name in ("moved", "gone", "link"):
+        (repo.path / name).unlink()
+    (repo.path / "link").symlink_to("blob")
+    (repo.path / "renamed").rename("renamed too")
+    (repo.path / "mode").chmod(0o755)
+    written = {
+        "there": LONG.replace("line 3\n", "three\n").replace("line 30\n", ""),
+        "mode": LONG * 2 + "diff --git a b\n",
+    }
+    written |= {"blob": "\0\2", "empty": "@@ -1 +1 @@\n", "new": "", ODD: "new\n", "with space": ""}
+    for name, text in written.items():
+        (repo.path / name).write_text(text)
+    (repo.path / "crlf").write_bytes(b"caf\xe9s\r\nend")
+    git(".", "add", "-A")
+    git(".", "-c", "user.name=t", "-c", "user.email=t@example.invalid", "commit", "-qm", "new")
+    copy = copy_of(repo, tmp_path)
+
+    hunks = hunks_between(copy, "main^", "main")
+
+    assert [hunk.path for hunk in hunks].count("there") == 3
+    assert {hunk.path for hunk in hunks} == {*written, "gone", "link", "renamed too", "crlf"}
+    alone = {applied(copy, diff_of([hunk]), "main^", "one", merge=False) for hunk in hunks}
+    assert len(alone - {None}) == len(hunks)
+    for diff in (diff_of(hunks), diff_as_text(copy, "main^", "main").encode()):
+        assert tree(copy, applied(copy, diff, "main^", "all", merge=False)) == tree(copy, "main")
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_hunk_lands_in_its_own_place_though_every_line_repeats(tmp_path, seed):
+    rng, repo = random.Random(seed), Repo(tmp_path / "repo")
+
+    def text(changed):
+        return "".join("a\nb\nc\nd\n" + f"{block}\n" * 25 * (block in changed) + "e\nf\ng\nh\n" for block in range(6))
+
+    repo.commit({"file": text([])})
+    repo.commit({"file": text(range(6))})
+    copy = copy_of(repo.save(), tmp_path)
+    hunks, chosen = hunks_between(copy, repo[0], repo[1]), rng.sample(range(6), 3)
+
+    made = applied(copy, diff_of(hunks[number] for number in chosen), repo[0], "some", merge=False)
+
+    assert copy.read([(made, "file")]) == [text(chosen)]
