@@ -128,7 +128,8 @@ def test_an_index_that_the_requirements_name_supplies_only_what_the_first_lacks(
             {"cubin": "1.0", "other": "1"},
             {"cubin": ("==2.0", "1.0")},
         )
-        assert second.asked == []
+        by_url = resolved(uv, f"cubin @ {second.url}/{name}", named_indexes=False)
+        assert (by_url, second.asked) == (({}, {"cubin": (f"{second.url}/{name}", None)}), [])
         assert resolved(uv, *lines) == ({"cubin": "2.0", "other": "1"}, {})
         assert "/other/" not in second.asked
     assert resolved(uv, *lines)[1] == {"cubin": ("==2.0", "1.0")}  # it is down

@@ -13,7 +13,7 @@ from bisectbot.system.processes import Launcher
 from support.benches import Bench
 from support.command import bisectbot, search
 from support.fake_vllm import DAY, START, history, kernel, machine, model, own_environment, requirements, torch_files
-from support.package_index import wheel
+from support.package_index import FileServer, wheel
 
 VERSIONS = "import torch, transformers; print(torch.__version__, transformers.__version__)"
 
@@ -82,6 +82,30 @@ def test_a_lost_torch_is_untestable_until_a_pin_replaces_it(lab, tmp_path):
     seen = Bench(repo, lab.probe(VERSIONS)).test(0)
     assert "don't resolve" in seen.untestable and "torch==2.4.1" in seen.untestable and seen.surely_broken
     assert Bench(repo, lab.probe(VERSIONS), {"packages": ["torch==2.5.1"]}).says(0) == "2.5.1 4.45.0"
+
+
+@pytest.mark.slow
+def test_a_second_index_with_no_upload_times_supplies_its_package_or_is_made_up_for(lab, tmp_path):
+    lab.index.add(*wheel("flashinfer_cubin", "0.6.13"))
+    body = "import importlib.metadata as m, os\n"
+    probe = lab.probe(body + "print(m.version('flashinfer-cubin'), 'FLASHINFER_DISABLE_VERSION_CHECK' in os.environ)")
+    with FileServer() as second:
+        name, data = wheel("flashinfer_cubin", "0.6.14")
+        page = 200, {"Content-Type": "text/html"}, f'<a href="/{name}">{name}</a>'
+        second.pages |= {"/flashinfer-cubin/": page, f"/{name}": data}
+        lines = [f"--extra-index-url {second.url}", "flashinfer-cubin==0.6.14"]
+        repo = history(tmp_path / "vllm", 1, lambda n: requirements(*lines, *["transformers"] * n))
+        assert Bench(repo, probe).says(0) == "0.6.14 False"
+        assert Bench(repo, probe, {"named_indexes": False}).says(1) == "0.6.13 True"
+
+
+@pytest.mark.slow
+def test_requirements_in_the_configuration_add_to_the_recipes_own(lab, tmp_path):
+    lab.index.add(*wheel("helper", "1", {"helper.py": ""}))
+    repo = history(tmp_path / "vllm", 1, lambda _: {"test.txt": "helper\ntorch==2.5.1\n"})
+    assert (
+        Bench(repo, lab.probe(f"import helper; {VERSIONS}"), {"requirements": ["test.txt"]}).says(0) == "2.4.0 4.45.0"
+    )
 
 
 def test_a_pin_may_land_days_before_its_release(lab, tmp_path):

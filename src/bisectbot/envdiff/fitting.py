@@ -14,10 +14,13 @@ from .sides import Side, pinned_version, with_version
 def fit(bench: Workbench, good: Side, bad: Side) -> list[str]:
     """Changes the sides. Returns a phrase for each thing that may differ and won't be tried."""
     config, sides, project = bench.context.config, (good, bad), bench.recipe.project.package
-    installs_nothing = "python" if config.python else None
+    # A report's text lists vLLM's packages, which a project with a build command and no environment has no use for.
+    only_builds = config.build and not (config.requirements or config.packages)
     for side in sides:
         if project and (own := side.settings.pop(("packages", project), None)):
             side.facts.setdefault("vLLM", pinned_version(own) or own)
+        ignores_them = only_builds and side.form == "collect_env"
+        installs_nothing = "python" if config.python else "build" if ignores_them else None
         if installs_nothing and side.packages() and side.form != "collect_env":
             raise Mistake(
                 f"{side.path} lists packages, but the configuration has `{installs_nothing}`, which installs nothing. "

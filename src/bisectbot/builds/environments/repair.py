@@ -24,6 +24,7 @@ from .uv_runner import Uv
 
 # Native code is compiled against it, and behaves by it. Another torch would make it another commit.
 NEVER_MOVED = "torch"
+_LACKING = "the index has no such release for this machine"
 
 
 class Unresolvable(Exception):
@@ -34,7 +35,7 @@ class Unresolvable(Exception):
 class _Unmet:
     requirement: Requirement
     inherited: bool  # it is another package's requirement, and not one of the project's lines
-    lacking: bool = field(compare=False)  # the index has no release for it; otherwise it contradicts another
+    reason: str = field(default="it contradicts another requirement", compare=False)
 
     @property
     def name(self) -> str:
@@ -56,6 +57,8 @@ class Repairer:
         self.solve = functools.cache(functools.partial(solve, uv))
         self._list = functools.cache(functools.partial(list_releases, uv))
         self._other_indexes, self._may_ask_them = other_indexes, may_ask_them
+        self._question, self._own = Question("", ()), list[Requirement]()  # of the repair that is under way
+        self._unbuildable: dict[str, str] = {}
         self.blames_python = False  # another Python may need fewer repairs
 
     def repair(self, question: Question, unbuildable: Mapping[str, str] | None = None) -> Repaired:
@@ -91,12 +94,12 @@ class Repairer:
         url = explanations.failed_url(explanation)
         lost = [one for one in self._own if one.url and (one.url in explanation or (url and _same(one, url)))]
         if lost or url:
-            found = [_Unmet(one, not lost, lacking=True) for one in lost or filter(None, [url])]
+            found = [_Unmet(one, not lost, "it can't be fetched or built") for one in lost or filter(None, [url])]
             return {unmet: None for unmet in found if unmet not in changes and unmet.name != NEVER_MOVED}
 
         names = explanations.names_in(explanation, {name_of(one.name) for one in self._own} | {u.name for u in changes})
-        own = [_Unmet(one, False, False) for name in names for one in self._own if name_of(one.name) == name]
-        inherited = [_Unmet(one, True, False) for one in explanations.dependencies_in(explanation)]
+        own = [_Unmet(one, False) for name in names for one in self._own if name_of(one.name) == name]
+        inherited = [_Unmet(one, True) for one in explanations.dependencies_in(explanation)]
         suspects = [one for one in dict.fromkeys([*own, *inherited]) if one not in changes and not one.requirement.url]
         before = self._question
         if (lacking := dict(self._replace_lacking(suspects))) or self._question != before:
@@ -113,7 +116,8 @@ class Repairer:
             answer = self.solve(self._alone(line))
             if answer.ok or self._take_from_another_index(line):
                 continue
-            unmet = replace(suspect, lacking=True)
+            why = "it needs another Python" if explanations.blames_python(answer.explanation) else _LACKING
+            unmet = replace(suspect, reason=why)
             candidates = self._candidates(unmet)
             if unmet.name == NEVER_MOVED:
                 if candidates:
@@ -227,15 +231,11 @@ class Repairer:
         versions = self._solve(changes).versions
         for unmet in changes:
             requirement, used = unmet.requirement, versions.get(unmet.name)
-            wanted, reason = str(requirement.specifier) or "any", "it contradicts another requirement"
-            if requirement.url:
-                wanted, reason = requirement.url, "it can't be fetched or built"
-            elif unmet.name in self._unbuildable:
+            wanted, reason = requirement.url or str(requirement.specifier) or "any", unmet.reason
+            if unmet.name in self._unbuildable:
                 wanted, reason = f"=={self._unbuildable[unmet.name]}", "its source doesn't build here"
-            elif used and requirement.specifier.contains(used, prereleases=True):
+            elif used and not requirement.url and requirement.specifier.contains(used, prereleases=True):
                 continue  # only the date had to give way
-            elif unmet.lacking:
-                reason = "the index has no such release for this machine"
             yield Repair(name=unmet.name, wanted=wanted, used=used, reason=reason)
 
 

@@ -88,7 +88,7 @@ class Requirements:
     def key(self, pins: Sequence[str]) -> str:
         """Commits with the same key share an environment."""
         pythons = [project.metadata.requires_python for project in self.projects]
-        sources = [self.read(path) for path in self.files] if self.computed else []
+        sources = [self.extras, *map(self.read, self.files)] if self.computed else []
         more = [sorted(self.constraints), pythons, sources, self.unreadable]
         return digest(tuple(sorted(self.lines)), sorted(pins), *(more if any(more) else ()))
 

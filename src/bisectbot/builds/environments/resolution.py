@@ -1,5 +1,6 @@
 """From what a commit requires to the exact version of every package."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
@@ -9,7 +10,7 @@ from ...repairs import Repair
 from ...stored import Stored
 from ...text import shorten
 from . import pythons
-from .lines import name_of, never, option_values, versions_in, with_specifier
+from .lines import applies, name_of, never, option_values, parsed, versions_in, with_specifier
 from .repair import NEVER_MOVED, Repairer, Unresolvable
 from .resolver import ExtraIndexes, Question
 from .uv_runner import Uv
@@ -19,7 +20,6 @@ _DAYS_OF_GRACE = (1, 14, 90)
 # Each release of these works with one torch only, so a user's pin on torch frees them too.
 _FOLLOW_TORCH = ("torchvision", "torchaudio", "torchcodec", "triton", "xformers", "vllm-flash-attn")
 _EXTRA_INDEX = "--extra-index-url"
-_PLACES = (_EXTRA_INDEX, "--index-url", "-i", "--find-links", "-f")
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Wanted:
     pythons: Sequence[str] = (pythons.RUNNING,)  # the minor versions that would do, the best first
     pins: Sequence[str] = ()  # the user's: exempt from the date, and put over the lines
     provided: Sequence[str] = ()  # packages that the checkout supplies, and so the index must not
-    named_indexes: bool = True  # whether the indexes that the lines name may be asked
+    named_indexes: bool = True  # whether the indexes and URLs that the lines name may be asked
 
 
 class Resolution(Stored):
@@ -48,7 +48,9 @@ class Resolution(Stored):
 def resolve(uv: Uv, wanted: Wanted) -> Resolution:
     """Raises `Unresolvable` if no repair helps."""
     repairer = Repairer(uv, option_values(wanted.lines, _EXTRA_INDEX), wanted.named_indexes)
+    wanted, left_out = (wanted, ()) if wanted.named_indexes else _from_our_index_only(wanted)
     question, repairs = _with_the_best_python(uv, repairer, wanted)
+    repairs += left_out
     if wanted.pins:
         question = _with_pins(repairer, question, wanted.pins)
         versions, pinned = repairer.solve(question).versions, set(map(name_of, wanted.pins))
@@ -68,6 +70,14 @@ def resolve_again(uv: Uv, earlier: Resolution, unbuildable: Mapping[str, str]) -
         repairs[one.name] = one.model_copy(update={"wanted": repairs.get(one.name, one).wanted})
     again = _resolution(repairer, repaired.question, tuple(repairs.values()))
     return again.model_copy(update={"as_of": earlier.as_of})
+
+
+def _from_our_index_only(wanted: Wanted) -> tuple[Wanted, tuple[Repair, ...]]:
+    remote = [line for line in wanted.lines if re.search(r"\b(?!file:)\w+://", line)]
+    named = filter(None, (parsed(line) for line in remote if applies(line)))
+    reason = "`named_indexes` is off"
+    repairs = tuple(Repair(name=name_of(one.name), wanted=str(one.url), used=None, reason=reason) for one in named)
+    return replace(wanted, lines=[line for line in wanted.lines if line not in remote]), repairs
 
 
 def _with_the_best_python(uv: Uv, repairer: Repairer, wanted: Wanted) -> tuple[Question, tuple[Repair, ...]]:
@@ -105,8 +115,7 @@ def _as_of_its_date(repairer: Repairer, wanted: Wanted, python: str) -> tuple[Qu
     if wanted.as_of:
         utc = wanted.as_of.astimezone(UTC)
         dates = [(utc + timedelta(days=days)).strftime("%Y-%m-%dT%H:%M:%SZ") for days in _DAYS_OF_GRACE]
-    withheld = (_EXTRA_INDEX,) if wanted.named_indexes else _PLACES
-    lines = tuple(line for line in wanted.lines if not option_values([line], *withheld))
+    lines = tuple(line for line in wanted.lines if not option_values([line], _EXTRA_INDEX))
     written = Question(python, lines, tuple(map(never, wanted.provided)), tuple(wanted.constraints))
     # A pin may be there to replace a requirement that no longer resolves.
     pinned = set(map(name_of, wanted.pins))

@@ -11,7 +11,7 @@ from ...text import shorten
 from ..cache import Facts
 from ..environments import as_installed
 from ..environments.projects import Metadata
-from ..recipe import Site, Unbuildable
+from ..recipe import Environment, Site, Unbuildable
 
 _ABOUT_TORCH = """
 import json, os, torch
@@ -49,10 +49,15 @@ def install(site: Site, target: str) -> Path:
     return folder
 
 
-def stand_in_for_pyairports(folder: Path) -> None:
-    """The index has lost this package, and up to 0.6.3 vLLM's server imports it, through outlines, at every request."""
-    (folder / "pyairports").mkdir()
-    (folder / "pyairports" / "airports.py").write_text("AIRPORT_LIST = []\n")
+def make_up_for_repairs(folder: Path, environment: Environment) -> dict[str, str]:
+    """Two repairs would stop vLLM although it needs nothing that they took. Returns variables for the probe."""
+    # Up to 0.6.3 its server imports this lost package, through outlines, at every request.
+    if environment.root and "pyairports" not in environment.facts["packages"]:
+        (folder / "pyairports").mkdir()
+        (folder / "pyairports" / "airports.py").write_text("AIRPORT_LIST = []\n")
+    # FlashInfer refuses to be imported beside another release's kernels. Those that it lacks, it fetches or compiles.
+    mismatched = any(repair.name.startswith("flashinfer-") for repair in environment.repairs)
+    return {"FLASHINFER_DISABLE_VERSION_CHECK": "1"} if mismatched else {}
 
 
 def _project_table(checkout: Path) -> Facts:

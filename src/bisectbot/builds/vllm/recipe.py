@@ -144,13 +144,11 @@ class VllmRecipe:
         assert native
         torch = environment.facts["torch"]
         extras = installation.install(site, self.target)
-        if environment.root:
-            installation.stand_in_for_pyairports(extras)
 
         runtime_key = digest(site.commit, environment.root and environment.root.name, native.key, self._config.env)
         runtime = site.held.enter_context(site.cache.growing(Kind.RUNTIME, runtime_key, f"vLLM {site.commit[:9]}"))
         variables = _QUIET | {name: str(runtime / name.lower()) for name in _RUNTIME_CACHES}
-        variables |= source.library_path(native.path)
+        variables |= source.library_path(native.path) | installation.make_up_for_repairs(extras, environment)
         # On an H100 the driver compiles FlashAttention 2 and Marlin from PTX, for minutes. That depends on no Python.
         compiled = site.held.enter_context(site.cache.growing(Kind.RUNTIME, f"ptx-{native.key}", "compiled PTX"))
         variables["CUDA_CACHE_PATH"] = str(compiled)
