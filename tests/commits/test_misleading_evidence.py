@@ -79,6 +79,12 @@ def test_a_missing_module_may_be_the_set_up_unless_it_is_the_project_s(module, w
     assert any("packages: [NAME]" in line for line in result["advice"]) is warned
 
 
+@pytest.mark.slow
+def test_a_stray_skip_of_the_culprit_s_parent_is_tried_again(tmp_path):
+    stray = '[ -e f4 -a ! -e f5 ] && mkdir "$BISECTBOT_PROBE_STATE/once" 2> /dev/null && exit 125'
+    assert result_of(tmp_path, {}, f"{stray}; [ ! -e f5 ]")["commits"] == [5]
+
+
 def test_a_silent_probe_whose_status_varies_is_pointed_to_any_failure(tmp_path):
     result = result_of(tmp_path, {3: {"status": "4"}, 6: {"status": "5"}}, "exit $(cat status 2> /dev/null || echo 0)")
     assert result["outcome"] == "range"

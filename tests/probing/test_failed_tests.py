@@ -40,6 +40,12 @@ REPORTS = {
     ),
     "TAP": ("not ok 1 - the NAME is right\n  ---\n  error: 'no room'\n  ...\n", "# fail 1\n"),
     "Jest": ("FAIL src/m.test.js\n  ● model › NAME\n\n    expect(received).toBe(expected)\n", "Tests: 1 failed\n"),
+    "ctest's summary": ("\t  1 - NAME (Failed)\n", "Errors while running CTest\n"),
+    "nextest": ("        FAIL [   0.004s] model tests::NAME\n", "error: test run failed\n"),
+    "RSpec": ("rspec ./spec/m_spec.rb:4 # Model has a NAME\n", ""),
+    "Meson": ("1/2 NAME   FAIL   0.01s   exit status 1\n", ""),
+    "a script": ("NAME ... FAIL\n", ""),
+    "a script with reasons": ("FAIL NAME: 4 is not 3\n", ""),
     "Automake": ("FAIL: NAME.sh\n", "# FAIL:  1\n"),
 }
 

@@ -99,6 +99,7 @@ def test_a_remark_is_no_gpu_fault(remark):
         raised("RuntimeError: Engine core initialization failed. Look above."),
         raised("Exception: WorkerProc initialization failed in the background"),
         raised("TimeoutError: RPC call to execute_model timed out."),
+        raised("openai.APIConnectionError: Connection error."),
         raised("zmq.error.ZMQError: Operation not supported"),
         raised("RuntimeError: [pair.cc:5] Connection closed by peer [192.0.2.1]:4000"),
         "Exception ignored in: <function LLM.__del__ at 0x7f00>\n" + raised("AttributeError: no attribute 'engine'"),

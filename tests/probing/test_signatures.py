@@ -131,6 +131,18 @@ DIFFERENT = {
     "two crashes behind one client": (run(logged(BUG) + NOISE), run(logged(OTHER) + NOISE)),
     "two messages after a traceback": (run(NOISE + "error: no room"), run(NOISE + "error: no head")),
     "an error that was survived": (run(BUG), run(logged(BUG) + OTHER)),
+    "two reasons from Triton, passed on": (
+        run(raised("BackendCompilerFailed: it raised:\nCompilationError: at 3:4:\ndef k():\n  ^\nno room")),
+        run(raised("BackendCompilerFailed: it raised:\nCompilationError: at 3:4:\ndef k():\n  ^\nno head")),
+    ),
+    "two causes in Java": (
+        run('Exception in thread "main" a.LoadException: failed\nCaused by: java.io.IOException: no room'),
+        run('Exception in thread "main" a.LoadException: failed\nCaused by: java.io.IOException: no head'),
+    ),
+    "two causes in Rust": (
+        run("Error: load\n\nCaused by:\n    no room"),
+        run("Error: load\n\nCaused by:\n    no head"),
+    ),
     "two panics": (
         run("thread 'main' panicked at src/a.rs:3:9:\nno room", 101),
         run("thread 'main' panicked at src/a.rs:3:9:\nno head", 101),

@@ -15,10 +15,11 @@ WRAPPING = re.compile(
     r"^Error in model execution( \(.*?\))?: ?|^Worker failed with error '|', please check the stack trace.*|"
     r" \[repeated \d+x across cluster\].*"
 )
+_JAVA_PREFIX = re.compile(r'^(Exception in thread "main"|Caused by:) ')
 _SEGFAULTS = re.compile(r"Segfault encountered|\*\*\* SIGSEGV |Caught signal 11 |\(signal: 11, SIGSEGV")
 _NATIVE = re.compile(
     r"(what\(\)):\s*(.*)|.*?\b(Assertion) [`'](.{0,300})[`'] failed|.*?\b(\w{1,20}Sanitizer): ([\w-]+)|(panic): (.*)|"
-    r"(Fatal Python error): (.*)|thread '.*' (?:\(\d+\) )?(panic)ked at (?:\S+:$)?(.*)"
+    r"(Caused by):()$|(Fatal Python error): (.*)|thread '.*' (?:\(\d+\) )?(panic)ked at (?:\S+:$)?(.*)"
 )
 _IN_A_KERNEL = re.compile(r"thread: \[\d+,\d+,\d+\] Assertion `(.{0,300})` failed")
 _MESSAGE = re.compile(
@@ -48,6 +49,7 @@ DEATH = re.compile(
 )
 _AFTERMATH = re.compile(
     rf"{DEATH.pattern}|(MQClientClosed|ZMQ|Cancelled|BrokenPipe|Connection\w*|URL|HTTP\w*|EOF)Error|"
+    r"(APIConnection|InternalServer|Connect|ClientConnector|ServerDisconnected|RemoteProtocol)Error|"
     r"RemoteDisconnected|KeyboardInterrupt|SystemExit|\w*ExceptionGroup|KeyError: '/(psm_|mp-)|"
     r"Fatal Python error: (_enter_buffered_busy|PyGILState_Release)|"
     r"\w+: (cancelled$|Exception in (ASGI application|worker)|Dumping (input|scheduler)|"
@@ -73,7 +75,7 @@ class ErrorLine:
 
 def error_on(line: str, prefix: str, exception_expected: bool = False) -> ErrorLine | None:
     """`prefix` is what a logger put in front of the line."""
-    exception = (RAISED if exception_expected else _EXCEPTION).match(line)
+    exception = (RAISED if exception_expected else _EXCEPTION).match(_JAVA_PREFIX.sub("", line))
     if exception and exception[1] == "ProbeFailure":
         return ErrorLine(Rank.VERDICT, exception[1], exception[2] or "", line)
     if kernel := _IN_A_KERNEL.search(line):

@@ -16,7 +16,7 @@ class _Heading:
     outer: bool = False  # the test may be a whole program, which reports tests of its own
 
 
-_PYTEST_SECTION = _Heading(r"_+ (?:ERROR (?:at \w+ of|collecting) )?(\S*[Tt]est.*?) _+$")
+_PYTEST_SECTION = _Heading(r"_+ (?:ERROR (?:at \w+ of|collecting) )?(?=\S*[Tt]est)(.+) _+$")
 _PYTEST_SUMMARY = _Heading(r"(?:FAILED|ERROR) (\S+\.py(?:::[^\s\[]+(?:\[.*?\])?)?)(?: - (.*))?$", opens=False)
 _HEADINGS = (
     _PYTEST_SECTION,
@@ -24,6 +24,8 @@ _HEADINGS = (
     _Heading(r"(?:FAIL|ERROR): (\w+ \([\w.]+\).*)"),  # unittest
     _Heading(r"---- (\S+(?: - \S+)?).* stdout ----$"),  # cargo
     _Heading(r"test (\S+(?: - \S+)?).* \.\.\. FAILED$", opens=False),
+    _Heading(r" +FAIL \[ *[\d.]+s\] (?:\S+ )*(\S+)$", opens=False),  # nextest
+    _Heading(r"rspec \S+ # (.+)", opens=False),
     _Heading(r" *--- FAIL: (\S+)"),  # go
     _Heading(r"=== (?:RUN|CONT|NAME) +(\S+)", fails=False),
     _Heading(r"\[ RUN +\] (\S+)", fails=False),  # GoogleTest
@@ -33,6 +35,13 @@ _HEADINGS = (
     _Heading(r"\[ERROR\] +(\S+)(?: --)? +Time elapsed.*<<< \w+!$"),  # Maven
     _Heading(
         r" *\d+/\d+ Test +#\d+: (\S+) \.* *(?:\*\*\*)?(?!Passed|Skipped|Not Run \(D)([A-Z].*?) +[\d.]+ sec", outer=True
+    ),
+    _Heading(r"\s+\d+ - (\S+) \((?!Skipped|Disabled)[\w ]+\)", opens=False, outer=True),  # ctest's summary
+    _Heading(
+        r" *(?:\d+/\d+ )?([A-Za-z][\w./:\[\]-]*)(?: \.{3,} ?| +)FAIL(?:ED)?(?: +[\[\d].*)?$", opens=False, outer=True
+    ),
+    _Heading(
+        r"FAIL(?:ED)?:? +((?:[Tt]est|[Cc]ase|[Cc]heck) #?\d+\b|[A-Za-z][\w./-]*(?=: ))(.*)", opens=False, outer=True
     ),
     # Automake, and many a script. Other words after FAIL are a message, and no name.
     _Heading(
@@ -94,7 +103,7 @@ def _named(
     else:
         test = tests.setdefault(name, FailedTest(name, outer=heading.outer))
     if heading.fails:
-        test.line, test.how = match.string.strip(), how.strip(" :-")
+        test.line, test.how = test.line or match.string.strip(), test.how or how.strip(" :-")
     return test
 
 

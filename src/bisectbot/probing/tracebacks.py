@@ -12,16 +12,16 @@ _PROCESS = re.compile(r"pid=\d+|\[rank\d+")
 _BELOW_ERROR_LEVEL = re.compile(r"\b(DEBUG|INFO|WARN(ING)?)\b|\[[IW]\d* |\b[IW]\d{4} ")
 _WORTH_READING = re.compile(
     r"rror|ERROR|xception|ail|FAIL|atal|FATAL|CRITICAL|ssert|panic|what\(\)|llegal|nvalid|isaligned|Traceback|"
-    r"not found|fault|SIGSEGV|_test\.go|^E  |- Captured "
+    r"not found|fault|SIGSEGV|_test\.go|^E  |- Captured |Caused by"
 )
 _FRAME = re.compile(r"File .{1,500}, line \d+")
 _LINK = re.compile(r"(During handling) of the above exception|The above exception was the direct cause")
 # vLLM repeats a record's prefix, which ends with its place in the source, on each of the record's lines.
 _NAMES_A_RECORD = re.compile(r"\.py:\d+\]")
 # The part that tells one such error from another is on the next line.
-_GOES_ON = re.compile(r":$|validation errors? for \w+$")
+_GOES_ON = re.compile(r":$|ompil\w+ (failed|error)\.?$|validation errors? for \w+$")
 # Triton quotes the kernel's source, points into it, and only then gives the reason.
-_QUOTES_SOURCE = re.compile(r"at \d+:\d+:")
+_QUOTES_SOURCE = re.compile(r"(^|Error: )at \d+:\d+:")
 _MOST_SOURCE_LINES = 50
 _FAILED_RERAISE = re.compile(r"([\w.]+\.)?__init__\(\) (missing|takes|lacks)")
 _RECENT = 20  # errors among which to look for one that a new message quotes
@@ -129,7 +129,7 @@ class _Reader:
             error.message, error.line = source, f"AssertionError: {source}"
         if rank is Rank.EXCEPTION:
             self._find_its_place(error, handling=bool(link and link[1]), ends_traceback=ends_traceback)
-            if _QUOTES_SOURCE.match(error.message):
+            if _QUOTES_SOURCE.search(error.message):
                 self.unfinished, self.quoted = error, []
             elif _GOES_ON.search(error.line):
                 self.unfinished = error
@@ -172,6 +172,8 @@ class _Reader:
             error.message, error.line = f"{start} {line}".strip(), f"{error.line} {line}"
             if (fault := error_on(line, prefix)) and fault.rank <= Rank.GPU_FAULT:
                 self.errors.append(fault)
+            if quoted is None and _QUOTES_SOURCE.search(line):
+                self.unfinished, self.quoted = error, []
             return True
         if quoted and error.chained:
             error.rank = Rank.AFTERMATH  # its cause gives the reason
