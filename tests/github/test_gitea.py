@@ -47,6 +47,8 @@ curl localhost:9000/v1/chat/completions -d '{"model": "acme/chat", "tool_choice"
 ```
 """
 
+pytestmark = pytest.mark.slow  # Gitea takes seconds to start
+
 
 def test_issues_and_comments_are_made_once_and_found_again(gitea, monkeypatch):
     project = gitea.project(monkeypatch)

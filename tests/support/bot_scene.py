@@ -18,7 +18,7 @@ from .command import script, wait_until
 from .inside import Notices
 from .repositories import Repo
 
-SEARCH = "/bisect good=v0.1.0 bad=v0.2.0 probe=small"
+SEARCH = "/bisect good=v0.1.0 bad=v0.2.0 probe=small confidence=0.6"  # few runs: these tests are about the bot
 PROBE = """\
 # --- probe
 # summary: Fails once the number is too large.

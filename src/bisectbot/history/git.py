@@ -74,7 +74,7 @@ def _execute(
     for name in REPOSITORY_VARIABLES:
         os.environ.pop(name, None)
     if words[0] not in _USES_A_REMOTE:  # GitPython can blank a variable, but not remove it
-        secrets = dict.fromkeys(os.environ.keys() - Sandbox(withhold_secrets=True).inherited().keys(), "")
+        secrets = dict.fromkeys(Sandbox(withhold_secrets=True).withheld(), "")
     elif secrets := {"BISECTBOT_TOKEN": _login["token"]} if _login.get("token") else {}:
         # The empty value drops the user's helpers. They would save this token, and offer it after it has expired.
         settings = [*settings, *(f"credential.{_login['server']}.helper={helper}" for helper in ("", _HELPER))]

@@ -1,5 +1,6 @@
 """What builds and probes may see: which variables they inherit and, under bubblewrap, which files."""
 
+import functools
 import os
 import re
 from collections.abc import Sequence
@@ -34,15 +35,13 @@ class Sandbox:
     guarded: tuple[Path, ...] = ()  # read-only, even inside a shared folder
     variables: tuple[tuple[str, str], ...] = ()  # set on top of the inherited ones
 
+    def withheld(self) -> set[str]:
+        """The names of this process's variables that a child doesn't get."""
+        return {name for name in os.environ if _is_withheld(name, self.withhold_secrets)}
+
     def inherited(self) -> dict[str, str]:
-        kept = {
-            name: value
-            for name, value in os.environ.items()
-            if name not in REPOSITORY_VARIABLES
-            and not _GITHUBS_OWN.fullmatch(name)
-            and not (self.withhold_secrets and SECRET_NAME.search(name))
-        }
-        return kept | dict(self.variables)
+        withheld = self.withheld()
+        return {name: value for name, value in os.environ.items() if name not in withheld} | dict(self.variables)
 
     def wrap(self, command: list[str], writable: Sequence[Path]) -> list[str]:
         if not self.confine:
@@ -57,3 +56,10 @@ class Sandbox:
             if os.path.exists(path):  # noqa: PTH110 (pathlib's raises in a folder that we may not enter)
                 words += ["--tmpfs", str(path)] if path.is_dir() else ["--dev-bind", "/dev/null", str(path)]
         return [*words, "--", *command]
+
+
+@functools.cache  # it is asked for every variable of every child
+def _is_withheld(name: str, secrets_too: bool) -> bool:
+    return bool(
+        name in REPOSITORY_VARIABLES or _GITHUBS_OWN.fullmatch(name) or (secrets_too and SECRET_NAME.search(name))
+    )
