@@ -17,6 +17,7 @@
 #   include_path: {default: "", help: The absolute path of a folder with tasks of your own}
 # ---
 import json
+import os
 from pathlib import Path
 from typing import Any
 
@@ -83,6 +84,7 @@ def test(params: probekit.Params) -> str:
     task, folder, shots = params.text("task"), params.text("include_path"), params.text("num_fewshot")
     if folder and not (Path(folder).is_absolute() and Path(folder).is_dir()):
         probekit.mistake(f"include_path must be the absolute path of a folder, not {folder!r}")
+    os.chdir(folder or ".")  # A task of one's own names its data from there.
     if shots and not shots.isdecimal():
         probekit.mistake(f"num_fewshot must be a whole number, not {shots!r}")
     # Reading lm-eval's thousands of tasks takes longer than a small task does.

@@ -80,7 +80,7 @@ FAULTS = {
         healthy(*args, **kwargs)
         raise RuntimeError("planted: the weights have the wrong shape")
     """),
-    # Two buffers of 1 GiB: vLLM takes the first out of the KV cache, and never learns of the second.
+    # A buffer of 1 GiB. vLLM sees it while it profiles, and takes as much out of the KV cache.
     "fat-buffers": (WORKER, "Worker.determine_available_memory", """
         runner = args[0].model_runner
         profile = runner.profile_run

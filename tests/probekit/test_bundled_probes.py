@@ -110,3 +110,9 @@ def test_drift_is_the_largest_gap(run_probe, monkeypatch, stand_in, reference, s
     monkeypatch.setattr(probekit, "reference_logprobs", lambda model, prompts, outputs: [[reference] * 16] * 8)
     ran = run_probe("logprobs_drift", stand_in)
     assert ran.status == status and f"drift: {drift}\n" in ran.output
+
+
+@pytest.mark.parametrize("probe", ["throughput", "fp8_kv_first_request"])
+def test_an_undeclared_engine_argument_is_never_dropped(run_probe, monkeypatch, probe):
+    monkeypatch.setenv("BISECTBOT_ENGINE_ARGUMENTS", '{"max_model_len": 4096, "swap_space": 0}')
+    assert run_probe(probe).report["reason"] == "this commit's engine has no argument swap_space"

@@ -2,18 +2,24 @@
 
 import re
 import socket
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import psutil
 import pytest
 
+from bisectbot.commits.check_one import check_commit
+from bisectbot.engine.request import Setup
 from bisectbot.errors import Cancelled, MachineFault
 from bisectbot.probing import ports
+from bisectbot.system.processes import why_no_sandbox
+from bisectbot.system.sandbox import Sandbox
 from support import fake_gpus
 from support.command import script, wait_until
-from support.inside import in_process
+from support.inside import context, in_process
 from support.repositories import git
 
 CURL = [
@@ -185,6 +191,27 @@ def test_files_in_the_users_folder_reach_the_server(project, tmp_path):
     script(tmp_path / "start.sh", f'[ -d "$1" ] && exec {served.SERVE} --api-key hunter2')
 
     assert served.check(serve="./start.sh models/mine")["verdict"] == "good"
+
+
+def test_curl_gets_its_file_and_no_proxy(project, tmp_path, monkeypatch, port):
+    served = project("", "")
+    (tmp_path / "body.json").write_text('{"model": "./model"}')
+    monkeypatch.setenv("http_proxy", "unsupported://proxy")
+    curl = ["curl", "-sS", f"127.0.0.1:{port}/v1/completions", "-d", "@body.json"]
+
+    found = served.check("--good-if", "Paris", "--", *curl, serve=served.SERVE.replace("$BISECTBOT_PORT", str(port)))
+
+    assert found["verdict"] == "good"
+
+
+@pytest.mark.skipif(bool(why_no_sandbox()), reason="needs bubblewrap")
+def test_server_and_client_meet_in_the_sandbox(project):
+    served = project("", "")
+    confined = replace(context({"python": sys.executable}), sandbox=Sandbox(confine=True))
+
+    found = check_commit(Setup(serve=served.SERVE, probe="memory", repo=str(served.repo.path)), "bad", 1, confined)
+
+    assert [run.value for run in found.runs] == [1600]
 
 
 def test_the_model_is_fetched_once_and_stays_at_that_revision(project, tmp_path, monkeypatch):

@@ -50,7 +50,7 @@ def own_requirements(space: Space) -> str | None:
 def varying_statuses(evidence: Evidence) -> str | None:
     """Advice for a probe that prints no error, so that its failures differ only in their exit status."""
     judge, root = evidence.judge, evidence.judge.signature.root
-    if not root or root.cause.kind != "(exit)" or judge.setup.expect:
+    if not root or root.cause.kind != "(exit)" or judge.setup.sought_output:
         return None
     others = (entry.observation for entry in evidence.entries if judge.verdict(entry.observation) is Verdict.OTHER)
     statuses = {seen.status for seen in others if judge.signature.cause(seen).cause.kind in ("(exit)", "(signal)")}

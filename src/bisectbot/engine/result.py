@@ -113,8 +113,8 @@ def _end_untestable(journal: Journal, evidence: Evidence, node: int) -> Explanat
     advice = [f"Mend that and run the same command again, or choose another {space.end}."]
     if seen.failed and space.problem.metric:
         reason = f"it fails, and gives no measurement ({reason})"
-    elif seen.failed and space.request.expect:
-        reason = f"its failure doesn't match --expect ({reason})"
+    elif seen.failed and space.request.sought_output:
+        reason = f"its failure doesn't match {'--expect' if space.request.expect else '--bad-if'} ({reason})"
     elif seen.failed:
         reason = f"it fails in another way ({reason})"
         advice.append("If every failure is the bug, add `--any-failure`.")

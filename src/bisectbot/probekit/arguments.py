@@ -80,6 +80,8 @@ def as_flags(arguments: Mapping[str, Any], release: Release) -> list[str]:
         flag = name.replace("_", "-")
         if value is True:
             flags.append(f"--{flag}")
+        elif isinstance(value, list):
+            flags += [f"--{flag}", *map(str, value)]
         elif value is not False:
             flags += [f"--{flag}", json.dumps(value) if isinstance(value, dict) else str(value)]
         # A switch that is off unless given has no --no- form in older releases.

@@ -21,6 +21,7 @@ _DATA = frozenset((".json", ".jsonl", ".yaml", ".yml", ".toml", ".txt", ".csv"))
 _PYTEST_COMMAND = re.compile(r"(env )?(\w+=\S* )*(python[\d.]* (-\w )*-m )?py\.?test( |$)")
 # Not `uv run pytest` or `pip install pytest`, which see to an environment themselves.
 _PYTEST_WORD = re.compile(r"(?<![\w/.-])(?<!run )(?<!install )py\.?test(?![\w/.-])")
+_CURL_FILE = re.compile(r"((?:[\w-]+=)?@)(.+)")  # -d @body.json, -F file=@speech.wav
 _IMPORTS = re.compile(r"^[ \t]*(?:from[ \t]+(\w+)|import[ \t]+([\w., \t]+))", re.M)
 
 
@@ -118,7 +119,9 @@ def from_command(words: Sequence[str], root: Path | None) -> Probe:
     for word in ["env", *words] if re.match(r"[A-Z_][A-Z\d_]*=", words[0]) else words:
         path = _existing_file(word)
         inside = inside_of(path, root) if path else None
-        if path is None or not (_is_script(path) or path.suffix in _DATA):
+        if (field := _CURL_FILE.fullmatch(word)) and (sent := _existing_file(field[2])):
+            parts.append(word if root and is_tracked(root, sent) else f"{field[1]}{sent}")
+        elif path is None or not (_is_script(path) or path.suffix in _DATA):
             parts.append(word)
         elif root and inside and not Path(word).is_absolute() and is_tracked(root, path):
             parts.append(word if Path.cwd().resolve() == root else f"./{inside}")

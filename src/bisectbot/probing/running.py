@@ -128,7 +128,7 @@ def set_up(experiment: Experiment, stage: Stage) -> dict[str, str]:
     header = experiment.probe.header
     params = {name: value for name, value in experiment.params.items() if header is None or name in header.params}
     if undeclared := experiment.params.keys() - params.keys():
-        arguments = {name: _typed(experiment.params[name]) for name in sorted(undeclared)}
+        arguments = {name: _typed(experiment.params[name]) for name in sorted(undeclared) if experiment.params[name]}
         variables["BISECTBOT_ENGINE_ARGUMENTS"] = json.dumps(arguments)
     for name, value in params.items():
         variables["BISECTBOT_PARAM_" + re.sub(r"\W", "_", name).upper()] = value

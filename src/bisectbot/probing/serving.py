@@ -13,7 +13,7 @@ from typing import Protocol
 
 from ..errors import Cancelled
 from ..failures import Rank
-from ..system import faults, logs
+from ..system import logs
 from ..system.cancelling import Cancel
 from ..system.gpus import visible_gpus
 from ..system.processes import Finished, Launcher
@@ -27,7 +27,6 @@ _CLIENT_GRACE_SECONDS = 5  # after its server has died
 _GPU_RELEASE_SECONDS, _GPU_SLACK_GB = 5, 0.5
 _QUOTED_LOG = 20_000
 _TRUE = ("1", "true")
-_GPU_TAKEN = ("Another program has filled the GPU", r"ValueError: Free memory on device")
 
 
 class Run(Protocol):
@@ -65,8 +64,6 @@ class Serving:
                 if lingering:  # the last run's connections were in the way, which is no fault of this commit's
                     ports.wait_until_free(host, port, cancel, reuse=False)
                     ran = self._attempt(port, pinned, client, variables)
-        if ran.server_failed:
-            faults.raise_if_faulty(ran.done.output, (_GPU_TAKEN,), server_log(self.log))
         self._wait_for_gpu_memory(free_gb)
         return ran
 
@@ -147,6 +144,8 @@ class Serving:
         """None if it had to be stopped, since it went on waiting for a dead server."""
         own = {**self.launcher.sandbox.inherited(), **self.stage.variables, **self.command.variables}
         key = self.command.option("api-key") or own.get("VLLM_API_KEY", "")
+        direct = ",".join(filter(None, ["localhost,127.0.0.1,::1", own.get("no_proxy") or own.get("NO_PROXY")]))
+        variables = {**variables, "no_proxy": direct, "NO_PROXY": direct}  # or curl would ask the proxy for the server
         start_log = self.stage.scratch / "server.log"  # a sandbox hides the folder of logs
         start_log.write_bytes(server.log.read_bytes())
         variables = {**variables, "BISECTBOT_SERVER_LOG": str(start_log), "BISECTBOT_API_KEY": key}
