@@ -41,6 +41,8 @@ def versions(text):
         "Did the default change from 0.6.0 to 0.6.1?",
         "Start-up takes a minute longer in v0.6.1 compared to the old v0.6.0",
         "A slow-down in 0.6.1 vs 0.6.0. The fault is in batching: for one request 0.6.0 and 0.6.1 are equally slow.",
+        "The new version (0.6.1) cannot load it, but the old version (0.6.0) can do that.",
+        "vllm==0.6.1\nThe limit isn't applied correctly as in 0.6.0",
         "We run 0.6.0. A trial upgrade to 0.6.1 has just begun.",
         "| vLLM | flashinfer | tok/s |\n|---|---|---|\n| 0.6.1 | 0.2.2 | 40 |\n| 0.6.0 | 0.1.6 | 90 |",
         "| | v0.6.0 | v0.6.1 |\n|--|--|--|\n| xformers | 0.3.1 | 0.3.2 |\n| outcome | passes | hangs |",
@@ -56,7 +58,7 @@ def versions(text):
         "在０．６．０版本没有这个问题；0.6.1版本会出现",
         "vLLM Version: 0.6.0\n0.6.0 is fine; 0.6.1 segfaults.",
         ENV + "I downgraded to 0.6.0 and the problem went away.",
-        ENV + "We serve it on 0.6.0 all day, but in the latest release it crashes.",
+        "vLLM Version: 0.6.0\nThe upgrade to 0.6.1 brought a crash.",
         ENV + "We had to roll back to 0.6.0.",
         ENV + "I tried 0.6.0. It works.",
         ENV + "The crash does not seem to occur with 0.6.0",
@@ -100,6 +102,7 @@ def test_ways_to_say_that_another_fails_too(text):
         "¶> 0.6.0 works\n\nNot for me.",
         "¶/bisect good=0.6.0 bad=0.6.2",
         "¶I get sound output.\nvLLM Version: 0.6.2",
+        "The crash dump mentions a model saved by vllm 0.6.0.",
         "I haven't tested whether 0.6.0 works.",
         "I downgraded to 0.6.0 and saw no difference at all",
         "0.6.0 works with --enforce-eager.",
@@ -139,6 +142,39 @@ def test_what_is_no_report_on_a_vllm_version_is_not_taken(text):
 )
 def test_spellings(text, bad):
     assert versions(text) == ([], [bad] if bad else [])
+
+
+def test_the_version_in_use_stays_bad_when_a_newer_one_fails_too():
+    assert versions(ENV + "I upgraded, and 0.6.2 crashes too.") == ([], ["0.6.1", "0.6.2"])
+
+
+def test_an_older_version_fails_too_if_the_report_insists():
+    assert versions(ENV + "It has been broken since 0.5.4.") == ([], ["0.6.1", "0.5.4"])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Before:\ndocker run vllm/vllm-openai:v0.6.0 a/b\nAfter:\ndocker run vllm/vllm-openai a/b",
+        "We ran 0.6.0 for months. After pulling the latest image it fails.",
+        "We serve it on 0.6.0 all day, but in the latest release it crashes.",
+        "Unlike 0.6.0, the new release throws an OOM.",
+        "Memory: 20 GB on 0.6.0, OOM on main",
+        "The only way to avoid the error is to use 0.6.0.",
+    ],
+)
+def test_the_only_version_with_a_number_may_be_the_good_one(text):
+    assert versions(text)[1] == []
+
+
+@pytest.mark.parametrize("text", ["vllm==0.6.1\nThe latest version hangs.", "0.6.1 hangs, and the nightly still does."])
+def test_the_latest_may_be_the_one_with_the_number(text):
+    assert versions(text) == ([], ["0.6.1"])
+
+
+def test_any_word_may_stand_before_a_version_in_the_title():
+    proposal = propose(["Marlin slowdown 0.6.0 -> 0.6.1 with xgrammar 0.1.7"], {}, None)
+    assert (proposal.good, proposal.bad) == (["0.6.0"], ["0.6.1"])
 
 
 def test_a_table_gives_the_hash_of_each_build():

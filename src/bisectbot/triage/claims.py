@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import groupby, islice
 from typing import Literal
 
-from .cues import CONDITION, HEDGE, SAME, Stance, stance_of, stances_in
+from .cues import AS_WELL, CONDITION, HEDGE, SAME, Stance, stance_of, stances_in
 from .findings import quote
 from .mentions import Mention, OtherPackages, may_mention, mentions_in, revision_of
 from .posts import Post, sentences_of, without_markup
@@ -17,6 +17,7 @@ from .tables import is_table_row, read_table
 _MOST_CHARACTERS = 40_000
 _MOST_PRINTED = 100
 _MOST_ROWS = 50
+_MOST_LINES = 1000
 _PRINTED = re.compile(
     r"(?:vLLM Version {0,40}: {0,4}|vLLM (?:API )?server version |LLM engine \(|█  version )(v?\d[\w.+@-]{2,80})"
     r"(?: \(git sha: ([\da-f]{7,40}))?"
@@ -24,6 +25,17 @@ _PRINTED = re.compile(
 _TAGS = re.compile(r"^[# ]*(?:title:\t)?(?:\[[A-Za-z /]{2,20}\]:? ?)+")
 _REFERS_BACK = re.compile(
     r"(?:and |but |now |then )*(?:it|this|that|everything|works|same|still|no |the (?:issue|problem|error|bug))"
+)
+# A line that gives the version and nothing else, as an environment's description does.
+_VERSION_LINE = re.compile(r"[\W_]*(?:(?:vllm|version|docker|image|版本)[\w/-]*[\W_]*){1,3}v?\d[\w.+-]*", re.I)
+# A newer version with no number beside it.
+_UNNUMBERED = re.compile(
+    r"(?<!\d )(?<!\d \()(?:\b(?:latest|nightly|(?:on|in|with|current) main|(?:new(?:er|est)?|current|last) "
+    r"(?:version|release|image|update)|now)\b|/vllm-openai(?=\s))(?![^.,]{0,25}\d\.\d)"
+)
+_THIS_OLD = re.compile(
+    r"\b(?:since|starting|introduced|first bad|(?:upgrad|updat)\w+ (?:\w+ ){0,2}to)\W+(?:[a-z]+\W+){0,2}v?\d|"
+    r"\b(?:or|and) (?:later|newer|above|up)\b|>=|开始|起"
 )
 _SHORT = 120
 
@@ -35,6 +47,7 @@ class VersionClaim:
     post: Post
     words: str
     vague: bool = False
+    insists: bool = False  # that the bug is this old: "since", "too", "still", or a list of versions that fail
 
 
 def claims_in(posts: Sequence[Post]) -> tuple[list[VersionClaim], bool]:
@@ -57,6 +70,18 @@ def reports_the_bug(post: Post) -> bool:
     return post.number == 0 or (bool(agrees) and "good" not in stances_in(text))
 
 
+def blames_an_unnumbered_version(post: Post) -> bool:
+    """As in "the nightly crashes". A version that such a post names is more likely the one it is compared with."""
+    lines = (line.lower() for line in post.prose[:_MOST_LINES])
+    sentences = (sentence for line in lines if _UNNUMBERED.search(line) for sentence in sentences_of(line))
+    return not may_mention(post.title) and any(
+        _UNNUMBERED.search(text)
+        and stance_of(text) != "good"
+        and not any(one.search(text) for one in (HEDGE, AS_WELL, _THIS_OLD))
+        for text in sentences
+    )
+
+
 def _printed(post: Post) -> Iterator[VersionClaim]:
     found: dict[str, VersionClaim] = {}
     for match in islice(_PRINTED.finditer(post.text), _MOST_PRINTED):
@@ -71,7 +96,7 @@ def _in_table(lines: list[str], post: Post, others: OtherPackages) -> Iterator[t
         rows = read_table([without_markup(line) for line in lines], others)
         yield (
             sum(map(len, lines)),
-            [VersionClaim(one.revision, role, post, quote(row), one.vague) for one, role, row in rows],
+            [VersionClaim(one.revision, role, post, quote(row), one.vague, insists=True) for one, role, row in rows],
         )
 
 
@@ -89,13 +114,20 @@ def _in_prose(lines: list[str], post: Post, others: OtherPackages) -> Iterator[t
             if text in seen or not may_mention(text) or _PRINTED.search(text):
                 continue
             seen.add(text)
-            mentions, claims = list(islice(mentions_in(text, others), 20)), []
+            mentions, claims = list(islice(mentions_in(text, others, is_title), 20)), []
             context = _context(text, mentions, heading.lower() if len(sentences) == 1 else "", following.lower())
-            for mention, role in read_sentence(text, mentions, context, own=post.number == 0):
+            readings = read_sentence(text, mentions, context, own=post.number == 0)
+            is_shown = is_title or _VERSION_LINE.fullmatch(text)
+            around = f"{text} {following if context else ''}".lower()
+            insists = (
+                bool(AS_WELL.search(around) or _THIS_OLD.search(around))
+                or [role for _, role in readings].count("bad") > 1
+            )
+            for mention, role in readings:
                 claim = VersionClaim(
-                    mention.revision, role, post, quote(text, mention.start, mention.end), mention.vague
+                    mention.revision, role, post, quote(text, mention.start, mention.end), mention.vague, insists
                 )
-                claims.append(replace(claim, role="shown") if is_title and role == "named" else claim)
+                claims.append(replace(claim, role="shown") if is_shown and role == "named" else claim)
             yield len(text), claims
 
 

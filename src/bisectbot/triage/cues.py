@@ -36,6 +36,7 @@ ALIKE = words(
     r"(?:not|\w+n't) (?:help|fix)\w*",
     "仍|还是|依然",
 )
+AS_WELL = re.compile(rf"{ALIKE.pattern}|\b(?:also|too|again)\b|也", re.A)
 OTHER_VERSION = words(
     r"regress\w+|(?:up|down)grad\w+|updat(?:ed|ing)|roll\w* ?back|now|latest|main|nightly|newer|"
     r"new (?:version|release)|used to|no longer|any ?more|previous\w*",
@@ -49,7 +50,10 @@ _SUCCESS = (
     r"faster|pre-regression|"
     r"(?:(?:was|were|am|are|i'm|we're) able to|(?:i|we) (?:can|could)) (?:run|load|serve)"
 )
-_CURE = r"(?<!-)fix(?:es|ed)|(?<=to )fix|(?:re)?solve[sd]?|help(?:s|ed)|gone|(?:go|goes|went) away|disappear\w*"
+_CURE = (
+    r"(?<!-)fix(?:es|ed)|(?<=to )fix|(?:re)?solve[sd]?|help(?:s|ed)|gone|(?:go|goes|went) away|disappear\w*|avoid\w*|"
+    r"(?:get|got) rid|work.?around"
+)
 _DOING = r"load|start|run|serve|launch|deploy|use|init\w*|import|build|install|respond|finish|support|generate|help|fix"
 _FILLER = (
     r"longer|more|any|such|this|that|these|the|a|an|it|same|to|be|been|able|even|really|ever|once|yet|seems?|appear|"

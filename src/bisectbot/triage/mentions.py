@@ -107,7 +107,8 @@ def may_mention(text: str) -> bool:
     return bool(found and _CANDIDATE.search(text))
 
 
-def mentions_in(sentence: str, others: OtherPackages) -> Iterator[Mention]:
+def mentions_in(sentence: str, others: OtherPackages, in_title: bool = False) -> Iterator[Mention]:
+    """A title is short and about vLLM, so there only a known package right before a number takes it away."""
     last_end, last_was_ours, last_was_release, seen_ours = 0, None, False, False
     for match in _CANDIDATE.finditer(sentence):
         start, end = match.span()
@@ -129,7 +130,10 @@ def mentions_in(sentence: str, others: OtherPackages) -> Iterator[Mention]:
             else:
                 marked = match[0][0] in "vV" or re.search(r"(?:version|版本) ?$", before, re.I)
                 in_doubt = vague and not marked and not (seen_ours and _PREPOSITION.search(before))
-                ours = not in_doubt and _looks_like_ours(revision) and _unowned(between, after, others)
+                ours = not in_doubt and _looks_like_ours(revision)
+                ours &= (
+                    not others.named_in("".join(before.split()[-1:])) if in_title else _unowned(between, after, others)
+                )
             ours = ours and not (vague and _UNIT.match(after))
         if ours and revision:
             yield Mention(revision, start, end, vague)

@@ -23,16 +23,18 @@ _CLAUSES = re.compile(
     re.A,
 )
 _THAN = (
-    r"(?:\b(?:(?<!older )(?<!newer )(?<!later )(?<!earlier )than|compared? (?:to|with)|relative to|vs\.?|versus)|"
+    r"(?:\b(?:(?<!older )(?<!newer )(?<!later )(?<!earlier )than|compared? (?:to|with)|relative to|as in|vs\.?|versus)|"
     r"比|相比于?)(?: \w+){0,2}[ (]+"
 )
 _COMPARISON = re.compile(
-    rf"§(?=[^§]{{0,80}}?(?:{_THAN}|\bbut not \w+ )§)|"
+    rf"§(?=[^§]{{0,80}}?(?:{_THAN}|\b(?:but|while|whereas)\b[^§]{{0,40}})§)|"
     r"(?P<move>(?:\bfrom|[从由]) [^§]{0,25}§(?=[^§]{0,25}(?:\bto\b|到|至)[^§]{0,25}§)|§(?= (?:-*>|=>|to) §))",
     re.A,
 )
 _BASELINE = re.compile(rf"(?:{_THAN}|(?:upgrad|updat|regress|migrat|switch|mov)\w* from [^§]{{0,40}})§", re.A)
-_WENT_BACK = words(r"downgrad\w+|revert\w*|roll\w* ?back|back to|pinn(?:ed|ing)", "降级|回退|回滚|退回|降到|换回|降回")
+_WENT_BACK = words(
+    r"downgrad\w+|revert\w*|roll\w* ?back|back to|pin(?:ned|ning)?", "降级|回退|回滚|退回|降到|换回|降回"
+)
 _UPGRADED = words(r"upgrad\w+|updat\w+|switch\w*|mov\w+", "升级|更新")
 _BEFORE = re.compile(r"(?:\b(?:before|prior to|(?:older|earlier|lower) than|below)|<|低于) §|§ ?(?:之前|以前)", re.A)
 # "Broken after 0.6.1" and "worked until 0.6.1" leave open on which side 0.6.1 itself is.
@@ -41,11 +43,6 @@ _OPEN_ENDED = re.compile(r"(?:\b(?:after|until|till|(?:newer|later|higher) than|
 _ONLY_NEGATES = re.compile(
     r" ?(?:(?:it )?(?:does |did |is |do )?(?:not|cannot|\w+n't)(?: in| on| with| for)? §|"
     r"§ (?:does|did|is|was|do)(?: not|n'?t)?|§ ?则?不会)[ .!]*"
-)
-# "It runs on §, but the latest release crashes": the verdict is of the other version.
-_BUT_A_NEWER = re.compile(
-    r"§[^§]{0,80}\b(?:but|while|whereas|however)\b[^§]{0,40}"
-    r"\b(?:new(?:er|est)?|latest|later|main|nightly|upgrad\w+|updat\w+)\b(?![^§]*§)"
 )
 _IN_THE_PAST = words(r"worked|was|were|before|fixe[sd]|(?:re)?solve[sd]", "之前|以前|解决")
 _INTERJECTION = re.compile(r"^(?:ok|okay|well|good|fine|correct|perfect)(?:,| (?=i |so |we ))")
@@ -66,11 +63,6 @@ def read_sentence(sentence: str, mentions: Sequence[Mention], context: Stance | 
     roles = dict(reading for index in range(len(clauses)) for reading in _read_clause(clauses, index, text, context))
     for match in () if ALIKE.search(text) else _BASELINE.finditer(text):
         roles.update((mention, "baseline") for mention in groups[text.count("§", 0, match.end()) - 1])
-    newer = None if ALIKE.search(text) else _BUT_A_NEWER.search(text)
-    if newer and not _UPGRADED.search(text, 0, newer.start()):
-        own_words = next(clause.text for clause in reversed(clauses) if clause.groups)
-        if not stances_in(own_words) and stance_of(text[newer.start() :]) == "bad":
-            roles.update((mention, "baseline") for mention in groups[-1])
     if {"good", "bad"} - set(roles.values()) and (own or (stances_in(text) and not HEDGE.search(text))):
         roles.update(_comparisons(text, groups))
     return list(roles.items())

@@ -7,13 +7,15 @@ from itertools import groupby
 from packaging.version import Version
 
 from ..text import listed
-from .claims import VersionClaim, claims_in, reports_the_bug
-from .cues import OTHER_VERSION
+from .claims import VersionClaim, blames_an_unnumbered_version, claims_in, reports_the_bug
+from .cues import AS_WELL, OTHER_VERSION
 from .findings import Kind, ReportFinding
 from .mentions import release_number
 from .posts import MOST_POSTS, Post
+from .sentences import Role
 
 _GOOD, _BAD = ("good", "older"), ("bad", "newer", "shown")
+_UNNUMBERED = Version("999")
 Votes = dict[str, list[VersionClaim]]  # by revision
 
 
@@ -28,7 +30,7 @@ class Versions:
 def versions_in(posts: Sequence[Post]) -> Versions:
     claims, unread = claims_in(posts)
     by_post = groupby(sorted(claims, key=lambda claim: claim.post.number), lambda claim: claim.post.number)
-    claims = [claim for _, own in by_post for claim in _with_the_version_in_use(list(own))]
+    claims = [claim for _, own in by_post for claim in _with_the_version_in_use(_without_stray_verdicts(list(own)))]
     good, bad = _votes(claims, _GOOD), _votes(claims, _BAD)
     # A report that speaks of an upgrade or a regression is about two versions.
     about_two = any(OTHER_VERSION.search(line.lower()) for line in posts[0].prose)
@@ -61,11 +63,34 @@ def versions_in(posts: Sequence[Post]) -> Versions:
     return Versions(best, worst, warnings, findings)
 
 
+def _without_stray_verdicts(claims: Sequence[VersionClaim]) -> list[VersionClaim]:
+    """A report is full of words of trouble, and some land beside the old version that it is compared with.
+
+    So the oldest of a post's versions is bad only if the post insists on it, and has no newer one as good.
+    """
+    numbers = {number for claim in claims if claim.role != "unsure" and (number := release_number(claim.revision))}
+    numbers |= {_UNNUMBERED} if numbers and blames_an_unnumbered_version(claims[0].post) else set()
+    good = {_number(claim.revision) for claim in claims if claim.role in _GOOD}
+    if len(numbers) < 2 or max(numbers) in good:  # if the newest works, the post is about a fix
+        return list(claims)
+    oldest = [claim for claim in claims if _number(claim.revision) == min(numbers)]
+    insists = any(claim.role == "shown" or (claim.role in ("bad", "named") and claim.insists) for claim in oldest)
+    if insists and not any(number > min(numbers) for number in good):
+        return list(claims)
+    roles: dict[str, Role] = {"bad": "unsure", "named": "baseline"} if _UNNUMBERED in numbers else {"bad": "unsure"}
+    return [replace(claim, role=roles.get(claim.role, claim.role)) if claim in oldest else claim for claim in claims]
+
+
 def _with_the_version_in_use(claims: Sequence[VersionClaim]) -> Iterator[VersionClaim]:
     """A post about the bug was written on the newest version that it shows or, failing that, names."""
     judged = {claim.revision for claim in claims if claim.role in ("good", "bad", "older", "newer", "baseline")}
     shown = [claim.revision for claim in claims if claim.role == "shown" and claim.revision not in judged]
     named = [claim.revision for claim in claims if claim.role == "named" and claim.revision not in judged]
+    # People often run collect_env after going back from the version that fails.
+    failing = [
+        claim.revision for claim in claims if claim.role in ("bad", "newer") and not AS_WELL.search(claim.words.lower())
+    ]
+    shown = [revision for revision in shown if not any(_is_older(revision, other) for other in failing)]
     has_bad = any(claim.role in ("bad", "newer") for claim in claims)
     in_use = max(shown or ([] if has_bad else named), key=_number, default=None)
     if not reports_the_bug(claims[0].post):
