@@ -54,6 +54,9 @@ def server(text):
         f"A flag of vllm serve\n--dtype half\n\n{SERVER}\n\nThe workaround is:\nexport VLLM_USE_DEEP_GEMM=0",
         SERVER.replace("acme/chat", "/hub/models--acme--chat/snapshots/abc"),
         "The model is https://huggingface.co/acme/chat\n\n" + SERVER.replace("acme/chat", "/data/chat/"),
+        "I copied acme/chat to /mnt/other/chat.\n\n" + SERVER.replace("acme/chat", "/data/chat"),
+        "VLLM_USE_V1=1\n\n    - vllm\n    - serve\n    - acme/chat\n    - --max-model-len 4096\n    - --enforce-eager",
+        'VLLM_USE_V1=1\nPopen(["vllm", "serve", "acme/chat", "--max-model-len", "4096", "--enforce-eager"])',
         "Model: acme/chat\n\n" + SERVER.replace("acme/chat", "<your model>"),
     ],
 )

@@ -84,7 +84,7 @@ def engine_in(posts: Sequence[Post], commands: Sequence[TypedCommand], good: Seq
     if sum(setup.post == best.post and setup.source == "command" for setup in found) < 2:  # they can be no other's
         best = replace(best, variables=_exports(posts[best.post]) | best.variables)
     others = [setup.model for setup in found if setup.model and setup.post == best.post]
-    return replace(best, model=_best_name(best.model, [*others, *named]))
+    return replace(best, model=_best_name(best.model, [*others, *named], posts[best.post].text))
 
 
 def is_hub_name(model: str) -> bool:
@@ -97,14 +97,15 @@ def is_unknown(word: str) -> bool:
     return bool(_NO_REAL_VALUE.search(word)) or not word.isprintable()
 
 
-def _best_name(model: str | None, candidates: Sequence[str]) -> str | None:
+def _best_name(model: str | None, candidates: Sequence[str], text: str) -> str | None:
     """A folder gives way to the Hugging Face name that ends as it does."""
     if model is None or is_hub_name(model):
         return model or next(iter(candidates), None)
     if cached := _IN_THE_HUB_CACHE.search(model):
         return f"{cached[1]}/{cached[2]}"
     ending = "/" + model.rstrip("/").rpartition("/")[2].lower()
-    return next((name for name in candidates if is_hub_name(name) and name.lower().endswith(ending)), model)
+    names = [*candidates, *re.findall(rf"(?<![\w./~$-])[\w.-]{{1,96}}{re.escape(ending)}(?![\w/-]|\.\w)", text, re.I)]
+    return next((name for name in names if is_hub_name(name) and name.lower().endswith(ending)), model)
 
 
 def _from_command(command: TypedCommand, good: Sequence[str]) -> EngineSetup | None:

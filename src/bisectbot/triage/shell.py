@@ -11,7 +11,8 @@ from .posts import Post, is_log_line, sentences_of
 
 _PROGRAMS = {
     "container": r"(?:docker|podman|nerdctl) +(?:container +)?run\b",
-    "server": r"vllm +serve\b|vllm[./]entrypoints[./](?:openai[./]api_server(?:\.py)?|cli\.main +serve)\b",
+    "server": r"""vllm(?: +|["']?(?:,\s{0,40}|\s{1,40}- +)["']?)serve\b|"""  # also as two items of a list
+    r"vllm[./]entrypoints[./](?:openai[./]api_server(?:\.py)?|cli\.main +serve)\b",
     "curl": r"curl\b",
     "benchmark": r"vllm +bench +serve\b|bench(?:mark)?_serving(?:\.py)?\b|(?:aiperf|genai-perf) +profile\b",
     "offline_benchmark": r"vllm +bench +(?:throughput|latency)\b|benchmark_(?:throughput|latency)\.py\b",
@@ -141,10 +142,11 @@ def failing_first(commands: Sequence[TypedCommand], good_versions: Sequence[str]
 
 def _arguments(text: str, program: re.Match[str], known: dict[str, str]) -> tuple[list[str], int]:
     rest, before = text[program.end() : program.end() + _LONGEST], line_before(text, program.start())
-    if program.lastgroup == "flags" and (mark := re.search(r"""(?:^ *- +["']?|["'])$""", before[-80:])):
-        words, end = _list_items(mark[0] + rest)
-        if len(words) > 1:
-            return words, program.end() - len(mark[0]) + end
+    if program.lastgroup in ("server", "flags") and (mark := re.search(r"""(?:^ *- +["']?|["'])$""", before[-80:])):
+        items, end = _list_items(mark[0] + program[0] + rest)
+        name = re.findall(r"[\w./]+", program[0])
+        if len(items) > 1 and items[: len(name)] == name:
+            return items[len(name) :], program.start() - len(mark[0]) + end
     quoted = re.search(r"""(["'])(?:python[\d.]* -m )?$""", before[-30:])
     opening = quoted[1] if quoted else "`" * (len(re.findall("`+", before)) % 2)
     if opening and (closing := re.search(rf"(?<!\\){opening}", rest)):  # the whole command is in quotes
