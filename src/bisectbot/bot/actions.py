@@ -13,6 +13,7 @@ from ..results import Result
 from .bot import Bot
 from .events import Trigger
 from .intake import receive
+from .queue import BotJob
 from .worker import run_job
 
 
@@ -26,9 +27,16 @@ class Handled:
 def handle(
     bot: Bot, trigger: Trigger, gate: bool = False, logs: Path | None = None, retry_seconds: float = 0
 ) -> Handled:
-    job, result = _retrying(bot, retry_seconds, lambda: receive(bot, trigger, gate=gate)), None
-    repeated = job.state == "done" and not job.letter
+    job = _retrying(bot, retry_seconds, lambda: receive(bot, trigger, gate=gate))
     _append("GITHUB_OUTPUT", f"search={str(job.state != 'done').lower()}")
+    handled = _run(bot, job, gate, logs, retry_seconds)
+    while not gate and (follow_up := bot.jobs.get(job.follow_up_key)):
+        _run(bot, job := follow_up, gate, logs, retry_seconds)
+    return handled
+
+
+def _run(bot: Bot, job: BotJob, gate: bool, logs: Path | None, retry_seconds: float) -> Handled:
+    repeated, result = job.state == "done" and not job.letter, None
     try:
         if job.state != "done" and not gate:
             bot.jobs.update(job.key, "stalled", state="queued")

@@ -19,7 +19,7 @@ from ..text import shorten
 from ..variants import BuildMode
 from .server_rules import check_model, check_request, check_server, server_line
 
-VERBS = ("status", "cancel", "help")
+VERBS = ("status", "cancel", "explain", "help")
 SETTINGS = ("good", "bad", "serve", "probe", "metric", "builds", "confidence", "fresh")
 NO_METRIC = "none"
 MAX_LINE = 20_000

@@ -14,6 +14,7 @@ from . import replies, suggestions
 from .bot import Bot
 from .commands import SearchCommand, missing_from, parse_command, probe_headers, validate
 from .events import Trigger
+from .follow_ups import latest_named
 from .queue import Action, BotJob, PendingReply
 
 _PROGRESS = "progress:"
@@ -25,7 +26,7 @@ def receive(bot: Bot, trigger: Trigger, polled: bool = False, gate: bool = False
         if not (job := bot.jobs.get(trigger.key)):
             bot.jobs.add(job := _Intake(bot, trigger, polled, gate).job())
             bot.log(f"{trigger.user} on issue {trigger.issue}: {job.order.line if job.order else job.action}")
-            if job.order and job.issue:
+            if job.state == "queued" and job.issue:
                 with suppress(MachineFault):  # the search posts it later if this fails
                     bot.client.comment_once(job.issue, job.progress_key, replies.progress_text(job))
     return job
@@ -53,6 +54,8 @@ class _Intake:
                     return self._reply("help", replies.help_text(probe_headers(self._config)))
                 case "status":
                     return self._status()
+                case "explain":
+                    return self._explain()
                 case SearchCommand() as command:
                     return self._search(command)
             return self._cancel()
@@ -104,12 +107,22 @@ class _Intake:
         if not self._gate:
             with suppress(MachineFault):  # the search tries again, and reports it
                 command = self._bot.repository.pin(command, self._bot.context)
-        pending = self._bot.jobs.pending()
-        if any((job.issue, job.order) == (self._job.issue, command) for job in pending):
+        return self._queued(order=command, note=note)
+
+    def _explain(self) -> BotJob:
+        issue = [self._trigger.report or self._client.issue(self._job.issue)] if self._job.issue else []  # the watch's
+        keys = (key for post in (*issue, *self._comments) if self._client.is_ours(post) for key in post.keys)
+        if not (search_id := latest_named(keys)):
+            raise Mistake("No search on this issue has named a commit yet, so there is nothing to explain.")
+        return self._queued(action="explain", about=search_id)
+
+    def _queued(self, **what: object) -> BotJob:
+        new, pending = self._job.model_copy(update={"state": "queued", **what}), self._bot.jobs.pending()
+        if any((job.issue, job.order, job.about) == (new.issue, new.order, new.about) for job in pending):
             raise Mistake("The same search is already running or waiting on this issue.")
         if (count := max(len(pending), self._waiting_elsewhere())) >= self._config.bot.max_queue:
             raise Mistake(f"The queue is full: it holds {count}. Post the line again when a search has ended.")
-        return self._job.model_copy(update={"state": "queued", "order": command, "note": note})
+        return new
 
     def _thread(self) -> list[str]:
         number = self._job.issue

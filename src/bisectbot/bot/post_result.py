@@ -12,6 +12,7 @@ from ..reports.scrubbing import remember_secrets
 from ..results import Result
 from ..system import locks
 from ..text import digest
+from .follow_ups import explainable
 
 
 def bisect_and_post(request: Request, context: Context, issue_url: str) -> Result:
@@ -27,7 +28,8 @@ def bisect_and_post(request: Request, context: Context, issue_url: str) -> Resul
     key = f"result:{result.id}:{digest(result.outcome, result.candidates)[:8]}"
     try:
         with locks.exclusive(context.home.search_lock(f"{result.id}-post"), context.cancel):
-            comment = client.comment_once(address.number, key, result_markdown(result, client.links(result.culprit)))
+            body = explainable(result_markdown(result, client.links(result.culprit)), result)
+            comment = client.comment_once(address.number, key, body)
     except MachineFault as error:
         again = "The same command" + (", without --fresh," if request.fresh else "")
         raise MachineFault(f"{result.summary}\nThat is stored, but not posted: {error} {again} posts it.") from error

@@ -20,7 +20,7 @@ from .commands import SearchCommand
 _KEPT_SECONDS = 7 * 24 * 3600
 _REFUSED_RETRY_SECONDS = 3600
 State = Literal["queued", "stalled", "done"]  # stalled: the machine failed; the same event resumes it
-Action = Literal["search", "help", "status", "cancel", "proposal", "mistake", "refusal", "repeat"]
+Action = Literal["search", "explain", "revert", "help", "status", "cancel", "proposal", "mistake", "refusal", "repeat"]
 
 
 class PendingReply(Stored):
@@ -38,6 +38,7 @@ class BotJob(Stored):
     state: State = "done"
     polled: bool = False  # found by `bot serve`; otherwise only the `bot handle` of its own event runs it
     order: SearchCommand | None = None  # the search to run
+    about: str | None = None  # or else the id of the search that it follows up
     note: str = ""  # what was taken from the issue, as Markdown
     letter: PendingReply | None = None  # the reply, until it is posted
     search_id: str | None = None
@@ -51,6 +52,15 @@ class BotJob(Stored):
     @property
     def progress_key(self) -> str:
         return f"progress:{self.key}"
+
+    @property
+    def follow_up_key(self) -> str:
+        return f"{self.key}-next"
+
+    @property
+    def line(self) -> str:
+        """The `/bisect` line that asks for it."""
+        return self.order.line if self.order else "/bisect explain"
 
 
 class JobQueue:

@@ -19,6 +19,7 @@ _HELP = """\
 | `/bisect good=v0.6.1 bad=v0.6.4 probe=fp8_zero` | Starts a search. Whatever you leave out is taken from the issue. |
 | `/bisect serve="MODEL --flag value"` | The same for a server. Add `probe=request body='{…}'` or `probe=latency`. |
 | `/bisect` | Reads the issue, and proposes such a line. |
+| `/bisect explain` | Finds the named commit's guilty hunks, and tests a revert. |
 | `/bisect status` | Shows this issue's searches. |
 | `/bisect cancel` | Stops them. |
 | `/bisect help` | Shows this. |
@@ -56,9 +57,10 @@ def fault(job: BotJob, message: str) -> str:
 
 
 def how_to_resume(job: BotJob) -> str:
-    assert job.order
-    settings = {name: value for name, value in job.order.settings.items() if name != "fresh"}
-    line = job.order.model_copy(update={"settings": settings}).line
+    line = job.line
+    if job.order:
+        settings = {name: value for name, value in job.order.settings.items() if name != "fresh"}
+        line = job.order.model_copy(update={"settings": settings}).line
     return f"What was tested is kept. To go on from there, post:\n\n{block(line, 2 * MAX_LINE)}"
 
 
@@ -77,8 +79,7 @@ def status(lines: Sequence[str], elsewhere: int) -> str:
 
 
 def first_line(job: BotJob) -> str:
-    assert job.order
-    return f"**{prose(job.headline, 300)}.** {code(job.order.line, 1000)}"
+    return f"**{prose(job.headline, 300)}.** {code(job.line, 1000)}"
 
 
 def headline(progress: Progress) -> str:

@@ -27,11 +27,15 @@ class ServedRepository:
         """Its path or URL, as --repo takes it. None for the current repository."""
         if self.given or enclosing_repository(Path.cwd()):
             return self.given
+        return self.url
+
+    @property
+    def url(self) -> str:
         return self.clone_url or f"{web_origin()}/{self.client.repository}.git"
 
     def pin(self, command: SearchCommand, context: Context) -> SearchCommand:
         """Replace moving ends, such as `main`, by tags or hashes, so that a restart resumes the same search."""
-        self._give_git_the_token()
+        self.give_git_the_token()
         given = command.settings
         for_vllm = "serve" in given or header_of(given["probe"], context.config).project == "vllm"
         repository = choose_repository(self.location(), for_vllm, context)
@@ -40,7 +44,7 @@ class ServedRepository:
         pinned = {end: _pinned(repository, text) for end, text in ends.items()}
         return command.model_copy(update={"settings": given | pinned})
 
-    def _give_git_the_token(self) -> None:
+    def give_git_the_token(self) -> None:
         """For a private repository."""
         with suppress(MachineFault):  # git may work while the API is down
             remember_secrets({"TOKEN": (token := self.client.api.token() or "")})

@@ -1,4 +1,4 @@
-"""Run one queued search, and store the reply with its result."""
+"""Run one queued job, and store the reply with its result."""
 
 import traceback
 from contextlib import suppress
@@ -14,16 +14,20 @@ from ..system import locks
 from . import replies
 from .bot import Bot
 from .commands import validate
+from .follow_ups import explainable, queue_follow_up, run_follow_up
 from .progress_comment import JobCancel, ProgressComment
 from .queue import BotJob, PendingReply, State
 
 
 def run_job(bot: Bot, key: str) -> Result | None:
-    """None if it was cancelled, refused or done already. A MachineFault is raised after it has been reported."""
+    """The result of a search that ran to its end. A MachineFault is raised after it has been reported."""
     with locks.exclusive(bot.jobs.lock(key), bot.context.cancel):
         if not (job := bot.jobs.get(key)) or job.state != "queued":
             return None
         try:
+            if job.about:
+                _end(bot, job, "done", job.reply_key, run_follow_up(bot, job))
+                return None
             result = _search(bot, job)
         except Cancelled:
             if bot.context.cancel.is_set():
@@ -39,6 +43,8 @@ def run_job(bot: Bot, key: str) -> Result | None:
         except Exception as error:
             raise _report_fault(bot, job, error) from error
         else:
+            if result.culprit and bot.context.config.bot.explain:
+                queue_follow_up(bot, job, "explain", result.id)
             _end(bot, job, "done", job.reply_key, _comment(bot, job, result))
             return result
         return None
@@ -63,9 +69,15 @@ def _search(bot: Bot, job: BotJob) -> Result:
 def _comment(bot: Bot, job: BotJob, result: Result) -> str:
     out_of_time = result.ending == Ending.BUDGET
     shown = result.model_copy(update={"advice": ()}) if out_of_time else result
-    report = result_markdown(shown, bot.client.links(result.culprit))
-    parts = [report, replies.how_to_resume(job) * out_of_time, job.note]
-    return "\n\n".join(part.strip() for part in parts if part)
+    settings, links = bot.context.config.bot, bot.client.links(result.culprit)
+    parts = [result_markdown(shown, links), replies.how_to_resume(job) * out_of_time, job.note]
+    if settings.mention_author and links and links.author and result.kind != "fix":
+        parts.append(f"@{links.author}, this commit came from your pull request.")
+    if result.culprit and not settings.explain:
+        parts.append(
+            "`/bisect explain` looks for its guilty hunks" + ", and tests a revert" * (result.kind != "fix") + "."
+        )
+    return explainable("\n\n".join(part.strip() for part in parts if part), result)
 
 
 def _end(bot: Bot, job: BotJob, state: State, key: str, body: str) -> None:

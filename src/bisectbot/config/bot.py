@@ -11,5 +11,8 @@ class BotSettings(Section):
     server_options: list[str] = []  # that a comment may give a server, besides those known to be safe
     max_queue: PositiveInt = 10  # searches, waiting or running
     max_time: PositiveFloat = 12 * 3600  # seconds for one search; the token of a job in Actions lasts twice that
+    explain: bool = False  # each culprit, without being asked
+    mention_author: bool = False  # of the culprit's pull request
+    draft_reverts: bool = False  # open a draft pull request with each tested revert
     jobs: PositiveInt = 1
     interval: PositiveFloat = 20  # seconds between looks at GitHub, and between edits of the progress comment

@@ -22,8 +22,6 @@ from .guilty_hunks import Guilt, HunkSearch
 from .inside_pins import Inside, search_inside
 from .reverts import Revert, revert_commit, revert_hunks
 
-MAX_RUNS = 200
-
 
 @dataclass
 class _Findings:
@@ -38,7 +36,7 @@ class _Findings:
 def explain(
     search_id: str,
     context: Context,
-    max_runs: int = MAX_RUNS,
+    max_runs: int = 200,
     max_time: float | None = None,
     jobs: int | None = None,
     fresh: bool = False,

@@ -1,10 +1,11 @@
 """One repository's issues and comments. Each post carries a hidden key, so a retry never posts it twice."""
 
 import os
-from collections.abc import Callable, Iterable
+import re
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, TypeVar
 from urllib.parse import quote
 
@@ -15,7 +16,7 @@ from ..reports.markdown import Links
 from ..reports.scrubbing import scrub
 from ..text import printable, shorten
 from .api import Api, Refused, Unavailable
-from .models import Authored, Comment, Issue, marked
+from .models import Authored, Comment, Issue, Pull, User, marked
 from .urls import parse_issue, parse_repository
 
 Posted = TypeVar("Posted", bound=Authored)
@@ -60,8 +61,18 @@ class Client:
 
     def create_issue_once(self, key: str, title: str, body: str) -> Issue:
         """An issue with this key is returned as it is, even if it is closed."""
-        content = {"title": shorten(printable(" ".join(scrub(title).split())), 250), "body": marked(body, key)}
+        content = {"title": _title(title), "body": marked(body, key)}
         return self._post_once(Issue, key, self._issues, f"{self._root}/issues", content)
+
+    def find_pull(self, branch: str, key: str) -> Issue | None:
+        """Open or closed: one from this branch of the repository itself, or the bot's own with this key."""
+        return next(iter(self._pulls(branch, key)), None)
+
+    def create_draft_once(self, key: str, branch: str, base: str, title: str, body: str) -> Issue:
+        # Gitea knows a draft only by its title.
+        content = {"title": _title(f"WIP: {title}"), "body": marked(body, key), "head": branch, "base": base}
+        listed = partial(self._pulls, branch, key)
+        return self._post_once(Issue, key, listed, f"{self._root}/pulls", content | {"draft": True})
 
     def edit_issue(self, number: int, body: str) -> None:
         """Replaces the keys too: keep them with `marked(body, *issue.keys)`."""
@@ -112,10 +123,12 @@ class Client:
 
     def links(self, sha: str | None) -> Links | None:
         """Links to the pull request that merged this commit. None if there is none, or on any error."""
-        with suppress(MachineFault, LookupError, TypeError, AttributeError):
+        with suppress(MachineFault, LookupError, TypeError, ValueError, AttributeError):
             for pull in self.api.send("GET", f"{self._root}/commits/{sha}/pulls").data if sha else ():
                 if pull.get("merged_at", True):
-                    return Links(pull["html_url"].rpartition("/pull")[0], int(pull["number"]))
+                    user = User.model_validate(pull.get("user") or {})
+                    author = user.login if re.fullmatch(r"[\w-]{1,39}", user.login, re.A) and not user.is_bot else None
+                    return Links(pull["html_url"].rpartition("/pull")[0], int(pull["number"]), author)
         return None
 
     def _get_existing(self, what: str, path: str) -> Any:
@@ -132,8 +145,16 @@ class Client:
         issues = (_read(Issue, data) for data in self.api.pages(f"{self._root}/issues", state="all", **only))
         return [issue for issue in issues if issue.pull_request is None]
 
+    def _pulls(self, branch: str, key: str) -> list[Issue]:
+        head, found = f"{self.repository.partition('/')[0]}:{branch}", list[Issue]()
+        for data in self.api.pages(f"{self._root}/pulls", state="all", head=head):  # Gitea lists them all
+            pull = _read(Pull, data)
+            from_the_branch = pull.head.ref == branch and pull.head.repo.id == pull.base.repo.id
+            found += [pull] if from_the_branch or (key in pull.keys and self.is_ours(pull)) else []
+        return found
+
     def _post_once(
-        self, kind: type[Posted], key: str, listed: Callable[[], list[Posted]], path: str, content: dict[str, str]
+        self, kind: type[Posted], key: str, listed: Callable[[], list[Posted]], path: str, content: Mapping[str, object]
     ) -> Posted:
         sent = False
 
@@ -160,6 +181,10 @@ def read_thread(issue_url: str) -> list[str]:
 def thread_texts(issue: Issue, comments: Iterable[Comment]) -> list[str]:
     """Leaves out bisectbot's own comments, whose examples and results would be mistaken for the reporter's."""
     return [f"{issue.title}\n\n{issue.body}", *(comment.body for comment in comments if not comment.keys)]
+
+
+def _title(text: str) -> str:
+    return shorten(printable(" ".join(scrub(text).split())), 250)
 
 
 def _read(kind: type[Posted], data: object) -> Posted:

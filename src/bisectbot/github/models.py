@@ -58,6 +58,20 @@ class Issue(Authored):
     pull_request: dict[str, Any] | None = None
 
 
+class RepositoryId(Payload):
+    id: int | None = None
+
+
+class Branch(Payload):
+    ref: str = ""
+    repo: RepositoryId = RepositoryId()
+
+
+class Pull(Issue):
+    head: Branch = Branch()
+    base: Branch = Branch()
+
+
 def marked(body: str, *keys: str) -> str:
     """Append these keys to the body, keeping those that it already has."""
     keys = tuple(dict.fromkeys((*keys_in(body), *keys)))

@@ -19,7 +19,7 @@ _SETTINGS = (
 )
 # The user's repository is only ever read, so git must not refresh its index or fetch into it either.
 _VARIABLES = {"GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0", "GIT_NO_LAZY_FETCH": "1"}
-_USES_A_REMOTE = ("clone", "fetch", "ls-remote", "submodule", "lfs")
+_USES_A_REMOTE = ("clone", "fetch", "push", "ls-remote", "submodule", "lfs")
 # Reads the token from a variable, so that it is in no file and on no command line.
 _HELPER = '!f() { echo username=x-access-token; echo "password=$BISECTBOT_TOKEN"; }; f'
 _login: dict[str, str] = {}

@@ -27,6 +27,7 @@ class Links:
 
     repository: str | None = None  # its page
     pull: int | None = None
+    author: str | None = None  # of the pull request
 
 
 def result_markdown(result: Result, links: Links | None = None, analysis: Analysis | None = None) -> str:

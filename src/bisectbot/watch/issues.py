@@ -7,6 +7,7 @@ not the store, decides whether something has been posted, and a runner that lost
 import base64
 from typing import NamedTuple
 
+from ..bot.follow_ups import explainable
 from ..github.api import Refused
 from ..github.client import Client
 from ..github.models import Issue, marked, unmarked
@@ -66,6 +67,7 @@ class Issues:
             self._client.edit_issue(shared.number, marked(shared.body, key))
             return shared
         body = marked(f"{said}\n\n{_FOOTER}", key)
+        body = explainable(body, finding.result) if finding.result else body
         return self._client.create_issue_once(f"{about}{len(earlier)}", wording.title(track, finding), body)
 
     def close(self, track: Track, probe_id: str, finding: Finding) -> None:

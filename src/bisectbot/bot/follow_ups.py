@@ -1,0 +1,63 @@
+"""What may follow a search that named a commit: its explanation, and then a pull request with the revert.
+
+Each is a job of its own in the queue, so the name is posted first, and a restart goes on where the bot was.
+"""
+
+import time
+from collections.abc import Iterable
+from dataclasses import replace
+
+from ..engine.request import Request
+from ..errors import Mistake
+from ..explaining.run import explain
+from ..github.models import marked
+from ..reports.markdown import analysis_markdown
+from ..results import Result
+from ..store.analyses import analysis_of
+from ..store.store import Store
+from .bot import Bot
+from .draft_revert import open_draft
+from .progress_comment import JobCancel, ProgressComment
+from .queue import Action, BotJob
+
+_NAMED = "named:"
+
+
+def explainable(body: str, result: Result) -> str:
+    """A result's comment, with the hidden key by which `/bisect explain` finds its search."""
+    return marked(body, _NAMED + result.id) if result.culprit else body
+
+
+def latest_named(keys: Iterable[str]) -> str | None:
+    """The search's id, from the hidden keys of the bot's comments, oldest first."""
+    return next((key.removeprefix(_NAMED) for key in reversed(list(keys)) if key.startswith(_NAMED)), None)
+
+
+def queue_follow_up(bot: Bot, job: BotJob, action: Action, search_id: str) -> None:
+    """Call this before the job ends, so that no kill falls between the two."""
+    if (now := bot.jobs.get(job.key)) and now.state == "queued" and not bot.jobs.get(job.follow_up_key):
+        asked = job.model_dump(include={"issue", "user", "polled"})
+        bot.jobs.add(
+            BotJob(key=job.follow_up_key, received=time.time(), action=action, state="queued", about=search_id, **asked)
+        )
+
+
+def run_follow_up(bot: Bot, job: BotJob) -> str:
+    """Returns the reply."""
+    assert job.about
+    settings = bot.context.config.bot
+    if job.action == "revert":
+        store = Store(bot.context.home)
+        result = store.search(job.about).result
+        if not (result and (analysis := analysis_of(store, result)) and analysis.revert):
+            raise Mistake("The search has gone on since, and has no tested revert now.")
+        return open_draft(bot, job.issue, result, analysis)
+    progress = ProgressComment(bot, job)
+    with progress.shown():
+        bot.repository.give_git_the_token()
+        context = replace(bot.context, listener=progress, cancel=JobCancel(bot, job.key))
+        time_left = max(0.001, settings.max_time - job.seconds)
+        result, analysis = explain(job.about, context, Request.max_runs, time_left, settings.jobs)
+    if analysis.revert and settings.draft_reverts:
+        queue_follow_up(bot, job, "revert", job.about)
+    return analysis_markdown(result, analysis) + "\n`/bisect explain` goes on from here." * (not analysis.complete)
