@@ -26,6 +26,8 @@ class Observation(Stored):
     status: int = 0  # negative for a signal
     timed_out: bool = False
     errors: tuple[Error, ...] = ()
+    frames: tuple[tuple[str, str], ...] = ()  # the files and functions in its tracebacks
+    ran: dict[str, tuple[str, ...]] = {}  # of a traced run: the functions that ran in each file of the checkout
     expected: bool = False  # the output matched --expect or --bad-if
     value: float | None = None
     readings: tuple[Reading, ...] = ()  # the value's, and then those of its namesakes

@@ -34,6 +34,11 @@ class Run(Stored):
     build_log: str | None = None
     probe_log: str | None = None
     server_log: str | None = None
+    donor: str | None = None  # of a borrowed run: whose build it used
+
+    @property
+    def is_a_hint(self) -> bool:
+        return self.phase in ("borrowed", "trace")
 
 
 class Check(Stored):
@@ -119,6 +124,15 @@ class Result(Stored):
     @property
     def builds(self) -> int:
         return sum("build" in run.made for run in self.runs)
+
+    @property
+    def own_runs(self) -> list[Run]:
+        """Without the borrowed and traced ones, which say nothing sure of a commit."""
+        return [run for run in self.runs if not run.is_a_hint]
+
+    @property
+    def borrowed_runs(self) -> int:
+        return sum(run.probe_log is not None for run in self.runs if run.donor)
 
     @property
     def probe_runs(self) -> int:

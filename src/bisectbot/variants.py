@@ -38,6 +38,7 @@ class Variant(Stored):
     builds: BuildMode = "auto"
     cold: str | None = None  # a name for a build made anew, with no help from any cache
     beside: str | None = None  # with builds="source": compile only the libraries that differ from this commit's
+    traced: bool = False  # it records which code runs
 
     @property
     def commit(self) -> str:
@@ -54,8 +55,8 @@ class Variant(Stored):
 
 class Purpose(Stored):
     # The first three are a search's phases. A trial is a side experiment, and "prepare" builds but doesn't probe.
-    # A mark is a person's verdict, for which nothing ran.
-    kind: Literal["ends", "search", "proof", "trial", "check", "watch", "prepare", "mark"]
+    # A mark is a person's verdict, for which nothing ran. Borrowed and traced runs only guide a search.
+    kind: Literal["ends", "search", "proof", "trial", "check", "watch", "prepare", "mark", "borrowed", "trace"]
     label: str = ""  # as shown, if the kind doesn't say enough
     series: str = ""  # runs that are counted together: one space's search, or one comparison of two variants
     suspect: str | None = None  # the node whose proof or check this is
@@ -63,6 +64,10 @@ class Purpose(Stored):
     @property
     def is_a_run(self) -> bool:
         return self.kind not in ("prepare", "mark")
+
+    @property
+    def is_a_hint(self) -> bool:
+        return self.kind in ("borrowed", "trace")
 
     @property
     def is_search(self) -> bool:

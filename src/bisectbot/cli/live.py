@@ -30,6 +30,7 @@ class Lines(Listener):
     def __init__(self, out: Console) -> None:
         self._out = out
         self._progress: Progress | None = None
+        self._named_suspects: set[tuple[str, ...]] = set()
 
     def notice(self, text: str) -> None:
         self._out.print(sentence(text), soft_wrap=True)
@@ -38,6 +39,12 @@ class Lines(Listener):
         before, self._progress = self._progress, progress
         if not before or before.stage != progress.stage:
             self._out.print(_headline(progress))
+        if progress.learnt and progress.learnt != (before and before.learnt):
+            self.notice(progress.learnt)
+        # Only when the clues change, which the leader's reasons show. The chances move with every run.
+        if progress.suspects and not self._named_suspects.issuperset(one.reasons for one in progress.suspects[:1]):
+            self._named_suspects.update(one.reasons for one in progress.suspects)
+            self._out.print(*_suspects(progress), sep="\n", soft_wrap=True)
         for activity in progress.activities:
             if activity.doing not in _QUICK and not (before and activity in before.activities):
                 self._out.print(plain(f"  · {activity.commit.sha[:9]} {activity.doing}"))
@@ -49,6 +56,9 @@ class Lines(Listener):
         made = ", ".join(f"{kind} {duration(seconds)}" for kind, seconds in run.made.items())
         what = f" {'fails' if early else phrases.outcome_of(run):<7}"
         line = Text.assemble("  ", mark, " ", (commit.sha[:9], "cyan"), what, (f"{duration(run.seconds):>7}  ", "dim"))
+        if hint := phrases.as_a_hint(run):
+            line.append(f"({hint}) ")
+            line.stylize("dim")
         line.append_text(plain(f"({made}) " if made else "", "dim"))
         line.append_text(plain(shorten(run.detail or commit.subject, 200)))
         self._out.print(line, no_wrap=True, overflow="ellipsis")
@@ -64,6 +74,8 @@ class LiveView(Lines):
         lines = [Text(), _headline(progress)]
         if progress.size:
             lines.append(_bar(progress, min(_WIDEST_BAR, self._out.width - 12)))
+        lines += [plain(f"  {progress.learnt}", "dim")] if progress.learnt else []
+        lines += [Text.assemble(line, no_wrap=True, overflow="ellipsis") for line in _suspects(progress)]
         frame = _SPINNER[int(time.monotonic() * 4) % len(_SPINNER)]
         for activity in progress.activities:
             doing = f"{activity.doing}, {duration(time.monotonic() - activity.since)}  "
@@ -93,7 +105,7 @@ def watching(config: Path | None) -> Iterator[Context]:
 def _headline(progress: Progress) -> Text:
     facts = [
         plural(progress.builds, "build"),
-        plural(progress.runs, "run"),
+        phrases.runs(progress.runs, progress.borrowed),
         f"{duration(time.monotonic() - progress.started)} so far",
     ]
     if progress.seconds_to_go is not None:
@@ -101,6 +113,10 @@ def _headline(progress: Progress) -> Text:
     return Text.assemble(
         plain(progress.stage[:1].upper() + progress.stage[1:], "bold"), (f"  ({', '.join(facts)})", "dim")
     )
+
+
+def _suspects(progress: Progress) -> list[Text]:
+    return [plain(f"  suspect {suspect}", "dim") for suspect in progress.suspects]
 
 
 def _bar(progress: Progress, width: int) -> Text:

@@ -79,6 +79,13 @@ Patch = Annotated[
 KeepRuns = Annotated[
     str | None, Option(metavar="ID", help="Keep the runs that this search made before an edit of its probe.")
 ]
+Hint = Annotated[
+    list[str] | None, Option(metavar="FILE", help="A traceback or report: where to look first. May be repeated.")
+]
+Suspect = Annotated[
+    list[str] | None, Option(metavar="REV|PATH", help="A commit, #123 or path to look at first. May be repeated.")
+]
+NoBorrow = Annotated[bool, Option("--no-borrow", help="Run each commit only on its own build and environment.")]
 Fresh = Annotated[bool, Option("--fresh", help="Start again, without the verdicts stored for this search.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object, and nothing else, on standard output.")]
 

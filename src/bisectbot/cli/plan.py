@@ -33,6 +33,7 @@ def show_plan(request: Request, resolve: bool, as_json: bool) -> None:
     rows += [("Runs", f"about {estimate.runs:.0f}{done}"), ("Time", f"about {duration(estimate.seconds)}")]
     if estimate.bytes:
         rows.append(("Disk", f"about {size(estimate.bytes)} more"))
+    rows += [("Suspects", f"{one} ({shorten(one.subject, 60)})") for one in made.suspects]
     print_rows(out, [(label, plain(text)) for label, text in rows])
     for obstacle in made.obstacles:
         out.print(sentence(f"In the way: {obstacle}", "yellow"), soft_wrap=True)
@@ -55,4 +56,5 @@ def _as_json(made: Plan) -> dict[str, object]:
         layers["environments"] |= {"unresolved": resolved.unresolved.total(), "repaired": resolved.repaired}
     ends = {"good": made.good, "bad": made.bad, "kind": "fix" if made.fix else "regression", "commits": made.commits}
     likely = {"runs": round(estimate.runs), "seconds": round(estimate.seconds), "bytes": round(estimate.bytes)}
-    return ends | layers | likely | {"obstacles": made.obstacles}
+    suspects = [{"commit": one.sha, "chance": round(one.chance, 4), "reasons": one.reasons} for one in made.suspects]
+    return ends | layers | likely | {"obstacles": made.obstacles, "suspects": suspects}

@@ -7,6 +7,7 @@ from ..builds.environments import records
 from ..builds.recipe import layers_for
 from ..engine.commit_space import CommitSpace
 from ..engine.costs import Estimate
+from ..engine.progress import LeadingSuspect
 from ..engine.request import Request
 from ..engine.space import Evidence
 from ..engine.workbench import Context
@@ -32,10 +33,12 @@ class Plan:
     estimate: Estimate
     obstacles: list[str]  # what `run` would stop for
     resolved: Resolved | None
+    suspects: tuple[LeadingSuspect, ...]
 
 
 def plan(request: Request, context: Context, resolve: bool = False) -> Plan:
     with open_space(request, context, will_run=False) as space:
+        space.guidance.check(whole_range=request.good != AUTO)
         return _plan(space, resolve_environments(space) if resolve else None)
 
 
@@ -71,10 +74,11 @@ def _plan(space: CommitSpace, resolved: Resolved | None) -> Plan:
         bench.recipe.name,
         {kind: len(found) for kind, found in distinct.items()},
         {kind: len(found & ready[kind]) for kind, found in distinct.items()},
-        len(evidence.steps),
+        len(evidence.steps) + len(evidence.hints),
         space.prices.estimate(evidence),
         obstacles,
         resolved,
+        space.guidance.leading_suspects(evidence),
     )
 
 

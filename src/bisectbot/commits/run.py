@@ -58,6 +58,7 @@ def _ends_in_the_key(space: CommitSpace) -> tuple[str, str]:
 def bisect(request: Request, context: Context) -> Result:
     with open_space(request, context) as space:
         bench = space.bench
+        space.guidance.check(whole_range=request.good != AUTO)
         bench.check([space.span.good, space.span.bad], space.parents)
         title = f"{bench.probe.name}, {request.good} to {request.bad}"
         with open_journal(bench, key_of(space), title, request.command_line(), request.fresh) as journal:

@@ -9,12 +9,14 @@ from ..builds.environments import records
 from ..builds.recipe import layers_for
 from ..history.ranges import Range, range_between
 from ..observations import JournalEntry, Observation
+from ..runners.runner import Job
 from ..search.graph import Graph, depth_first_order
-from ..search.model import Costs, Phase, Step
+from ..search.model import Costs, Loan, Phase, Problem, Step
 from ..text import plural
-from ..variants import Settings, Variant
+from ..variants import Purpose, Settings, Variant
 from .changes import Change, patched
 from .costs import Prices
+from .guidance import Guidance, learnt_by_borrowing
 from .request import Request
 from .space import Evidence, Space
 from .steering import Mark, marks_in, skipped_commits
@@ -57,6 +59,35 @@ class CommitSpace(Space):
     @cached_property
     def prices(self) -> Prices:
         return Prices(self.bench, self.parents, self.settings)
+
+    @cached_property
+    def guidance(self) -> Guidance:
+        return Guidance(self)
+
+    def guided_problem(self, evidence: Evidence) -> Problem:
+        return self.guidance.problem(evidence)
+
+    def run_for(self, step: Step) -> tuple[Variant, Purpose]:
+        if step.phase is Phase.TRACE:
+            return self.variant(step.node).but(traced=True), Purpose(kind="trace")
+        if not step.loan:
+            return super().run_for(step)
+        donor = self.variant(step.loan.donor).commit
+        environment = None if step.loan.first_layer else donor
+        return self.variant(step.node).but(environment=environment, native=donor), Purpose(kind="borrowed")
+
+    def hint_of(self, run: Job | JournalEntry) -> Step | None:
+        variant = run.variant
+        if not run.purpose.is_a_hint:
+            return None
+        if (node := self.node_of(variant.but(environment=None, native=None, traced=False))) is None:
+            return None
+        if variant.traced:
+            return Step(node, Phase.TRACE) if node == self.problem.bad else None
+        # A donor has had a run of its own, so its variant is known.
+        donors = (donor for donor, own in list(self._variants.items()) if own.commit == variant.native)
+        loan = next((Loan(donor, first_layer=int(variant.environment is None)) for donor in donors), None)
+        return Step(node, Phase.SEARCH, loan=loan) if loan else None
 
     def variant(self, node: int) -> Variant:
         if node not in self._variants:
@@ -101,7 +132,11 @@ class CommitSpace(Space):
     def progress(self, evidence: Evidence, step: Step) -> dict[str, Any]:
         count = min(evidence.search.commits_left, self.span.size)
         stage = "testing the ends" if step.phase is Phase.ENDS else f"searching: {plural(count, 'commit')} left"
+        if step.phase is Phase.TRACE:
+            stage = "tracing which code the probe runs"
         return {
+            "suspects": () if step.phase is Phase.ENDS else self.guidance.leading_suspects(evidence),
+            "learnt": learnt_by_borrowing(evidence.search),
             "stage": stage if step.suspect is None else f"confirming {self.names[step.suspect][:9]}",
             "size": self.span.size,
             "left": count,

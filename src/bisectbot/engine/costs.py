@@ -9,6 +9,7 @@ from ..builds.cache import Kind
 from ..builds.recipe import Keys, layers_for
 from ..history.contents import Parents
 from ..search.graph import Floats, Ints
+from ..search.loans import misleading
 from ..search.model import Costs, Layer
 from ..variants import Settings
 from .space import Evidence
@@ -18,7 +19,7 @@ from .workbench import Workbench
 _SECONDS_FOR_THE_DISK = 5.0
 # A steady bug's ends and proof, as the benchmark measures them.
 _RUNS_AT_THE_ENDS = 3
-_RUNS_OF_THE_PROOF = 8
+_RUNS_OF_THE_PROOF = 7
 
 
 @dataclass(frozen=True)
@@ -66,12 +67,15 @@ class Prices:
         search, problem = evidence.search, evidence.space.problem
         chances = search.belief.culprit / max(float(search.belief.culprit.sum()), 1e-300)
         entries = dict.fromkeys(self._seconds, 0.0)
+        belief = search.belief
+        borrowing = belief.borrowed is not None and not misleading(belief)
+        in_the_source = float(belief.by_part[0].sum() / max(belief.culprit.sum(), 1e-300)) if borrowing else 0.0
         for needs in self._needs():
-            for kind, count in _likely_made(needs, chances, (problem.old, problem.new)).items():
+            for kind, count in _likely_made(needs, chances, (problem.old, problem.new), in_the_source).items():
                 entries[kind] += count
         rate = search.belief.average(search.belief.broken_rate) if search.tally.fails.sum() > 1 else 1.0
         proved = sum(sample.step.suspect == int(chances.argmax()) for sample in search.samples)
-        runs = 1.3 * float(_bits(chances).sum()) / rate**1.8 + max(1.0, _RUNS_OF_THE_PROOF / rate**1.6 - proved)
+        runs = 1.15 * float(_bits(chances).sum()) / rate**1.8 + max(1.0, _RUNS_OF_THE_PROOF / rate**1.6 - proved)
         runs += max(0, _RUNS_AT_THE_ENDS - len(search.samples))
         seconds = runs * evidence.probe_seconds / (1 + math.log2(self._bench.setup.jobs))
         seconds += sum(count * self._seconds[kind] for kind, count in entries.items())
@@ -90,8 +94,11 @@ class Prices:
         return layers
 
 
-def _likely_made(needs: _Needs, chances: Floats, ends: tuple[int, int]) -> dict[Kind, float]:
-    """The ends' entries, and then one for each halving of the entries that lie between two that are there."""
+def _likely_made(needs: _Needs, chances: Floats, ends: tuple[int, int], in_the_source: float) -> dict[Kind, float]:
+    """The ends' entries, and then one for each halving of the entries that lie between two that are there.
+
+    Where borrowed runs can find the culprit in the source, only its own entry is made.
+    """
     made = dict.fromkeys(filter(None, needs.missing), 0.0)
     missing = np.array([kind is not None for kind in needs.missing])
     for group in set(needs.groups[list(ends)].tolist()):
@@ -103,6 +110,7 @@ def _likely_made(needs: _Needs, chances: Floats, ends: tuple[int, int]) -> dict[
     by_group = np.bincount(needs.groups, chances * unmade, len(missing)).astype(float)
     by_gap = np.bincount(gap_of_node, chances * unmade).astype(float)
     halvings = max(float(by_group.sum()), float(_bits(by_group).sum() - _bits(by_gap).sum()))
+    halvings += in_the_source * (float(by_group.sum()) - halvings)
     for group in np.flatnonzero(by_group).tolist():
         made[needs.missing[group] or Kind.BUILD] += halvings * by_group[group] / by_group.sum()
     return made

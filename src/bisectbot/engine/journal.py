@@ -93,7 +93,12 @@ class Journal:
         store.add_entry(self.id, entry)
         self.entries.append(entry)
         timings = {} if entry.variant.cold else dict(seen.made)
-        if seen.probe_log and not seen.timed_out and entry.variant.settings == Settings():
+        if (
+            seen.probe_log
+            and not seen.timed_out
+            and entry.variant.settings == Settings()
+            and not entry.purpose.is_a_hint
+        ):
             timings["probe"] = seen.seconds
         for kind, seconds in timings.items():
             store.add_timing(self.bench.timing_scope(kind), seconds)
@@ -122,6 +127,9 @@ class Journal:
             seen = [entry.observation for entry in self.entries]
             counts: dict[str, Any] = {
                 "runs": sum(bool(one.probe_log) for one in seen),
+                "borrowed": sum(
+                    bool(one.observation.probe_log) for one in self.entries if one.purpose.kind == "borrowed"
+                ),
                 "builds": sum("build" in one.made for one in seen),
             }
             self._progress = replace(self._progress, activities=tuple(self._activities.values()), **counts, **changes)

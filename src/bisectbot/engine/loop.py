@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from typing import TypeVar
 
-from ..errors import Cancelled, Mistake
+from ..errors import Cancelled, MachineFault, Mistake
 from ..observations import JournalEntry, Observation
 from ..runners.runner import Job
 from ..system.cancelling import Cancel
@@ -16,6 +16,7 @@ from .verdicts import Judge
 
 Answer = TypeVar("Answer")
 Jobs = Sequence[Job]
+_LOOK_AHEAD_EVERY = 0.5  # seconds: a job doesn't say when its own build is done
 
 
 class OutOfBudgetError(Exception):
@@ -32,11 +33,13 @@ class Loop:
         decide: Callable[[Jobs], Job | Answer | None],
         judge: Callable[[], Judge],
         overtaken: Callable[[Jobs], Jobs] = lambda _: (),
+        ahead: Callable[[Jobs], Job | None] | None = None,
     ) -> Answer:
         """Given the running jobs, `decide` returns one more, or the answer, or None to wait for one of them.
 
         It reads only the journal, so after an interruption it goes on where it was. `overtaken` picks the running
-        jobs that no longer matter. `judge` is only for showing each run as it ends.
+        jobs that no longer matter. `judge` is only for showing each run as it ends. `ahead` may give one build
+        to make beside the running jobs.
         """
         bench = self.journal.bench
         running: dict[Future[list[Ran]], tuple[Job, Cancel]] = {}
@@ -44,23 +47,36 @@ class Loop:
         def live() -> Jobs:
             return [job for job, cancel in running.values() if not cancel.is_set()]
 
-        with ThreadPoolExecutor(bench.setup.jobs) as pool:
+        def start(job: Job) -> Future[list[Ran]]:
+            cancel = Cancel(self._stop)
+            running[future := pool.submit(self._checked, job, cancel)] = job, cancel
+            return future
+
+        def workers() -> list[Job]:
+            return [job for future, (job, _) in running.items() if future is not spare]
+
+        spare: Future[list[Ran]] | None = None
+        with ThreadPoolExecutor(bench.setup.jobs + 1) as pool:
             try:
                 while not bench.context.cancel.is_set():
                     pointless = overtaken(live()) if running else ()
                     for job, cancel in running.values():
                         if job in pointless:
                             cancel.set()
-                    while len(running) < bench.setup.jobs and (decision := decide(live())) is not None:
+                    while len(workers()) < bench.setup.jobs and (decision := decide(live())) is not None:
                         if not isinstance(decision, Job):
                             return decision
-                        if self._stop.is_set() or self._runs_so_far() + len(live()) >= self._max_runs:
+                        if (
+                            self._stop.is_set()
+                            or self._runs_so_far() + len([job for job in live() if job in workers()]) >= self._max_runs
+                        ):
                             break
-                        cancel = Cancel(self._stop)
-                        running[pool.submit(self._checked, decision, cancel)] = decision, cancel
-                    if not running:
+                        start(decision)
+                    if not workers():
                         raise OutOfBudgetError
-                    for future in wait(running, return_when=FIRST_COMPLETED).done:
+                    if ahead and spare not in running and (build := ahead(live())):
+                        spare = start(build)
+                    for future in wait(running, _LOOK_AHEAD_EVERY if ahead else None, FIRST_COMPLETED).done:
                         del running[future]
                         if not isinstance(future.exception(), Cancelled):
                             for job, seen in future.result():
@@ -74,6 +90,12 @@ class Loop:
         return sum(entry.purpose.is_a_run for entry in self.journal.entries)
 
     def _checked(self, job: Job, cancel: Cancel) -> list[Ran]:
+        if job.purpose.is_a_hint:
+            # Nothing rests on it, so it stops nothing. If the machine is at fault, a commit's own run will show that.
+            try:
+                return [(job, self._observe(job, cancel))]
+            except (Mistake, MachineFault) as error:
+                return [(job, Observation(commit=job.variant.commit, untestable=shorten(str(error), 400)))]
         return run_and_check_the_machine(job, lambda one: self._observe(one, cancel), self.journal)
 
     def _observe(self, job: Job, cancel: Cancel) -> Observation:

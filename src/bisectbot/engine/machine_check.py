@@ -46,6 +46,7 @@ def _control(job: Job, seen: Observation, entries: list[JournalEntry]) -> Job | 
         and not entry.observation.timed_out
         and (entry.observation.built_from == "source" or not seen.broken_entry)
         and entry.variant != job.variant
+        and not entry.purpose.is_a_hint
     ]
     if not worked:
         return None

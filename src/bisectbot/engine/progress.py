@@ -14,14 +14,28 @@ class Activity:
 
 
 @dataclass(frozen=True)
+class LeadingSuspect:
+    sha: str
+    subject: str
+    chance: float
+    reasons: tuple[str, ...]
+
+    def __str__(self) -> str:
+        return f"{self.sha[:9]} {min(self.chance, 0.99):.0%}: {'; '.join(self.reasons)}"
+
+
+@dataclass(frozen=True)
 class Progress:
     search_id: str
     stage: str = "testing the ends"
     size: int = 0  # commits in the range; 0 where there is none
-    left: int = 0  # those that hold 99% of the belief
+    left: int = 0  # those that the runs so far leave in doubt
     span: tuple[int, int] = (0, 0)  # the first and last of them, by position
     seconds_to_go: float | None = None
+    suspects: tuple[LeadingSuspect, ...] = ()
+    learnt: str = ""  # what borrowed runs have shown, in a sentence
     runs: int = 0
+    borrowed: int = 0  # of the runs
     builds: int = 0
     activities: tuple[Activity, ...] = ()
     started: float = field(default_factory=time.monotonic)

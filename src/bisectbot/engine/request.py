@@ -84,9 +84,11 @@ class Setup:
             value, flag = getattr(self, option.name), "--" + option.name.replace("_", "-")
             if option.name == "params":
                 words += [word for pair in value.items() for word in ("--set", "=".join(pair))]
-            elif option.default == () and option.name != "command":
+            elif option.name in ("command", "hint_texts", "fresh", "keep_runs"):
+                continue
+            elif option.default == ():
                 words += [word for name in value for word in (flag, name)]
-            elif value != option.default and option.name not in ("command", "fresh", "keep_runs"):
+            elif value != option.default:
                 words += (
                     [flag] if value is True else [flag, f"{value:.10g}" if isinstance(value, float) else str(value)]
                 )
@@ -102,6 +104,10 @@ class Request(Setup):
     max_runs: int = 1000
     max_time: float | None = None  # seconds, from this start
     cold: bool = False
+    no_borrow: bool = False
+    hint: tuple[str, ...] = ()  # files
+    hint_texts: tuple[str, ...] = ()  # for a caller that has no file; not on the command line
+    suspect: tuple[str, ...] = ()
     skip: tuple[str, ...] = ()
     patch: tuple[str, ...] = ()
     keep_runs: str | None = None  # the id of this search before its probe was edited

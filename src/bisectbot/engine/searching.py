@@ -3,6 +3,7 @@
 from ..errors import Mistake
 from ..runners.runner import Job
 from ..search.model import Conclusion, Step
+from .building_ahead import BuildsAhead, has_idle_processors
 from .loop import Jobs, Loop, OutOfBudgetError
 from .probe_advice import own_requirements
 from .space import Evidence, Space
@@ -17,6 +18,7 @@ class ProbeNotStarted(Mistake):
 def search(space: Space, loop: Loop) -> tuple[Evidence, Conclusion]:
     journal, built_ahead = loop.journal, False
     evidence = Evidence(space, journal.entries)
+    ahead = BuildsAhead(space) if has_idle_processors(space) else None
 
     def now() -> Evidence:
         nonlocal evidence
@@ -25,7 +27,7 @@ def search(space: Space, loop: Loop) -> tuple[Evidence, Conclusion]:
         return evidence
 
     def steps(jobs: Jobs) -> list[Step]:
-        return [step for job in jobs if (step := space.step_of(job))]
+        return [step for job in jobs if (step := space.step_of(job) or space.hint_of(job))]
 
     def decide(running: Jobs) -> Job | Conclusion | None:
         nonlocal built_ahead
@@ -45,10 +47,20 @@ def search(space: Space, loop: Loop) -> tuple[Evidence, Conclusion]:
 
     def overtaken(running: Jobs) -> Jobs:
         pointless = now().search.pointless(steps(running))
-        return [job for job in running if space.step_of(job) in pointless]
+        wrong = [
+            job for step in steps(running) if ahead for job in ahead.wrong_guesses(space.costs(now()), running, step)
+        ]
+        return [*wrong, *(job for job in running if space.step_of(job) in pointless)]
+
+    def build_ahead(running: Jobs) -> Job | None:
+        return (
+            ahead.next_job(now(), space.costs(now()), step)
+            if ahead and (step := next(iter(steps(running)), None))
+            else None
+        )
 
     try:
-        conclusion: Conclusion = loop.run(decide, lambda: now().judge, overtaken)
+        conclusion: Conclusion = loop.run(decide, lambda: now().judge, overtaken, build_ahead if ahead else None)
     except OutOfBudgetError:
         conclusion = now().search.out_of_budget()
     return now(), conclusion

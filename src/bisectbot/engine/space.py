@@ -66,6 +66,14 @@ class Space(ABC):
         """What a person has said of some nodes."""
         return {}
 
+    def guided_problem(self, evidence: "Evidence") -> Problem:
+        """The problem, with a prior and what may be borrowed."""
+        return self.problem
+
+    def hint_of(self, run: Job | JournalEntry) -> Step | None:
+        """Like `step_of`, for a borrowed or a traced run."""
+        return None
+
     def run_for(self, step: Step) -> tuple[Variant, Purpose]:
         suspect = None if step.suspect is None else self.names[step.suspect]
         purpose = Purpose(kind=step.phase.value, label=self.label(step.node), series=self.series, suspect=suspect)
@@ -89,31 +97,46 @@ class Evidence:
         )
         entries = self.valid(entries)
         self.at_good, self.at_bad = (runs_of(variant, entries) for variant in space.reference())
-        everywhere = [entry.observation for entry in entries]
+        everywhere = [entry.observation for entry in entries if not entry.purpose.is_a_hint]
         self._judge = Judge.learn(space.request, space.problem.metric, self.at_bad, self.at_good, everywhere)
         self.timeout = max(timeout_for(space.request, self.at_good, self._least_limit), self._least_limit)
         self.marks = space.marks(entries)
         self.steps: list[tuple[Step, Observation]] = []
+        self.hints: list[tuple[Step, Observation]] = []
         for entry in entries:
             if (step := space.step_of(entry)) and self.marks.get(step.node) != "skip":
                 self.steps.append((step, entry.observation))
+            elif (step := space.hint_of(entry)) and self.marks.get(step.node) != "skip":
+                self.hints.append((step, entry.observation))
             elif entry.purpose.kind == "mark" and (node := space.nodes.get(entry.variant.source)) in self.marks:
                 self.steps = [pair for pair in self.steps if pair[0].node != node]  # it replaces the runs so far
 
     @cached_property
-    def search(self) -> Search:
+    def samples(self) -> list[Sample]:
         samples = [
             Sample(step, self._judge.verdict(seen), seen.value, probe_skipped=seen.skipped) for step, seen in self.steps
         ]
         samples += [
             Sample(Step(node, Phase.SEARCH), Verdict.UNTESTABLE, tried=False) for node in self._known_untestable
         ]
-        problem = self.space.problem
+        return samples + [Sample(step, self.verdict_of_a_hint(seen), seen.value) for step, seen in self.hints]
+
+    @cached_property
+    def search(self) -> Search:
+        problem = self.space.guided_problem(self)
         marked = problem.with_marks(
             {node: (mark == "bad") != problem.fix for node, mark in self.marks.items() if mark != "skip"}
         )
         # Marks that were made for a wider range may leave no candidate in this one.
-        return Search(marked if marked.possible.any() else problem, samples)
+        return Search(marked if marked.possible.any() else problem, self.samples)
+
+    def verdict_of_a_hint(self, seen: Observation) -> Verdict:
+        return self._judge_of_hints.verdict(seen)
+
+    @cached_property
+    def _judge_of_hints(self) -> Judge:
+        """What a passing mixture prints is harmless in other mixtures, but says nothing of any commit's own runs."""
+        return self._judge.knowing(seen for _, seen in self.hints)
 
     @cached_property
     def judge(self) -> Judge:

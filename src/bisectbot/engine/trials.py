@@ -46,7 +46,7 @@ class Trials:
         self._suspect, self._rates = self.space.names[suspect], evidence.search.belief.rates_if(suspect).hedged()
 
     def judge(self) -> Judge:
-        return self.evidence.judge.knowing(entry.observation for entry in self.journal.entries)
+        return self.evidence.judge.knowing(one.observation for one in self.journal.entries if not one.purpose.is_a_hint)
 
     def has_run(self, variant: Variant) -> bool:
         return bool(runs_of(variant, self.journal.entries))

@@ -87,4 +87,5 @@ class Judge:
             verdict = {"good": "pass", "bad": "fail", "skip": "untestable"}[mark_of(entry)]
             return Run(commit=entry.variant.source, phase="mark", verdict=verdict, detail="a person's verdict")
         phase = purpose.label or purpose.kind
+        kept["donor"] = entry.variant.native if purpose.kind == "borrowed" else None
         return Run(commit=entry.variant.source, phase=phase, verdict=verdict, detail=self.detail(seen), **kept)

@@ -45,6 +45,7 @@ class Stage:
     python_path: Sequence[Path]
     writable: Sequence[Path]
     probe_python: Path | None = None  # of the environment that the probe's header asks for
+    traced: bool = False
 
 
 @dataclass(frozen=True)

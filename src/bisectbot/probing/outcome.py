@@ -12,6 +12,7 @@ from ..system import faults
 from ..text import shorten, without_colours
 from . import metrics, output, probe_trouble
 from .causes import failures_of, how_it_ended
+from .code_run import own_frames
 from .experiment import Experiment, Stage, Transcript
 from .rereading import READER
 
@@ -39,6 +40,7 @@ def observe(experiment: Experiment, stage: Stage, ran: Transcript, report: Path,
         value=readings[0].value if readings else None,
         readings=readings,
         reader=READER,
+        frames=own_frames(done.output, stage.checkout),
         seconds=done.seconds,
         started=matched or not (not_found or unparsed),
         probe_log=log.name,

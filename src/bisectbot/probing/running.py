@@ -12,6 +12,7 @@ from pathlib import Path
 from ..history.checkouts import remove_tree
 from ..observations import Observation
 from ..system.processes import Finished, Launcher, NotStarted
+from .code_run import install_tracer, read_trace
 from .experiment import Experiment, Stage, Transcript
 from .outcome import observe
 from .probe import PROBEKIT, PYTHON, SERVER_CHECK, File, Probe
@@ -19,6 +20,7 @@ from .sanitizer import UNDER_THE_SANITIZER
 from .serving import Run, Serving, server_log
 
 _REPORT = "report.json"
+_TRACER = "tracer"
 _PYTEST = ("-m", "pytest", "-q", "-p", "no:cacheprovider", "--tb=native", "--color=no")
 
 
@@ -53,6 +55,8 @@ def run_probe(
         reason = f"the probe can't be started: {error.filename}: {error.strerror}"
         return Observation(commit=stage.commit, untestable=reason, started=False)
     seen = observe(experiment, stage, ran, report, log)
+    if stage.traced:
+        seen = seen.model_copy(update={"ran": read_trace(stage.scratch / _TRACER, stage.checkout)})
     return seen.model_copy(update={"server_log": server_log(log).name}) if server_log(log).exists() else seen
 
 
@@ -122,7 +126,8 @@ def set_up(experiment: Experiment, stage: Stage) -> dict[str, str]:
     variables = {"PYTHONUNBUFFERED": "1", **stage.variables}
     sources = [stage.checkout, *(folder for folder in [stage.checkout / "src"] if folder.is_dir())]
     path = [_pytest_on_path(stage), *stage.path] if experiment.probe.uses_pytest else stage.path
-    for name, first in (("PATH", path), ("PYTHONPATH", [*stage.python_path, *sources, stage.scratch / "kit"])):
+    tracer = [install_tracer(stage.scratch / _TRACER)] if stage.traced else []
+    for name, first in (("PATH", path), ("PYTHONPATH", [*tracer, *stage.python_path, *sources, stage.scratch / "kit"])):
         rest = variables.get(name, os.environ.get(name))
         variables[name] = os.pathsep.join([*map(str, first), *filter(None, [rest])])
     header = experiment.probe.header

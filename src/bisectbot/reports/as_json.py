@@ -19,7 +19,7 @@ def result_json(result: Result) -> dict[str, Any]:
         {"commit": stretch.commit, "commits": stretch.last - stretch.first + 1, "reason": stretch.reason}
         for stretch in result.stretches
     ]
-    counts = {"builds": result.builds, "runs": result.probe_runs}
+    counts = {"builds": result.builds, "runs": result.probe_runs, "borrowed_runs": result.borrowed_runs}
     return {"schema": SCHEMA, **{name: stored[name] for name in _AS_STORED}, "untestable": untestable, **counts}
 
 

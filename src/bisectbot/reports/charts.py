@@ -4,6 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from ..results import Result, Run
+from .phrases import as_a_hint, outcome_of
 
 _CLOSE_UP = 9  # commits: as many as a phone has room to label
 _BINS = 120
@@ -29,6 +30,7 @@ class Chart:
     fails: list[Mark]
     passes: list[Mark]
     builds: list[Mark]
+    borrowed: list[Mark]
     untestable: list[Mark]
     values: list[Mark]
     levels: list[Mark]  # the ends' values
@@ -77,6 +79,7 @@ class _Frame:
                 for position, runs in self._runs.items()
                 if any("build" in run.made for run in runs)
             ],
+            self._borrowed(),
             self._untestable(),
             values,
             levels,
@@ -100,6 +103,15 @@ class _Frame:
             Mark(self._x(position), f"{self._name(position)} {word} {count} of {len(self._runs[position])}", count)
             for position, count in counts.items()
             if count
+        ]
+
+    def _borrowed(self) -> list[Mark]:
+        result = self._result
+        placed = ((result.commits[run.commit].position, run) for run in result.runs if run.donor)
+        return [
+            Mark(self._x(at), f"{self._name(at)} {outcome_of(run)} {as_a_hint(run)}", fails=run.verdict == "fail")
+            for at, run in placed
+            if at is not None and self._first <= at <= self._last and run.verdict in ("pass", "fail")
         ]
 
     def _belief(self) -> list[Mark]:

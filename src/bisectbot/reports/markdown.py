@@ -145,8 +145,8 @@ def _log(result: Result) -> str:
 
 def _most_telling(result: Result) -> Run | None:
     """Why a commit can't be tested, if that is what went wrong; else the failure, nearest to the culprit."""
-    stuck = [run for run in result.runs if run.verdict in ("untestable", "other")]
-    failed = [run for run in result.runs if run.verdict == "fail"]
+    stuck = [run for run in result.own_runs if run.verdict in ("untestable", "other")]
+    failed = [run for run in result.own_runs if run.verdict == "fail"]
     near = [run for run in failed if run.commit in (result.culprit, *result.parents)]
     hindered = result.outcome == "range" or result.ending == "end_untestable"
     return next((runs[-1] for runs in (stuck if hindered else [], near, failed, stuck) if runs), None)

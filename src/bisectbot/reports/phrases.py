@@ -42,9 +42,18 @@ def hardware(machine: Mapping[str, str]) -> str:
     return ", ".join([first, *(label + machine[name] for name, label in labels.items() if name in machine)])
 
 
+def runs(count: int, borrowed: int) -> str:
+    return plural(count, "run") + (f" ({borrowed:,} borrowed)" if borrowed else "")
+
+
+def as_a_hint(run: Run) -> str:
+    """What sets the run apart from the commit's own, if anything."""
+    return f"on the build of {run.donor[:9]}" if run.donor else "traced" if run.is_a_hint else ""
+
+
 def effort(result: Result) -> str:
     return (
-        f"{plural(result.builds, 'build')}, {plural(result.probe_runs, 'run')}, "
+        f"{plural(result.builds, 'build')}, {runs(result.probe_runs, result.borrowed_runs)}, "
         f"{duration(sum(result.seconds.values()))}"
     )
 

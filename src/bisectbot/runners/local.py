@@ -5,7 +5,7 @@ import os
 import platform
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..builds.cache import Cache, Kind
 from ..builds.compilers import program_exists
@@ -183,7 +183,7 @@ class LocalRunner:
         with ExitStack() as held:
             gpus = held.enter_context(self._lender.take(site.commit, errand))
             held.enter_context((sharing.quiet if self._timing else sharing.busy)(self._locks, errand))
-            stage = self._stage(errand, site, prepared, tools, gpus)
+            stage = replace(self._stage(errand, site, prepared, tools, gpus), traced=job.variant.traced)
             errand.activity("probing")
             seen = run_probe(self._experiment, stage, site.launcher, errand.log("probe"), job.timeout)
             if (used := gpus or self._default_gpu) and not seen.passed:

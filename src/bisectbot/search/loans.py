@@ -101,6 +101,8 @@ def _sides(belief: Belief, prices: Floats, sources: Ints, donors: list[int]) -> 
         for first in range(len(groups)):
             # A loan of fewer layers is another run only if the source's own earlier layers aren't the donor's.
             useful = differs[first:].any(axis=0) & (differs[:first].any(axis=0) | (first == 0))
+            if first and problem.compatible is not None:
+                useful &= problem.compatible[sources] == problem.compatible[donor]
             useful &= prices[:, sources].any(axis=0) | (sources == problem.good) | (sources == problem.bad)
             for newer in (False, True):
                 if (served := useful & ((sources > donor) == newer)).any() and not prices[first:, donor].any():

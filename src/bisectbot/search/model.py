@@ -70,6 +70,7 @@ class Problem:
     metric: bool = False
     weights: Floats | None = None  # by node, on any scale: where to look first
     borrowable: Sequence[Ints] = ()  # for each of the costs' layers, each node's group; empty to borrow nothing
+    compatible: Ints | None = None  # by node: if equal, one's later layers work on the other's earlier ones
     traceable: bool = False  # a traced run would sharpen the weights
     marks: Mapping[int, bool] = field(default_factory=dict)  # a person's word: whether a node is as the new end
 

@@ -118,7 +118,7 @@ class Failures:
 
 
 def _with(counts: Counts, result: Result, commit: str) -> Counts:
-    verdicts = [run.verdict for run in result.runs if run.commit == commit]
+    verdicts = [run.verdict for run in result.own_runs if run.commit == commit]
     return Counts(counts.fails + verdicts.count("fail"), counts.passes + verdicts.count("pass"))
 
 

@@ -44,7 +44,7 @@ def bisect(lab: Lab, question: Question) -> Result:
 
 def _may_be_bad_luck(result: Result) -> bool:
     """A flaky probe can make one commit look untestable, though hardly a whole stretch."""
-    refused = {run.commit for run in result.runs if run.verdict == "untestable"}
+    refused = {run.commit for run in result.own_runs if run.verdict == "untestable"}
     if result.ending == Ending.RANGE:
         return len(result.candidates) <= _FEW and refused.isdisjoint(result.candidates)
     if result.ending == Ending.END_UNTESTABLE:

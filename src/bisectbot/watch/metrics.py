@@ -121,7 +121,7 @@ class Metrics:
         if not result.culprit:
             return False
         before, after = (
-            [run.value for run in result.runs if run.commit == commit and run.value is not None]
+            [run.value for run in result.own_runs if run.commit == commit and run.value is not None]
             for commit in (result.parents[0], result.culprit)
         )
         gap = Gap.between(before, after, self._gauge.noise)
