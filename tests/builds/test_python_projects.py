@@ -81,6 +81,22 @@ def test_an_evicted_environment_comes_back_the_same_or_says_what_it_could_not_ke
 
 
 @pytest.mark.slow
+def test_no_repair_moves_a_package_that_the_user_pinned(index, tmp_path):
+    lib(index, "1.1")
+    bench = Bench(history(tmp_path, pyproject("0.1"), {}), probe(tmp_path, "tool"), OWN | {"packages": ["lib==1.0"]})
+    assert bench.says(0) == "0.1 1.0"
+    lose(index, "lib-1.0-py3-none-any.whl")
+    bench.cache.prune(0)
+    assert "lib==1.0" in bench.test(0).untestable
+
+
+@pytest.mark.slow
+def test_a_project_with_no_dependencies_gets_an_empty_environment(index, tmp_path):
+    bench = Bench(history(tmp_path, pyproject("0.1"), {}), probe(tmp_path, "python -c 'import tool; print(1)'"), OWN)
+    assert (bench.says(0), index.asked) == ("1", [])
+
+
+@pytest.mark.slow
 def test_a_build_runs_in_the_environment_with_the_build_tools_and_packages(index, tmp_path):
     lib(index, "2.0", START + 400 * DAY)
     index.add(*wheel("maker", "1", {"maker-1.data/scripts/maker": '#!/bin/sh\npython -c "$1" > built\n'}))

@@ -1,7 +1,9 @@
 """The rule of repair, with real uv and an index of tiny packages."""
 
 import io
+import itertools
 import platform
+import random
 import sys
 import tarfile
 from datetime import UTC, datetime
@@ -9,6 +11,7 @@ from datetime import UTC, datetime
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
@@ -133,6 +136,27 @@ def test_an_index_that_the_requirements_name_supplies_only_what_the_first_lacks(
         assert resolved(uv, *lines) == ({"cubin": "2.0", "other": "1"}, {})
         assert "/other/" not in second.asked
     assert resolved(uv, *lines)[1] == {"cubin": ("==2.0", "1.0")}  # it is down
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(3))
+def test_on_a_random_index_torch_stays_and_all_that_is_not_met_is_listed(index, uv, seed):
+    chance, names, requires = random.Random(seed), ["torch", "a", "b", "c", "d"], {}
+
+    def requirement(name):
+        return f"{name}{chance.choice(['==', '==', '>=', '<'])}{chance.randint(1, 5)}"
+
+    for name, version in itertools.product(names, "12345"):
+        if chance.random() < 0.7 or version == "3":
+            others = {"torch": ["d"], "d": []}.get(name, [other for other in names if other > name])
+            requires[name, version] = [requirement(chance.choice(others))] if others else []
+            stock(index, " ".join([name, version, *requires[name, version]]))
+    lines = ["torch==3", *map(requirement, chance.sample(names[1:], 3))]
+    versions, repairs = resolved(uv, *lines)
+    assert versions["torch"] == "3" and "torch" not in repairs
+    wanted = map(Requirement, [*lines, *(line for pin in versions.items() for line in requires[pin])])
+    unmet = {one.name for one in wanted if one.name not in versions or versions[one.name] not in one.specifier}
+    assert unmet == repairs.keys()
 
 
 @pytest.mark.parametrize("status", [401, 403])

@@ -1,8 +1,9 @@
 """`plan --resolve`: settle the versions of every environment in a range, and install nothing."""
 
+import math
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..builds.environments import records
 from ..engine.commit_space import CommitSpace
@@ -15,6 +16,7 @@ from ..text import plural
 from ..variants import Purpose
 
 _AT_ONCE = 4  # uv mostly waits for the index
+_REPORTS = 20  # of its progress, each a line in a log
 
 
 @dataclass(frozen=True)
@@ -43,14 +45,15 @@ def resolve_environments(space: CommitSpace) -> Resolved:
         return seen
 
     sizes, repaired = Counter(keys.values()), 0
+    context.listener.progress(progress := Progress("plan", f"resolving {plural(len(sizes), 'environment')}"))
     with ThreadPoolExecutor(max(_AT_ONCE, space.request.jobs)) as pool:
         try:
             for done, (key, seen) in enumerate(zip(sizes, pool.map(resolve, sizes), strict=True), 1):
                 unresolved.update({seen.untestable: sizes[key]} if seen.untestable else {})
                 repairs.update(dict.fromkeys(seen.repairs, sizes[key]))
                 repaired += sizes[key] * bool(seen.repairs)
-                stage = f"resolved {done:,} of {plural(len(sizes), 'environment')}"
-                context.listener.progress(Progress("plan", stage))
+                if done % math.ceil(len(sizes) / _REPORTS) == 0:
+                    context.listener.progress(replace(progress, stage=f"{progress.stage}: {done:,} done"))
         finally:
             cancel.set()
             pool.shutdown(cancel_futures=True)

@@ -52,8 +52,14 @@ class Repaired:
 
 
 class Repairer:
-    def __init__(self, uv: Uv, other_indexes: Sequence[str] = (), may_ask_them: bool = True) -> None:
-        """`other_indexes` are those that the requirements name. They are asked only for what uv's own index lacks."""
+    def __init__(
+        self, uv: Uv, other_indexes: Sequence[str] = (), may_ask_them: bool = True, held: Sequence[str] = ()
+    ) -> None:
+        """`other_indexes` are those that the requirements name. They are asked only for what uv's own index lacks.
+
+        The packages in `held` never move, as torch doesn't.
+        """
+        self._held = {NEVER_MOVED, *held}
         self.solve = functools.cache(functools.partial(solve, uv))
         self._list = functools.cache(functools.partial(list_releases, uv))
         self._other_indexes, self._may_ask_them = other_indexes, may_ask_them
@@ -78,7 +84,7 @@ class Repairer:
         # The project's own lines have the first claim to be met.
         for unmet in sorted(changes, key=lambda unmet: unmet.inherited):
             rest = {other: specifier for other, specifier in changes.items() if other != unmet}
-            if changes.keys() != {unmet} and self._solve(rest).ok:
+            if self._solve(rest).ok:
                 changes = rest
         for unmet in changes:
             changes[unmet] = self._nearest_that_works(unmet, changes)
@@ -95,7 +101,7 @@ class Repairer:
         lost = [one for one in self._own if one.url and (one.url in explanation or (url and _same(one, url)))]
         if lost or url:
             found = [_Unmet(one, not lost, "it can't be fetched or built") for one in lost or filter(None, [url])]
-            return {unmet: None for unmet in found if unmet not in changes and unmet.name != NEVER_MOVED}
+            return {unmet: None for unmet in found if unmet not in changes and unmet.name not in self._held}
 
         names = explanations.names_in(explanation, {name_of(one.name) for one in self._own} | {u.name for u in changes})
         own = [_Unmet(one, False) for name in names for one in self._own if name_of(one.name) == name]
@@ -105,7 +111,7 @@ class Repairer:
         if (lacking := dict(self._replace_lacking(suspects))) or self._question != before:
             return lacking
 
-        movable = [one for one in dict.fromkeys([*changes, *own]) if one.name in names and one.name != NEVER_MOVED]
+        movable = [one for one in dict.fromkeys([*changes, *own]) if one.name in names and one.name not in self._held]
         widest = {one: _span(self._candidates(one)) for one in movable if changes.get(one, "") is not None}
         wider = {one: span for one, span in widest.items() if span and changes.get(one) != span}
         return wider or dict.fromkeys(widest)
@@ -118,15 +124,13 @@ class Repairer:
                 continue
             why = "it needs another Python" if explanations.blames_python(answer.explanation) else _LACKING
             unmet = replace(suspect, reason=why)
-            candidates = self._candidates(unmet)
-            if unmet.name == NEVER_MOVED:
+            candidates, unknown = self._candidates(unmet), explanations.is_unknown(unmet.name, answer.explanation)
+            if unmet.name in self._held:
                 if candidates:
                     yield unmet, _span(candidates[:1])
                 elif not unmet.inherited:
                     raise Unresolvable(answer.explanation)
-            elif not (unmet.inherited or self._other_indexes) and explanations.is_unknown(
-                unmet.name, answer.explanation
-            ):
+            elif unknown and not (unmet.inherited or self._other_indexes):
                 # Most likely this is the wrong index, and an environment without the package would only hide that.
                 raise Unresolvable(answer.explanation)
             else:
@@ -162,7 +166,7 @@ class Repairer:
         prereleases = any(anchor.is_prerelease for anchor in anchors)
         dated = self._question.alone(name)
         releases = self._releases(name, prereleases)
-        if name == NEVER_MOVED:  # only another build of the same release, as 2.4.0 is of 2.4.0+cpu
+        if name in self._held:  # only another build of the same release, as 2.4.0 is of 2.4.0+cpu
             return [one for one in releases if one.public in {anchor.public for anchor in anchors if anchor.local}]
         if unmet.requirement.url:
             return []

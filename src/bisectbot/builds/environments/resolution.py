@@ -43,6 +43,7 @@ class Resolution(Stored):
     options: tuple[str, ...] = ()  # the lines of the requirements that aren't packages
     overrides: tuple[str, ...] = ()
     extra_indexes: ExtraIndexes = ()
+    held: tuple[str, ...] = ()  # the packages that the user pinned, which no repair may move
 
 
 def resolve(uv: Uv, wanted: Wanted) -> Resolution:
@@ -56,12 +57,12 @@ def resolve(uv: Uv, wanted: Wanted) -> Resolution:
         versions, pinned = repairer.solve(question).versions, set(map(name_of, wanted.pins))
         moved = (one.model_copy(update={"used": versions.get(one.name, one.used)}) for one in repairs)
         repairs = tuple(one for one in moved if one.name not in pinned)
-    return _resolution(repairer, question, repairs)
+    return _resolution(repairer, question, repairs).model_copy(update={"held": tuple(map(name_of, wanted.pins))})
 
 
 def resolve_again(uv: Uv, earlier: Resolution, unbuildable: Mapping[str, str]) -> Resolution:
     """For versions that can't be installed after all. Those that still can are kept, and the rest are repaired."""
-    repairer = Repairer(uv, [url for _, url in earlier.extra_indexes])
+    repairer = Repairer(uv, [url for _, url in earlier.extra_indexes], held=earlier.held)
     lines = (*earlier.options, *earlier.pins)
     question = Question(earlier.python, lines, earlier.overrides, extra_indexes=earlier.extra_indexes)
     repaired = repairer.repair(question, unbuildable)
@@ -69,7 +70,7 @@ def resolve_again(uv: Uv, earlier: Resolution, unbuildable: Mapping[str, str]) -
     for one in repaired.repairs:
         repairs[one.name] = one.model_copy(update={"wanted": repairs.get(one.name, one).wanted})
     again = _resolution(repairer, repaired.question, tuple(repairs.values()))
-    return again.model_copy(update={"as_of": earlier.as_of})
+    return again.model_copy(update={"as_of": earlier.as_of, "held": earlier.held})
 
 
 def _from_our_index_only(wanted: Wanted) -> tuple[Wanted, tuple[Repair, ...]]:

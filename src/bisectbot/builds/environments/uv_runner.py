@@ -17,8 +17,8 @@ from ...system.processes import Finished, Launcher
 from ...text import shorten
 from ..cache import Cache, Kind
 
-# uv reports most of these as "no solution", which would pass for a release that doesn't exist.
 _OWN_ADDRESS = re.compile(r"Failed to [\w ]+ `\S+ @ (git\+|https?:)")
+# uv reports most of these as "no solution", which would pass for a release that doesn't exist.
 _INDEX_FAULTS = {
     r"401 Unauthorized|403 Forbidden|429 Too Many": "The package index refused uv ({}). Check its credentials.",
     r"[Nn]etwork (connectivity is|was) disabled": "uv is offline, and lacks a package. Set `python:`, or go online.",
