@@ -1,4 +1,5 @@
 import re
+import shutil
 import signal
 import venv
 from pathlib import Path
@@ -7,8 +8,12 @@ import pytest
 import requests
 
 from bisectbot.doctor.token import examine_token
+from bisectbot.errors import MachineFault
 from bisectbot.github.client import Client, read_thread
 from bisectbot.github.models import marked
+from bisectbot.history.checkouts import check_out
+from bisectbot.history.git import use_token
+from bisectbot.history.repository import Repository
 from support import model_server
 from support.bot_scene import SEARCH, Project
 from support.command import bisectbot, finish, script, start, wait_until
@@ -140,3 +145,26 @@ def test_a_report_with_a_server_and_a_request_leads_to_the_culprit(gitea, monkey
     assert result.startswith(f"### {repo[3][:9]} is the first bad commit."), result
     assert r"`a` = b\\uff0c$(touch made)" in result
     assert not list(tmp_path.rglob("made"))
+
+
+@pytest.mark.skipif(not shutil.which("git-lfs"), reason="git-lfs isn't installed")
+def test_lfs_files_of_a_private_repository_come_with_the_token(gitea, monkeypatch, tmp_path):
+    project, repo = gitea.project(monkeypatch), Repo(tmp_path / "code")
+    project.call("PATCH", "", private=True)
+    git(repo.path, "lfs", "install")
+    (repo.path / ".gitattributes").write_text("*.bin filter=lfs -text\n")
+    (repo.path / "w.bin").write_text("weights")
+    git(repo.path, "add", ".")
+    git(repo.path, "-c", "user.name=T", "-c", "user.email=t@example.invalid", "commit", "-m", "Add weights")
+    project.push(repo)
+    use_token(gitea.url, gitea.tokens["bot"])
+    (repository := Repository(project.clone_url, tmp_path / "cache")).sync()
+    sha = repository.commit_id("main")
+
+    use_token(gitea.url, "expired")
+    with pytest.raises(MachineFault, match="Git LFS files"):  # and no fault of the commit
+        check_out(repository, tmp_path / "checkout", sha)
+    use_token(gitea.url, gitea.tokens["bot"])
+    check_out(repository, tmp_path / "checkout", sha)
+
+    assert (tmp_path / "checkout/w.bin").read_text() == "weights"

@@ -4,6 +4,7 @@ import os
 import re
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import BinaryIO
 
@@ -21,7 +22,11 @@ _SETTINGS = (
 _VARIABLES = {"GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0", "GIT_NO_LAZY_FETCH": "1"}
 _USES_A_REMOTE = ("clone", "fetch", "push", "ls-remote", "submodule", "lfs")
 # Reads the token from a variable, so that it is in no file and on no command line.
-_HELPER = '!f() { echo username=x-access-token; echo "password=$BISECTBOT_TOKEN"; }; f'
+# Once the server has refused it, it isn't offered again: git-lfs would retry for ever.
+_HELPER = (
+    '!f() { if [ "$1" = erase ]; then : > "$BISECTBOT_REFUSED"; elif [ ! -e "$BISECTBOT_REFUSED" ]; then '
+    'echo username=x-access-token; echo "password=$BISECTBOT_TOKEN"; fi; }; f'
+)
 _login: dict[str, str] = {}
 _SIGNS_OF_DAMAGE = re.compile(
     r"corrupt|is empty|broken|bad (object|tree|config|file|shallow)|invalid (object|sha1)|inflate|packfile|"
@@ -82,7 +87,9 @@ def _execute(
     # Named outright, since git would take a damaged copy for a plain folder, and work on the repository around it.
     named = ["--git-dir=."] if folder in repairers else []
     command = ["git", *options, *named, "-C", str(folder.absolute()), *map(str, words)]
-    with tempfile.TemporaryFile() as stdin:
+    with tempfile.TemporaryFile() as stdin, ExitStack() as stack:
+        if secrets.get("BISECTBOT_TOKEN"):
+            secrets["BISECTBOT_REFUSED"] = f"{stack.enter_context(tempfile.TemporaryDirectory())}/refused"
         stdin.write(feed if isinstance(feed, bytes) else b"")
         stdin.seek(0)
         try:
