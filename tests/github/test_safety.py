@@ -1,4 +1,5 @@
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
@@ -79,11 +80,12 @@ def test_the_sandbox_keeps_the_store_and_keys_out_of_reach(scene, github, monkey
         (tmp_path / name).write_text(f"content of {name}\n")
     git(scene.repo.path, "config", "http.extraheader", "content of the checkout's configuration")
     files = "open user/.ssh/id app.pem code/.git/config home/state/bisectbot.sqlite"
+    python = script(tmp_path / "python", f'cat {tmp_path}/app.pem >> {tmp_path}/read; exec {sys.executable} "$@"')
     scene.probe.write_text(f"touch here && cd {tmp_path} && cat {files} > seen; touch home/cache/made; exit 125")
-    scene.configure(sandbox="always")
+    scene.configure(sandbox="always", more=f"python: {python}")
     monkeypatch.setattr(sandboxing, "key_file", lambda: tmp_path / "app.pem")
     scene.handle(SEARCH, repo=str(scene.repo.path))
-    assert (tmp_path / "seen").read_text() == "content of open\n"
+    assert (tmp_path / "seen").read_text() == "content of open\n" and (tmp_path / "read").read_text() == ""
     assert not (tmp_path / "home/cache/made").exists()
     assert "can't be tested" in github.said()[0] and "Read-only file system" in github.said()[0]
 

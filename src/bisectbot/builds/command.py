@@ -13,7 +13,7 @@ from ..history.contents import NO_FILES, Parents, fingerprints
 from ..history.repository import Repository
 from ..system.processes import ask
 from ..text import digest
-from . import compilers, environments, outputs
+from . import compilers, outputs
 from .cache import Entry, Facts, Kind
 from .cached_builds import cached_build
 from .plain import PlainRecipe
@@ -31,8 +31,10 @@ class CommandRecipe(PlainRecipe):
     typical_seconds: Mapping[Kind, float] = {**PlainRecipe.typical_seconds, Kind.BUILD: 60}
     typical_bytes: Mapping[Kind, float] = {**PlainRecipe.typical_bytes, Kind.BUILD: 1e7}
 
-    def __init__(self, repository: Repository, config: Config, build: Build, notice: Callable[[str], None]) -> None:
-        super().__init__(repository, config)
+    def __init__(
+        self, repository: Repository, config: Config, own: Facts | None, build: Build, notice: Callable[[str], None]
+    ) -> None:
+        super().__init__(repository, config, own)
         self._build = build
         self._notice = notice
         variables = compilers.shaping(config.build_env)
@@ -41,9 +43,7 @@ class CommandRecipe(PlainRecipe):
         self._settings = digest(repository.key, build.model_dump(), variables, versions, super().identity())
         self._compilers = digest(versions, super().identity())
         self._compiler_names = ", ".join(filter(None, versions))
-        python = config.python and {
-            part: environments.describe(config.python)[part] for part in ("version", "packages")
-        }
+        python = own and {part: own[part] for part in ("version", "packages")}
         settings = compilers.without_paths(variables, config.build_env)
         self._portable = digest(build.model_dump(), settings, python, platform.machine())
         self.shared = SharedCache(config.shared_cache, notice)

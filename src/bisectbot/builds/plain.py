@@ -11,7 +11,7 @@ from ..history.repository import Repository
 from ..repairs import Repair
 from ..text import digest
 from . import environments, python_project
-from .cache import Entry, Kind
+from .cache import Entry, Facts, Kind
 from .recipe import Environment, Keys, Prepared, Project, Site
 from .shared_cache import SharedCache
 
@@ -24,8 +24,9 @@ class PlainRecipe:
     typical_seconds: Mapping[Kind, float] = {Kind.ENVIRONMENT: 20}
     typical_bytes: Mapping[Kind, float] = {Kind.ENVIRONMENT: 1e8}
 
-    def __init__(self, repository: Repository, config: Config) -> None:
-        self._repository, self._config = repository, config
+    def __init__(self, repository: Repository, config: Config, own: Facts | None) -> None:
+        """`own` describes the Python that the configuration names, if it names one."""
+        self._repository, self._config, self._own = repository, config, own
         self._by_commit = (
             environments.CommitEnvironments(repository, config, self._fill) if config.requirements else None
         )
@@ -41,9 +42,7 @@ class PlainRecipe:
         python = self._config.python
         if self._by_commit:
             return sys.version_info[:2], sorted(self._config.requirements), sorted(self._config.packages)
-        return self._packages_key or (
-            (python, environments.describe(python)) if python else environments.default_python()
-        )
+        return self._packages_key or ((python, self._own) if python else environments.default_python())
 
     def keys(self, commits: Parents) -> dict[str, Keys]:
         found = self._by_commit.keys(commits) if self._by_commit else dict.fromkeys(commits, self._packages_key)

@@ -7,8 +7,10 @@ from ..config.settings import Config
 from ..errors import Mistake
 from ..history.repository import Repository
 from ..system.gpus import Gpu
+from ..system.processes import TOOLS, Launcher
 from .cache import Cache
 from .command import CommandRecipe
+from .environments import describe
 from .plain import PlainRecipe
 from .recipe import Recipe
 from .vllm.layout import is_vllm
@@ -28,14 +30,16 @@ def choose_recipe(
     cache: Cache,
     notice: Callable[[str], None],
     capabilities: Sequence[str] = (),
+    launcher: Launcher = TOOLS,
 ) -> Recipe:
     """`capabilities` are those of GPUs to build for that aren't here."""
+    own = describe(config.python, launcher) if config.python else None
     if not config.build and is_vllm(repository.path, commit):
-        return VllmRecipe(repository, config, gpus, cache, notice, capabilities)
+        return VllmRecipe(repository, config, own, gpus, cache, notice, capabilities)
     if capabilities:
         raise Mistake(
             "--capability is only for vLLM's own recipe. Tell a `build:` command its GPU through `build_env`."
         )
     if config.build:
-        return CommandRecipe(repository, config, config.build, notice)
-    return PlainRecipe(repository, config)
+        return CommandRecipe(repository, config, own, config.build, notice)
+    return PlainRecipe(repository, config, own)

@@ -73,7 +73,8 @@ class LocalRunner:
             lambda settings: LocalRunner(assignment.varied(settings), repository, commit, cache, notice, scheduler)
         )
         gpus = examine_machine(assignment, lambda _: None)[: scheduler.count if scheduler else None]
-        self.recipe = recipe = choose_recipe(repository, commit, self._config, gpus, cache, notice)
+        launcher = Launcher(sandbox=self._sandbox)
+        self.recipe = recipe = choose_recipe(repository, commit, self._config, gpus, cache, notice, launcher=launcher)
         probe = self._experiment.probe
         self.gpus_each = assignment.gpus_needed
         if recipe.uses_gpu and not self.gpus_each:

@@ -55,6 +55,7 @@ class VllmRecipe:
         self,
         repository: Repository,
         config: Config,
+        own: Facts | None,
         gpus: Sequence[Gpu],
         cache: Cache,
         notice: Callable[[str], None],
@@ -74,7 +75,7 @@ class VllmRecipe:
         }
         self._cache = cache
 
-        self._own = environments.describe(config.python) if config.python else None
+        self._own = own  # describes the Python that the configuration names
         self._own_torch: Facts | None = None
         if self._own and "torch" not in self._own["packages"]:
             raise Mistake(
