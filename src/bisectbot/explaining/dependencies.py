@@ -7,6 +7,7 @@ import ast
 import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 
 from ..history.hunks import Hunk
 from ..history.repository import Repository
@@ -16,10 +17,17 @@ _DEFINITIONS = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 _LARGEST_FILE = 1_000_000  # characters; a larger one is generated, and slow to parse
 
 
+def parsed(text: str) -> ast.Module:
+    """Empty for a file that this Python can't read."""
+    with suppress(SyntaxError, ValueError, RecursionError), warnings.catch_warnings(action="ignore"):
+        return ast.parse(text if len(text) <= _LARGEST_FILE else "")
+    return ast.parse("")
+
+
 class _Module:
     """One side of a changed file. Each name comes with the hunk that changes its line, if one does."""
 
-    def __init__(self, path: str, text: str | None, hunks: Sequence[Hunk], sign: str) -> None:
+    def __init__(self, path: str, text: str, hunks: Sequence[Hunk], sign: str) -> None:
         self.name = path.removesuffix(".py").removesuffix("/__init__").replace("/", ".").removeprefix("src.")
         self._package = (self.name if path.endswith("/__init__.py") else self.name.rpartition(".")[0]).split(".")
         self._hunk_at = {line: hunk for hunk in hunks for line in hunk.changed(sign)}
@@ -28,11 +36,8 @@ class _Module:
         self.used_globals: list[tuple[str, Hunk]] = []
         self.used_members: list[tuple[str, Hunk]] = []
         self.imports: list[tuple[str, str, Hunk | None]] = []  # the module, and the name taken from it
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                self._visit(ast.parse(text if text and len(text) <= _LARGEST_FILE else ""), None)
-        except (SyntaxError, ValueError, RecursionError):
-            pass
+        with suppress(RecursionError):
+            self._visit(parsed(text), None)
 
     def _visit(self, node: ast.AST, scope: ast.AST | None) -> None:
         hunk = self._hunk_at.get(getattr(node, "end_lineno" if isinstance(node, ast.Attribute) else "lineno", 0))
