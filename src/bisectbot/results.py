@@ -79,6 +79,17 @@ class Measure(Stored):
     noise: float
 
 
+class Reproduction(Stored):
+    """How to see the failure on another machine."""
+
+    files: dict[str, str] = {}  # to save first: the probe's, and the configuration
+    missing: tuple[str, ...] = ()  # those that are binary, or too large to give
+    in_a_clone: bool = False  # the lines name no repository
+    exports: tuple[str, ...] = ()  # lines that set the shell's variables
+    checks: tuple[str, ...] = ()  # lines that test the culprit and its parent
+    search: str = ""
+
+
 class Result(Stored):
     id: str
     outcome: Outcome
@@ -99,6 +110,7 @@ class Result(Stored):
     probe: str = ""
     params: dict[str, str] = {}
     command: str = ""  # repeats the search
+    reproduction: Reproduction | None = None
     failure: str | None = None
     metric: Measure | None = None
     after: str | None = None  # the first commit that can be tested and has the change: the culprit, if there is one

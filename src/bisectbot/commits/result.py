@@ -12,6 +12,7 @@ from ..engine.journal import Journal
 from ..engine.result import MORE_BUDGET, Explanation, explain, result_of
 from ..engine.space import Evidence
 from ..engine.steering import marks_in
+from ..reports.charts import close_up_ends
 from ..results import Check, Result, Stretch
 from ..search.model import Conclusion, Ending
 from ..text import listed, plural
@@ -42,9 +43,11 @@ def conclude(
     culprit = candidates[0] if explanation.outcome == "culprit" else None
     parents = [space.names[node] for node in conclusion.before]
     tested = (entry.variant.source for entry in journal.entries)
-    described = journal.commits([span.good, span.bad, *tested, *candidates[:_MOST_DESCRIBED]])
     chances = evidence.search.belief.culprit
     likeliest = np.argsort(-chances, kind="stable")[:2000]
+    belief = {int(node): round(float(chances[node]), 6) for node in sorted(likeliest) if chances[node] >= 1e-5}
+    on_the_axis = (space.names[node] for node in close_up_ends(belief, len(space.names) - 1))
+    described = journal.commits([span.good, span.bad, *tested, *candidates[:_MOST_DESCRIBED], *on_the_axis])
     confidence = acquittal.confidence if acquittal else conclusion.confidence
     result = result_of(
         journal,
@@ -62,7 +65,7 @@ def conclude(
         size=span.size,
         commits={sha: info.model_copy(update={"position": space.nodes.get(sha)}) for sha, info in described.items()},
         stretches=stretches_of(evidence),
-        belief={int(node): round(float(chances[node]), 6) for node in sorted(likeliest) if chances[node] >= 1e-5},
+        belief=belief,
     )
     if not culprit:
         return result

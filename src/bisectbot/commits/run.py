@@ -20,6 +20,7 @@ from .auto_good import Walk
 from .kept_runs import mind_an_edited_probe
 from .older_commits import AUTO, Past
 from .origin import remember_origin
+from .reproduction import reproduction_of
 from .result import conclude
 from .settling import Settled, settle
 
@@ -65,7 +66,8 @@ def bisect(request: Request, context: Context) -> Result:
             remember_origin(journal.id, space)
             mind_an_edited_probe(journal, space, _ends_in_the_key(space))
             journal.begin(_question(space, journal))
-            return journal.finish(_find(space, Loop(journal, request.max_runs, request.max_time)))
+            result = _find(space, Loop(journal, request.max_runs, request.max_time))
+            return journal.finish(result.model_copy(update={"reproduction": reproduction_of(space, result)}))
 
 
 def _find(space: CommitSpace, loop: Loop) -> Result:

@@ -1,10 +1,11 @@
 """What to draw of a result. Across is in percent and down is in pixels, so a narrow screen keeps its text's size."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from ..results import Result, Run
-from .phrases import as_a_hint, outcome_of
+from .phrases import as_a_hint, date, outcome_of
 
 _CLOSE_UP = 9  # commits: as many as a phone has room to label
 _BINS = 120
@@ -26,6 +27,7 @@ class Chart:
     caption: str
     close_up: bool
     ends: tuple[str, str]  # the labels at the left and the right
+    dates: tuple[str, str]  # of those commits
     belief: list[Mark]
     fails: list[Mark]
     passes: list[Mark]
@@ -44,18 +46,24 @@ def charts(result: Result) -> list[Chart]:
         return []
     made = [_Frame(result, 0, last).chart("The whole range", close_up=last < _CLOSE_UP)]
     if last >= _CLOSE_UP and result.outcome in ("culprit", "range") and result.belief:
-        top = max(result.belief.values())
-        likely = [position for position, chance in result.belief.items() if chance > top / 100]
-        margin = max(1, (_CLOSE_UP - len(likely)) // 2)
-        first, final = max(0, min(likely) - margin), min(last, max(likely) + margin)
+        first, final = close_up_ends(result.belief, last)
         made.append(_Frame(result, first, final).chart("Around the change", close_up=final - first < 2 * _CLOSE_UP))
     return made
+
+
+def close_up_ends(belief: Mapping[int, float], last: int) -> tuple[int, int]:
+    """The positions at the two ends of the second chart."""
+    top = max(belief.values(), default=0.0)
+    likely = [position for position, chance in belief.items() if chance > top / 100] or [0]
+    margin = max(1, (_CLOSE_UP - len(likely)) // 2)
+    return max(0, min(likely) - margin), min(last, max(likely) + margin)
 
 
 class _Frame:
     def __init__(self, result: Result, first: int, last: int) -> None:
         self._result, self._first, self._last = result, first, last
         self._step = 100 / (last - first + 1)
+        self._commits = {one.position: one for one in result.commits.values() if one.position is not None}
         self._runs: dict[int, list[Run]] = defaultdict(list)
         for run in result.runs:
             position = result.commits[run.commit].position if run.commit in result.commits else None
@@ -71,6 +79,7 @@ class _Frame:
             caption,
             close_up,
             (self._name(self._first), self._name(self._last)),
+            (self._date(self._first), self._date(self._last)),
             self._belief(),
             self._counted("fail", "fails"),
             self._counted("pass", "passes"),
@@ -90,12 +99,15 @@ class _Frame:
         return round((position - self._first + 0.5) * self._step, 3)
 
     def _name(self, position: int) -> str:
-        result = self._result
-        for commit in result.commits.values():
-            if commit.position == position:
-                end = {result.good: "good ", result.bad: "bad "}.get(commit.sha, "")
-                return end + (commit.tags[0][:20] if commit.tags else commit.sha[:9])
-        return f"commit {position:,}"
+        """A result of release 0.1.0 lacks the commits that weren't tested, so those are named after the nearest."""
+        commit = self._commits[nearest := min(self._commits, key=lambda known: abs(known - position))]
+        name = commit.tags[0][:20] if commit.tags else commit.sha[:9]
+        if nearest != position:
+            return f"{abs(nearest - position):,} {'before' if position < nearest else 'after'} {name}"
+        return {self._result.good: "good ", self._result.bad: "bad "}.get(commit.sha, "") + name
+
+    def _date(self, position: int) -> str:
+        return date(self._commits[position]) if position in self._commits else ""
 
     def _counted(self, verdict: str, word: str) -> list[Mark]:
         counts = {position: sum(run.verdict == verdict for run in runs) for position, runs in self._runs.items()}

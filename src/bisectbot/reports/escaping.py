@@ -39,7 +39,7 @@ def block(text: str, limit: int, language: str = "text") -> str:
 
 def whole_block(text: str, limit: int, language: str = "text") -> str | None:
     """For text that must work when it is copied. None if it would have to be cut or changed."""
-    shown = block(text, limit, language)
+    shown = block(text, max(1, limit), language)
     return shown if text.strip("\n") in shown else None
 
 

@@ -11,7 +11,7 @@ from ..results import Result, Run
 from ..system.logs import read_tail
 from ..text import duration, plural, shorten
 from . import phrases
-from .escaping import block, code, folded, link, prose
+from .escaping import block, code, folded, link, prose, whole_block
 from .markdown_analysis import analysis_parts
 from .scrubbing import scrub
 
@@ -19,6 +19,8 @@ from .scrubbing import scrub
 MAX_BYTES = 56_000
 _MOST_LISTED = 20
 _LOG_LINES = 60
+_ROOM_FOR_FILES = 20_000  # bytes
+_LANGUAGES = {".py": "python", ".sh": "sh", ".bash": "sh", ".yaml": "yaml", ".patch": "diff"}
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,7 @@ def result_markdown(result: Result, links: Links | None = None, analysis: Analys
         "\n".join(f"- {line}" for line in _facts(result)),
         *map(prose, result.advice),
         *(analysis_parts(result, analysis) if analysis else ()),
-        f"To repeat it:\n\n{block(result.command, 4000, 'sh')}" if result.command else "",
+        *_to_repeat(result),
         folded(f"Steps: {phrases.effort(result)}", block(_steps(result), 12_000)) if result.runs else "",
         _log(result),
     ]
@@ -119,6 +121,22 @@ def _facts(result: Result) -> Iterator[str]:
         yield f"**Range:** {plural(result.size, 'commit')}, {prose(ends, 300)}; probe {code(result.probe, 100)}"
     if result.machine:
         yield f"**Machine:** {prose(phrases.hardware(result.machine), 400)}"
+
+
+def _to_repeat(result: Result) -> Iterator[str]:
+    if not (recipe := result.reproduction):
+        yield f"To repeat it:\n\n{block(result.command, 4000, 'sh')}" if result.command else ""
+        return
+    shown, room = {}, _ROOM_FOR_FILES
+    for name in sorted(recipe.files, key=lambda name: len(recipe.files[name])):
+        if text := whole_block(recipe.files[name], room, _LANGUAGES.get(Path(name).suffix, "text")):
+            shown[name], room = text, room - len(text.encode())
+    files = {name: shown[name] for name in recipe.files if name in shown}
+    missing = (*recipe.missing, *(name for name in recipe.files if name not in shown))
+    how = phrases.how_to_repeat(recipe.model_copy(update={"files": files, "missing": missing}))
+    yield f"**To repeat it.** {prose(how)}\n\n{block(phrases.lines_to_repeat(recipe), 8000, 'sh')}"
+    if files:
+        yield folded("The files", "\n\n".join(f"{code(name)}\n\n{text}" for name, text in files.items()))
 
 
 def _steps(result: Result) -> str:

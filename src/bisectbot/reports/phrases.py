@@ -5,8 +5,8 @@ import re
 from collections.abc import Mapping
 from datetime import UTC, datetime
 
-from ..results import Cause, CommitInfo, Measure, Result, Run, Stretch
-from ..text import duration, plural
+from ..results import Cause, CommitInfo, Measure, Reproduction, Result, Run, Stretch
+from ..text import duration, listed, plural
 
 VERDICTS = {"pass": "passes", "fail": "fails", "other": "fails otherwise", "untestable": "untestable", "built": "built"}
 MARKS = {"confirmed": "✓", "contradicted": "✗", "skipped": "–", "noted": "·"}
@@ -25,7 +25,29 @@ def percent(confidence: float) -> str:
 
 
 def byline(commit: CommitInfo) -> str:
-    return f"{commit.author}, {datetime.fromtimestamp(min(commit.time, 2**37), UTC):%Y-%m-%d}"
+    return f"{commit.author}, {date(commit)}"
+
+
+def date(commit: CommitInfo) -> str:
+    return f"{datetime.fromtimestamp(min(commit.time, 2**37), UTC):%Y-%m-%d}"
+
+
+def repository(result: Result) -> str:
+    """A local path means nothing to the reader."""
+    return result.repository.rpartition("/")[2] if result.repository.startswith("/") else result.repository
+
+
+def how_to_repeat(recipe: Reproduction) -> str:
+    steps = ["in a clone of the repository"] * recipe.in_a_clone
+    steps += [f"with {listed(f'`{name}`' for name in recipe.files)} saved from below"] * bool(recipe.files)
+    missing = f" It also needs {listed(f'`{name}`' for name in recipe.missing)}, which can't be shown here."
+    return f"Run this{' ' * bool(steps)}{', '.join(steps)}.{missing * bool(recipe.missing)}"
+
+
+def lines_to_repeat(recipe: Reproduction) -> str:
+    """With `check` lines, the search is left as a comment, so that all can be pasted without starting it."""
+    search = ["", "# The whole search:", *(f"# {line}" for line in recipe.search.split("\n"))]
+    return "\n".join([*recipe.exports, *recipe.checks, *(search if recipe.checks else [recipe.search])])
 
 
 def hardware(machine: Mapping[str, str]) -> str:
