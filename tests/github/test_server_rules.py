@@ -146,3 +146,20 @@ def test_what_a_comment_leaves_out_comes_from_the_issue(settings, taken):
     suggestion = proposed("vllm serve Qwen/a -tp 2\nvllm bench serve --input-len 9\nKeyError: 1", **settings)
     assert (suggestion.taken.line, suggestion.placeholders) == (f"/bisect {taken}", {})
     assert validate(suggestion.command, CONFIG).request().no_metric == ("metric=none" in taken)
+
+
+def test_suspects_and_skips_may_be_listed_or_repeated():
+    asked = request("serve=Qwen/a suspect=#12,vllm/lora/ --suspect abc1234 skip=v1.1..v1.2 skip=def5678")
+    assert (asked.suspect, asked.skip) == (("#12", "vllm/lora/", "abc1234"), ("v1.1..v1.2", "def5678"))
+
+
+@pytest.mark.parametrize("word", ["suspect=/etc", "suspect=a/../b", "suspect=a,,b", "skip=--all", "skip=a..b..c"])
+def test_a_suspect_or_skip_that_is_no_revision_is_refused(word):
+    with pytest.raises(Mistake, match=f"`{word.partition('=')[0]}=.*` isn't a revision"):
+        request(f"serve=Qwen/a {word}")
+
+
+@pytest.mark.parametrize(("settings", "suspects"), [({}, "#4321,abc1234"), ({"good": "v1"}, "#4321")])
+def test_a_blamed_hash_is_only_ever_proposed(settings, suspects):
+    suggestion = proposed("vllm serve Qwen/a\n\nI suspect #4321. Or commit abc1234 caused it.", **settings)
+    assert suggestion.command.settings["suspect"] == suspects

@@ -1,6 +1,8 @@
 """The reporter's own server, request, benchmark, test and script."""
 
 import json
+import shlex
+from itertools import pairwise
 
 import pytest
 
@@ -215,4 +217,6 @@ def test_a_script_is_found_with_or_without_its_fence():
     ],
 )
 def test_a_named_suspect(text, suspects):
-    assert read(text).suspects == suspects
+    proposal = read(text)
+    words = shlex.split(proposal.line(proposal.search))
+    assert [value for flag, value in pairwise(words) if flag == "--suspect"] == proposal.suspects == suspects

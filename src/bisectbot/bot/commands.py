@@ -20,7 +20,8 @@ from ..variants import BuildMode
 from .server_rules import check_model, check_request, check_server, server_line
 
 VERBS = ("status", "cancel", "explain", "help")
-SETTINGS = ("good", "bad", "serve", "probe", "metric", "builds", "confidence", "fresh")
+SETTINGS = ("good", "bad", "serve", "probe", "metric", "suspect", "skip", "builds", "confidence", "fresh")
+_LISTS = ("suspect", "skip")  # may be repeated, or hold several values between commas
 NO_METRIC = "none"
 MAX_LINE = 20_000
 _COMMAND = re.compile(r"\s*/bisect(?:\s+|$)", re.I)
@@ -48,6 +49,10 @@ class SearchCommand(Stored):
         pairs += [f"{'--set ' * (name in SETTINGS)}{name}={shlex.quote(text)}" for name, text in self.params.items()]
         return " ".join(["/bisect", *pairs])
 
+    def values(self, name: str) -> tuple[str, ...]:
+        """Of a setting that is a list."""
+        return tuple(self.settings[name].split(",")) if name in self.settings else ()
+
     def request(self) -> Request:
         given = self.settings
         if (fresh := given.get("fresh", "false").lower()) not in ("true", "yes", "false", "no"):
@@ -64,6 +69,8 @@ class SearchCommand(Stored):
             params=self.params,
             metric=None if given.get("metric") == NO_METRIC else given.get("metric"),
             no_metric=given.get("metric") == NO_METRIC,
+            suspect=self.values("suspect"),
+            skip=self.values("skip"),
             builds=cast(BuildMode, given.get("builds", "auto")),
             confidence=confidence,
             fresh=fresh in ("true", "yes"),
@@ -100,7 +107,9 @@ def parse_command(lines: list[str]) -> SearchCommand | str:
     command = SearchCommand(settings={})
     for name, value, is_param in _pairs(iter(words)):
         target = command.params if is_param else command.settings
-        if target.setdefault(name, value) != value:
+        if name in _LISTS and name in target and not is_param:
+            target[name] += f",{value}"
+        elif target.setdefault(name, value) != value:
             raise Mistake(f"`{name}` is given twice, as `{target[name]}` and as `{value}`.")
     return command
 
@@ -174,6 +183,12 @@ def validate(command: SearchCommand, config: Config) -> SearchCommand:
     for name in ("good", "bad"):
         if name in given and not is_revision(given[name]):
             raise Mistake(f"`{name}={shorten(given[name], 80)}` isn't a tag, branch, hash, version or date.")
+    for value in command.values("suspect"):
+        if not is_revision(value):  # a path is spelt as a branch is
+            raise Mistake(f"`suspect={shorten(value, 80)}` isn't a revision, a pull request or a path.")
+    for value in command.values("skip"):
+        if not all(map(is_revision, value.split("..", 1))):
+            raise Mistake(f"`skip={shorten(value, 80)}` isn't a revision or a range `A..B`.")
     if "metric" in given and not re.fullmatch(r"\w[\w./-]{0,99}", given["metric"]):
         raise Mistake(f"`{shorten(given['metric'], 80)}` isn't a metric's name.")
     if "serve" in given:

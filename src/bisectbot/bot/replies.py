@@ -25,7 +25,8 @@ _HELP = """\
 | `/bisect help` | Shows this. |
 
 An end is a tag, branch, hash, version, pull request or date, and `good=auto` looks for one. You can add the probe's \
-parameters (`batch=4`), `metric=NAME`, `builds=source`, `confidence=0.999`, and `fresh` to start over."""
+parameters (`batch=4`), `metric=NAME`, `suspect=#123`, `skip=A..B`, `builds=source`, `confidence=0.999`, \
+and `fresh` to start over."""
 
 
 def help_text(probes: Mapping[str, Header]) -> str:

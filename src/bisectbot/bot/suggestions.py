@@ -99,7 +99,9 @@ def _suggestion(
         name: next((text for text in revisions if is_revision(text) and text not in ends), None)
         for name, revisions in (("good", proposal.good), ("bad", proposal.bad))
     }
-    found |= {"probe": search.probe}
+    # An unknown hash stops a search, so one from the issue goes only into a line that someone will read first.
+    suspects = [one for one in proposal.suspects if one.startswith("#") or not (given.settings or given.params)]
+    found |= {"probe": search.probe, "suspect": ",".join(suspects)}
     if search.metric != search.default_metric:
         found["metric"] = search.metric or NO_METRIC
     serve = MODEL_PLACEHOLDER

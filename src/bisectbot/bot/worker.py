@@ -7,6 +7,7 @@ from dataclasses import replace
 from ..commits.run import bisect
 from ..errors import Cancelled, MachineFault, Mistake
 from ..github.api import Refused
+from ..github.client import thread_texts
 from ..reports.markdown import result_markdown
 from ..results import Result
 from ..search.model import Ending
@@ -17,6 +18,8 @@ from .commands import validate
 from .follow_ups import explainable, queue_follow_up, run_follow_up
 from .progress_comment import JobCancel, ProgressComment
 from .queue import BotJob, PendingReply, State
+
+_POSTS_TAKEN_AS_HINTS = 20
 
 
 def run_job(bot: Bot, key: str) -> Result | None:
@@ -61,9 +64,19 @@ def _search(bot: Bot, job: BotJob) -> Result:
             command.request(), repo=bot.repository.location(), config=bot.config_file, jobs=config.bot.jobs
         )
         time_left = max(0.001, config.bot.max_time - job.seconds)
-        bounded = replace(request, fresh=request.fresh and not job.search_id, max_time=time_left)
+        fresh = request.fresh and not job.search_id
+        bounded = replace(request, fresh=fresh, max_time=time_left, hint_texts=_hints(bot, job))
         result = bisect(bounded, replace(bot.context, listener=progress, cancel=JobCancel(bot, job.key)))
     return result.model_copy(update={"command": request.command_line()})
+
+
+def _hints(bot: Bot, job: BotJob) -> tuple[str, ...]:
+    """The issue's text. It only orders the runs, so a search does without it while GitHub is down."""
+    try:
+        texts = thread_texts(bot.client.issue(job.issue), bot.client.comments(job.issue)) if job.issue else []
+    except MachineFault:
+        return ()
+    return tuple(texts[:_POSTS_TAKEN_AS_HINTS])
 
 
 def _comment(bot: Bot, job: BotJob, result: Result) -> str:

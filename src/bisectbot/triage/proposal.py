@@ -53,9 +53,9 @@ class Proposal:
         """For a shell. Unless it is complete, REV, MODEL or FILE stands for what is missing."""
         good, bad = self.ends(search)
         ends = ["--good", good or "REV", "--bad", bad or "REV"]
-        if search.pytest:
-            return shell_line(["bisectbot", "run", *ends, *flags, *search.words()])
-        return shell_line(["bisectbot", "run", *ends, *search.words(), *flags])
+        flags = [*(word for suspect in self.suspects for word in ("--suspect", suspect)), *flags]
+        rest = [*flags, *search.words()] if search.pytest else [*search.words(), *flags]
+        return shell_line(["bisectbot", "run", *ends, *rest])
 
     def search_with_script(self, saved_as: Path) -> ProposedSearch:
         server = next((search.server for search in self.searches if search.server), None)
