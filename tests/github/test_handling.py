@@ -30,6 +30,19 @@ def test_the_command_turns_an_event_into_one_comment_with_the_culprit(scene, git
     assert len(list((tmp_path / "logs").iterdir())) == len(scene.runs)
 
 
+def test_the_issue_is_the_hint_and_a_skipped_commit_is_never_run(scene, github):
+    for number in range(6, 36):
+        scene.repo.commit({"n": f"{number}\n", f"pkg/part{number}.py": "def work():\n    pass\n"})
+    scene.repo.save()
+    issue = github.open_issue(body='File "/site-packages/pkg/part33.py", line 2, in work')
+
+    job = scene.handle(scene.comment(f"{SEARCH.replace('v0.2.0', 'main')} skip=v0.2.0", issue=issue))
+
+    # Halving alone would test nothing between the middle and the bad end.
+    assert {"32", "33"} & set(scene.runs) and "5" not in scene.runs
+    assert job.result.culprit == scene.culprit and "--skip v0.2.0" in github.said(issue)[0]
+
+
 def test_progress_is_one_edited_comment_that_comes_back_if_deleted(scene, github):
     with scene.meanwhile(lambda: scene.handle(SEARCH), at_run=3):
         wait_until(lambda: github.edits and "2 runs so far" in github.edits[-1])
