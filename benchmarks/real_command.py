@@ -1,36 +1,40 @@
-"""The installed command on real repositories: its builds beside the simulation's, and four jobs beside one."""
+"""The installed command on real repositories: its builds beside the simulation's, four jobs, and the prior."""
 
 import argparse
 import json
 import os
+import resource
 import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
 from bisectbot.builds.vllm.inputs import native_inputs
 from bisectbot.history.repository import Repository
-from made_history import make_history
+from made_history import make_history, make_python_history
 from simulation import ours
 from simulation.history import History
-from simulation.probes import Machine, bug
+from simulation.probes import Machine, Mixtures, bug
 
 PROGRAM = Path(sys.executable).with_name("bisectbot")
 BUILD_SECONDS = 1
 PROBE_SECONDS = 3
 AGREEMENT = 0.5  # builds
 FOUR_JOBS = 0.55
+PRIOR_COMMITS, PRIOR_SECONDS = 2000, 5
+PARTS = ("builds", "jobs", "prior")
 
 
-def run(culprit: str, *words: object) -> tuple[dict[str, Any], float]:
-    """With an empty cache. The probe fails from `culprit` on."""
+def run(culprit: str, *words: object, of: str = "HEAD") -> tuple[dict[str, Any], float]:
+    """With an empty cache. The probe fails if the commit `of` has the culprit."""
     with tempfile.TemporaryDirectory() as home:
         started = time.perf_counter()
         command = [PROGRAM, "run", "--json", *map(str, words)]
-        command[-1] = f"{command[-1]} ! git merge-base --is-ancestor {culprit} HEAD"
+        command[-1] = f"{command[-1]} ! git merge-base --is-ancestor {culprit} {of}"
         done = subprocess.run(command, capture_output=True, text=True, env=os.environ | {"BISECTBOT_HOME": home})
         result = json.loads(done.stdout)
         if result.get("culprit") != culprit:
@@ -43,14 +47,18 @@ def builds_agree(given: argparse.Namespace, folder: Path) -> bool:
     repository.sync()
     history = History.read(repository, given.good, given.bad, native_inputs("cuda"))
     config = folder / "config.yaml"
-    config.write_text(json.dumps({"build": {"command": f"sleep {BUILD_SECONDS}", "inputs": native_inputs("cuda")}}))
+    build = f"sleep {BUILD_SECONDS}; echo $BISECTBOT_COMMIT > built-at"
+    config.write_text(json.dumps({"build": {"command": build, "inputs": native_inputs("cuda")}}))
     words = ["--repo", given.repository, "--good", given.good, "--bad", given.bad]
     words += ["--config", config, "--", "sh", "-c", ""]
     real, simulated = [], []
-    for node in history.culprits(given.trials, seed=0):
-        real.append(run(history.commits[node], *words)[0]["builds"] - 2)
-        trial = ours.search(history.problem, Machine(bug(history.problem.graph, node), node), history.source)
-        simulated.append(len(history.source.needed(history.problem, [one.step.node for one in trial.samples])))
+    for culprit in history.planted(given.trials, seed=0):
+        result, _ = run(history.commits[culprit.node], *words, of="$(cat built-at)" if culprit.native else "HEAD")
+        real.append(result["builds"] - 2)
+        machine = Machine(bug(history.problem.graph, culprit.node), 0, Mixtures(culprit.native))
+        ours.search(history.problem, machine, history.source)
+        simulated.append(len(history.source.needed(history.problem, machine.tested)))
+        print(f"{culprit}: {real[-1]} real, {simulated[-1]} simulated", file=sys.stderr)
     print(f"Builds beyond the ends, {given.trials} culprits: {fmean(real):.2f} real, {fmean(simulated):.2f} simulated")
     return abs(fmean(real) - fmean(simulated)) <= AGREEMENT
 
@@ -64,15 +72,32 @@ def four_jobs_are_quicker(folder: Path) -> bool:
     return four <= FOUR_JOBS * one
 
 
+def the_prior_is_quick(folder: Path) -> bool:
+    """All of `plan` counts, the second time, when the repository has been copied."""
+    repository = make_python_history(folder / "python", PRIOR_COMMITS)
+    (hint := folder / "hint.txt").write_text(
+        'File "/env/package/module_7.py", line 9, in function_3\nKeyError: name_77'
+    )
+    command = [PROGRAM, "plan", "--repo", repository, "--good", "good", "--bad", "bad", "--json", "--hint", hint]
+    for _ in range(2):
+        before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+        plan = subprocess.check_output([*command, "--", "true"], env=os.environ | {"BISECTBOT_HOME": str(folder)})
+        seconds = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
+    print(f"`plan` with a hint, on {PRIOR_COMMITS:,} commits: {seconds:.1f} s of processor time")
+    return bool(json.loads(plan)["suspects"]) and seconds < PRIOR_SECONDS
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("repository")
     parser.add_argument("--good", required=True)
     parser.add_argument("--bad", required=True)
     parser.add_argument("--trials", type=int, default=30)
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        sys.exit(not all([builds_agree(given, Path(folder)), four_jobs_are_quicker(Path(folder))]))
+        parts = dict(zip(PARTS, (partial(builds_agree, given), four_jobs_are_quicker, the_prior_is_quick), strict=True))
+        sys.exit(not all([parts[name](Path(folder)) for name in given.only]))
 
 
 if __name__ == "__main__":
