@@ -97,7 +97,8 @@ def main() -> None:
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         parts = dict(zip(PARTS, (partial(builds_agree, given), four_jobs_are_quicker, the_prior_is_quick), strict=True))
-        sys.exit(not all([parts[name](Path(folder)) for name in given.only]))
+        met = [parts[name](Path(folder)) for name in given.only]
+    sys.exit(not all(met))
 
 
 if __name__ == "__main__":

@@ -48,8 +48,8 @@ def read_diffs(repository: Repository, commits: Sequence[str], ignored: Sequence
             feed = "".join(f"{sha}\n" for sha in commits[start : start + _AT_ONCE]).encode()
             try:
                 output = git_bytes(repository.path, *command, *lines, *paths, feed=feed, settings=settings)
-            except GitFailed:  # a partial clone may lack the files' contents
-                output = git_bytes(repository.path, *command, *paths, feed=feed)
+            except GitFailed:  # a partial clone may lack the files, and a search can do without clues
+                continue
             _, *pieces = _COMMIT.split(b"\n" + output)
             diffs |= {sha.decode(): _parse(text) for sha, text in zip(pieces[::2], pieces[1::2], strict=True)}
     return diffs

@@ -12,7 +12,7 @@ from ..history.spellings import parse_pull_request
 from ..text import read_text
 from .suspicion import Diffs, touching
 
-_LONGEST_HINT = 20_000_000  # bytes
+_LONGEST_HINT = 10_000_000  # bytes
 
 
 def read_hint(file: str) -> str:

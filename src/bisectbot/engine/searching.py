@@ -46,18 +46,14 @@ def search(space: Space, loop: Loop) -> tuple[Evidence, Conclusion]:
         return evidence.job(*space.run_for(step), build_only=too_early)
 
     def overtaken(running: Jobs) -> Jobs:
+        if ahead:  # there is one job, so no other's result can overtake it
+            return [job for step in steps(running) for job in ahead.wrong_guesses(space.costs(now()), running, step)]
         pointless = now().search.pointless(steps(running))
-        wrong = [
-            job for step in steps(running) if ahead for job in ahead.wrong_guesses(space.costs(now()), running, step)
-        ]
-        return [*wrong, *(job for job in running if space.step_of(job) in pointless)]
+        return [job for job in running if space.step_of(job) in pointless]
 
     def build_ahead(running: Jobs) -> Job | None:
-        return (
-            ahead.next_job(now(), space.costs(now()), step)
-            if ahead and (step := next(iter(steps(running)), None))
-            else None
-        )
+        probing = steps(running)
+        return ahead.next_job(now(), space.costs(now()), probing[0]) if ahead and probing else None
 
     try:
         conclusion: Conclusion = loop.run(decide, lambda: now().judge, overtaken, build_ahead if ahead else None)
