@@ -21,7 +21,7 @@ from bisectbot.builds.environments.lines import versions_in
 from bisectbot.builds.environments.releases import list_releases, nearest_first
 from bisectbot.builds.environments.repair import Unresolvable
 from bisectbot.builds.environments.resolution import Wanted, resolve
-from bisectbot.builds.environments.resolver import Question
+from bisectbot.builds.environments.resolver import ResolverInput
 from bisectbot.builds.environments.uv_runner import running_uv
 from bisectbot.errors import MachineFault
 from bisectbot.system.processes import Launcher
@@ -166,7 +166,7 @@ def test_a_refusal_is_never_taken_for_a_lost_release(index, uv, status):
     with pytest.raises(MachineFault, match=f"refused uv .{status}"):
         resolved(uv, "app")
     with pytest.raises(MachineFault, match="refused"):
-        list_releases(uv, Question(pythons.RUNNING, ("lib",)))
+        list_releases(uv, ResolverInput(pythons.RUNNING, ("lib",)))
 
 
 @pytest.mark.slow
@@ -189,10 +189,10 @@ def test_releases_are_listed_by_one_process_with_the_users_settings(index, uv, t
         file.write_text("exclude-newer = '2020-01-01T00:00:00Z'\n")
         monkeypatch.delenv("UV_NO_CONFIG")
         monkeypatch.setenv(settings, str(file if settings == "UV_CONFIG_FILE" else tmp_path))
-        assert list_releases(uv, Question(pythons.RUNNING, ("many",))) == []
+        assert list_releases(uv, ResolverInput(pythons.RUNNING, ("many",))) == []
         file.write_text("")
     index.asked.clear()
-    found = list_releases(uv, Question(pythons.RUNNING, ("many>=1.4",)))
+    found = list_releases(uv, ResolverInput(pythons.RUNNING, ("many>=1.4",)))
     assert list(map(str, found)) == ["1.4", "1.5", "1.5.post1", *(f"1.{n}" for n in range(6, 40))]
     assert index.asked == ["/many/"]
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from bisectbot.envdiff.request import Comparison
+from bisectbot.engine.request import Comparison
 from bisectbot.envdiff.run import compare
 from bisectbot.errors import Mistake
 from support.inside import context

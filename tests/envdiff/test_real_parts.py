@@ -8,10 +8,10 @@ from pathlib import Path
 import pytest
 from packaging.version import Version
 
+from bisectbot.engine.request import Comparison
 from bisectbot.engine.workbench import Workbench
 from bisectbot.envdiff.fitting import fit
 from bisectbot.envdiff.index import lacking, releases_between
-from bisectbot.envdiff.request import Comparison
 from bisectbot.envdiff.run import compare
 from bisectbot.envdiff.sides import Side
 from bisectbot.errors import MachineFault

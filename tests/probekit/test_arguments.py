@@ -4,7 +4,7 @@ from unittest import mock
 import pytest
 
 from bisectbot.probekit.arguments import Release, as_flags, fit
-from bisectbot.probekit.verdicts import Verdict
+from bisectbot.probekit.verdicts import ProbeExit
 
 BACK_END, VERSION = "VLLM_ATTENTION_BACKEND", "VLLM_FLASH_ATTN_VERSION"
 V0_6 = Release({"enable_prefix_caching": False, "enforce_eager": None}, [BACK_END], cpu=False)
@@ -40,7 +40,7 @@ def test_attention_is_chosen_in_each_releases_own_way(release, arguments, variab
     ],
 )
 def test_what_a_release_lacks_is_never_dropped(release, wanted):
-    with pytest.raises(Verdict) as raised:
+    with pytest.raises(ProbeExit) as raised:
         fit(wanted, release, tiny=False)
     assert raised.value.kind == "untestable"
 

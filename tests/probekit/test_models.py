@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from bisectbot import probekit
 from bisectbot.probekit import tiny
-from bisectbot.probekit.verdicts import Verdict
+from bisectbot.probekit.verdicts import ProbeExit
 
 
 @pytest.fixture(autouse=True)
@@ -43,7 +43,7 @@ def hub(tmp_path, monkeypatch):
 
 
 def kind_of_refusal(name):
-    with pytest.raises(Verdict) as raised:
+    with pytest.raises(ProbeExit) as raised:
         probekit.model(name)
     return raised.value.kind
 

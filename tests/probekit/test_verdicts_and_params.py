@@ -5,7 +5,7 @@ import pytest
 
 from bisectbot import probekit
 from bisectbot.probekit.params import read_params
-from bisectbot.probekit.verdicts import Verdict
+from bisectbot.probekit.verdicts import ProbeExit
 from bisectbot.probing.catalog import named_probes
 from bisectbot.probing.header import read_header, with_defaults
 
@@ -98,7 +98,7 @@ def test_values_are_typed(reader, text, value):
     ],
 )
 def test_a_wrong_value_is_a_mistake_that_names_it(reader, text):
-    with pytest.raises(Verdict, match=f"size must be .*{text!r}") as raised:
+    with pytest.raises(ProbeExit, match=f"size must be .*{text!r}") as raised:
         getattr(probekit.Params({"size": text}), reader)("size")
     assert raised.value.kind == "mistake"
 

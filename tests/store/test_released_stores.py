@@ -14,7 +14,7 @@ from bisectbot.bot.queue import BotJob
 from bisectbot.home import Home
 from bisectbot.store.migrations import MIGRATIONS
 from bisectbot.store.store import Records, Store
-from bisectbot.watch.tracks import tracks_in
+from bisectbot.watch.state import tracks_in
 from support.command import search
 from support.inside import in_process
 from support.repositories import line

@@ -1,21 +1,18 @@
 """`check`."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 from . import completion, options
 
-if TYPE_CHECKING:
-    from ..engine.request import Setup
 
-
-@options.with_groups(options.setup)
+@options.taking(options.SetupOptions)
 def check(
     revision: Annotated[str, Argument(metavar="REV", autocompletion=completion.revisions, help="The commit to test.")],
-    setup: "Setup",
     repeat: Annotated[int, Option(metavar="N", help="Runs of the probe.")] = 1,
     as_json: options.Json = False,
+    **named: Any,
 ) -> None:
     """Build one commit and run a probe on it. The exit status is 0 whatever the verdict.
 
@@ -24,11 +21,13 @@ def check(
       bisectbot check v0.6.4 --probe fp8_zero --repeat 5
     """
     from ..commits.check_one import check_commit
+    from ..engine.request import Setup
     from ..reports import phrases
     from ..reports.terminal import plain, print_rows
     from .live import watching
     from .output import console, print_json
 
+    setup = Setup(**named)
     with watching(setup.config) as context:
         found = check_commit(setup, revision, repeat, context)
     failure = next((run.detail for run in found.runs if run.verdict == "fail"), None)

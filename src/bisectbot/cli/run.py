@@ -7,7 +7,7 @@ from typer import Context, Option
 from . import options
 
 if TYPE_CHECKING:
-    from ..engine.request import Request, Setup
+    from ..engine.request import Request
 
 RUN_HELP = """Find the commit between a good and a bad end. The same command resumes.
 
@@ -24,40 +24,20 @@ Example:
 """
 
 
-@options.with_groups(options.setup, options.limits)
+@options.taking(options.RunOptions)
 def run_or_plan(
     ctx: Context,
     good: options.Good,
     bad: options.Bad,
-    setup: "Setup",
-    limits: dict[str, Any],
-    hint: options.Hint = None,
-    suspect: options.Suspect = None,
-    no_borrow: options.NoBorrow = False,
-    skip: options.Skip = None,
-    patch: options.Patch = None,
-    keep_runs: options.KeepRuns = None,
-    cold: Annotated[bool, Option("--cold", help="Also confirm on new builds of the culprit and its parent.")] = False,
     post: Annotated[str | None, Option(metavar="ISSUE-URL", help="Post the result to this issue.")] = None,
     resolve: Annotated[bool, Option("--resolve", help="With `plan`: resolve each distinct environment.")] = False,
     as_json: options.Json = False,
+    **named: Any,
 ) -> None:
     from ..engine.request import Request
     from ..errors import Mistake
 
-    request = Request(
-        good=good,
-        bad=bad,
-        cold=cold,
-        hint=tuple(hint or ()),
-        suspect=tuple(suspect or ()),
-        no_borrow=no_borrow,
-        skip=tuple(skip or ()),
-        patch=tuple(patch or ()),
-        keep_runs=keep_runs,
-        **vars(setup),
-        **limits,
-    )
+    request = Request(good=good, bad=bad, **named)
     if ctx.info_name == "plan":
         from .plan import show_plan
 

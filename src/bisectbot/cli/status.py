@@ -27,7 +27,7 @@ def status(
     """
     from ..home import Home
     from ..store.store import Store
-    from ..watch.tracks import tracks_in
+    from ..watch.state import tracks_in
 
     store = Store(Home.default())
     if search_id is None:

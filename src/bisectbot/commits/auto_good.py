@@ -4,6 +4,8 @@ Each is an ordinary search over the one journal. So a commit counts as good only
 after it, which a lucky pass can't bring about, and all runs at the commits tried before it count.
 """
 
+from typing import Literal
+
 from ..engine.commit_space import CommitSpace
 from ..engine.loop import Jobs, Loop, OutOfBudgetError
 from ..engine.searching import ProbeNotStarted, search
@@ -13,9 +15,8 @@ from ..errors import Mistake
 from ..history.ranges import range_between
 from ..results import Result
 from ..runners.runner import Job
-from ..search.model import Conclusion, Ending, Phase, Step, Verdict
-from ..search.rates import Counts, runs_to_rule_out
-from ..search.retries import give_up
+from ..search.ends import reproduce
+from ..search.model import Conclusion, Ending, Step, Verdict
 from ..text import plural
 from .older_commits import Past, next_look
 from .result import conclude
@@ -84,28 +85,25 @@ class Walk:
 
     def _trouble_at_the_bad_end(self, space: CommitSpace) -> Conclusion | None:
         """Without a testable good end no search looks at the bad one, and the walk would be for nothing."""
-        rate, entries = self._request.min_rate, self._journal.entries
-        enough = runs_to_rule_out(rate, self._request.confidence)
+        bad = space.problem.bad
 
-        def decide(running: Jobs) -> Job | list[Verdict] | None:
-            evidence = Evidence(space, entries)
+        def now() -> Evidence:
+            return Evidence(space, self._journal.entries)
+
+        def decide(running: Jobs) -> Job | Conclusion | Literal[False] | None:
+            evidence = now()
             if unstarted := next((seen for seen in evidence.at_bad if not seen.started), None):
                 raise Mistake(f"At {self._journal.commit(self._bad).label}, {unstarted.why_not_started}")
-            verdicts = list(map(evidence.judge.verdict, evidence.at_bad))
-            hopeless = give_up(verdicts, any(seen.skipped for seen in evidence.at_bad))
-            if Verdict.FAIL in verdicts or verdicts.count(Verdict.PASS) >= enough or hopeless:
-                return verdicts
-            return None if running else evidence.job(*space.run_for(Step(space.problem.bad, Phase.ENDS)))
+            if (tally := evidence.search.tally).blocked[bad] and not tally.deserves_retry(bad):
+                return Conclusion(Ending.END_UNTESTABLE, (bad,))
+            if not isinstance(step := not tally.fails[bad] and reproduce(space.problem, tally), Step):
+                return step
+            return None if running else evidence.job(*space.run_for(step))
 
         try:
-            counts = Counts.of(self._loop.run(decide, lambda: Evidence(space, entries).judge))
+            return self._loop.run(decide, lambda: now().judge) or None
         except OutOfBudgetError:
-            return Evidence(space, entries).search.out_of_budget()
-        if counts.fails:
-            return None
-        if counts.passes >= enough:
-            return Conclusion(Ending.NOT_REPRODUCED, confidence=1 - (1 - rate) ** enough)
-        return Conclusion(Ending.END_UNTESTABLE, (space.problem.bad,))
+            return now().search.out_of_budget()
 
     def _space(self, good: str) -> CommitSpace:
         return self._first.over(range_between(self._bench.repository, good, self._bad))

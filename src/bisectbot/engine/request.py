@@ -80,7 +80,7 @@ class Setup:
     def flags(self) -> list[str]:
         """As they would be typed. --fresh and --keep-runs are left out, so that the line resumes."""
         words: list[str] = []
-        for option in sorted(fields(self), key=lambda option: option.name not in ("good", "bad")):
+        for option in sorted(fields(self), key=lambda one: (one.name != "rev", one.name not in ("good", "bad"))):
             value, flag = getattr(self, option.name), "--" + option.name.replace("_", "-")
             if option.name == "params":
                 words += [word for pair in value.items() for word in ("--set", "=".join(pair))]
@@ -123,6 +123,16 @@ class Request(Setup):
 
     def command_line(self) -> str:
         return shlex.join(["bisectbot", "run", *self.flags()])
+
+
+@dataclass(frozen=True, kw_only=True)
+class Comparison(Request):
+    """What `env` is asked. Here `good` and `bad` are files."""
+
+    rev: str
+
+    def command_line(self) -> str:
+        return shlex.join(["bisectbot", "env", *self.flags()])
 
 
 def check_confidence(confidence: float) -> None:

@@ -7,7 +7,7 @@ from packaging.version import Version
 
 from ..builds.environments.pythons import RUNNING
 from ..builds.environments.releases import list_releases
-from ..builds.environments.resolver import Question, solve
+from ..builds.environments.resolver import ResolverInput, solve
 from ..builds.environments.uv_runner import Uv, running_uv
 from ..engine.workbench import Workbench
 from ..system.processes import Launcher
@@ -17,7 +17,7 @@ def lacking(bench: Workbench, requirements: Sequence[str]) -> list[str]:
     """Those that it has no release for. Where it has them all, one question settles that."""
 
     def among(uv: Uv, lines: Sequence[str]) -> list[str]:
-        if not lines or solve(uv, Question(RUNNING, tuple(lines), dependencies=False)).ok:
+        if not lines or solve(uv, ResolverInput(RUNNING, tuple(lines), dependencies=False)).ok:
             return []
         half = len(lines) // 2
         return among(uv, lines[:half]) + among(uv, lines[half:]) if half else list(lines)
@@ -30,7 +30,7 @@ def releases_between(bench: Workbench, name: str, one: Version, other: Version) 
     """From one towards the other, without either. Yanked releases and pre-releases are left out."""
     low, high = sorted(Version(end.public) for end in (one, other))
     with _uv(bench) as uv:
-        found = list_releases(uv, Question(RUNNING, (f"{name}>={low},<={high}",)))
+        found = list_releases(uv, ResolverInput(RUNNING, (f"{name}>={low},<={high}",)))
     return sorted((release for release in found if low < Version(release.public) < high), reverse=one > other)
 
 

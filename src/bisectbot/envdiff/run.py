@@ -6,6 +6,7 @@ from pathlib import Path
 
 from ..engine.journal import open_journal
 from ..engine.loop import Loop, OutOfBudgetError
+from ..engine.request import Comparison
 from ..engine.result import Explanation, explain, result_of
 from ..engine.searching import search
 from ..engine.trials import Trials
@@ -18,7 +19,6 @@ from .causes import find_causes
 from .differences import Mixer
 from .fitting import fit
 from .reading import read_side
-from .request import Comparison
 
 
 def compare(request: Comparison, context: Context) -> Result:

@@ -14,7 +14,7 @@ from typing import Any, NoReturn
 
 from .folders import scratch
 from .kernels import record_if_there_are_no_plugins
-from .verdicts import Verdict, crash, fault, untestable
+from .verdicts import ProbeExit, crash, fault, untestable
 
 
 class Child:
@@ -42,7 +42,7 @@ class Child:
         """Raise the child's own verdict if it left one, and otherwise a crash."""
         self.stop()
         if self._verdict.exists():
-            raise Verdict(*json.loads(self._verdict.read_text()))
+            raise ProbeExit(*json.loads(self._verdict.read_text()))
         crash(what)
 
     def stop(self) -> None:
@@ -67,7 +67,7 @@ def child_main(work: Callable[[dict[str, Any]], None]) -> NoReturn:
         except Exception as error:
             traceback.print_exc()
             _excuse(error)
-    except Verdict as verdict:
+    except ProbeExit as verdict:
         Path(verdict_file).write_text(json.dumps([verdict.kind, verdict.reason]))
     os._exit(status)  # After a CUDA error, vLLM's threads and exit handlers can hang.
 

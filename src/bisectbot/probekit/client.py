@@ -23,14 +23,14 @@ COMPLETIONS, CHAT = "/v1/completions", "/v1/chat/completions"
 Body = Mapping[str, Any]
 
 
-def served() -> "Client":
+def served() -> "ServerClient":
     """The server that `--serve` started."""
     if not (url := os.environ.get("BISECTBOT_URL")):
         mistake("this probe is a client: give --serve, or set BISECTBOT_URL")
-    return Client(url, os.environ.get("BISECTBOT_API_KEY"))
+    return ServerClient(url, os.environ.get("BISECTBOT_API_KEY"))
 
 
-class Client:
+class ServerClient:
     def __init__(self, url: str, api_key: str | None = None) -> None:
         self.url, self.api_key = url.rstrip("/"), api_key
         self._sockets: set[socket.socket] = set()  # of the requests in flight

@@ -10,7 +10,7 @@ from typing import NoReturn
 
 from . import verdicts
 from .params import Params, read_params
-from .verdicts import Verdict
+from .verdicts import ProbeExit
 
 Test = Callable[[Params], str | None]
 NO_VERDICT = 125
@@ -24,7 +24,7 @@ def run(test: Test, control: Mapping[str, str] | None = None) -> NoReturn:
     """
     try:
         evidence = _controlled(test, read_params(), control)
-    except Verdict as verdict:
+    except ProbeExit as verdict:
         sys.exit(_announce(verdict))
     print(f"good: {evidence}" if evidence else "good", flush=True)
     sys.exit(0)
@@ -33,7 +33,7 @@ def run(test: Test, control: Mapping[str, str] | None = None) -> NoReturn:
 def _controlled(test: Test, params: Params, control: Mapping[str, str] | None) -> str | None:
     try:
         return _attempt(test, params)
-    except Verdict as verdict:
+    except ProbeExit as verdict:
         if control and verdict.kind in ("bad", "crash"):
             name = ", ".join(f"{key}={value}" if value else f"no {key}" for key, value in control.items())
             print(f"Running the control ({name}).", flush=True)
@@ -55,7 +55,7 @@ def _attempt(test: Test, params: Params) -> str | None:
     return evidence
 
 
-def _announce(verdict: Verdict) -> int:
+def _announce(verdict: ProbeExit) -> int:
     if verdict.kind == "bad":
         print(f"ProbeFailure: {verdict.reason}", flush=True)
         return 1

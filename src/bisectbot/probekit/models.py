@@ -10,7 +10,7 @@ from urllib.parse import quote
 
 from . import tiny
 from .folders import locked_state
-from .verdicts import Verdict, fault, mistake
+from .verdicts import ProbeExit, fault, mistake
 
 _SMALL_FILES = ["*.json", "*.txt", "*.model", "*.model.v*", "*.tiktoken", "*.jinja", "*.py"]
 _WEIGHTS = ("*.safetensors", "pytorch_model*.bin", "adapter_model.bin", "*.pt")
@@ -90,4 +90,4 @@ def _download(repository: str, revision: str | None, weights: Sequence[str]) -> 
         # By name, as these classes have moved between the library's releases.
         if type(error).__name__ in ("HFValidationError", "RepositoryNotFoundError", "RevisionNotFoundError"):
             mistake(f"Hugging Face has no model {repository} at {revision or 'main'} that you may read")
-        raise Verdict("fault", f"couldn't download {repository}: {error}") from error
+        raise ProbeExit("fault", f"couldn't download {repository}: {error}") from error

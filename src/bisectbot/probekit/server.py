@@ -5,7 +5,7 @@ import uuid
 from typing import Any, NoReturn
 
 from .child import Child
-from .client import Client
+from .client import ServerClient
 from .models import Model
 from .replies import Reply
 from .verdicts import bad
@@ -15,7 +15,7 @@ HOST = "127.0.0.1"
 _LAST_WORDS_SECONDS = 5.0
 
 
-class Server(Client):
+class Server(ServerClient):
     """`with Server(model, **engine_arguments) as server:`, with arguments named as for `Engine`."""
 
     def __init__(self, model: Model, **arguments: Any) -> None:

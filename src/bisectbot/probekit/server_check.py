@@ -5,7 +5,7 @@ import sys
 from .client import CHAT, COMPLETIONS, Body, served
 from .main import run
 from .params import Params
-from .verdicts import Verdict
+from .verdicts import ProbeExit
 
 _REQUESTS: dict[str, Body] = {
     COMPLETIONS: {"prompt": "Hello", "max_tokens": 4},
@@ -32,7 +32,7 @@ def test(_: Params) -> str:
         if reply.status is None or (reply.status >= 500 and reply.status != _NOT_IMPLEMENTED):
             server.require_ok(reply)
         refusals.append(reply.error)
-    raise Verdict("bad", f"the server refused a request with {refusals[0]}")
+    raise ProbeExit("bad", f"the server refused a request with {refusals[0]}")
 
 
 if __name__ == "__main__":

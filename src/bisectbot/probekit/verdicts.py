@@ -8,7 +8,7 @@ from typing import Literal, NoReturn
 Kind = Literal["bad", "crash", "untestable", "fault", "mistake"]
 
 
-class Verdict(BaseException):
+class ProbeExit(BaseException):
     """Ends the probe. It is no Exception, so that a probe's own `except Exception` can't swallow it."""
 
     def __init__(self, kind: Kind, reason: str) -> None:
@@ -19,27 +19,27 @@ class Verdict(BaseException):
 
 def bad(reason: str) -> NoReturn:
     """The bug showed. The reason is the failure's signature: word it alike for every symptom of one bug."""
-    raise Verdict("bad", reason)
+    raise ProbeExit("bad", reason)
 
 
 def untestable(reason: str) -> NoReturn:
     """This commit says nothing about the bug."""
-    raise Verdict("untestable", reason)
+    raise ProbeExit("untestable", reason)
 
 
 def fault(reason: str) -> NoReturn:
     """The machine or a service failed; no commit is to blame."""
-    raise Verdict("fault", reason)
+    raise ProbeExit("fault", reason)
 
 
 def mistake(reason: str) -> NoReturn:
     """A parameter is wrong."""
-    raise Verdict("mistake", reason)
+    raise ProbeExit("mistake", reason)
 
 
 def crash(what: str) -> NoReturn:
     """vLLM failed, and its own log says why."""
-    raise Verdict("crash", what)
+    raise ProbeExit("crash", what)
 
 
 def require(condition: object, otherwise: str) -> None:
@@ -53,7 +53,7 @@ def control(name: str) -> Iterator[None]:
     """Run what must work whether or not the bug is there: a failure in the block makes the commit untestable."""
     try:
         yield
-    except Verdict as verdict:
+    except ProbeExit as verdict:
         if verdict.kind in ("fault", "mistake"):
             raise
         untestable(f"the control ({name}) failed: {verdict.reason}")

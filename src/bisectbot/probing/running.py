@@ -17,7 +17,7 @@ from .experiment import Experiment, Stage, Transcript
 from .outcome import observe
 from .probe import PROBEKIT, PYTHON, SERVER_CHECK, File, Probe
 from .sanitizer import UNDER_THE_SANITIZER
-from .serving import Run, Serving, server_log
+from .serving import RunCommand, Serving, server_log
 
 _REPORT = "report.json"
 _TRACER = "tracer"
@@ -61,7 +61,7 @@ def run_probe(
 
 
 def _transcript(
-    experiment: Experiment, stage: Stage, launcher: Launcher, run: Run, log: Path, timeout: float | None
+    experiment: Experiment, stage: Stage, launcher: Launcher, run: RunCommand, log: Path, timeout: float | None
 ) -> Transcript:
     command, sanitizer = _command(experiment.probe, stage), UNDER_THE_SANITIZER * experiment.sanitize
     # A probe with an environment of its own gets nothing of the tested one's.

@@ -29,7 +29,7 @@ _QUOTED_LOG = 20_000
 _TRUE = ("1", "true")
 
 
-class Run(Protocol):
+class RunCommand(Protocol):
     """Runs a command in the checkout, with `variables` on top of the probe's."""
 
     def __call__(
@@ -46,7 +46,7 @@ class Serving:
     command: ServerCommand
     stage: Stage
     launcher: Launcher
-    run: Run
+    run: RunCommand
     sanitizer: Sequence[str]  # the words to put in front of the server
     log: Path  # the probe's
     timeout: float | None  # for the start and the client together

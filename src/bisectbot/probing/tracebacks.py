@@ -29,14 +29,14 @@ _RECENT = 20  # errors among which to look for one that a new message quotes
 
 def read_errors(output: str) -> list[ErrorLine]:
     errors: list[ErrorLine] = []
-    readers: dict[str, _Reader] = {}
+    readers: dict[str, _TracebackReader] = {}
     busy: set[str] = set()  # those whose next line matters, whatever it says
     for raw in output.splitlines():
         if not busy and not _WORTH_READING.search(raw, 0, _LINE):
             continue
         prefix, indented = without_prefixes(raw[:_LINE])
         name = "".join(_PROCESS.findall(prefix))
-        reader = readers.get(name) or readers.setdefault(name, _Reader(errors))
+        reader = readers.get(name) or readers.setdefault(name, _TracebackReader(errors))
         if not _BELOW_ERROR_LEVEL.search(prefix):
             reader.read(prefix, indented)
         elif reader.indent is None:
@@ -48,7 +48,7 @@ def read_errors(output: str) -> list[ErrorLine]:
 
 
 @dataclass
-class _Reader:
+class _TracebackReader:
     """Reads one process's lines. Workers print their tracebacks through one another."""
 
     errors: list[ErrorLine]  # of all processes

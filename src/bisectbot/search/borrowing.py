@@ -34,7 +34,7 @@ _WORTHLESS = 0.005
 
 
 @dataclass(frozen=True)
-class Side:
+class LoanSide:
     """A loan, to sources that are all older or all newer than its donor."""
 
     loan: Loan
@@ -44,7 +44,7 @@ class Side:
 class Reach:
     """How far one side's loan works. In scenario j, it does so at the first j of the distances that were tried."""
 
-    def __init__(self, problem: Problem, side: Side, runs: Sequence[Sample]) -> None:
+    def __init__(self, problem: Problem, side: LoanSide, runs: Sequence[Sample]) -> None:
         self._problem, self._side, rates = problem, side, rates_for(problem)
         sources = np.array([run.step.node for run in runs], dtype=np.int64)
         working = self._prior_of_working(sources)
@@ -114,7 +114,9 @@ class BorrowedRuns:
         for sample in samples:
             assert sample.step.loan
             by_side[sample.step.loan, sample.step.node > sample.step.loan.donor].append(sample)
-        self.reaches = {Side(*side): _reach(problem, Side(*side), tuple(runs)) for side, runs in by_side.items()}
+        self.reaches = {
+            LoanSide(*side): _reach(problem, LoanSide(*side), tuple(runs)) for side, runs in by_side.items()
+        }
         reaches = self.reaches.values()
 
         # Equal sums of random marks mean the same part, and the same class on every side.
@@ -131,5 +133,5 @@ class BorrowedRuns:
         self.log_likelihood_if_none = np.logaddexp(sum(reach.log_likelihood_if_none for reach in reaches), floor)
         self.worth_something: Floats = np.exp(sound - self.log_likelihood)
 
-    def reach(self, side: Side) -> Reach:
+    def reach(self, side: LoanSide) -> Reach:
         return self.reaches.get(side) or _reach(self.problem, side, ())

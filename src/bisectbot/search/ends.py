@@ -24,7 +24,7 @@ def check_ends(
     if not tally.verdicts[good] and not tally.blocked[good] and good not in (*started, *problem.marks):
         return Step(good, Phase.ENDS)
     if not problem.metric and not tally.blocked[bad] and tally.fails[bad] < FAILURES_NEEDED:
-        return _reproduce(problem, tally)
+        return reproduce(problem, tally)
     for end in (good, bad):
         if tally.blocked[end]:
             return Step(end, Phase.ENDS)
@@ -35,7 +35,8 @@ def check_ends(
     return Step(min(untried, key=started.count), Phase.ENDS) if untried else None
 
 
-def _reproduce(problem: Problem, tally: Tally) -> Step | Conclusion:
+def reproduce(problem: Problem, tally: Tally) -> Step | Conclusion:
+    """For a bad end that hasn't failed often enough yet: another run, or the end of the search."""
     fails, passes = tally.fails[problem.bad], tally.passes[problem.bad]
     enough = runs_to_rule_out(problem.min_rate, problem.confidence)
     if not fails and passes >= enough:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from .belief import Belief
-from .borrowing import BorrowedRuns, Reach, Side
+from .borrowing import BorrowedRuns, LoanSide, Reach
 from .choice import possible_outcomes, price_of_a_probe, scores
 from .graph import Floats, Ints, Mask
 from .model import Costs, Loan, Phase, Step
@@ -93,7 +93,7 @@ def _donors(belief: Belief) -> list[int]:
     return [node for node in nodes if node in (*ends, *nodes[max(0, at - 2) : at + 2])]
 
 
-def _sides(belief: Belief, prices: Floats, sources: Ints, donors: list[int]) -> Iterator[tuple[Side, Mask]]:
+def _sides(belief: Belief, prices: Floats, sources: Ints, donors: list[int]) -> Iterator[tuple[LoanSide, Mask]]:
     """Each loan that is ready, with the sources for which it would save something."""
     problem, groups = belief.problem, np.array(belief.problem.borrowable)
     for donor in donors:
@@ -106,7 +106,7 @@ def _sides(belief: Belief, prices: Floats, sources: Ints, donors: list[int]) -> 
             useful &= prices[:, sources].any(axis=0) | (sources == problem.good) | (sources == problem.bad)
             for newer in (False, True):
                 if (served := useful & ((sources > donor) == newer)).any() and not prices[first:, donor].any():
-                    yield Side(Loan(donor, first), newer), served
+                    yield LoanSide(Loan(donor, first), newer), served
 
 
 def _forecast(belief: Belief, reach: Reach, by_rates: Floats, nodes: Ints) -> tuple[Floats, Floats]:

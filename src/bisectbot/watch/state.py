@@ -6,6 +6,7 @@ from pydantic import BaseModel
 
 from ..observations import Observation
 from ..results import Result
+from ..store.store import Records, Store
 from ..stored import Stored
 
 Status = Literal["good", "regressed", "still_bad", "fixed", "bad_from_start", "untestable"]
@@ -94,3 +95,7 @@ class Track(BaseModel):
 
     def unresolved(self, *kinds: str) -> list[Finding]:
         return [found for found in self.findings if not found.recovery and (not kinds or found.kind in kinds)]
+
+
+def tracks_in(store: Store) -> Records[Track]:
+    return Records(store, "watch", Track)

@@ -23,8 +23,7 @@ from ..text import digest
 from .backend import EngineLab, setting_of, watch_journal
 from .lab import leads_to
 from .policy import Outcome, Policy
-from .state import Track
-from .tracks import tracks_in
+from .state import Track, tracks_in
 
 if TYPE_CHECKING:
     from .issues import Issues

@@ -11,13 +11,13 @@ from packaging.version import InvalidVersion, Version
 
 from ...errors import MachineFault
 from .lines import name_of
-from .resolver import Question
+from .resolver import ResolverInput
 from .uv_runner import Uv, complaint
 
 _IMPOSSIBLE = "bisectbot-impossible"
 
 
-def list_releases(uv: Uv, question: Question, prereleases: bool = False) -> list[Version]:
+def list_releases(uv: Uv, question: ResolverInput, prereleases: bool = False) -> list[Version]:
     """Those that meet the question's one line and can be installed, oldest first. Yanked ones are left out.
 
     uv has no command for this, and only uv knows how to reach the index. So it is told that every release requires

@@ -19,7 +19,7 @@ from ...system import faults
 from . import explanations
 from .lines import applies, name_of, never, parsed, with_specifier
 from .releases import list_releases, nearest_first, versions_named
-from .resolver import Answer, NoUploadTimes, Question, solve
+from .resolver import Answer, NoUploadTimes, ResolverInput, solve
 from .uv_runner import Uv
 
 # Native code is compiled against it, and behaves by it. Another torch would make it another commit.
@@ -47,7 +47,7 @@ _Changes = Mapping[_Unmet, str | None]  # the specifier to use in its place. Non
 
 @dataclass(frozen=True)
 class Repaired:
-    question: Question  # which has a solution
+    question: ResolverInput  # which has a solution
     repairs: tuple[Repair, ...]
 
 
@@ -63,11 +63,11 @@ class Repairer:
         self.solve = functools.cache(functools.partial(solve, uv))
         self._list = functools.cache(functools.partial(list_releases, uv))
         self._other_indexes, self._may_ask_them = other_indexes, may_ask_them
-        self._question, self._own = Question("", ()), list[Requirement]()  # of the repair that is under way
+        self._question, self._own = ResolverInput("", ()), list[Requirement]()  # of the repair that is under way
         self._unbuildable: dict[str, str] = {}
         self.blames_python = False  # another Python may need fewer repairs
 
-    def repair(self, question: Question, unbuildable: Mapping[str, str] | None = None) -> Repaired:
+    def repair(self, question: ResolverInput, unbuildable: Mapping[str, str] | None = None) -> Repaired:
         """`unbuildable` has the version of each package whose source is known not to build here."""
         self._unbuildable = dict(unbuildable or {})
         self._question = replace(question, wheels_only=question.wheels_only.union(self._unbuildable))
@@ -136,7 +136,7 @@ class Repairer:
             else:
                 yield unmet, _span(candidates[:1])
 
-    def _alone(self, line: str) -> Question:
+    def _alone(self, line: str) -> ResolverInput:
         own_index = tuple(pair for pair in self._question.extra_indexes if pair[0] == name_of(line))
         return replace(self._question.alone(line), extra_indexes=own_index)
 
@@ -198,7 +198,7 @@ class Repairer:
     def _solve(self, changes: _Changes) -> Answer:
         return self.solve(self._changed(changes))
 
-    def _changed(self, changes: _Changes) -> Question:
+    def _changed(self, changes: _Changes) -> ResolverInput:
         question, names = self._question, {unmet.name for unmet in changes}
         own = {unmet.requirement: specifier for unmet, specifier in changes.items() if not unmet.inherited}
 
@@ -228,7 +228,7 @@ class Repairer:
             wheels_only=question.wheels_only | wheels,
         )
 
-    def _with_wheels(self, name: str) -> Question:
+    def _with_wheels(self, name: str) -> ResolverInput:
         return replace(self._question.alone(name), as_of=None, wheels_only=frozenset([name]))
 
     def _repairs(self, changes: _Changes) -> Iterator[Repair]:

@@ -12,7 +12,7 @@ from ...text import shorten
 from . import pythons
 from .lines import applies, name_of, never, option_values, parsed, versions_in, with_specifier
 from .repair import NEVER_MOVED, Repairer, Unresolvable
-from .resolver import ExtraIndexes, Question
+from .resolver import ExtraIndexes, ResolverInput
 from .uv_runner import Uv
 
 # A pin can land before its release is uploaded, and releases get yanked, so later dates are tried in turn.
@@ -64,7 +64,7 @@ def resolve_again(uv: Uv, earlier: Resolution, unbuildable: Mapping[str, str]) -
     """For versions that can't be installed after all. Those that still can are kept, and the rest are repaired."""
     repairer = Repairer(uv, [url for _, url in earlier.extra_indexes], held=earlier.held)
     lines = (*earlier.options, *earlier.pins)
-    question = Question(earlier.python, lines, earlier.overrides, extra_indexes=earlier.extra_indexes)
+    question = ResolverInput(earlier.python, lines, earlier.overrides, extra_indexes=earlier.extra_indexes)
     repaired = repairer.repair(question, unbuildable)
     repairs = {one.name: one for one in earlier.repairs}
     for one in repaired.repairs:
@@ -81,7 +81,7 @@ def _from_our_index_only(wanted: Wanted) -> tuple[Wanted, tuple[Repair, ...]]:
     return replace(wanted, lines=[line for line in wanted.lines if line not in remote]), repairs
 
 
-def _with_the_best_python(uv: Uv, repairer: Repairer, wanted: Wanted) -> tuple[Question, tuple[Repair, ...]]:
+def _with_the_best_python(uv: Uv, repairer: Repairer, wanted: Wanted) -> tuple[ResolverInput, tuple[Repair, ...]]:
     """Another Python is used only if it is installed, and meets more of the requirements."""
 
     def installed() -> list[str]:
@@ -111,18 +111,18 @@ def _with_the_best_python(uv: Uv, repairer: Repairer, wanted: Wanted) -> tuple[Q
     return question, repairs
 
 
-def _as_of_its_date(repairer: Repairer, wanted: Wanted, python: str) -> tuple[Question, tuple[Repair, ...]]:
+def _as_of_its_date(repairer: Repairer, wanted: Wanted, python: str) -> tuple[ResolverInput, tuple[Repair, ...]]:
     dates: list[str | None] = [None]
     if wanted.as_of:
         utc = wanted.as_of.astimezone(UTC)
         dates = [(utc + timedelta(days=days)).strftime("%Y-%m-%dT%H:%M:%SZ") for days in _DAYS_OF_GRACE]
     lines = tuple(line for line in wanted.lines if not option_values([line], _EXTRA_INDEX))
-    written = Question(python, lines, tuple(map(never, wanted.provided)), tuple(wanted.constraints))
+    written = ResolverInput(python, lines, tuple(map(never, wanted.provided)), tuple(wanted.constraints))
     # A pin may be there to replace a requirement that no longer resolves.
     pinned = set(map(name_of, wanted.pins))
     unpinned = replace(written, lines=tuple(line for line in lines if name_of(line) not in pinned))
 
-    def earliest(*questions: Question) -> Question | None:
+    def earliest(*questions: ResolverInput) -> ResolverInput | None:
         dated = (replace(question, as_of=date) for date in dates for question in questions)
         return next((question for question in dated if repairer.solve(question).ok), None)
 
@@ -132,7 +132,7 @@ def _as_of_its_date(repairer: Repairer, wanted: Wanted, python: str) -> tuple[Qu
     return earliest(repaired.question) or repaired.question, repaired.repairs
 
 
-def _with_pins(repairer: Repairer, question: Question, pins: Sequence[str]) -> Question:
+def _with_pins(repairer: Repairer, question: ResolverInput, pins: Sequence[str]) -> ResolverInput:
     """Other packages move only as far as the pins need."""
     freed = set(map(name_of, pins))
     freed |= set(_FOLLOW_TORCH if NEVER_MOVED in freed else ())
@@ -151,7 +151,7 @@ def _with_pins(repairer: Repairer, question: Question, pins: Sequence[str]) -> Q
     raise Mistake(f"The packages {', '.join(pins)} can't be installed: {shorten(answer.explanation, 500)}")
 
 
-def _resolution(repairer: Repairer, question: Question, repairs: tuple[Repair, ...]) -> Resolution:
+def _resolution(repairer: Repairer, question: ResolverInput, repairs: tuple[Repair, ...]) -> Resolution:
     pins = repairer.solve(question).pins or ()
     return Resolution(
         python=question.python,

@@ -14,7 +14,7 @@ ExtraIndexes = tuple[tuple[str, str], ...]  # a package, and the index that it a
 
 
 @dataclass(frozen=True)
-class Question:
+class ResolverInput:
     python: str  # a minor version, such as 3.12
     lines: tuple[str, ...]  # of a requirements file
     overrides: tuple[str, ...] = ()  # each replaces every requirement on its package, other packages' too
@@ -26,7 +26,7 @@ class Question:
     extra_indexes: ExtraIndexes = ()
     dependencies: bool = True
 
-    def alone(self, line: str) -> "Question":
+    def alone(self, line: str) -> "ResolverInput":
         """Does the index have a release for this one line, whatever that release requires?"""
         return replace(self, lines=(line,), overrides=(), constraints=(), preferred=(), dependencies=False)
 
@@ -57,7 +57,7 @@ class NoUploadTimes(MachineFault):
     pass
 
 
-def solve(uv: Uv, question: Question) -> Answer:
+def solve(uv: Uv, question: ResolverInput) -> Answer:
     words: list[str | Path] = [uv.write("wanted.txt", question.lines), *index_files(uv, question.extra_indexes)]
     for option, lines in (("override", question.overrides), ("constraint", question.constraints)):
         # By a relative name, since uv splits these options' values at spaces.

@@ -11,7 +11,7 @@ from ...history.revisions import releases
 from ..environments import CommitEnvironments, Requirements, name_of
 from .cuda12 import is_cuda_12_variant
 from .wheel_site import FIRST_WHEEL
-from .wheels import Release
+from .wheels import TaggedRelease
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Survey:
         self._lock = threading.RLock()
         self._contents: dict[str, Contents] = {}
         self._recent: dict[tuple[str, str], list[str]] = defaultdict(list)
-        self._releases: dict[tuple[str, str], list[Release]] | None = None
+        self._releases: dict[tuple[str, str], list[TaggedRelease]] | None = None
 
     def contents(self, commits: Parents) -> dict[str, Contents]:
         with self._lock:
@@ -50,13 +50,13 @@ class Survey:
     def at(self, commit: str) -> Contents:
         return self.contents({commit: ()})[commit]
 
-    def releases_like(self, native: str, torch: str) -> list[Release]:
+    def releases_like(self, native: str, torch: str) -> list[TaggedRelease]:
         return self._all_releases().get((native, torch), [])
 
-    def releases_with(self, torch: str) -> list[Release]:
+    def releases_with(self, torch: str) -> list[TaggedRelease]:
         return [one for (_, own), found in self._all_releases().items() if own == torch for one in found]
 
-    def _all_releases(self) -> dict[tuple[str, str], list[Release]]:
+    def _all_releases(self) -> dict[tuple[str, str], list[TaggedRelease]]:
         with self._lock:
             if self._releases is None:
                 self._releases = defaultdict(list)
@@ -66,7 +66,7 @@ class Survey:
                 # Each release stands in as the next one's parent, so that git compares them all in one run.
                 for sha, found in self._read({sha: order[:n][-1:] for n, sha in enumerate(order)}).items():
                     if not is_cuda_12_variant(found.torch):  # the index has only the default variant
-                        self._releases[found.native, found.torch].append(Release(str(versions[sha]), sha))
+                        self._releases[found.native, found.torch].append(TaggedRelease(str(versions[sha]), sha))
             return self._releases
 
     def commits_like(self, native: str, torch: str) -> list[str]:

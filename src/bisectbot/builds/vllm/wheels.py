@@ -33,7 +33,7 @@ class NoWheel(Exception):
 
 
 @dataclass(frozen=True)
-class Release:
+class TaggedRelease:
     version: str
     commit: str
 
@@ -52,7 +52,7 @@ class WheelSource:
         self.site = None if site == "none" else site
         self._down: set[str] = set()  # each would cost its time limit again for every wheel
 
-    def expected(self, key: str, releases: Sequence[Release], commits: Sequence[str]) -> bool:
+    def expected(self, key: str, releases: Sequence[TaggedRelease], commits: Sequence[str]) -> bool:
         """Whether the wheel is in the cache, or may be had from one of these."""
         if not releases and not (self.site and commits):
             return False
@@ -64,7 +64,12 @@ class WheelSource:
         return bool((releases and _INDEX not in self._down) or (self.site and commits and _SITE not in self._down))
 
     def unpack(
-        self, site: Site, folder: Path, environment: Environment, releases: Sequence[Release], commits: Sequence[str]
+        self,
+        site: Site,
+        folder: Path,
+        environment: Environment,
+        releases: Sequence[TaggedRelease],
+        commits: Sequence[str],
     ) -> Facts:
         """Fill `folder` from the first of these wheels that exists."""
         site.activity("fetching a wheel")
@@ -96,7 +101,7 @@ class WheelSource:
         self._misses.mkdir(parents=True, exist_ok=True)
         (self._misses / key).touch()
 
-    def _release(self, site: Site, scratch: Path, environment: Environment, release: Release) -> str | None:
+    def _release(self, site: Site, scratch: Path, environment: Environment, release: TaggedRelease) -> str | None:
         options: list[str | Path] = ["--no-deps", "--no-cache", "--only-binary=:all:", "--python", environment.python]
         if self._index:
             local = "://" not in self._index
