@@ -11,12 +11,12 @@ from bisectbot.errors import Mistake
 from bisectbot.history.repository import Repository
 from bisectbot.search.graph import Graph
 from simulation.contest import Contest
-from simulation.hints import Hints
+from simulation.hints import RATES, Hints
 from simulation.history import History
 from simulation.report import Report
 from simulation.solo import Solo
 
-SITUATIONS = ("plain", "hinted", "misled")
+SITUATIONS = ("plain", "hinted", "borrowing", "misled")
 PARTS = (
     "runs",
     "hints",
@@ -56,6 +56,7 @@ def arguments() -> argparse.Namespace:
     parser.add_argument("--trials", type=int, default=200)
     parser.add_argument("--most-builds", type=float, default=2.0, help="the target for a steady bug")
     parser.add_argument("--situations", nargs="+", choices=SITUATIONS, default=SITUATIONS, help="for wrong-names")
+    parser.add_argument("--rates", nargs="+", type=float, default=RATES, help="for wrong-names")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
     given = parser.parse_args()
@@ -79,7 +80,7 @@ def simulate(given: argparse.Namespace, repository: Repository) -> Report:
     solo = Solo(Graph.line(max(len(history.commits), 256)), given.trials, given.seed, report)
     hints = Hints(history, given.trials, given.seed, report)
     parts = [contest.runs, hints.runs, lambda: contest.builds(given.most_builds)]
-    parts += [lambda: hints.wrong_names(given.situations), lambda: contest.stretches(untestable)]
+    parts += [lambda: hints.wrong_names(given.situations, given.rates), lambda: contest.stretches(untestable)]
     parts += [solo.no_culprit, solo.slowdown, solo.hard_cases, solo.workers, solo.speed]
     for name, part in zip(PARTS, parts, strict=True):
         if name in given.only:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from random import Random
 from statistics import fmean
 
@@ -68,17 +69,18 @@ class Hints:
         heads = ["Hint", "Right", "Wrong", "No name", "All runs"]
         self.report.section("Runs for a steady bug, with builds free", heads, rows)
 
-    def wrong_names(self, situations: Sequence[str]) -> None:
+    def wrong_names(self, situations: Sequence[str], rates: Sequence[float]) -> None:
         plays: dict[str, Callable[[float, Culprit, int], ours.Trial]] = {
             "plain": lambda rate, planted, trial: self._hinted(None, True, rate, planted.node, trial),
             "hinted": lambda rate, planted, trial: self._hinted(
                 list(HINTS.values())[trial % 2], trial % 4 < 2, rate, planted.node, trial
             ),
-            "misled": self._misled,
+            "borrowing": partial(self._borrowing, False),
+            "misled": partial(self._borrowing, True),
         }
         rows, planted = [], self.history.planted(self.trials, self.seed)
         for name in situations:
-            for rate in RATES:
+            for rate in rates:
                 played = (plays[name](rate, one, trial) for trial, one in enumerate(planted))
                 right, wrong, unnamed = _outcomes([*played], [one.node for one in planted])
                 rows.append([name, f"{rate:g}", right, wrong, unnamed])
@@ -97,10 +99,11 @@ class Hints:
             return ours.search(problem, machine, traced=weights)
         return ours.search(replace(problem, weights=weights), machine)
 
-    def _misled(self, rate: float, planted: Culprit, trial: int) -> ours.Trial:
-        """Mixtures across the breakers fail just as the bug does."""
+    def _borrowing(self, misled: bool, rate: float, planted: Culprit, trial: int) -> ours.Trial:
+        """If `misled`, mixtures across the breakers fail just as the bug does."""
         problem, seed = self.history.problem, (self.seed, rate, trial)
         mixtures = with_breakers(self.history, planted, bug(problem.graph, problem.old, rate), seed)
+        mixtures = mixtures if misled else Mixtures(planted.native)
         return ours.search(
             problem, Machine(bug(problem.graph, planted.node, rate), seed, mixtures), self.history.source
         )

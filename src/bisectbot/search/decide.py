@@ -173,7 +173,9 @@ class Search:
 
     def _margin(self) -> float:
         """The traced run says nothing of any commit, but it is one more chance to see that the bug isn't steady."""
-        if self.problem.metric or Verdict.PASS in self._traced or not self.belief.steady_if(self.belief.leaders[0]):
+        steady = Verdict.PASS not in self._traced and self.belief.steady_if(self.belief.leaders[0])
+        # Where builds were dear enough to borrow, the two runs that a short proof saves aren't worth any risk.
+        if not steady or self.problem.metric or (self.belief.borrowed and self.belief.borrowed.samples):
             return _MARGIN_FOR_A_NAME
         return _MARGIN_IF_STEADY / (2 if Verdict.FAIL in self._traced else 1)
 
