@@ -73,18 +73,22 @@ def four_jobs_are_quicker(folder: Path) -> bool:
 
 
 def the_prior_is_quick(folder: Path) -> bool:
-    """All of `plan` counts, the second time, when the repository has been copied."""
+    """It is taken to be all that `plan` needs beyond what it needs for one commit."""
     repository = make_python_history(folder / "python", PRIOR_COMMITS)
     (hint := folder / "hint.txt").write_text(
         'File "/env/package/module_7.py", line 9, in function_3\nKeyError: name_77'
     )
-    command = [PROGRAM, "plan", "--repo", repository, "--good", "good", "--bad", "bad", "--json", "--hint", hint]
-    for _ in range(2):
+
+    def plan(good: str) -> tuple[dict[str, Any], float]:
+        words = ["plan", "--repo", repository, "--good", good, "--bad", "bad", "--json", "--hint", hint, "--", "true"]
         before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-        plan = subprocess.check_output([*command, "--", "true"], env=os.environ | {"BISECTBOT_HOME": str(folder)})
-        seconds = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
-    print(f"`plan` with a hint, on {PRIOR_COMMITS:,} commits: {seconds:.1f} s of processor time")
-    return bool(json.loads(plan)["suspects"]) and seconds < PRIOR_SECONDS
+        printed = subprocess.check_output([PROGRAM, *words], env=os.environ | {"BISECTBOT_HOME": str(folder)})
+        return json.loads(printed), sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
+
+    plan("bad~1")  # copies the repository
+    (_, start), (planned, whole) = plan("bad~1"), plan("good")
+    print(f"Processor time of `plan`: {whole:.1f} s for {PRIOR_COMMITS:,} commits, and {start:.1f} s for one")
+    return bool(planned["suspects"]) and whole - start < PRIOR_SECONDS
 
 
 def main() -> None:

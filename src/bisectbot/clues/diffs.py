@@ -4,17 +4,18 @@ import re
 import string
 import tempfile
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from ..history.git import GitFailed, git_bytes
 from ..history.repository import Repository
 
 TOP_LEVEL = "<module>"  # as Python names it
-# Reading the lines takes about a second for every 1,000 commits of vLLM. A longer range gets only the paths.
+# Reading the lines takes about two seconds for every 1,000 commits. A longer range gets only the paths.
 _MOST_READ_IN_FULL = 5000
 _AT_ONCE = 250  # commits, to bound the memory
-_DRIVERS = "*.py diff=python\n*.rs diff=rust\n*.go diff=golang\n"
+_READERS = 4  # most of the time is git's
+_DRIVERS = b"*.py diff=python\n*.rs diff=rust\n*.go diff=golang\n"
 _IN_A_WORD = (string.ascii_letters + string.digits + "_").encode()
 _TO_WORDS = bytes(bytes([byte]).lower()[0] if byte in _IN_A_WORD else 32 for byte in range(256))
 _COMMIT = re.compile(rb"\n([0-9a-f]{40,64})(?=\n)")
@@ -41,17 +42,21 @@ def read_diffs(repository: Repository, commits: Sequence[str], ignored: Sequence
     command = ["diff-tree", "--stdin", "-r", "--raw", "--no-renames"]
     lines = ["--patch", "--unified=0", "--no-ext-diff", "--no-textconv"] * (len(commits) <= _MOST_READ_IN_FULL)
     paths = ["--", *(f":(exclude,literal){path}" for path in ignored)]
-    with tempfile.TemporaryDirectory() as folder:
-        (attributes := Path(folder, "attributes")).write_text(_DRIVERS)
-        settings = [f"core.attributesFile={attributes}", "core.bigFileThreshold=1m"]
-        for start in range(0, len(commits), _AT_ONCE):
-            feed = "".join(f"{sha}\n" for sha in commits[start : start + _AT_ONCE]).encode()
-            try:
-                output = git_bytes(repository.path, *command, *lines, *paths, feed=feed, settings=settings)
-            except GitFailed:  # a partial clone may lack the files, and a search can do without clues
-                continue
-            _, *pieces = _COMMIT.split(b"\n" + output)
-            diffs |= {sha.decode(): _parse(text) for sha, text in zip(pieces[::2], pieces[1::2], strict=True)}
+
+    def read(start: int) -> dict[str, Diff]:
+        feed = "".join(f"{sha}\n" for sha in commits[start : start + _AT_ONCE]).encode()
+        settings = [f"core.attributesFile={attributes.name}", "core.bigFileThreshold=1m"]
+        try:
+            output = git_bytes(repository.path, *command, *lines, *paths, feed=feed, settings=settings)
+        except GitFailed:  # a partial clone may lack the files, and a search can do without clues
+            return {}
+        _, *pieces = _COMMIT.split(b"\n" + output)
+        return {sha.decode(): _parse(text) for sha, text in zip(pieces[::2], pieces[1::2], strict=True)}
+
+    with tempfile.NamedTemporaryFile(buffering=0) as attributes, ThreadPoolExecutor(_READERS) as pool:
+        attributes.write(_DRIVERS)
+        for found in pool.map(read, range(0, len(commits), _AT_ONCE)):
+            diffs |= found
     return diffs
 
 
