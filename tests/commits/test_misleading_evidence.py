@@ -85,6 +85,14 @@ def test_a_stray_skip_of_the_culprit_s_parent_is_tried_again(tmp_path):
     assert result_of(tmp_path, {}, f"{stray}; [ ! -e f5 ]")["commits"] == [5]
 
 
+@pytest.mark.slow
+def test_ends_that_shared_a_build_and_do_not_differ_point_to_the_inputs(tmp_path):
+    (tmp_path / "bisectbot.yaml").write_text("build: {command: cp header out, inputs: [f0]}")
+    result = result_of(tmp_path, {0: {"header": "0"}, 4: {"header": "1"}}, "exit $(cat out)", "--min-rate", "0.9")
+    assert result["outcome"] == "not_reproduced"
+    assert "build.inputs" in result["advice"][0]
+
+
 def test_a_silent_probe_whose_status_varies_is_pointed_to_any_failure(tmp_path):
     result = result_of(tmp_path, {3: {"status": "4"}, 6: {"status": "5"}}, "exit $(cat status 2> /dev/null || echo 0)")
     assert result["outcome"] == "range"

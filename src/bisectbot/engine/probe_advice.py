@@ -62,6 +62,19 @@ def varying_statuses(evidence: Evidence) -> str | None:
     )
 
 
+def one_build_for_both_ends(evidence: Evidence) -> str | None:
+    """Advice for ends that don't differ, where a forgotten input would have given them the same build."""
+    bench, (good, bad) = evidence.space.bench, evidence.space.reference()
+    if not bench.context.config.build or good.source == bad.source:
+        return None
+    if bench.keys_of(good).build != bench.keys_of(bad).build:
+        return None
+    return (
+        "Both ends ran on one build, since they agree on `build.inputs`. If the build reads any other file, "
+        "add it there and search again."
+    )
+
+
 def _missing(evidence: Evidence, seen: Observation) -> str | None:
     return missing_module(evidence.judge.signature.cause(seen).cause)
 

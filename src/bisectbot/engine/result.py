@@ -6,7 +6,7 @@ from typing import Any
 from ..results import Measure, Outcome, Result
 from ..search.model import Conclusion, Ending, Verdict
 from .journal import Journal
-from .probe_advice import lacking_at_an_end, lacking_in_between, varying_statuses
+from .probe_advice import lacking_at_an_end, lacking_in_between, one_build_for_both_ends, varying_statuses
 from .space import Evidence
 
 # The model's arithmetic gives more nines, but runs are never as independent as it takes them to be.
@@ -49,6 +49,8 @@ def result_of(journal: Journal, evidence: Evidence, explanation: Explanation, co
         explanation = replace(explanation, summary=summary, advice=advice)
     elif explanation.outcome == "range" and (lines := lacking_in_between(evidence)):
         explanation = replace(explanation, advice=(lines, *explanation.advice))
+    elif explanation.outcome in ("not_reproduced", "good_fails") and (shared := one_build_for_both_ends(evidence)):
+        explanation = replace(explanation, advice=(shared, *explanation.advice))
     if (statuses := varying_statuses(evidence)) and "--any-failure" not in "".join(explanation.advice):
         explanation = replace(explanation, advice=(statuses, *explanation.advice))
     return Result(id=journal.id, **vars(explanation), **fields | more)
