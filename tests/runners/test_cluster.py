@@ -90,6 +90,20 @@ def test_a_search_outlives_an_interruption_and_the_loss_of_a_node():
     assert probed == {f"{node} gpu=0 ray=local, threads= secret=" for node in ("one", "two")}
 
 
+@pytest.mark.slow
+def test_env_keeps_one_actor_on_a_node_for_all_its_mixtures():
+    with ray_cluster.cluster(head=[]) as cluster:
+        repo, good, bad = line(cluster.driver / "project", 1), cluster.driver / "good", cluster.driver / "bad"
+        good.write_text("{}")
+        bad.write_text("env: {A: 1, B: 1, C: 1}")
+        probe = "echo actors: $(grep -l '^ray::Node' /proc/[0-9]*/cmdline 2> /dev/null | wc -l); [ -z $B ]"
+        words = ["env", "--rev", "bad", "--repo", repo.path, "--good", good, "--bad", bad, "--confidence", 0.8]
+        result = finish(cluster.start(*words, "--ray", ray_cluster.ADDRESS, "--json", "--", "sh", "-c", probe)).json
+        said = {log.read_text() for log in Path(result["logs"]).glob("*probe.log")}
+
+    assert ([cause["name"] for cause in result["causes"]], said) == (["B"], {"actors: 1\n"})
+
+
 @pytest.mark.parametrize("address", ["local", "", "head", "http://head:8265", "head:99999"])
 def test_what_is_no_clusters_address_is_a_mistake(address, monkeypatch):
     monkeypatch.setitem(sys.modules, "ray", None)

@@ -11,7 +11,7 @@ class Pretend:
     """An `open_runner`. `outcome(commit, assignment)` gives one of the names above, a measurement or an observation."""
 
     def __init__(self, outcome):
-        self.outcome, self.calls = outcome, []
+        self.outcome, self.calls, self.closed = outcome, [], 0
 
     def __call__(self, assignment, repository, commits, cache, notice, cancel):
         pretend = self
@@ -22,6 +22,9 @@ class Pretend:
                 pretend.repository = repository
                 how = pretend.outcome(commit, assignment.varied(job.variant.settings))
                 return how if isinstance(how, Observation) else _observation(commit, how)
+
+            def close(self):
+                pretend.closed += 1
 
         return Runner(assignment, repository, commits[-1], cache, notice)
 
