@@ -3,6 +3,7 @@
 import hashlib
 import shutil
 import subprocess
+from collections import Counter
 
 import pytest
 
@@ -58,7 +59,10 @@ def test_a_native_and_a_python_culprit_share_their_builds(project, tmp_path):
 
     assert (native["culprit"], python["culprit"]) == (project[NATIVE_BUG], project[PYTHON_BUG])
     versions = built(project, tmp_path)
-    assert len(versions) == len(set(versions)) == native["builds"] + python["builds"]
+    assert len(versions) == native["builds"] + python["builds"]
+    # Only the native culprit and its parent are built again, at exactly those commits.
+    again = Counter(versions) - Counter(set(versions))
+    assert again <= Counter([NATIVE_BUG // 6 - 1, NATIVE_BUG // 6])
     assert everything_in(project.path) == before
     ccache = ["ccache", "--dir", tmp_path / "my home/cache/tools/ccache", "--print-stats"]
     counters = dict(map(str.split, subprocess.run(ccache, capture_output=True, text=True).stdout.splitlines()))

@@ -9,7 +9,8 @@ from support.inside import in_process
 from support.repositories import Repo
 
 MISTAKES = [
-    ("--good v0.6.11", "no revision 'v0.6.11'", "Did you mean 'v0.6.1'?"),
+    ("--good v0.6.11", "no revision 'v0.6.11'"),
+    ("--good w0.6.1", "no revision 'w0.6.1'", "Did you mean 'v0.6.1'?"),
     ("--good=--output=x", "no revision '--output=x'"),
     ("--good v0.6.4", "the same commit"),
     ("--good orphan", "share no history"),

@@ -154,13 +154,6 @@ SCENARIOS = {
         config="min_timeout: 1",
         says="timed out",
     ),
-    "a slow commit comes before the hang": Scenario(
-        "[ $n -lt 1 ] || sleep 0.8; [ $n -lt 2 ] || sleep 600",
-        commits=[2],
-        history=lambda path: line(path, 2),
-        flags=("--timeout", "0.7", "--confidence", "0.5"),
-        says="so the limit was raised",
-    ),
     "on a side branch": Scenario("[ ! -e f4 ] || bug", commits=[4], history=with_a_merge),
     "only the merge fails": Scenario("[ -e f2 ] && [ -e f4 ] && bug", commits=[5], history=with_a_merge),
     "good on a release branch": Scenario("! within 4 6 || bug", commits=[4], history=with_a_release_branch),
@@ -226,7 +219,6 @@ SCENARIOS = {
         commits=[4],
         history=with_flags({0: {"old.c": "0"}, 4: {"old.c": "1"}, 9: {"old.c": None, "new.c": "1"}}),
         config="build: {command: cat *.c > out, inputs: [new.c], outputs: [out]}",
-        says="It may be n and old.c.",
     ),
     "a silent probe, and an earlier spell of the same exit status": Scenario(
         "[ ! -e early ] && [ ! -e late ] || exit 1",

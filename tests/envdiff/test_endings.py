@@ -2,6 +2,7 @@
 
 import json
 import random
+import sys
 from pathlib import Path
 
 import pytest
@@ -128,8 +129,8 @@ def test_mistakes_run_nothing(ask):
     same = {"env": {"A": "1"}}
     with pytest.raises(Mistake, match="don't differ"):
         ask(when("A"), same, same)
-    with pytest.raises(Mistake, match="bad lists packages, but the configuration has `build`"):
-        ask(when("A"), bad={"packages": ["x==1"]}, config={"build": {"command": "make"}})
+    with pytest.raises(Mistake, match="bad lists packages, but the configuration has `python`"):
+        ask(when("A"), bad={"packages": ["x==1"]}, config={"python": sys.executable})
     Path("probe.py").write_text("# --- probe\n# params: {batch: 1}\n# ---\n")
     with pytest.raises(Mistake, match=r"no parameter 'bach'\. Did you mean 'batch'"):
         ask(when("A"), bad={"params": {"bach": 2}}, probe="probe.py", command=())

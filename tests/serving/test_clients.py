@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from bisectbot import probekit
 from bisectbot.probing import ports
 from bisectbot.probing.catalog import BUNDLED
-from bisectbot.probing.output import metric_in
+from bisectbot.probing.metrics import readings_in
 from support import model_server
 from support.command import wait_until
 
@@ -31,6 +31,10 @@ doc_to_target: " {{{{capital}}}}"
 generation_kwargs: {{until: ["."], max_gen_toks: 1}}
 metric_list: [{{metric: exact_match, aggregation: mean, higher_is_better: true}}]
 """
+
+
+def metric_in(output, name):
+    return readings_in(output, name)[0].value
 
 
 @pytest.fixture

@@ -19,7 +19,7 @@ class Pretend:
         class Runner(LocalRunner):
             def run(self, job, errand):
                 pretend.calls.append(commit := job.variant.commit)
-                pretend.repository = repository
+                pretend.repository, pretend.job = repository, job
                 how = pretend.outcome(commit, assignment.varied(job.variant.settings))
                 return how if isinstance(how, Observation) else _observation(commit, how)
 

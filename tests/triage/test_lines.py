@@ -117,8 +117,8 @@ def test_every_line_is_one_that_run_accepts(texts):
         line = proposal.line(search, ["--repo", "my repo"])
         assert line.isprintable() and as_a_shell_splits(line) == shlex.split(line)[1:]
         given = RUN.make_context("run", shlex.split(line)[2:]).params
-        setup = options.setup(**{name: given[name] for name in options.setup.__annotations__ if name in given})
-        assert_run_accepts(Request(good=given["good"], bad=given["bad"], **vars(setup)))
+        named = options.as_fields({name: given[name] for name in options.RunOptions.__dataclass_fields__})
+        assert_run_accepts(setup := Request(good=given["good"], bad=given["bad"], **named))
         if search.server:
             typed = [word for option in search.server.options for word in option.words]
             assert as_a_shell_splits(setup.serve) == ["serve", search.server.model or "MODEL", *typed]

@@ -87,10 +87,10 @@ def test_the_commit_that_uncovers_a_hidden_failure_is_not_blamed_for_it(branch, 
     branch.tick()
     branch.push({"early": "early"})
     branch.tick()
-    hidden, _ = branch.push({"late": "late"}, {"early": None})
+    hidden, uncovers = branch.push({"late": "late"}, {"early": None})
     (check,) = branch.command("--json").json["checks"]
-    assert (check["status"], check["result"]["outcome"]) == ("regressed", "range")
-    assert hidden in check["result"]["candidates"]
+    assert (check["status"], check["result"]["culprit"]) == ("regressed", hidden)
+    assert check["result"]["patches"] == [uncovers]
 
 
 def test_a_configured_metric_a_new_driver_and_a_crash(branch, tmp_path, monkeypatch):

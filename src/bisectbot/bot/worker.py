@@ -71,10 +71,10 @@ def _search(bot: Bot, job: BotJob) -> Result:
 
 
 def _hints(bot: Bot, job: BotJob) -> tuple[str, ...]:
-    """The issue's text. It only orders the runs, so a search does without it while GitHub is down."""
+    """The issue's text. It only orders the runs, so a search does without it if that can't be read."""
     try:
         texts = thread_texts(bot.client.issue(job.issue), bot.client.comments(job.issue)) if job.issue else []
-    except MachineFault:
+    except (MachineFault, Mistake):
         return ()
     return tuple(texts[:_POSTS_TAKEN_AS_HINTS])
 

@@ -2,7 +2,7 @@
 
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -127,18 +127,21 @@ class RunOptions(SearchOptions):
     cold: Annotated[bool, Option("--cold", help="Also confirm on new builds of the culprit and its parent.")] = False
 
 
+def as_fields(given: Mapping[str, Any]) -> dict[str, Any]:
+    """Parsed options, as the fields of a request take them."""
+    from ..engine.request import parse_params
+
+    named = {name: tuple(own) if isinstance(own, list) else own for name, own in given.items() if own is not None}
+    return named | {"params": parse_params(given["params"] or [])}
+
+
 def taking(group: type[SetupOptions]) -> Callable[[Callable[..., None]], Callable[..., None]]:
     """Typer has no groups of options. This adds one to a command, whose `**` parameter gets them by name."""
 
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
         @functools.wraps(command)
-        def expanded(params: list[str] | None, **given: Any) -> None:
-            from ..engine.request import parse_params
-
-            named = {
-                name: tuple(own) if isinstance(own, list) else own for name, own in given.items() if own is not None
-            }
-            command(params=parse_params(params or []), **named)
+        def expanded(**given: Any) -> None:
+            command(**as_fields(given))
 
         *own, _ = inspect.signature(command).parameters.values()
         ordered = sorted(

@@ -61,7 +61,9 @@ def _mended(found: Settled, suspect: Suspect) -> Iterator[CommitSpace]:
         mended = space.over(space.span, also=[replace(change, only=frozenset(space.names[node] for node in stretch))])
         # The middle first. At its edges a patch only repeats the commit before the stretch, or the one after it.
         nearest = sorted(stretch, key=lambda node: abs(node - stretch[len(stretch) // 2]))[:_LOOKS]
-        variant = next((mended.variant(node) for node in nearest if mended.variant(node) != space.variant(node)), None)
+        hopeless = mended.known_untestable(suspect.trials.journal.entries)
+        changed = (node for node in nearest if node not in hopeless and mended.variant(node) != space.variant(node))
+        variant = next(map(mended.variant, changed), None)
         try:
             if variant and suspect.trials.state_of(Arm("with a patch", variant)).broken is not None:
                 yield mended

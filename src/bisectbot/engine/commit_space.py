@@ -174,6 +174,10 @@ class CommitSpace(Space):
             reason = "no wheel has its native inputs"
             found |= {sha: Observation(commit=sha, untestable=reason) for sha in keys if not keys[sha].wheel}
         tried = {entry.variant.source for entry in own} | {self.span.good, self.span.bad}
-        # These keys are those of the commits as they are, and a patch may well mend their build.
         untried = {self.nodes[sha]: seen for sha, seen in found.items() if sha not in tried}
-        return {node: seen for node, seen in untried.items() if not self.variant(node).patches}
+        if not self.carried:
+            return untried
+        # A patch that changes what is built may well mend it.
+        return {
+            node: seen for node, seen in untried.items() if bench.keys_of(self.variant(node)) == keys[self.names[node]]
+        }

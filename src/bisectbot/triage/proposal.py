@@ -15,7 +15,7 @@ from .installs import installs_in
 from .posts import Post, read_posts
 from .python_code import ReportedScript, failing_test_in, script_in
 from .root_error import root_error
-from .searches import ProposedSearch, Reproduction, searches_for, shell_line
+from .searches import ProposedSearch, ReportedSetup, searches_for, shell_line
 from .settings import settings_of
 from .shell import commands_in
 from .suspects import suspects_in
@@ -33,7 +33,7 @@ class Proposal:
     suspects: list[str]
     probes: list[str]
     searches: list[ProposedSearch]
-    report: Reproduction
+    report: ReportedSetup
     script: ReportedScript | None
     warnings: list[str]  # besides those of each search
     findings: list[ReportFinding]
@@ -98,7 +98,7 @@ def propose(texts: Sequence[str], probes: Mapping[str, Header], gpus: Sequence[G
     return replace(proposal, warnings=warnings)
 
 
-def _reproduction(posts: Sequence[Post], good: Sequence[str], has_error: bool) -> Reproduction:
+def _reproduction(posts: Sequence[Post], good: Sequence[str], has_error: bool) -> ReportedSetup:
     read = posts[:_POSTS_READ_FOR_COMMANDS]
     commands = [command for post in read for command in commands_in(post)]
     engine = engine_in(read, commands, good)
@@ -111,7 +111,7 @@ def _reproduction(posts: Sequence[Post], good: Sequence[str], has_error: bool) -
         benchmark_in(commands, good),
         evaluation_in(commands, good),
     ]
-    return Reproduction(posts[0].title, has_error, engine, [*filter(None, loads)], failing_test_in(read, commands))
+    return ReportedSetup(posts[0].title, has_error, engine, [*filter(None, loads)], failing_test_in(read, commands))
 
 
 def _gaps(proposal: Proposal) -> Iterator[str]:
@@ -125,7 +125,7 @@ def _gaps(proposal: Proposal) -> Iterator[str]:
         yield "The report shows no command, and no probe fits it. `bisectbot probes new NAME` starts one."
 
 
-def _findings(report: Reproduction) -> Iterator[ReportFinding]:
+def _findings(report: ReportedSetup) -> Iterator[ReportFinding]:
     engine = report.engine or EngineSetup("mention", None, [])
     if engine.model:
         yield ReportFinding("model", quote(engine.model), engine.words, engine.post)

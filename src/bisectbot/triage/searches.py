@@ -49,7 +49,7 @@ class ProposedSearch:
 
 
 @dataclass(frozen=True)
-class Reproduction:
+class ReportedSetup:
     """What a report gives to run."""
 
     title: str
@@ -59,7 +59,7 @@ class Reproduction:
     test: ReportedTest | None
 
 
-def searches_for(report: Reproduction, fitting: Sequence[str], probes: Mapping[str, Header]) -> list[ProposedSearch]:
+def searches_for(report: ReportedSetup, fitting: Sequence[str], probes: Mapping[str, Header]) -> list[ProposedSearch]:
     engine = report.engine
     with_a_probe = [_with_its_own_engine(report, name, probes[name]) for name in fitting if not probes[name].client][:1]
     served = list(_served(report, fitting, probes))
@@ -73,7 +73,7 @@ def searches_for(report: Reproduction, fitting: Sequence[str], probes: Mapping[s
     return [*with_a_probe, *served, *tested]
 
 
-def search_with_probe(report: Reproduction, name: str, header: Header) -> ProposedSearch:
+def search_with_probe(report: ReportedSetup, name: str, header: Header) -> ProposedSearch:
     return (_with_a_client if header.client else _with_its_own_engine)(report, name, header)
 
 
@@ -85,7 +85,7 @@ def shell_line(words: Sequence[str]) -> str:
     )
 
 
-def _served(report: Reproduction, fitting: Sequence[str], probes: Mapping[str, Header]) -> Iterator[ProposedSearch]:
+def _served(report: ReportedSetup, fitting: Sequence[str], probes: Mapping[str, Header]) -> Iterator[ProposedSearch]:
     engine, loads = report.engine, [load.probe for load in report.loads if load.probe in probes]
     measured = next((name for name in fitting if probes[name].client), None)
     needs_one = engine and engine.model and ("request" in loads or measured in ("accuracy", "memory"))
@@ -101,7 +101,7 @@ def _served(report: Reproduction, fitting: Sequence[str], probes: Mapping[str, H
         yield ProposedSearch(server=server, warnings=[*warnings, advice])
 
 
-def _with_a_client(report: Reproduction, name: str, header: Header) -> ProposedSearch:
+def _with_a_client(report: ReportedSetup, name: str, header: Header) -> ProposedSearch:
     server, warnings = portable_server(report.engine or EngineSetup("mention", None, []))
     sent = "latency" if name == "memory" else name  # both take a benchmark's lengths
     given = next((load.params for load in report.loads if load.probe == sent), {})
@@ -114,7 +114,7 @@ def _with_a_client(report: Reproduction, name: str, header: Header) -> ProposedS
     return ProposedSearch(name, params, server, (), next(asked, header.metric), header.metric, warnings)
 
 
-def _with_its_own_engine(report: Reproduction, name: str, header: Header) -> ProposedSearch:
+def _with_its_own_engine(report: ReportedSetup, name: str, header: Header) -> ProposedSearch:
     engine = report.engine or EngineSetup("mention", None, [])
     given = settings_of(engine.options, engine.variables)
     if lengths := next((load.params for load in report.loads if load.probe == "latency"), None):
