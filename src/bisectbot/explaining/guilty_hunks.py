@@ -4,7 +4,7 @@ Quick looks at likely sets find a small one. Careful runs then prove that it is 
 """
 
 import functools
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from ..engine.line import Arm
@@ -21,6 +21,7 @@ from .dependencies import needs_among, with_needs
 from .relevance import shortlists
 
 MAX_HUNKS = 50_000
+_MOST_TRIED_ALONE = 12
 
 
 @dataclass(frozen=True)
@@ -111,9 +112,8 @@ class HunkSearch:
         def seems_enough_with_needs(hunks: Iterable[Hunk]) -> bool | None:
             return self._seems_enough(with_needs(hunks, needs))
 
-        *shorter, self._ranked = shortlists(culprit, self.hunks)
-        cheap = (tiers(shortlist)[1] for shortlist in shorter)
-        pool = next(filter(seems_enough_with_needs, cheap), self._ranked)
+        *shorter, self._ranked = shortlists(culprit, self.hunks, needs)
+        pool = _first_enough((tiers(shortlist)[1] for shortlist in shorter), seems_enough_with_needs) or self._ranked
         seeds = minimise(tiers(pool), seems_enough_with_needs)
         few = self._in_order(with_needs(seeds, needs))
         return frozenset(minimise(tiers(few), self._seems_enough) if len(few) > len(seeds) else few)
@@ -145,6 +145,16 @@ class HunkSearch:
 
     def _in_order(self, hunks: Iterable[Hunk]) -> list[Hunk]:
         return list(filter(set(hunks).__contains__, self._ranked))
+
+
+def _first_enough(lists: Iterable[list[Hunk]], test: Callable[[list[Hunk]], bool | None]) -> list[Hunk] | None:
+    """One hunk can make a whole list untestable, so the likeliest of such a list are tried alone too."""
+    for hunks in lists:
+        if enough := test(hunks):
+            return hunks
+        if enough is None and (alone := next(filter(test, ([hunk] for hunk in hunks[:_MOST_TRIED_ALONE])), None)):
+            return alone
+    return None
 
 
 def _no_guilt(state: CheckState, detail: str) -> Guilt:

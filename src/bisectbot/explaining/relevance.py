@@ -14,7 +14,7 @@ from ..history.hunks import Hunk
 from ..search.model import Verdict
 from ..variants import Purpose
 from .culprit import Culprit
-from .dependencies import parsed
+from .dependencies import Needs, parsed, with_needs
 
 _SELDOM_RUN = re.compile(r"(^|/)(docs?|tests?|examples?|benchmarks?|\.\w+)/|\.(md|rst|png|jpg|svg)$")
 _FEWEST_TO_TRACE = 8  # hunks of Python; halving fewer takes only three runs
@@ -30,10 +30,13 @@ class _Group(IntEnum):
     SELDOM_RUN = 3
 
 
-def shortlists(culprit: Culprit, hunks: Sequence[Hunk]) -> Iterator[list[Hunk]]:
+def shortlists(culprit: Culprit, hunks: Sequence[Hunk], needs: Needs) -> Iterator[list[Hunk]]:
     """Ever longer starts of one ranking, with the likeliest hunk first. The last has them all."""
     groups, scores = _groups(culprit, hunks, _trace(culprit, hunks)), _shared_words(hunks, _clues(culprit))
-    ranked = sorted(hunks, key=lambda hunk: (groups[hunk], -scores[hunk]))
+    # A hunk that brings many others along is less likely to be testable, and says less if it fails.
+    ranked = sorted(
+        hunks, key=lambda hunk: (groups[hunk], -scores[hunk] / math.log(2 + len(with_needs([hunk], needs))))
+    )
     ends = [size for size in range(1, len(ranked)) if groups[ranked[size - 1]] != groups[ranked[size]]] + [len(ranked)]
     size = 1
     while 2 * size < ends[0] and scores[ranked[size // _GROWTH]] > 0:
