@@ -17,7 +17,7 @@ from ..results import Check, CheckState
 from ..text import listed, plural
 from ..variants import Variant
 from .culprit import Culprit
-from .dependencies import needs_among, with_needs
+from .dependencies import Needs, needs_among, with_needs
 from .relevance import shortlists
 
 MAX_HUNKS = 50_000
@@ -74,18 +74,33 @@ class Subsets:
 
 @dataclass(frozen=True, kw_only=True)
 class _HunkNarrower(Narrower[Hunk]):
-    subsets: Subsets
+    seems_untestable: Callable[[frozenset[Hunk]], bool]
+    enough: list[frozenset[Hunk]]  # each set that has the effect is added
 
     def has_effect(self, changes: frozenset[Hunk], confidence: float | None = None) -> bool | None:
-        return super().has_effect(changes, confidence) if self.subsets.variant(changes) else None
+        if found := None if self.seems_untestable(changes) else super().has_effect(changes, confidence):
+            self.enough.append(changes)
+        return found
 
 
 class HunkSearch:
     def __init__(self, culprit: Culprit) -> None:
         self._culprit, self._subsets = culprit, Subsets(culprit)
         self.hunks = self._ranked = self._subsets.hunks
-        self._smallest = frozenset(self.hunks)  # that was seen to have the effect
-        self._narrower = _HunkNarrower(culprit.trials, self._subsets.arm, str, culprit.is_fix, subsets=self._subsets)
+        self._enough = [frozenset(self.hunks)]  # the sets that were seen to have the effect
+        self._narrower = _HunkNarrower(
+            culprit.trials,
+            self._subsets.arm,
+            str,
+            culprit.is_fix,
+            seems_untestable=self._seems_untestable,
+            enough=self._enough,
+        )
+
+    @functools.cached_property
+    def _needs(self) -> Needs:
+        culprit = self._culprit
+        return needs_among(culprit.repository, culprit.parent.commit, culprit.itself.commit, self.hunks)
 
     def run(self) -> Guilt:
         return replace(self._guilt(), in_all=len(self.hunks))
@@ -98,32 +113,35 @@ class HunkSearch:
                 return _no_guilt("noted", "all of them together don't do it: the cause is in that day's packages")
             return self._proved(self._guess())
         except OutOfBudgetError:
-            if len(self._smallest) == len(self.hunks):
+            smallest = min(filter(None, self._enough), key=len)
+            if len(smallest) == len(self.hunks):
                 return Guilt(Check(name="hunks", state="skipped", detail="the budget ran out"), out_of_budget=True)
-            detail = f"the budget ran out; {plural(len(self._smallest), 'hunk')} seemed enough, which is not proved"
-            return Guilt(
-                Check(name="hunks", state="noted", detail=detail), self._in_order(self._smallest), (), None, True
-            )
+            detail = f"the budget ran out; {plural(len(smallest), 'hunk')} seemed enough, which is not proved"
+            return Guilt(Check(name="hunks", state="noted", detail=detail), self._in_order(smallest), (), None, True)
 
     def _guess(self) -> frozenset[Hunk]:
-        culprit, tiers = self._culprit, self._subsets.tiers
-        needs = needs_among(culprit.repository, culprit.parent.commit, culprit.itself.commit, self.hunks)
+        tiers = self._subsets.tiers
+        *shorter, self._ranked = shortlists(self._culprit, self.hunks, self._needs)
+        pool = _first_enough((tiers(shortlist)[1] for shortlist in shorter), self._seems_enough) or self._ranked
+        return with_needs(minimise(tiers(pool), self._seems_enough), self._needs)
 
-        def seems_enough_with_needs(hunks: Iterable[Hunk]) -> bool | None:
-            return self._seems_enough(with_needs(hunks, needs))
-
-        *shorter, self._ranked = shortlists(culprit, self.hunks, needs)
-        pool = _first_enough((tiers(shortlist)[1] for shortlist in shorter), seems_enough_with_needs) or self._ranked
-        seeds = minimise(tiers(pool), seems_enough_with_needs)
-        few = self._in_order(with_needs(seeds, needs))
-        return frozenset(minimise(tiers(few), self._seems_enough) if len(few) > len(seeds) else few)
-
-    def _seems_enough(self, hunks: frozenset[Hunk]) -> bool | None:
-        broken = self._culprit.trials.seems_broken(self._subsets.arm(hunks)) if self._subsets.variant(hunks) else None
-        enough = None if broken is None else broken != self._culprit.is_fix
-        if enough and hunks:
-            self._smallest = min(self._smallest, hunks, key=len)
+    def _seems_enough(self, chosen: Iterable[Hunk]) -> bool | None:
+        """Together with those that they need."""
+        hunks = with_needs(chosen, self._needs)
+        broken = self._seems_broken(hunks)
+        if enough := None if broken is None else broken != self._culprit.is_fix:
+            self._enough.append(hunks)
         return enough
+
+    def _seems_broken(self, hunks: frozenset[Hunk]) -> bool | None:
+        return self._culprit.trials.seems_broken(self._subsets.arm(hunks)) if self._subsets.variant(hunks) else None
+
+    def _seems_untestable(self, hunks: frozenset[Hunk]) -> bool:
+        """A set that lacks a hunk which it needs gets one run, and only if that would show the hunk to be spare."""
+        if with_needs(hunks, self._needs) == hunks:
+            return not self._subsets.variant(hunks)
+        one_short = any(hunks < other and len(other) == len(hunks) + 1 for other in self._enough)
+        return not one_short or self._seems_broken(hunks) is None
 
     def _proved(self, guess: frozenset[Hunk]) -> Guilt:
         if len(self.hunks) == 1:  # the search has proved that
