@@ -1,6 +1,7 @@
 """`explain` on real git and a real store, with a probe that is a function of the files."""
 
 import random
+import sys
 
 import pytest
 
@@ -98,6 +99,7 @@ def test_it_goes_on_where_its_budget_ended_and_leaves_the_search_alone(tmp_path)
     assert in_process("status", planted.result.id, "--json").json == before
 
 
+@pytest.mark.slow
 def test_a_revert_that_applies_and_does_not_cure_is_not_offered(tmp_path):
     planted = Planted(tmp_path, lambda on: BUG if on & {4, SECOND_CAUSE} else PASS, second_cause=True)
 
@@ -127,6 +129,7 @@ def test_a_fix_and_a_number_are_explained_too(tmp_path):
     assert slower.guilty(found := slower.explain()) == {26} and found.revert
 
 
+@pytest.mark.slow
 def test_hunks_that_need_a_build_stay_out_while_the_others_suffice(tmp_path):
     config = {"build": {"command": "true", "inputs": ["csrc"]}}
     planted = Planted(tmp_path, lambda on: BUG if 13 in on else PASS, config=config)
@@ -144,3 +147,19 @@ def test_a_search_that_named_no_commit_has_nothing_to_explain(tmp_path):
 
     with pytest.raises(Mistake, match="named no commit"):
         explain(result.id, here)
+
+
+@pytest.mark.slow
+def test_hunks_in_functions_that_ran_are_tried_first(tmp_path):
+    """With the real tracer. The other functions never run, so no set needs to hold them."""
+    repo = Repo(tmp_path / "repo")
+    for value, tag in enumerate(("good", "bad")):
+        functions = (f"def f{number}():\n    return {value}\n" + "\n" * 8 for number in range(16))
+        repo.commit({"code_under_test.py": "".join(functions)}, tag=tag)
+    command = (sys.executable, "-B", "-c", "import code_under_test as c; assert not getattr(c, 'f%d' % 11)()")
+    here = context()
+    result = bisect(Request(repo=str(repo.save().path), good="good", bad="bad", command=command, confidence=0.9), here)
+
+    _, found = explain(result.id, here, max_runs=2)
+
+    assert ["def f11" in hunk.diff for hunk in found.hunks] == [True]

@@ -19,6 +19,7 @@ def with_three_hunks(project):
     return project
 
 
+@pytest.mark.slow
 def test_it_explains_only_when_asked_and_mentions_the_author_only_if_told_to(scene, github):
     github.pulls[with_three_hunks(scene).culprit] = 77
 

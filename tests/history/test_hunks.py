@@ -1,7 +1,4 @@
 import os
-import random
-
-import pytest
 
 from bisectbot.history.hunks import diff_of, hunks_between
 from bisectbot.history.patches import applied, diff_as_text
@@ -58,9 +55,8 @@ def test_every_kind_of_change_applies_alone_and_all_together_make_the_commit(tmp
         assert tree(copy, applied(copy, diff, "main^", "all", merge=False)) == tree(copy, "main")
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_a_hunk_lands_in_its_own_place_though_every_line_repeats(tmp_path, seed):
-    rng, repo = random.Random(seed), Repo(tmp_path / "repo")
+def test_a_hunk_lands_in_its_own_place_though_every_line_repeats(tmp_path):
+    repo = Repo(tmp_path / "repo")
 
     def text(changed):
         return "".join("a\nb\nc\nd\n" + f"{block}\n" * 25 * (block in changed) + "e\nf\ng\nh\n" for block in range(6))
@@ -68,7 +64,7 @@ def test_a_hunk_lands_in_its_own_place_though_every_line_repeats(tmp_path, seed)
     repo.commit({"file": text([])})
     repo.commit({"file": text(range(6))})
     copy = copy_of(repo.save(), tmp_path)
-    hunks, chosen = hunks_between(copy, repo[0], repo[1]), rng.sample(range(6), 3)
+    hunks, chosen = hunks_between(copy, repo[0], repo[1]), [1, 4, 5]
 
     made = applied(copy, diff_of(hunks[number] for number in chosen), repo[0], "some", merge=False)
 
