@@ -116,8 +116,8 @@ class Serving:
         said, everything = server.output(since_ready=True), f"{whole}\n{answer}"
         if not (sound and answered and answered.ok):  # reports quote the probe's log
             logs.note(self.log, f"the end of {server.log.name}")
-            with logs.appending(self.log) as log:
-                log.write(said[-_QUOTED_LOG:].encode())
+            with logs.appending(self.log) as write:
+                write(said[-_QUOTED_LOG:].encode())
         if sound and answered and not any(error.rank is Rank.GPU_FAULT for error in errors_in(whole)):
             return Transcript(replace(answered, seconds=seconds, output=f"{said}\n{answer}"), answer, everything)
         # The client's own errors only follow from the server's, so they are left out.

@@ -1,52 +1,40 @@
 """A log that keeps the head and the tail of any amount of output."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
 
 HEAD_BYTES = 4_000_000
 TAIL_BYTES = 4_000_000
 
 
-class _Writer:
-    def __init__(self, file: BinaryIO) -> None:
-        self._file = file
-        self._room = HEAD_BYTES
-        self._tail = bytearray()
-        self._dropped = 0
-
-    def write(self, data: bytes) -> None:
-        head = data[: self._room]
-        if head:
-            self._room -= len(head)
-            self._file.write(head)
-            self._file.flush()
-        self._tail += data[len(head) :]
-        if (excess := len(self._tail) - TAIL_BYTES) > 0:
-            del self._tail[:excess]
-            self._dropped += excess
-
-    def finish(self) -> None:
-        if self._dropped:
-            self._file.write(f"\n[bisectbot: {self._dropped:,} bytes left out]\n".encode())
-        self._file.write(self._tail)
-
-
 @contextmanager
-def appending(path: Path) -> Iterator[_Writer]:
+def appending(path: Path) -> Iterator[Callable[[bytes], None]]:
+    """Gives the function that writes. The head is written at once, and the tail at the end."""
     path.parent.mkdir(parents=True, exist_ok=True)
+    total, tail = 0, bytearray()
+
+    def write(data: bytes) -> None:
+        nonlocal total
+        head = data[: max(0, HEAD_BYTES - total)]
+        total += len(data)
+        file.write(head)
+        file.flush()
+        tail.extend(data[len(head) :])
+        del tail[:-TAIL_BYTES]
+
     with path.open("ab") as file:
-        writer = _Writer(file)
         try:
-            yield writer
+            yield write
         finally:
-            writer.finish()
+            if (dropped := total - HEAD_BYTES - TAIL_BYTES) > 0:
+                file.write(f"\n[bisectbot: {dropped:,} bytes left out]\n".encode())
+            file.write(tail)
 
 
 def note(path: Path, line: str) -> None:
-    with appending(path) as log:
-        log.write(f"[bisectbot: {line}]\n".encode(errors="replace"))
+    with appending(path) as write:
+        write(f"[bisectbot: {line}]\n".encode(errors="replace"))
 
 
 def read_tail(path: Path, limit: int) -> str:

@@ -72,8 +72,8 @@ class Launcher:
         # Bytecode must lie in the checkout, which is cleaned. Elsewhere it could pass for the next commit's.
         environment = {**self.sandbox.inherited(), **variables, "PWD": str(cwd), "PYTHONPYCACHEPREFIX": ""}
         offset, started = log.stat().st_size if log.exists() else 0, time.monotonic()
-        with logs.appending(log) as writer:
-            how, number, timed_out = self._supervised(words, cwd, environment, writer.write, started + (timeout or 1e9))
+        with logs.appending(log) as write:
+            how, number, timed_out = self._supervised(words, cwd, environment, write, started + (timeout or 1e9))
         seconds = time.monotonic() - started
         if how == "unstarted":
             raise NotStarted(number, os.strerror(number), words[0])
