@@ -172,7 +172,6 @@ class Outline(Protocol):
     """What a search needs to know of a recipe, wherever that runs."""
 
     name: str
-    uses_gpu: bool
     project: Project
     typical_seconds: Mapping[Kind, float]  # until this machine has its own figures
     typical_bytes: Mapping[Kind, float]
@@ -184,6 +183,7 @@ class Outline(Protocol):
 
 
 class Recipe(Outline, Protocol):
+    uses_gpu: bool
     shared: SharedCache
 
     def check(self, ends: Sequence[str], needed: Mapping[Kind, Sequence[str]]) -> None:

@@ -83,9 +83,9 @@ class LocalRunner:
         # Others may be using this machine too.
         self.gpus = sorted(gpus, key=lambda gpu: -round(min(gpu.free_gb, 1e6)))[: self.gpus_each * assignment.jobs]
         self._default_gpu = [] if self._config.target == "cpu" else gpus[:1]  # for a probe that was lent none
-        self._lender: sharing.GpuLender = sharing.GpuPool(self.gpus, self.gpus_each, self._locks)
+        self._take_gpus: sharing.TakeGpus = sharing.GpuPool(self.gpus, self.gpus_each, self._locks).take
         if scheduler and self.gpus:
-            self._lender = scheduler.lender(self.gpus_each)
+            self._take_gpus = scheduler.lender(self.gpus_each)
 
     def varied(self, settings: Settings) -> "LocalRunner":
         return self if settings == Settings() else self._with(settings)
@@ -182,7 +182,7 @@ class LocalRunner:
 
     def _probe(self, job: Job, errand: Errand, site: Site, prepared: Prepared, tools: Tools) -> Observation:
         with ExitStack() as held:
-            gpus = held.enter_context(self._lender.take(site.commit, errand))
+            gpus = held.enter_context(self._take_gpus(site.commit, errand))
             held.enter_context((sharing.quiet if self._timing else sharing.busy)(self._locks, errand))
             stage = replace(self._stage(errand, site, prepared, tools, gpus), traced=job.variant.traced)
             errand.activity("probing")

@@ -3,7 +3,7 @@
 import itertools
 import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 from typing import Protocol
@@ -14,11 +14,8 @@ from ..system.gpus import Gpu
 from .runner import Errand
 
 _POLL_SECONDS = 0.05
-
-
-class GpuLender(Protocol):
-    def take(self, commit: str, errand: Errand) -> AbstractContextManager[list[Gpu]]:
-        """One probe's GPUs, which nothing else gets meanwhile."""
+# Given a commit, it lends one probe its GPUs, which nothing else gets meanwhile.
+TakeGpus = Callable[[str, Errand], AbstractContextManager[list[Gpu]]]
 
 
 class GpuScheduler(Protocol):
@@ -26,7 +23,7 @@ class GpuScheduler(Protocol):
 
     count: int
 
-    def lender(self, each: int) -> GpuLender: ...
+    def lender(self, each: int) -> TakeGpus: ...
 
 
 class GpuPool:

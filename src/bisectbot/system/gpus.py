@@ -22,6 +22,10 @@ class Gpu:
     free_gb: float
     driver: str
 
+    def is_named(self, name: str) -> bool:
+        """CUDA takes an index, or the start of a UUID."""
+        return name == self.index or ("-" in name and self.uuid.startswith(name))
+
 
 def visible_gpus(wanted: str | None = None) -> list[Gpu]:
     """`wanted` stands in for the shell's CUDA_VISIBLE_DEVICES."""
@@ -35,7 +39,7 @@ def visible_gpus(wanted: str | None = None) -> list[Gpu]:
         gpus += _slices(gpus)
     chosen = []
     for name in map(str.strip, wanted.split(",")):
-        match = [gpu for gpu in gpus if name == gpu.index or ("-" in name and gpu.uuid.startswith(name))]
+        match = [gpu for gpu in gpus if gpu.is_named(name)]
         if not match or match[0] in chosen:
             break  # as CUDA does: nothing after an invalid entry counts
         chosen.append(match[0])

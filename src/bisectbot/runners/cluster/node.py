@@ -38,7 +38,6 @@ class Profile:
     hardware: dict[str, str]
     probes_at_once: int  # 0: they need no GPU
     name: str
-    uses_gpu: bool
     project: Project
     typical_seconds: Mapping[Kind, float]
     typical_bytes: Mapping[Kind, float]
@@ -112,7 +111,7 @@ class Node:
         kind = digest(runner.hardware(), recipe.identity(), shell_settings(), self._assignment.timing and _processor())
         at_once = len(self._gpus) // runner.gpus_each if runner.gpus else 0
         figures = recipe.project, recipe.typical_seconds, recipe.typical_bytes
-        return Profile(kind, runner.hardware(), at_once, recipe.name, recipe.uses_gpu, *figures, runner.ready())
+        return Profile(kind, runner.hardware(), at_once, recipe.name, *figures, runner.ready())
 
     def keys(self, settings: Settings, commits: Parents) -> dict[str, Keys]:
         return self._runner.varied(settings).recipe.keys(commits)

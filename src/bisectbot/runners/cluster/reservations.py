@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import ray
@@ -13,6 +14,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from ...errors import Cancelled, MachineFault
 from ...system.gpus import Gpu
 from ..runner import Errand
+from ..sharing import TakeGpus
 
 
 def on_node(node_id: str) -> dict[str, Any]:
@@ -37,22 +39,16 @@ class RayGpus:
     count: int  # of them, how many Ray has
     will_run: bool
 
-    def lender(self, each: int) -> "Reservations":
+    def lender(self, each: int) -> TakeGpus:
         if len({gpu.name for gpu in self.gpus}) > 1:
             raise MachineFault("It has several kinds of GPU, and Ray may give out any of them.")
         if self.count < each and self.will_run:
             raise MachineFault(f"Ray has {self.count} of its GPUs, and the probe needs {each}.")
-        return Reservations(self.gpus, each)
-
-
-class Reservations:
-    def __init__(self, gpus: Sequence[Gpu], each: int) -> None:
-        self._gpus, self._each = gpus, each
-        self._here = on_node(ray.get_runtime_context().get_node_id())
+        return partial(self._reserve, each, ray.get_runtime_context().get_node_id())
 
     @contextmanager
-    def take(self, commit: str, errand: Errand) -> Iterator[list[Gpu]]:
-        holder = _HOLD.options(num_gpus=self._each, **self._here).remote()
+    def _reserve(self, each: int, node_id: str, commit: str, errand: Errand) -> Iterator[list[Gpu]]:
+        holder = _HOLD.options(num_gpus=each, **on_node(node_id)).remote()
         try:
             while not ray.wait([holder], timeout=1)[0]:
                 if errand.cancel.is_set():
@@ -62,13 +58,8 @@ class Reservations:
                 names = ray.get(next(holder))
             except ray.exceptions.RayError as error:
                 raise MachineFault(f"Ray reserved no GPU: {type(error).__name__}.") from error
-            given = [
-                gpu
-                for name in names
-                for gpu in self._gpus
-                if name == gpu.index or ("-" in name and gpu.uuid.startswith(name))
-            ]
-            if len(given) != self._each:
+            given = [gpu for name in names for gpu in self.gpus if gpu.is_named(name)]
+            if len(given) != each:
                 raise MachineFault(f"Ray gave out GPU {', '.join(names)}, which nvidia-smi doesn't list.")
             yield given
         finally:

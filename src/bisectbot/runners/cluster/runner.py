@@ -68,7 +68,7 @@ class ClusterRunner:
 
         self._profile = chosen = self._keep_one_kind(self._on_each(prepare))
         self.recipe = self
-        self.name, self.uses_gpu, self.project = chosen.name, chosen.uses_gpu, chosen.project
+        self.name, self.project = chosen.name, chosen.project
         self.typical_seconds, self.typical_bytes = chosen.typical_seconds, chosen.typical_bytes
         notice(f"Using {plural(len(self._links), 'Ray node')}: {', '.join(link.name for link in self._links)}.")
 
