@@ -22,32 +22,15 @@ class Mark:
     fails: bool = False
 
 
-@dataclass(frozen=True)
-class Chart:
-    caption: str
-    close_up: bool
-    ends: tuple[str, str]  # the labels at the left and the right
-    dates: tuple[str, str]  # of those commits
-    belief: list[Mark]
-    fails: list[Mark]
-    passes: list[Mark]
-    builds: list[Mark]
-    borrowed: list[Mark]
-    untestable: list[Mark]
-    values: list[Mark]
-    levels: list[Mark]  # the ends' values
-    culprit: float | None
-
-
-def charts(result: Result) -> list[Chart]:
+def charts(result: Result) -> list["Chart"]:
     """The whole range and, if that is long, the commits around the likeliest."""
     last = max((commit.position or 0 for commit in result.commits.values()), default=0)
     if not last:
         return []
-    made = [_Frame(result, 0, last).chart("The whole range", close_up=last < _CLOSE_UP)]
+    made = [Chart(result, 0, last, "The whole range", close_up=last < _CLOSE_UP)]
     if last >= _CLOSE_UP and result.outcome in ("culprit", "range") and result.belief:
         first, final = close_up_ends(result.belief, last)
-        made.append(_Frame(result, first, final).chart("Around the change", close_up=final - first < 2 * _CLOSE_UP))
+        made.append(Chart(result, first, final, "Around the change", close_up=final - first < 2 * _CLOSE_UP))
     return made
 
 
@@ -59,8 +42,10 @@ def close_up_ends(belief: Mapping[int, float], last: int) -> tuple[int, int]:
     return max(0, min(likely) - margin), min(last, max(likely) + margin)
 
 
-class _Frame:
-    def __init__(self, result: Result, first: int, last: int) -> None:
+class Chart:
+    """Of the commits from one position to another. The template draws its public attributes."""
+
+    def __init__(self, result: Result, first: int, last: int, caption: str, close_up: bool) -> None:
         self._result, self._first, self._last = result, first, last
         self._step = 100 / (last - first + 1)
         self._commits = {one.position: one for one in result.commits.values() if one.position is not None}
@@ -70,30 +55,14 @@ class _Frame:
             # A check's runs are of another build or environment than the commit's own.
             if position is not None and first <= position <= last and run.phase in _OF_THE_COMMIT_ITSELF:
                 self._runs[position].append(run)
-
-    def chart(self, caption: str, close_up: bool) -> Chart:
-        result = self._result
+        self.caption, self.close_up = caption, close_up
+        self.ends, self.dates = (self._name(first), self._name(last)), (self._date(first), self._date(last))
+        self.fails, self.passes = self._counted("fail", "fails"), self._counted("pass", "passes")
+        self.values, self.levels = self._measurements()  # the levels are the ends' values
+        built = (position for position, runs in self._runs.items() if any("build" in run.made for run in runs))
+        self.builds = [Mark(self._x(position), f"{self._name(position)} was built") for position in built]
         culprit = result.commits[result.culprit].position if result.culprit else None
-        values, levels = self._measurements()
-        return Chart(
-            caption,
-            close_up,
-            (self._name(self._first), self._name(self._last)),
-            (self._date(self._first), self._date(self._last)),
-            self._belief(),
-            self._counted("fail", "fails"),
-            self._counted("pass", "passes"),
-            [
-                Mark(self._x(position), f"{self._name(position)} was built")
-                for position, runs in self._runs.items()
-                if any("build" in run.made for run in runs)
-            ],
-            self._borrowed(),
-            self._untestable(),
-            values,
-            levels,
-            None if culprit is None else self._x(culprit),
-        )
+        self.culprit = None if culprit is None else self._x(culprit)
 
     def _x(self, position: float) -> float:
         return round((position - self._first + 0.5) * self._step, 3)
@@ -117,7 +86,8 @@ class _Frame:
             if count
         ]
 
-    def _borrowed(self) -> list[Mark]:
+    @property
+    def borrowed(self) -> list[Mark]:
         result = self._result
         placed = ((result.commits[run.commit].position, run) for run in result.runs if run.donor)
         return [
@@ -126,7 +96,8 @@ class _Frame:
             if at is not None and self._first <= at <= self._last and run.verdict in ("pass", "fail")
         ]
 
-    def _belief(self) -> list[Mark]:
+    @property
+    def belief(self) -> list[Mark]:
         per_bin = -(-(self._last - self._first + 1) // _BINS)
         bins: dict[int, float] = defaultdict(float)
         for position, chance in self._result.belief.items() if self._result.candidates else ():
@@ -144,7 +115,8 @@ class _Frame:
             if chance > top / 100
         ]
 
-    def _untestable(self) -> list[Mark]:
+    @property
+    def untestable(self) -> list[Mark]:
         spans = ((max(one.first, self._first), min(one.last, self._last), one.reason) for one in self._result.stretches)
         return [
             Mark(self._x(first - 0.5), reason, width=round(max(0.4, (last - first + 1) * self._step), 3))

@@ -1,6 +1,5 @@
 """A result as one page that loads nothing and runs nothing."""
 
-from dataclasses import dataclass
 from pathlib import Path
 
 import jinja2
@@ -24,12 +23,6 @@ _TITLES = {
     "wheel": "Wheels",
     "toolkit": "CUDA toolkits",
 }
-
-
-@dataclass(frozen=True)
-class Log:
-    name: str
-    text: str
 
 
 def result_html(result: Result, analysis: Analysis | None = None) -> str:
@@ -70,20 +63,20 @@ def _sentence(text: str) -> Markup:
     return Markup().join(Markup("<code>{}</code>").format(part) if n % 2 else part for n, part in enumerate(parts))
 
 
-def _logs(result: Result) -> dict[int, list[Log]]:
-    """By the run's number. When there are too many, those nearest to the answer come first."""
+def _logs(result: Result) -> dict[int, dict[str, str]]:
+    """By the run's number, and then by name. When there are too many, those nearest to the answer come first."""
 
     def rank(numbered: tuple[int, Run]) -> tuple[bool, bool]:
         run = numbered[1]
         return run.commit not in (result.culprit, *result.parents), run.verdict == "pass"
 
-    logs: dict[int, list[Log]] = {}
+    logs: dict[int, dict[str, str]] = {}
     room = _ALL_LOGS_BYTES
     for number, run in sorted(enumerate(result.runs), key=rank):
         for name in filter(None, (run.build_log, run.server_log, run.probe_log)) if room > 0 else ():
             # Scrubbed before it is cut, so that no secret loses the start by which it is known.
             text = scrub(without_colours(read_tail(Path(result.logs) / name, 2 * _LOG_BYTES)))[-_LOG_BYTES:]
             if text := text.replace("\r\n", "\n").replace("\r", "\n").strip():
-                logs.setdefault(number, []).append(Log(name, text))
+                logs.setdefault(number, {})[name] = text
                 room -= len(text)
     return logs

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from rich.console import Console, RenderableType
 from rich.padding import Padding
-from rich.table import Table
+from rich.table import Column, Table
 from rich.text import Text
 
 from ..results import Check, Result
@@ -41,10 +41,7 @@ def print_rows(console: Console, rows: list[tuple[str, Text]]) -> None:
 
 
 def table(*headings: str) -> Table:
-    made = Table(box=None, pad_edge=False, header_style="dim")
-    for heading in headings:
-        made.add_column(heading, overflow="fold")
-    return made
+    return Table(*(Column(text, overflow="fold") for text in headings), box=None, pad_edge=False, header_style="dim")
 
 
 def print_result(console: Console, result: Result) -> None:
