@@ -5,8 +5,8 @@ import os
 import re
 import shutil
 import threading
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -207,10 +207,8 @@ class Repository:
     def _copy_from_a_partial_clone(self, *revisions: str) -> None:
         if self.local and self._promisor_url:
             tips = git(self.local, "rev-parse", *revisions).split()
-            try:
+            with _fetching_from(self._promisor_url):
                 partial_clones.copy_objects(self.local, self._promisor_url, self.path, tips)
-            except MachineFault as error:
-                raise self._explained(error, self._promisor_url) from error
 
     def _cloning(self) -> AbstractContextManager[None]:
         """Not `lock`, since damage can come to light while that is held."""
@@ -223,10 +221,8 @@ class Repository:
             self.notice(f"Cloning {without_credentials(source)}")
         # No file is shared, so that damage to one repository never reaches the other.
         options = ["--quiet", "--bare", "--dissociate", "--no-hardlinks", "--template=", "--origin=origin"]
-        try:
+        with _fetching_from(source):
             git(draft.parent, "clone", *options, "--", source, draft)
-        except MachineFault as error:
-            raise self._explained(error, source) from error
         git(draft, "config", "--remove-section", "remote.origin")  # its URL may hold a token
         shutil.rmtree(self.path, ignore_errors=True)
         draft.rename(self.path)
@@ -237,16 +233,18 @@ class Repository:
         options = ["--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules"]
         options += [word for word in words if word.startswith("--")]
         refs = [word for word in words if not word.startswith("--")]
-        try:
+        with _fetching_from(url):
             self.git("fetch", *options, "--", url, *refs)
-        except MachineFault as error:
-            raise self._explained(error, url) from error
 
-    @staticmethod
-    def _explained(error: MachineFault, url: str) -> Exception:
+
+@contextmanager
+def _fetching_from(url: str) -> Iterator[None]:
+    try:
+        yield
+    except MachineFault as error:
         wrong_address = r"not found|does not exist|does not appear to be a git|could not read Username|error: 404"
-        message = without_credentials(f"Can't fetch {url}: {error}")
-        return Mistake(message) if re.search(wrong_address, str(error)) else MachineFault(message)
+        kind = Mistake if re.search(wrong_address, str(error)) else MachineFault
+        raise kind(without_credentials(f"Can't fetch {url}: {error}")) from error
 
 
 def commit_id(folder: Path, revision: str) -> str | None:

@@ -34,7 +34,7 @@ def migrate(connection: sqlite3.Connection, path: Path) -> None:
     connection.execute("BEGIN IMMEDIATE")
     if (found := version()) > len(MIGRATIONS):
         raise MachineFault(f"The store {path} was written by a newer bisectbot (schema {found}). Upgrade bisectbot.")
-    for migrate in MIGRATIONS[found:]:  # in one transaction, so a kill leaves the old schema whole
-        migrate(connection)
+    for migration in MIGRATIONS[found:]:  # in one transaction, so a kill leaves the old schema whole
+        migration(connection)
     connection.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
     connection.execute("COMMIT")

@@ -17,6 +17,7 @@ from ..text import digest
 from .database import transaction
 
 _RECENT_TIMINGS = 12
+_ONE_RECORD = "SELECT value FROM records WHERE topic = ? AND key = ?"
 Model = TypeVar("Model", bound=BaseModel)
 
 
@@ -57,7 +58,7 @@ class Store:
         return search_id
 
     def latest_id(self, key: str) -> str | None:
-        rows = self._read("SELECT id FROM searches WHERE key = ? ORDER BY generation DESC LIMIT 1", key)
+        rows = self.read("SELECT id FROM searches WHERE key = ? ORDER BY generation DESC LIMIT 1", key)
         return rows[0][0] if rows else None
 
     def update(self, search_id: str, note: str, result: Result | None = None) -> None:
@@ -75,7 +76,7 @@ class Store:
             return found[0]
         if found:
             raise Mistake(f"Several searches start with '{id_or_prefix}'. Give more of the id.")
-        hint = did_you_mean(id_or_prefix, (row[0] for row in self._read("SELECT id FROM searches")))
+        hint = did_you_mean(id_or_prefix, (row[0] for row in self.read("SELECT id FROM searches")))
         raise Mistake(f"There is no search '{id_or_prefix}'.{hint or ' `bisectbot status` lists them.'}")
 
     def add_entry(self, search_id: str, entry: JournalEntry) -> None:
@@ -83,12 +84,12 @@ class Store:
         self._write("INSERT INTO observations VALUES (NULL, ?, ?)", search_id, text)
 
     def entries(self, search_id: str) -> list[JournalEntry]:
-        rows = self._read("SELECT entry FROM observations WHERE search = ? ORDER BY number", search_id)
+        rows = self.read("SELECT entry FROM observations WHERE search = ? ORDER BY number", search_id)
         return [JournalEntry.model_validate_json(text) for (text,) in rows]
 
     def marks(self, search_id: str) -> list[JournalEntry]:
         query = "SELECT entry FROM observations WHERE search = ? AND json_extract(entry, '$.purpose.kind') = 'mark'"
-        return [JournalEntry.model_validate_json(text) for (text,) in self._read(f"{query} ORDER BY number", search_id)]
+        return [JournalEntry.model_validate_json(text) for (text,) in self.read(f"{query} ORDER BY number", search_id)]
 
     def drop_entries(self, search_id: str, unwanted: Callable[[JournalEntry], bool]) -> None:
         with transaction(self.path, write=True) as db:
@@ -100,24 +101,21 @@ class Store:
         self._write("INSERT INTO timings VALUES (NULL, ?, ?)", scope, seconds)
 
     def typical_seconds(self, scope: str) -> float | None:
-        rows = self._read(
+        rows = self.read(
             "SELECT seconds FROM timings WHERE scope = ? ORDER BY number DESC LIMIT ?", scope, _RECENT_TIMINGS
         )
         return fmean(seconds for (seconds,) in rows) if rows else None
 
     def _searches(self, clause: str, *values: object) -> list[StoredSearch]:
-        found = []
-        for *row, key, result in self._read(
-            f"SELECT id, title, command, started, updated, note, key, result FROM searches {clause}", *values
-        ):
-            with locks.if_unused(self.home.search_lock(row[0])) as idle:
-                # The folder may have moved with the store.
-                logs = {"logs": str(self.home.logs(row[0]))}
-                parsed = Result.model_validate_json(result).model_copy(update=logs) if result else None
-                found.append(StoredSearch(row[0], row[1], row[2], row[3], row[4], row[5], parsed, not idle, key))
+        query, found = f"SELECT id, title, command, started, updated, note, key, result FROM searches {clause}", []
+        for search_id, title, command, started, updated, note, key, text in self.read(query, *values):
+            logs = str(self.home.logs(search_id))  # the folder may have moved with the store
+            result = Result.model_validate_json(text).model_copy(update={"logs": logs}) if text else None
+            with locks.if_unused(self.home.search_lock(search_id)) as idle:
+                found.append(StoredSearch(search_id, title, command, started, updated, note, result, not idle, key))
         return found
 
-    def _read(self, query: str, *values: object) -> list[Any]:
+    def read(self, query: str, *values: object) -> list[Any]:
         with transaction(self.path) as db:
             return db.execute(query, values).fetchall()
 
@@ -130,18 +128,14 @@ class Records(Generic[Model]):
     """Values of one kind, by key, in the order in which they were first put."""
 
     def __init__(self, store: Store, topic: str, model: type[Model]) -> None:
-        self._path, self._topic, self._model = store.path, topic, model
+        self._store, self._topic, self._model = store, topic, model
 
     def get(self, key: str) -> Model | None:
-        with transaction(self._path) as db:
-            row = db.execute("SELECT value FROM records WHERE topic = ? AND key = ?", (self._topic, key)).fetchone()
-        return self._model.model_validate_json(row[0]) if row else None
+        rows = self._store.read(_ONE_RECORD, self._topic, key)
+        return self._model.model_validate_json(rows[0][0]) if rows else None
 
     def all(self) -> dict[str, Model]:
-        with transaction(self._path) as db:
-            rows = db.execute(
-                "SELECT key, value FROM records WHERE topic = ? ORDER BY rowid", (self._topic,)
-            ).fetchall()
+        rows = self._store.read("SELECT key, value FROM records WHERE topic = ? ORDER BY rowid", self._topic)
         return {key: self._model.model_validate_json(value) for key, value in rows}
 
     def put(self, key: str, value: Model) -> None:
@@ -149,13 +143,11 @@ class Records(Generic[Model]):
 
     def change(self, key: str, update: Callable[[Model | None], Model | None]) -> Model | None:
         """Read and write in one transaction. None stands for no record, both ways."""
-        with transaction(self._path, write=True) as db:
-            row = db.execute("SELECT value FROM records WHERE topic = ? AND key = ?", (self._topic, key)).fetchone()
+        with transaction(self._store.path, write=True) as db:
+            row = db.execute(_ONE_RECORD, (self._topic, key)).fetchone()
             if (value := update(self._model.model_validate_json(row[0]) if row else None)) is None:
                 db.execute("DELETE FROM records WHERE topic = ? AND key = ?", (self._topic, key))
             else:
-                upsert = (
-                    "INSERT INTO records VALUES (?, ?, ?) ON CONFLICT (topic, key) DO UPDATE SET value = excluded.value"
-                )
+                upsert = "INSERT INTO records VALUES (?, ?, ?) ON CONFLICT (topic, key) DO UPDATE SET value = ?3"
                 db.execute(upsert, (self._topic, key, value.model_dump_json()))
         return value

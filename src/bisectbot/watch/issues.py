@@ -5,7 +5,8 @@ not the store, decides whether something has been posted, and a runner that lost
 """
 
 import base64
-from typing import NamedTuple
+from collections.abc import Iterator
+from contextlib import suppress
 
 from ..bot.follow_ups import explainable
 from ..github.api import Refused
@@ -24,14 +25,6 @@ _FOOTER = (
     "The watch stays quiet while this lasts, and closes the issue when it is over. "
     "If you close it, it won't be opened again."
 )
-
-
-class Claim(NamedTuple):
-    """One probe's part in an issue."""
-
-    issue: Issue
-    key: str
-    finding: Finding
 
 
 class Issues:
@@ -113,17 +106,13 @@ class Issues:
     def _open_keys(self, issue: Issue) -> list[str]:
         return [key for key in issue.keys if key.startswith(f"{self._prefix}open:")]
 
-    def _claims(self, probe_id: str, issues: list[Issue]) -> list[Claim]:
-        claims, start = [], f"{self._prefix}open:{probe_id}:"
+    def _claims(self, probe_id: str, issues: list[Issue]) -> Iterator[tuple[Issue, str, Finding]]:
+        """The probe's part in each issue: its hidden key, and the finding that the key holds."""
+        start = f"{self._prefix}open:{probe_id}:"
         for issue in issues:
             for key in (key for key in issue.keys if key.startswith(start)):
-                try:
-                    claims.append(
-                        Claim(issue, key, Finding.model_validate_json(base64.urlsafe_b64decode(key[len(start) :])))
-                    )
-                except ValueError:  # somebody edited it
-                    continue
-        return claims
+                with suppress(ValueError):  # somebody edited it
+                    yield issue, key, Finding.model_validate_json(base64.urlsafe_b64decode(key[len(start) :]))
 
 
 def _is_about(issue: Issue, about: str) -> bool:
