@@ -5,6 +5,7 @@ import errno
 import gc
 import io
 import itertools
+import json
 import os
 import signal
 import sys
@@ -13,6 +14,7 @@ from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 import typer
 
 from ..errors import BisectbotError, Cancelled, MachineFault, Mistake
+from ..text import printable
 from . import bot, build, cache, check, demo, doctor, env, explain, probes, report, run, status, steer, triage, watch
 
 if TYPE_CHECKING:
@@ -115,11 +117,8 @@ def _usage_message(error: Any) -> str:
 
 
 def _stop(message: str, exit_status: int) -> NoReturn:
-    from ..text import printable
 
     print(f"bisectbot: {printable(message)}", file=sys.stderr)
     if "--json" in sys.argv[: sys.argv.index("--") if "--" in sys.argv else None]:
-        import json
-
         print(json.dumps({"schema": 1, "error": message, "exit_status": exit_status}))
     sys.exit(exit_status)

@@ -2,17 +2,13 @@
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Option, Typer
 
 from . import options
 
-if TYPE_CHECKING:
-    from ..bot.bot import Bot
-
 app = Typer(
-    rich_markup_mode=None,
     no_args_is_help=True,
     help="Answer /bisect comments on GitHub.\n\n\b\nExample:\n  bisectbot bot serve --github vllm-project/vllm",
 )
@@ -49,10 +45,13 @@ def handle(
         return
 
     from ..bot import actions
+    from ..bot.bot import open_bot
     from ..errors import Mistake
     from ..reports.as_json import result_json
+    from .live import plain_context
 
-    bot = _bot(content.repository_name, repo, content.repository.clone_url, config, will_search=not gate)
+    name, clone_url = content.repository_name, content.repository.clone_url
+    bot = open_bot(name, plain_context(config), repo, clone_url, config, will_search=not gate)
     done = actions.handle(bot, trigger, gate, logs, keep_trying)
     if not trigger.issue and done.action in ("mistake", "proposal"):  # nobody would see the reply
         raise Mistake(unmarked(done.reply))
@@ -78,17 +77,7 @@ def serve(
       GITHUB_TOKEN=... bisectbot bot serve --github vllm-project/vllm
     """
     from ..bot import poller
-
-    poller.serve(_bot(github, repo, None, config), once)
-
-
-def _bot(name: str, repo: str | None, clone_url: str | None, config: Path | None, will_search: bool = True) -> "Bot":
     from ..bot.bot import open_bot
-    from ..config.settings import load_config
-    from ..engine.workbench import Context
-    from ..home import Home
-    from .live import Lines
-    from .output import console
+    from .live import plain_context
 
-    context = Context(Home.default(), load_config(config), Lines(console(stderr=True)))
-    return open_bot(name, context, repo, clone_url, config, will_search)
+    poller.serve(open_bot(github, plain_context(config), repo, config_file=config), once)

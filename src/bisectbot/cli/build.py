@@ -33,17 +33,14 @@ def build(
 
     from ..builds.outputs import origins_text
     from ..commits.build_ahead import build_commits
-    from ..config.settings import load_config
     from ..engine.request import build_mode
-    from ..engine.workbench import Context
     from ..errors import MachineFault
-    from ..home import Home
     from ..reports.terminal import plain
     from ..text import duration, plural
-    from .live import Lines
+    from .live import plain_context
     from .output import console, print_json
 
-    context = Context(Home.default(), load_config(config), Lines(console(stderr=True)))
+    context = plain_context(config)
     results = []
     for one in build_commits(repo, revisions, capabilities or [], build_mode(builds), context):
         results.append(one)

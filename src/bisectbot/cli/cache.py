@@ -9,11 +9,7 @@ from . import options
 if TYPE_CHECKING:
     from ..builds.cache import Entry
 
-app = Typer(
-    help="See and shrink the cache.\n\n\b\nExample:\n  bisectbot cache list",
-    rich_markup_mode=None,
-    no_args_is_help=True,
-)
+app = Typer(help="See and shrink the cache.\n\n\b\nExample:\n  bisectbot cache list", no_args_is_help=True)
 
 
 @app.command("list")

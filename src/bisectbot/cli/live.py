@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from rich.console import Console, Group
@@ -90,16 +91,20 @@ class LiveView(Lines):
         return Group(*lines)
 
 
+def plain_context(config: Path | None) -> Context:
+    """With progress as plain lines, also in a terminal."""
+    return Context(Home.default(), load_config(config), Lines(console(stderr=True)))
+
+
 @contextmanager
 def watching(config: Path | None) -> Iterator[Context]:
     """The context of a command that someone is waiting for."""
-    settings, out = load_config(config), console(stderr=True)
+    context, out = plain_context(config), console(stderr=True)
     if not out.is_interactive:
-        yield Context(Home.default(), settings, Lines(out))
+        yield context
         return
-    view = LiveView(out)
-    with Live(view, console=out, transient=True, redirect_stdout=False):
-        yield Context(Home.default(), settings, view)
+    with Live(view := LiveView(out), console=out, transient=True, redirect_stdout=False):
+        yield replace(context, listener=view)
 
 
 def _headline(progress: Progress) -> Text:

@@ -10,11 +10,7 @@ from . import completion, options
 if TYPE_CHECKING:
     from ..probing.probe import Probe
 
-app = Typer(
-    help="List, read and start probes.\n\n\b\nExample:\n  bisectbot probes list",
-    rich_markup_mode=None,
-    no_args_is_help=True,
-)
+app = Typer(help="List, read and start probes.\n\n\b\nExample:\n  bisectbot probes list", no_args_is_help=True)
 
 
 @app.command("list")

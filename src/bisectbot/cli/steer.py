@@ -150,15 +150,12 @@ def shell(
       bisectbot shell d7bf010 -- python -c 'import vllm; print(vllm.__version__)'
     """
     from ..commits.shell import prepared_shell
-    from ..config.settings import load_config
     from ..engine.request import Setup
-    from ..engine.workbench import Context
-    from ..home import Home
-    from .live import Lines
-    from .output import console, warn
+    from .live import plain_context
+    from .output import warn
 
     setup = Setup(command=("true",), repo=repo, config=config, builds=cast("BuildMode", builds))
-    context = Context(Home.default(), load_config(config), Lines(console(stderr=True)))
+    context = plain_context(config)
     with prepared_shell(setup, revision, patch or [], context) as ready:
         if ready.unbuilt:
             warn(f"It has no build or environment: {ready.unbuilt}")

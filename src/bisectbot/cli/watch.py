@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any, cast
 
 from typer import Context, Exit, Option
 
+from ..errors import MachineFault, Mistake
+from ..text import duration, printable
 from . import completion, options
 
 if TYPE_CHECKING:
@@ -59,7 +61,6 @@ def watch(
     from ..config.settings import load_config
     from ..config.watch import Watched, seconds_in
     from ..engine.request import Setup, check_confidence, parse_params
-    from ..errors import Mistake
 
     settings = load_config(config).watch
     listed = {watched.label: watched for watched in settings.probes}
@@ -86,7 +87,6 @@ def watch(
 
 
 def _given(**flags: Any) -> dict[str, Any]:
-    from ..errors import Mistake
 
     if empty := [name for name, value in flags.items() if isinstance(value, str) and not value.strip()]:
         raise Mistake(f"--{empty[0].replace('_', '-')} is empty.")
@@ -95,16 +95,13 @@ def _given(**flags: Any) -> dict[str, Any]:
 
 def _loop(settings: "Watch", setup: "Setup", fresh: bool, as_json: bool, open_runner: "OpenRunner | None") -> None:
     """A mistake at the start ends it. Whatever goes wrong later may be gone by the next tick."""
-    from ..errors import MachineFault, Mistake
-    from ..text import duration
 
     first = True
     while True:
         due = time.time() + settings.interval
         try:
-            if (
-                status := _tick(settings, setup, fresh and first, as_json, open_runner)
-            ) == Mistake.exit_status and first:
+            status = _tick(settings, setup, fresh and first, as_json, open_runner)
+            if first and status == Mistake.exit_status:
                 raise Exit(status)
         except (Mistake, MachineFault, OSError) as error:
             if first and isinstance(error, Mistake):
@@ -148,6 +145,5 @@ def _tick(settings: "Watch", setup: "Setup", fresh: bool, as_json: bool, open_ru
 
 
 def _say(text: str) -> None:
-    from ..text import printable
 
     print(printable(text), file=sys.stderr, flush=True)
