@@ -1,6 +1,6 @@
 """Everything that one run was made of, and why it was made. These are stored, so a new field needs a default."""
 
-from typing import Any, Literal, Self
+from typing import Literal
 
 from .stored import Stored
 from .text import digest
@@ -48,9 +48,6 @@ class Variant(Stored):
     @property
     def key(self) -> str:
         return digest(self.model_dump(exclude_defaults=True))
-
-    def but(self, **changes: Any) -> Self:
-        return self.model_copy(update=changes)
 
 
 class Purpose(Stored):

@@ -45,7 +45,7 @@ class _Intake:
             # Once for each issue, so that nobody can make the bot flood one.
             return self._reply("refusal", replies.refusal(trigger.user), key=f"refusal:{trigger.user}")
         if self._job.reply_key in self._posted:
-            return self._job.model_copy(update={"action": "repeat"})
+            return self._job.but(action="repeat")
         if trigger.comment is not None:
             self._client.react(trigger.comment, "eyes")
         try:
@@ -72,7 +72,7 @@ class _Intake:
 
     def _reply(self, action: Action, body: str, key: str | None = None, ends: tuple[str, ...] = ()) -> BotJob:
         letter = PendingReply(key=key or self._job.reply_key, body=body, ends=ends)
-        return self._job.model_copy(update={"action": action, "letter": letter})
+        return self._job.but(action=action, letter=letter)
 
     def _searches_here(self) -> dict[str, str]:
         """A status line for each search on this issue. One on another machine is known by its progress comment."""
@@ -117,7 +117,7 @@ class _Intake:
         return self._queued(action="explain", about=search_id)
 
     def _queued(self, **what: object) -> BotJob:
-        new, pending = self._job.model_copy(update={"state": "queued", **what}), self._bot.jobs.pending()
+        new, pending = self._job.but(state="queued", **what), self._bot.jobs.pending()
         if any((job.issue, job.order, job.about) == (new.issue, new.order, new.about) for job in pending):
             raise Mistake("The same search is already running or waiting on this issue.")
         if (count := max(len(pending), self._waiting_elsewhere())) >= self._config.bot.max_queue:

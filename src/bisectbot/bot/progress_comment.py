@@ -87,7 +87,7 @@ class ProgressComment(Listener):
             self._show(f"Interrupted; it resumes when {when}", None)
 
     def _show(self, headline: str, progress: Progress | None) -> None:
-        client, job = self._bot.client, self._job.model_copy(update={"headline": headline})
+        client, job = self._bot.client, self._job.but(headline=headline)
         self._bot.jobs.update(job.key, headline=headline, seconds=job.seconds + time.monotonic() - self._started)
         if not job.issue:
             return

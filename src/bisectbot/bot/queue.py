@@ -80,9 +80,7 @@ class JobQueue:
         self._records.put(job.key, job)
 
     def update(self, key: str, only_if: State | None = None, **changes: Any) -> None:
-        self._records.change(
-            key, lambda job: job.model_copy(update=changes) if job and only_if in (None, job.state) else job
-        )
+        self._records.change(key, lambda job: job.but(**changes) if job and only_if in (None, job.state) else job)
 
     def pending(self) -> list[BotJob]:
         """The searches that are running or waiting."""

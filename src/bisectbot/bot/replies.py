@@ -61,7 +61,7 @@ def how_to_resume(job: BotJob) -> str:
     line = job.line
     if job.order:
         settings = {name: value for name, value in job.order.settings.items() if name != "fresh"}
-        line = job.order.model_copy(update={"settings": settings}).line
+        line = job.order.but(settings=settings).line
     return f"What was tested is kept. To go on from there, post:\n\n{block(line, 2 * MAX_LINE)}"
 
 

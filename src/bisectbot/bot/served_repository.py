@@ -42,7 +42,7 @@ class ServedRepository:
         repository.sync()
         ends = {end: given[end] for end in ("good", "bad") if (end, given[end]) != ("good", AUTO)}
         pinned = {end: _pinned(repository, text) for end, text in ends.items()}
-        return command.model_copy(update={"settings": given | pinned})
+        return command.but(settings=given | pinned)
 
     def give_git_the_token(self) -> None:
         """For a private repository."""

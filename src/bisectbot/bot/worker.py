@@ -67,7 +67,7 @@ def _search(bot: Bot, job: BotJob) -> Result:
         fresh = request.fresh and not job.search_id
         bounded = replace(request, fresh=fresh, max_time=time_left, hint_texts=_hints(bot, job))
         result = bisect(bounded, replace(bot.context, listener=progress, cancel=JobCancel(bot, job.key)))
-    return result.model_copy(update={"command": request.command_line()})
+    return result.but(command=request.command_line())
 
 
 def _hints(bot: Bot, job: BotJob) -> tuple[str, ...]:
@@ -81,7 +81,7 @@ def _hints(bot: Bot, job: BotJob) -> tuple[str, ...]:
 
 def _comment(bot: Bot, job: BotJob, result: Result) -> str:
     out_of_time = result.ending == Ending.BUDGET
-    shown = result.model_copy(update={"advice": ()}) if out_of_time else result
+    shown = result.but(advice=()) if out_of_time else result
     settings, links = bot.context.config.bot, bot.client.links(result.culprit)
     parts = [result_markdown(shown, links), replies.how_to_resume(job) * out_of_time, job.note]
     if settings.mention_author and links and links.author and result.kind != "fix":

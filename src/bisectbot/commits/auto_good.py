@@ -133,9 +133,10 @@ class Walk:
         else:
             summary = f"The feature never worked: it arrived in the first commit, {arrival.label}, which {counts}."
         conclusion = Conclusion(Ending.GOOD_FAILS, confidence=self._request.confidence)
-        changes = {"summary": summary, "advice": (advice,), "ending": "never_worked", "belief": {}}
         result = conclude(self._journal, space, evidence, conclusion)
-        return result.model_copy(update=changes | {"candidates": (arrival.sha,)})
+        return result.but(
+            summary=summary, advice=(advice,), ending="never_worked", belief={}, candidates=(arrival.sha,)
+        )
 
 
 def _is_no_good_end(evidence: Evidence, conclusion: Conclusion) -> bool:

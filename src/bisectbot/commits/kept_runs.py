@@ -65,6 +65,6 @@ def _copy(entry: JournalEntry, search_id: str, journal: Journal) -> JournalEntry
             shutil.copy(journal.bench.context.home.logs(search_id) / name, journal.logs / renamed[kind])
     purpose = entry.purpose
     if purpose.kind == "proof":
-        purpose = purpose.model_copy(update={"kind": "search", "suspect": None})
+        purpose = purpose.but(kind="search", suspect=None)
     seen = entry.observation.model_copy(update=renamed | {"made": {}})
     return JournalEntry(variant=entry.variant, purpose=purpose, observation=seen)

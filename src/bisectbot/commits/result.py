@@ -63,7 +63,7 @@ def conclude(
         parents=parents,
         checks=[*proof_checks(evidence, conclusion), *(one.check for one in checks), *_marks(journal)],
         size=span.size,
-        commits={sha: info.model_copy(update={"position": space.nodes.get(sha)}) for sha, info in described.items()},
+        commits={sha: info.but(position=space.nodes.get(sha)) for sha, info in described.items()},
         stretches=stretches_of(evidence),
         belief=belief,
     )
@@ -71,15 +71,13 @@ def conclude(
         return result
     paths = repository.changed_files(parents[0], culprit)[:_MOST_DESCRIBED]
     carried = tuple(patch.name for patch in space.variant(conclusion.nodes[0]).patches)
-    about_it = {
-        "pins": tuple(moved_pins(repository, parents[0], culprit)),
-        "changed_files": tuple(path.encode(errors="surrogateescape").decode(errors="replace") for path in paths),
-        "machine": next(
-            (seen.machine for seen in evidence.at(conclusion.nodes[0])[::-1] if seen.machine), result.machine
-        ),
-        "patches": next((one.patches for one in checks if one.patches is not None), carried),
-    }
-    return result.model_copy(update=about_it)
+    machines = [seen.machine for seen in evidence.at(conclusion.nodes[0]) if seen.machine]
+    return result.but(
+        pins=tuple(moved_pins(repository, parents[0], culprit)),
+        changed_files=tuple(path.encode(errors="surrogateescape").decode(errors="replace") for path in paths),
+        machine=machines[-1] if machines else result.machine,
+        patches=next((one.patches for one in checks if one.patches is not None), carried),
+    )
 
 
 def _explain(journal: Journal, space: CommitSpace, evidence: Evidence, conclusion: Conclusion) -> Explanation:
@@ -175,7 +173,7 @@ def stretches_of(evidence: Evidence) -> list[Stretch]:
         else:
             reason = "left out: the bug was introduced again after it, or it lies on a branch that never had the bug"
         if previous and adjoins and previous.reason == reason:
-            stretches[-1] = previous.model_copy(update={"last": position})
+            stretches[-1] = previous.but(last=position)
         else:
             stretches.append(Stretch(first=position, last=position, commit=sha, reason=reason))
     return stretches

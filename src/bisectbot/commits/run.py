@@ -67,7 +67,7 @@ def bisect(request: Request, context: Context) -> Result:
             mind_an_edited_probe(journal, space, _ends_in_the_key(space))
             journal.begin(_question(space, journal))
             result = _find(space, Loop(journal, request.max_runs, request.max_time))
-            return journal.finish(result.model_copy(update={"reproduction": reproduction_of(space, result)}))
+            return journal.finish(result.but(reproduction=reproduction_of(space, result)))
 
 
 def _find(space: CommitSpace, loop: Loop) -> Result:
@@ -81,7 +81,7 @@ def _find(space: CommitSpace, loop: Loop) -> Result:
     asked, settled = space.span, settle(Settled(space, evidence, conclusion), loop)
     result = conclude(loop.journal, settled.space, settled.evidence, settled.conclusion, settled.checks)
     ends = loop.journal.commits([asked.good, asked.bad])
-    return result.model_copy(update={"good": asked.good, "bad": asked.bad, "commits": ends | result.commits})
+    return result.but(good=asked.good, bad=asked.bad, commits=ends | result.commits)
 
 
 def _question(space: CommitSpace, journal: Journal) -> str:

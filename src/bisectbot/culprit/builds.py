@@ -20,7 +20,7 @@ def check_own_builds(suspect: Suspect, name: str) -> Iterator[CheckResult]:
         return
     if len({suspect.bench.keys_of(suspect.variant(sha)).build for sha in pair}) == 1:
         return
-    exact = space.settings.model_copy(update={"build_each_commit": True})
+    exact = space.settings.but(build_each_commit=True)
     for sha in pair:
         if any("build" in seen.made for seen in suspect.evidence.at(space.nodes[sha])):
             continue

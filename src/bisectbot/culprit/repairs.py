@@ -6,7 +6,6 @@ from ..engine.line import Arm
 from ..repairs import Repair
 from ..results import Cause
 from ..text import listed
-from ..variants import Settings
 from .suspect import CheckResult, Suspect
 
 _Versions = Mapping[str, str | None]
@@ -36,7 +35,8 @@ def check_repairs(suspect: Suspect, name: str) -> Iterator[CheckResult]:
         own = Arm(who, suspect.variant(sha))
         if can_pin(other):
             pins = (*own.variant.settings.packages, *(f"{one}=={versions[other][one]}" for one in names))
-            given, variant = f"{whose} {listed(names)}", own.variant.but(settings=_with(own.variant.settings, pins))
+            settings = own.variant.settings.but(packages=pins)
+            given, variant = f"{whose} {listed(names)}", own.variant.but(settings=settings)
         else:
             given, variant = f"{whose} environment", own.variant.but(environment=suspect.variant(other).commit)
         crossed = Arm(f"{who}, with {given}", variant)
@@ -55,10 +55,6 @@ def check_repairs(suspect: Suspect, name: str) -> Iterator[CheckResult]:
         yield CheckResult(name, "contradicted", detail, True, causes, advice, confidence=confidence * bool(causes))
         return
     yield CheckResult(name, "contradicted", f"{what}, and neither can be tested with the other's: {why_not}", True)
-
-
-def _with(settings: Settings, pins: tuple[str, ...]) -> Settings:
-    return settings.model_copy(update={"packages": pins})
 
 
 def _repairs_at(suspect: Suspect, sha: str) -> set[Repair]:

@@ -64,7 +64,7 @@ class Journal:
         stored, self.entries = self.entries, []
         for entry in stored:
             seen = self.comparable(reread(entry.observation, self.logs, self.bench.metric))
-            self.entries.append(entry.model_copy(update={"observation": seen}))
+            self.entries.append(entry.but(observation=seen))
 
     @contextmanager
     def errand(self, job: Job, cancel: threading.Event) -> Iterator[Errand]:
@@ -118,8 +118,8 @@ class Journal:
         self.entries = [entry for entry in self.entries if not unwanted(entry)]
 
     def announce(self, run: Run, purpose: Purpose) -> None:
-        shown = {"phase": purpose.kind, "detail": ": ".join(filter(None, (purpose.label, run.detail)))}
-        self.bench.context.listener.finished(self.commit(run.commit), run.model_copy(update=shown))
+        shown = run.but(phase=purpose.kind, detail=": ".join(filter(None, (purpose.label, run.detail))))
+        self.bench.context.listener.finished(self.commit(run.commit), shown)
 
     def tell(self, **changes: Any) -> None:
         """Send the listener the progress, with these fields changed."""

@@ -110,7 +110,7 @@ class Loop:
     def _store(self, job: Job, seen: Observation, judge: Callable[[], Judge]) -> None:
         # A failed build says as much as a run would have. One that went well says nothing yet.
         only_built = job.build_only and seen.untestable is None
-        purpose = job.purpose.model_copy(update={"kind": "prepare"}) if only_built else job.purpose
+        purpose = job.purpose.but(kind="prepare") if only_built else job.purpose
         self.journal.add(entry := JournalEntry(variant=job.variant, purpose=purpose, observation=seen))
         if not only_built:
             self.journal.announce(judge().run(entry), purpose)

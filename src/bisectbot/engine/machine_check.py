@@ -62,7 +62,7 @@ def _the_commit_s_own(seen: Observation) -> Observation:
     if not seen.blames_the_machine:
         return seen
     line = (seen.untestable or "").partition(": ")[2]
-    return seen.model_copy(update={"untestable": line + _SOUND, "blames_the_machine": False})
+    return seen.but(untestable=line + _SOUND, blames_the_machine=False)
 
 
 def _fault(seen: Observation, journal: Journal) -> MachineFault:

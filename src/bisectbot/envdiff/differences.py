@@ -94,7 +94,7 @@ class Mixer:
         variant, name = self.variant(changes), self._name(changes)
         for number, entry in enumerate(self.journal.entries):
             if entry.variant.settings.schema_1_digest == name:
-                self.journal.entries[number] = entry.model_copy(update={"variant": variant})
+                self.journal.entries[number] = entry.but(variant=variant)
         side = {frozenset(): "the good side", frozenset(self.differences): "the bad side"}.get(frozenset(changes))
         return Arm(side or f"with {listed(sorted(map(str, changes)), 3)}", variant)
 

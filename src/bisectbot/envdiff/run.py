@@ -44,7 +44,7 @@ def compare(request: Comparison, context: Context) -> Result:
             mixer.journal = journal
             result = _investigate(mixer, Loop(journal, request.max_runs, request.max_time))
             noted = [Check(name="not tried", state="noted", detail=untried)] if untried else []
-            return journal.finish(result.model_copy(update={"checks": (*result.checks, *noted)}))
+            return journal.finish(result.but(checks=(*result.checks, *noted)))
 
 
 def _warnings(bench: Workbench, mixer: Mixer, untried: str) -> list[str]:

@@ -133,7 +133,7 @@ def _to_repeat(result: Result) -> Iterator[str]:
             shown[name], room = text, room - len(text.encode())
     files = {name: shown[name] for name in recipe.files if name in shown}
     missing = (*recipe.missing, *(name for name in recipe.files if name not in shown))
-    how = phrases.how_to_repeat(recipe.model_copy(update={"files": files, "missing": missing}))
+    how = phrases.how_to_repeat(recipe.but(files=files, missing=missing))
     yield f"**To repeat it.** {prose(how)}\n\n{block(phrases.lines_to_repeat(recipe), 8000, 'sh')}"
     if files:
         yield folded("The files", "\n\n".join(f"{code(name)}\n\n{text}" for name, text in files.items()))

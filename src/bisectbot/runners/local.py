@@ -111,31 +111,26 @@ class LocalRunner:
         return self.varied(job.variant.settings)._run(job, errand)
 
     def _run(self, job: Job, errand: Errand) -> Observation:
-        commit = job.variant.commit
+        seen = Observation(commit=job.variant.commit)
         with ExitStack() as held:
             site = self._site(job.variant, errand, held)
             try:
                 with sharing.busy(self._locks, errand):
                     if job.resolve_only:
-                        return Observation(commit=commit, repairs=self.recipe.resolve(site))
+                        return seen.but(repairs=self.recipe.resolve(site))
                     prepared = prepare(self.recipe, site)
                     tools = Tools() if job.build_only else tools_for(self._experiment.probe, site, prepared)
             except Unbuildable as error:
-                seen = Observation(
-                    commit=commit, untestable=str(error), broken_entry=error.key, surely_broken=error.certain
-                )
+                seen = seen.but(untestable=str(error), broken_entry=error.key, surely_broken=error.certain)
             except SuspectedFault as fault:
-                seen = Observation(
-                    commit=commit, untestable=fault.claim, broken_entry=fault.build, blames_the_machine=True
-                )
+                seen = seen.but(untestable=fault.claim, broken_entry=fault.build, blames_the_machine=True)
             else:
-                seen = Observation(commit=commit) if job.build_only else self._probe(job, errand, site, prepared, tools)
-                facts = {"built_from": prepared.built_from, "machine": self.hardware() | prepared.facts}
-                installed = {"packages": prepared.packages if job.build_only else {}, "repairs": prepared.repairs}
-                seen = seen.model_copy(update=facts | installed)
+                seen = seen if job.build_only else self._probe(job, errand, site, prepared, tools)
+                seen = seen.but(built_from=prepared.built_from, machine=self.hardware() | prepared.facts)
+                seen = seen.but(packages=prepared.packages if job.build_only else {}, repairs=prepared.repairs)
             if site.made:  # while this job's entries are still held
                 self._cache.prune(self._config.cache_limit_gb * 1e9)
-        return seen.model_copy(update={"made": site.made, "build_log": site.log.name if site.log.exists() else None})
+        return seen.but(made=site.made, build_log=site.log.name if site.log.exists() else None)
 
     @contextmanager
     def shell(self, variant: Variant, errand: Errand) -> Iterator[Shell]:

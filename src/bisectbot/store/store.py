@@ -18,6 +18,7 @@ from .database import transaction
 
 _RECENT_TIMINGS = 12
 _ONE_RECORD = "SELECT value FROM records WHERE topic = ? AND key = ?"
+_PUT_RECORD = "INSERT INTO records VALUES (?, ?, ?) ON CONFLICT (topic, key) DO UPDATE SET value = excluded.value"
 Model = TypeVar("Model", bound=BaseModel)
 
 
@@ -110,7 +111,7 @@ class Store:
         query, found = f"SELECT id, title, command, started, updated, note, key, result FROM searches {clause}", []
         for search_id, title, command, started, updated, note, key, text in self.read(query, *values):
             logs = str(self.home.logs(search_id))  # the folder may have moved with the store
-            result = Result.model_validate_json(text).model_copy(update={"logs": logs}) if text else None
+            result = Result.model_validate_json(text).but(logs=logs) if text else None
             with locks.if_unused(self.home.search_lock(search_id)) as idle:
                 found.append(StoredSearch(search_id, title, command, started, updated, note, result, not idle, key))
         return found
@@ -148,6 +149,5 @@ class Records(Generic[Model]):
             if (value := update(self._model.model_validate_json(row[0]) if row else None)) is None:
                 db.execute("DELETE FROM records WHERE topic = ? AND key = ?", (self._topic, key))
             else:
-                upsert = "INSERT INTO records VALUES (?, ?, ?) ON CONFLICT (topic, key) DO UPDATE SET value = ?3"
-                db.execute(upsert, (self._topic, key, value.model_dump_json()))
+                db.execute(_PUT_RECORD, (self._topic, key, value.model_dump_json()))
         return value

@@ -123,4 +123,4 @@ def _with(counts: Counts, result: Result, commit: str) -> Counts:
 
 
 def _checked(result: Result, check: Check) -> Result:
-    return result.model_copy(update={"checks": (*result.checks, check)})
+    return result.but(checks=(*result.checks, check))

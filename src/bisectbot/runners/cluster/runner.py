@@ -165,7 +165,7 @@ class ClusterRunner:
         if seen.status in _STOPPED_FROM_OUTSIDE:
             time.sleep(_SECONDS_TO_GO_DOWN)
             link.call("ping")
-        return seen.model_copy(update={"machine": seen.machine and seen.machine | {"node": link.name}})
+        return seen.but(machine=seen.machine and seen.machine | {"node": link.name})
 
     def _on_each(self, work: Callable[[Link, threading.Event], T]) -> dict[Link, T]:
         """On all nodes at once. Those that fail are dropped."""
