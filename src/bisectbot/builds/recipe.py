@@ -45,6 +45,10 @@ def layers_for(keys: Keys, mode: BuildMode, ready: Mapping[Kind, set[str]]) -> l
     return layers
 
 
+def unmade_layers(keys: Keys, mode: BuildMode, ready: Mapping[Kind, set[str]]) -> list[tuple[Kind, str]]:
+    return [(kind, key) for kind, key in layers_for(keys, mode, ready) if key not in ready[kind]]
+
+
 class Unbuildable(Exception):
     """This commit can't be tested. With `key`, every commit that needs that cache entry may be the same."""
 

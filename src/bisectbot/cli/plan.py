@@ -19,9 +19,9 @@ def show_plan(request: Request, resolve: bool, as_json: bool) -> None:
     if as_json:
         print_json(_as_json(made))
         return
-    out, estimate = console(), made.estimate
-    out.print(Text(f"The {'fix' if made.fix else 'culprit'} is one of {plural(made.commits, 'commit')}.", "bold"))
-    rows = [("Range", f"good {made.good[:9]}, bad {made.bad[:9]}"), ("Recipe", made.recipe)]
+    out, span, estimate = console(), made.span, made.estimate
+    out.print(Text(f"The {'fix' if span.fix else 'culprit'} is one of {plural(span.size, 'commit')}.", "bold"))
+    rows = [("Range", f"good {span.good[:9]}, bad {span.bad[:9]}"), ("Recipe", made.recipe)]
     for kind, count in made.distinct.items():
         if count:
             likely = f"about {number}" if (number := round(estimate.entries[kind])) else "likely none"
@@ -47,14 +47,14 @@ def _resolved_rows(resolved: Resolved) -> list[tuple[str, str]]:
 
 
 def _as_json(made: Plan) -> dict[str, object]:
-    estimate = made.estimate
+    span, estimate = made.span, made.estimate
     layers = {
         f"{kind}s": {"distinct": count, "cached": made.cached[kind], "likely": round(estimate.entries[kind], 1)}
         for kind, count in made.distinct.items()
     }
     if resolved := made.resolved:
         layers["environments"] |= {"unresolved": resolved.unresolved.total(), "repaired": resolved.repaired}
-    ends = {"good": made.good, "bad": made.bad, "kind": "fix" if made.fix else "regression", "commits": made.commits}
+    ends = {"good": span.good, "bad": span.bad, "kind": "fix" if span.fix else "regression", "commits": span.size}
     likely = {"runs": round(estimate.runs), "seconds": round(estimate.seconds), "bytes": round(estimate.bytes)}
     suspects = [{"commit": one.sha, "chance": round(one.chance, 4), "reasons": one.reasons} for one in made.suspects]
     return ends | layers | likely | {"obstacles": made.obstacles, "suspects": suspects}

@@ -20,26 +20,21 @@ from ..search.model import Conclusion, Ending, Step, Verdict
 from ..text import plural
 from .older_commits import Past, next_look
 from .result import conclude
+from .settling import Settled
 
 # With growing steps, three stops reach eight times as far back. After so many untestable ones, only the last is tried.
 _UNTESTABLE_IN_A_ROW = 3
 _LUCKY_PASSES = 2
-Ended = tuple[CommitSpace, Evidence, Conclusion]
 
 
 class Walk:
     def __init__(self, first: CommitSpace, loop: Loop, past: Past) -> None:
-        self._first, self._request, self._loop, self._journal, self._past = (
-            first,
-            first.request,
-            loop,
-            loop.journal,
-            past,
-        )
+        self._first, self._loop, self._past = first, loop, past
+        self._request, self._journal = first.request, loop.journal
         self._bench, self._bad = loop.journal.bench, past.line[0]
         self._fails: dict[str, bool] = {self._bad: True}  # False: it can't be tested
 
-    def run(self) -> Ended | None:
+    def run(self) -> Settled | None:
         """The search whose ending is the answer. None if no older commit is good."""
         skipped = skipped_commits(self._bench.repository, self._request.skip)
         stops, untestable = [sha for sha in self._past.stops() if sha not in skipped], 0
@@ -65,7 +60,7 @@ class Walk:
     def _known(self) -> dict[int, bool]:
         return {age: self._fails[sha] for age, sha in enumerate(self._past.line) if sha in self._fails}
 
-    def _visit(self, sha: str) -> Ended | None:
+    def _visit(self, sha: str) -> Settled | None:
         space, label = self._space(sha), self._journal.commit(sha).label
         self._bench.context.listener.notice(
             f"Trying {label} as the good end, {plural(space.span.size, 'commit')} back."
@@ -78,10 +73,10 @@ class Walk:
         else:
             if (conclusion.ending, conclusion.nodes) != (Ending.END_UNTESTABLE, (space.problem.good,)):
                 self._fails[sha] = True
-                return None if _is_no_good_end(evidence, conclusion) else (space, evidence, conclusion)
+                return None if _is_no_good_end(evidence, conclusion) else Settled(space, evidence, conclusion)
         self._fails[sha] = False
         trouble = self._trouble_at_the_bad_end(space)
-        return (space, Evidence(space, self._journal.entries), trouble) if trouble else None
+        return Settled(space, Evidence(space, self._journal.entries), trouble) if trouble else None
 
     def _trouble_at_the_bad_end(self, space: CommitSpace) -> Conclusion | None:
         """Without a testable good end no search looks at the bad one, and the walk would be for nothing."""

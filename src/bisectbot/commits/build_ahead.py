@@ -9,7 +9,7 @@ from graphlib import TopologicalSorter
 from typing import Literal
 
 from ..builds.cache import Cache, Kind
-from ..builds.recipe import Recipe, Site, Unbuildable, layers_for, ready_keys
+from ..builds.recipe import Recipe, Site, Unbuildable, ready_keys, unmade_layers
 from ..builds.recipes import choose_recipe
 from ..engine.workbench import Context, choose_repository
 from ..errors import Mistake
@@ -55,9 +55,8 @@ def build_commits(
     ready = ready_keys(cache, recipe.shared)
     needed: dict[Kind, list[str]] = {}
     for sha in distinct.values():
-        for kind, key in layers_for(keys[sha], mode, ready):
-            if key not in ready[kind]:
-                needed.setdefault(kind, []).append(sha)
+        for kind, _ in unmade_layers(keys[sha], mode, ready):
+            needed.setdefault(kind, []).append(sha)
     recipe.check([*distinct.values()], needed)
     for sha in distinct.values():
         yield _build(recipe, repository, cache, sha, mode, context)

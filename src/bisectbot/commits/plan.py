@@ -12,6 +12,7 @@ from ..engine.request import Request
 from ..engine.space import Evidence
 from ..engine.workbench import Context
 from ..errors import MachineFault
+from ..history.ranges import Range
 from ..probing import needs
 from ..runners.local import gpus_in_sight
 from ..text import listed
@@ -22,10 +23,7 @@ from .run import key_of, open_space
 
 @dataclass(frozen=True)
 class Plan:
-    good: str
-    bad: str
-    fix: bool
-    commits: int
+    span: Range
     recipe: str
     distinct: dict[Kind, int]
     cached: dict[Kind, int]
@@ -67,10 +65,7 @@ def _plan(space: CommitSpace, resolved: Resolved | None) -> Plan:
     layers = [dict(layers_for(own, "source", ready) + layers_for(own, request.builds, ready)) for own in needed]
     distinct = {kind: {own[kind] for own in layers if kind in own} for kind in ready}
     return Plan(
-        span.good,
-        span.bad,
-        span.fix,
-        span.size,
+        span,
         bench.recipe.name,
         {kind: len(found) for kind, found in distinct.items()},
         {kind: len(found & ready[kind]) for kind, found in distinct.items()},

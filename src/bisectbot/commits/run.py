@@ -75,10 +75,9 @@ def _find(space: CommitSpace, loop: Loop) -> Result:
         walk = Walk(space, loop, Past(space.bench.repository, space.span.bad))
         if not (found := walk.run()):
             return walk.never_worked()
-        space, evidence, conclusion = found
     else:
-        evidence, conclusion = search(space, loop)
-    asked, settled = space.span, settle(Settled(space, evidence, conclusion), loop)
+        found = Settled(space, *search(space, loop))
+    asked, settled = found.space.span, settle(found, loop)
     result = conclude(loop.journal, settled.space, settled.evidence, settled.conclusion, settled.checks)
     ends = loop.journal.commits([asked.good, asked.bad])
     return result.but(good=asked.good, bad=asked.bad, commits=ends | result.commits)

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from ..builds.environments import records
-from ..builds.recipe import layers_for
+from ..builds.recipe import unmade_layers
 from ..history.ranges import Range, range_between
 from ..observations import JournalEntry, Observation
 from ..runners.runner import Job
@@ -164,8 +164,8 @@ class CommitSpace(Space):
         causes = {
             needed: broken[key]
             for needed in set(keys.values())
-            for kind, key in layers_for(needed, bench.setup.builds, ready)
-            if key in broken and key not in ready[kind]
+            for _, key in unmade_layers(needed, bench.setup.builds, ready)
+            if key in broken
         }
         found = {sha: causes[needed] for sha, needed in keys.items() if needed in causes}
         for sha in (sha for sha in keys if sha not in found and keys[sha].environment in unresolved):

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Self
 
 from ..builds.cache import Cache, Kind
-from ..builds.recipe import Keys, layers_for
+from ..builds.recipe import Keys, unmade_layers
 from ..builds.recipes import known_project
 from ..config.settings import Config
 from ..errors import Mistake
@@ -111,10 +111,7 @@ class Workbench:
 
     def unmade(self, variant: Variant) -> set[Kind]:
         """The kinds of cache entry that would have to be made to run it."""
-        ready = self.runner.ready()
-        return {
-            kind for kind, key in layers_for(self.keys_of(variant), variant.builds, ready) if key not in ready[kind]
-        }
+        return {kind for kind, _ in unmade_layers(self.keys_of(variant), variant.builds, self.runner.ready())}
 
     def check(self, ends: Sequence[str], commits: Parents | None = None, like: Variant | None = None) -> None:
         """Raise now for whatever testing these commits would find missing."""
@@ -127,9 +124,8 @@ class Workbench:
                 "`build`, `build_env` or a pinned torch. Use --builds auto."
             )
         examples = {own: sha for sha, own in keys.items()}
-        layers = {layer: sha for own, sha in examples.items() for layer in layers_for(own, like.builds, ready)}
-        missing = [(kind, sha) for (kind, key), sha in layers.items() if key not in ready[kind]]
-        runner.check(ends, {kind: [sha for own, sha in missing if own is kind] for kind in ready})
+        missing = {layer: sha for own, sha in examples.items() for layer in unmade_layers(own, like.builds, ready)}
+        runner.check(ends, {kind: [sha for (own, _), sha in missing.items() if own is kind] for kind in ready})
 
     def timing_scope(self, kind: str) -> str:
         probing = self.probe.digest, self.params, self.setup.sanitize, *self.assignment.experiment.additions
