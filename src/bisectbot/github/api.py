@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeVar
 from urllib.parse import parse_qsl, urljoin, urlsplit
 
@@ -101,10 +102,8 @@ class Api:
         self, verb: str, path: str, body: object = None, query: Mapping[str, str] = {}, etag: str = ""
     ) -> Response:
         """Send without retries."""
-
-        def request() -> Response:
-            return self._exchange(self._authenticated, verb, path, body, query, {"If-None-Match": etag} if etag else {})
-
+        headers = {"If-None-Match": etag} if etag else {}
+        request = partial(self._exchange, self._authenticated, verb, path, body, query, headers)
         with self._lock:
             try:
                 return request()
