@@ -16,9 +16,8 @@ class Home:
     def default(cls) -> "Home":
         if root := os.environ.get("BISECTBOT_HOME"):
             return cls.at(Path(root).expanduser())
-        return cls(
-            platformdirs.user_state_path("bisectbot").resolve(), platformdirs.user_cache_path("bisectbot").resolve()
-        )
+        folders = platformdirs.PlatformDirs("bisectbot")
+        return cls(folders.user_state_path.resolve(), folders.user_cache_path.resolve())
 
     @classmethod
     def at(cls, root: Path) -> "Home":

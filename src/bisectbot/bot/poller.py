@@ -110,11 +110,8 @@ class _Poller:
                     self._handled.add(comment)
                 else:
                     faults.append(error)
-        if (
-            not faults
-            and (times := [one.updated_at for one in comments if one.updated_at])
-            and max(times) != cursor.newest
-        ):
+        times = [one.updated_at for one in comments if one.updated_at]
+        if not faults and times and max(times) != cursor.newest:
             self._cursors.put(topic, _Cursor(newest=max(times)))
             bot.jobs.forget_old(max(times).timestamp())  # by the cursor, so no job that a poll can see is forgotten
         return faults

@@ -97,9 +97,8 @@ def check_request(name: str, value: str, rules: BotSettings) -> bool:
         for path, text in leaves("body", body):
             keys = path.split(".")[1:] or [""]
             fetches = _FETCHED_FIELD.fullmatch(keys[-1]) and not (text.startswith("data:") or text.isalnum())
-            if (fetches or any(map(_RISKY_FIELD.fullmatch, keys))) and not _matches(
-                path, (entry.replace("_", "-") for entry in rules.server_options)
-            ):
+            is_allowed = _matches(path, (entry.replace("_", "-") for entry in rules.server_options))
+            if (fetches or any(map(_RISKY_FIELD.fullmatch, keys))) and not is_allowed:
                 raise Mistake(_unlisted(path.replace("-", "_"), "could make the server fetch or load something"))
     return name in ("path", "body", "match", "reject")
 

@@ -87,9 +87,8 @@ def _comment(bot: Bot, job: BotJob, result: Result) -> str:
     if settings.mention_author and links and links.author and result.kind != "fix":
         parts.append(f"@{links.author}, this commit came from your pull request.")
     if result.culprit and not settings.explain:
-        parts.append(
-            "`/bisect explain` looks for its guilty hunks" + ", and tests a revert" * (result.kind != "fix") + "."
-        )
+        revert = "" if result.kind == "fix" else ", and tests a revert"
+        parts.append(f"`/bisect explain` looks for its guilty hunks{revert}.")
     return explainable("\n\n".join(part.strip() for part in parts if part), result)
 
 

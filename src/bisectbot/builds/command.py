@@ -69,11 +69,8 @@ class CommandRecipe(PlainRecipe):
         self._check_inputs(ends)
         # An environment may bring the tool, as it does CMake and Ninja.
         has_environment = self._config.requirements or self._config.packages
-        if (
-            needed.get(Kind.BUILD)
-            and not has_environment
-            and (first := re.match(rf"\s*{_TOOL}(\s|$)", self._build.command))
-        ):
+        first = re.match(rf"\s*{_TOOL}(\s|$)", self._build.command)
+        if first and needed.get(Kind.BUILD) and not has_environment:
             require_programs([first[1]], self._search_path(self._existing()))
 
     def native(self, site: Site, environment: Environment) -> Entry:

@@ -140,9 +140,8 @@ class SharedCache:
     def _unpack(self, key: str, folder: Path, at_hand: Iterable[Entry]) -> Facts:
         with tempfile.TemporaryDirectory(dir=folder) as name:
             scratch = Path(name)
-            self._download(
-                self._files.cat_file(self._path("builds", key)).decode(errors="replace"), scratch / "archive"
-            )
+            pointer = self._files.cat_file(self._path("builds", key)).decode(errors="replace")
+            self._download(pointer, scratch / "archive")
             try:
                 with tarfile.open(scratch / "archive") as tar:
                     tar.extractall(scratch, filter="data")

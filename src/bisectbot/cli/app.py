@@ -91,10 +91,8 @@ def main(open_runner: "OpenRunner | None" = None) -> NoReturn:
         sys.excepthook(type(error), error, error.__traceback__)
         _stop(f"bisectbot itself failed: {error!r}. Please report this.", MachineFault.exit_status)
     if exit_status == Cancelled.exit_status:
-        _stop(
-            "Interrupted. The same command resumes" + (", without --fresh." if "--fresh" in sys.argv else "."),
-            exit_status,
-        )
+        how = ", without --fresh" if "--fresh" in sys.argv else ""
+        _stop(f"Interrupted. The same command resumes{how}.", exit_status)
     sys.exit(exit_status or 0)
 
 

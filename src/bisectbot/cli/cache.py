@@ -68,9 +68,8 @@ def prune(
         raise Mistake(f"--limit-gb must be a number from 0 up, not {limit_gb}.")
     cache = Cache(Home.default().cache)
     before = total_bytes(cache.entries())
-    removed = cache.prune(
-        0 if everything else 1e9 * (load_config(config).cache_limit_gb if limit_gb is None else limit_gb)
-    )
+    limit = 0 if everything else load_config(config).cache_limit_gb if limit_gb is None else limit_gb
+    removed = cache.prune(1e9 * limit)
     left = total_bytes(cache.entries())
     if as_json:
         print_json({"removed": list(map(_as_json, removed)), "bytes": left})

@@ -25,9 +25,8 @@ def show_plan(request: Request, resolve: bool, as_json: bool) -> None:
     for kind, count in made.distinct.items():
         if count:
             likely = f"about {number}" if (number := round(estimate.entries[kind])) else "likely none"
-            rows.append(
-                (f"{kind.capitalize()}s", f"{count:,} distinct, {made.cached[kind]:,} cached, {likely} to make")
-            )
+            counts = f"{count:,} distinct, {made.cached[kind]:,} cached, {likely} to make"
+            rows.append((f"{kind.capitalize()}s", counts))
     rows += _resolved_rows(made.resolved) if made.resolved else []
     done = f", after {made.runs_so_far} so far" if made.runs_so_far else " if the bug shows every time"
     rows += [("Runs", f"about {estimate.runs:.0f}{done}"), ("Time", f"about {duration(estimate.seconds)}")]

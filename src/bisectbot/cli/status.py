@@ -68,9 +68,8 @@ def _list(searches: list["StoredSearch"], tracks: list["Track"], as_json: bool) 
     for search in searches:
         state = search.result.outcome if search.result and not search.running else _state(search)
         when = time.strftime("%Y-%m-%d %H:%M", time.localtime(search.updated))
-        rows.add_row(
-            plain(search.id, "cyan"), when, plain(shorten(search.title, 60)), state, plain(shorten(search.note, 80))
-        )
+        title, note = plain(shorten(search.title, 60)), plain(shorten(search.note, 80))
+        rows.add_row(plain(search.id, "cyan"), when, title, state, note)
     if searches or not tracks:
         console().print(rows if searches else "No searches yet. Try `bisectbot demo`.")
     if searches and tracks:
@@ -108,6 +107,5 @@ def _show(search: "StoredSearch", logs: str, as_json: bool) -> None:
     else:
         console().print(plain(f"Search {search.id} is {_state(search)}: {search.note}", "bold"), soft_wrap=True)
         label = "Resume" if _state(search) == "stopped" else "Command"
-        print_rows(
-            console(), [("Search", plain(search.title)), (label, plain(search.command, "cyan")), ("Logs", plain(logs))]
-        )
+        rows = [("Search", plain(search.title)), (label, plain(search.command, "cyan")), ("Logs", plain(logs))]
+        print_rows(console(), rows)

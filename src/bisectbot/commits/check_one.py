@@ -49,9 +49,8 @@ def check_commit(setup: Setup, revision: str, count: int, context: Context) -> C
         bench.check([sha])
         key, purpose = bench.key("check", sha), Purpose(kind="check", series=f"of {count}")
         earlier = bench.store.entries(bench.store.latest_id(key) or "")
-        resumes = 0 < len(earlier) < count and all(
-            one.purpose == purpose and one.observation.probe_log for one in earlier
-        )
+        same_check = all(one.purpose == purpose and one.observation.probe_log for one in earlier)
+        resumes = same_check and 0 < len(earlier) < count
         command = shlex.join(["bisectbot", "check", revision, *setup.flags()])
         with open_journal(bench, key, f"{bench.probe.name} at {revision}", command, fresh=not resumes) as journal:
             job = Job(bench.plain(sha), purpose, timeout_for(setup, [], context.config.min_timeout))

@@ -46,9 +46,8 @@ def _keep(journal: Journal, space: CommitSpace, search_id: str) -> None:
     judge, kept = Evidence(space, entries).judge, 0
     for entry in entries:
         decided = entry.purpose.is_search and judge.verdict(entry.observation) in (Verdict.PASS, Verdict.FAIL)
-        if (decided or entry.purpose.kind == "mark") and (
-            copy := _copy(entry, search_id, journal)
-        ) not in journal.entries:
+        wanted = decided or entry.purpose.kind == "mark"
+        if wanted and (copy := _copy(entry, search_id, journal)) not in journal.entries:
             space.bench.store.add_entry(journal.id, copy)
             journal.entries.append(copy)
             kept += decided

@@ -55,9 +55,8 @@ class Past:
         versions = {version: tags[tag] for version, tag in releases(repository).items()}
         commits = repository.commits([bad, *versions.values()])
         own = min((version for version, sha in versions.items() if sha == bad), default=None)
-        later = set(
-            repository.git("rev-list", "--ancestry-path", f"^{bad}", "--stdin", feed="\n".join(commits)).split()
-        )
+        after_it = repository.git("rev-list", "--ancestry-path", f"^{bad}", "--stdin", feed="\n".join(commits))
+        later = set(after_it.split())
         older = {
             version: sha
             for version, sha in versions.items()

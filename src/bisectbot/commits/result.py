@@ -115,10 +115,8 @@ def _before_the_range(journal: Journal, space: CommitSpace, base: str) -> Explan
 
 
 def _marks(journal: Journal) -> list[Check]:
-    said = [f"{sha[:9]} {mark}" for sha, mark in marks_in(journal.entries).items()]
-    return (
-        [Check(name="marks", state="noted", detail=f"a person, and no run, called {listed(said, 12)}")] if said else []
-    )
+    said = listed((f"{sha[:9]} {mark}" for sha, mark in marks_in(journal.entries).items()), 12)
+    return [Check(name="marks", state="noted", detail=f"a person, and no run, called {said}")] if said else []
 
 
 def _about_inputs(space: CommitSpace, conclusion: Conclusion) -> list[str]:

@@ -132,9 +132,8 @@ def _explain(error: ErrorDetails, model: type[BaseModel]) -> str:
             return (f"{name}: " if place else "") + error["msg"].removeprefix("Value error, ")
         case "literal_error":
             expected = error["ctx"]["expected"]
-            return f"{name} must be {expected}, not {shown}." + did_you_mean(
-                str(value), re.findall("'(.*?)'", expected)
-            )
+            hint = did_you_mean(str(value), re.findall("'(.*?)'", expected))
+            return f"{name} must be {expected}, not {shown}.{hint}"
         case "model_type" | "dict_type":
             return f"{name} must hold `key: value` pairs, not {shown}."
         case "string_type":

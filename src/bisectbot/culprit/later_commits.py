@@ -8,7 +8,7 @@ from ..engine.line import Arm
 from ..engine.searching import search
 from ..history.rewrites import Rewrite, rewrites
 from ..search.model import Ending
-from ..text import listed, plural
+from ..text import listed
 from ..variants import Variant
 from .suspect import CheckResult, Suspect
 
@@ -35,7 +35,7 @@ def check_rewrites(suspect: Suspect, name: str) -> Iterator[CheckResult]:
             return
         tested += [] if untestable else [rewrite.sha[:9]]
     if tested:
-        rest = f"; not tested at {plural(left, 'more')}".removesuffix("s") if (left := len(found) - len(tested)) else ""
+        rest = f"; not tested at {left:,} more" if (left := len(found) - len(tested)) else ""
         does = "passes" if suspect.span.fix else "fails"
         yield CheckResult(name, "confirmed", f"it still {does} at {listed(tested[::-1])}, which edit its lines{rest}")
 
@@ -47,15 +47,10 @@ def check_revert(suspect: Suspect, name: str) -> Iterator[CheckResult]:
     if suspect.sha == span.new:
         return
     if not (variant := _without(suspect, suspect.sha, suspect.parents[0], span.new)):
-        undoing = (
-            one.sha for one in rewrites(bench.repository, suspect.parents[0], suspect.sha, span.new) if one.undoes
-        )
-        last = next((span.parents[sha][0] for sha in undoing), suspect.sha)
-        if (
-            last == suspect.sha
-            or suspect.mark_on(last)
-            or not (variant := _without(suspect, suspect.sha, suspect.parents[0], last))
-        ):
+        later = rewrites(bench.repository, suspect.parents[0], suspect.sha, span.new)
+        last = next((span.parents[one.sha][0] for one in later if one.undoes), suspect.sha)
+        worth_trying = last != suspect.sha and not suspect.mark_on(last)
+        if not (worth_trying and (variant := _without(suspect, suspect.sha, suspect.parents[0], last))):
             yield CheckResult(name, "skipped", f"later commits overlap it, so it can't be reverted at {end}")
             return
         where = f"{last[:9]}, the last commit that has its change,"

@@ -111,11 +111,8 @@ class CommitSpace(Space):
     def marks(self, entries: Sequence[JournalEntry]) -> Mapping[int, Mark]:
         found = dict(self.skipped)
         for sha, mark in marks_in(entries).items():
-            if (
-                (node := self.nodes.get(sha)) is None
-                or sha == self.span.bad
-                or (sha == self.span.good and mark != "good")
-            ):
+            node = self.nodes.get(sha)
+            if node is None or sha == self.span.bad or (sha == self.span.good and mark != "good"):
                 continue
             # A verdict was on the commit as the person had it, without any patch that the search has added.
             if mark == "skip" or {patch.name for patch in self.variant(node).patches} <= self._asked_for:

@@ -62,20 +62,14 @@ class Guidance:
         frames = [frame for frame in failed.frames if frame not in harmless] if failed else []
         errors = "\n".join(error.line for error in failed.errors[-5:]) if failed else ""
         if self._failure != (failure := (frames, errors, ran)):
-            self._failure, self._pointers = (
-                failure,
-                [
-                    *self._by_the_user,
-                    suspicion.by_traceback(self._diffs, frames, "the traceback"),
-                    suspicion.by_trace(self._diffs, ran, self._changing(0) | self._changing(1)),
-                    suspicion.by_words(
-                        self._diffs,
-                        self._subjects,
-                        "\n".join([self._probe_text, *map(without_frames, self._hints), errors]),
-                    ),
-                    suspicion.by_size(self._diffs, self._changing(1)),
-                ],
-            )
+            self._failure, words = failure, "\n".join([self._probe_text, *map(without_frames, self._hints), errors])
+            self._pointers = [
+                *self._by_the_user,
+                suspicion.by_traceback(self._diffs, frames, "the traceback"),
+                suspicion.by_trace(self._diffs, ran, self._changing(0) | self._changing(1)),
+                suspicion.by_words(self._diffs, self._subjects, words),
+                suspicion.by_size(self._diffs, self._changing(1)),
+            ]
             self._problem = replace(self._unweighted, weights=weights_from(map(self._clue, self._pointers)))
         return self._problem
 

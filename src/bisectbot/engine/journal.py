@@ -93,12 +93,8 @@ class Journal:
         store.add_entry(self.id, entry)
         self.entries.append(entry)
         timings = {} if entry.variant.cold else dict(seen.made)
-        if (
-            seen.probe_log
-            and not seen.timed_out
-            and entry.variant.settings == Settings()
-            and not entry.purpose.is_a_hint
-        ):
+        is_typical = entry.variant.settings == Settings() and not entry.purpose.is_a_hint
+        if is_typical and seen.probe_log and not seen.timed_out:
             timings["probe"] = seen.seconds
         for kind, seconds in timings.items():
             store.add_timing(self.bench.timing_scope(kind), seconds)

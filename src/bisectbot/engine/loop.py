@@ -66,10 +66,8 @@ class Loop:
                     while len(workers()) < bench.setup.jobs and (decision := decide(live())) is not None:
                         if not isinstance(decision, Job):
                             return decision
-                        if (
-                            self._stop.is_set()
-                            or self._runs_so_far() + len([job for job in live() if job in workers()]) >= self._max_runs
-                        ):
+                        under_way = sum(job in workers() for job in live())
+                        if self._stop.is_set() or self._runs_so_far() + under_way >= self._max_runs:
                             break
                         start(decision)
                     if not workers():

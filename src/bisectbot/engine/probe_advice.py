@@ -22,13 +22,10 @@ def lacking_at_an_end(evidence: Evidence) -> tuple[str, str] | None:
         warning = f"This may be the set-up, and no bug: the {which} {space.end} fails for want of the module `{name}`."
         config = space.bench.context.config
         if config.python:
-            return (
-                warning,
-                f"Install it for {config.python}, or use `packages` in place of `python`. Then add `--fresh`.",
-            )
-        return warning, own_requirements(
-            space
-        ) or "To install it, list its package in bisectbot.yaml: `packages: [NAME]`."
+            advice = f"Install it for {config.python}, or use `packages` in place of `python`. Then add `--fresh`."
+        else:
+            advice = own_requirements(space) or "To install it, list its package in bisectbot.yaml: `packages: [NAME]`."
+        return warning, advice
     return None
 
 

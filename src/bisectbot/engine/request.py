@@ -42,9 +42,8 @@ class Setup:
             raise Mistake(f"There is both a --probe and a command ({shlex.join(self.command)}). Give one of them.")
         if not self.probe and not self.command and self.serve is None:
             raise Mistake("Give a probe: --probe NAME, --probe FILE, a command after `--`, or a server with --serve.")
-        if self.command[:2] == ("vllm", "serve") and not any(
-            word.startswith(("--help", "-h")) for word in self.command
-        ):
+        asks_for_help = any(word.startswith(("--help", "-h")) for word in self.command)
+        if self.command[:2] == ("vllm", "serve") and not asks_for_help:
             server = shlex.quote(shlex.join(self.command))
             raise Mistake(f"A server never exits, so it can't be the probe. Give it as --serve {server}.")
         build_mode(self.builds)
@@ -89,9 +88,8 @@ class Setup:
             elif option.default == ():
                 words += [word for name in value for word in (flag, name)]
             elif value != option.default:
-                words += (
-                    [flag] if value is True else [flag, f"{value:.10g}" if isinstance(value, float) else str(value)]
-                )
+                text = f"{value:.10g}" if isinstance(value, float) else str(value)
+                words += [flag] if value is True else [flag, text]
         return [*words, "--", *self.command] if self.command else words
 
 

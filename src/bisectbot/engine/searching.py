@@ -68,9 +68,8 @@ def _require_a_probe_that_starts(evidence: Evidence, loop: Loop) -> None:
     for node, runs in ((space.problem.good, evidence.at_good), (space.problem.bad, evidence.at_bad)):
         for seen in runs:
             if not seen.started and (node == space.problem.good or seen.untestable):
-                where = (
-                    f"On {label}" if (label := space.label(node)) else f"At {loop.journal.commit(seen.commit).label}"
-                )
+                label = space.label(node)
+                where = f"On {label}" if label else f"At {loop.journal.commit(seen.commit).label}"
                 advice = own_requirements(space)  # what wasn't found may be one of the project's own scripts
                 message = f"{where}, {seen.why_not_started}" + (f"\n{advice}" if advice else "")
                 raise ProbeNotStarted(message, node == space.problem.good)

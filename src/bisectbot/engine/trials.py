@@ -109,9 +109,8 @@ class Trials:
 
         def decide(running: Jobs) -> Job | dict[str, str] | None:
             own = (entry for entry in self.journal.entries if entry.variant == variant)
-            if listed := next(
-                (entry for entry in own if entry.observation.packages or entry.purpose == _LISTING), None
-            ):
+            listings = (entry for entry in own if entry.observation.packages or entry.purpose == _LISTING)
+            if listed := next(listings, None):
                 return listed.observation.packages
             return None if running else self.evidence.job(variant, _LISTING, build_only=True)
 

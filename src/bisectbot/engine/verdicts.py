@@ -31,12 +31,9 @@ class Judge:
     @classmethod
     def of_single_runs(cls, setup: Setup) -> "Judge":
         """With no bad end to learn from, every failure counts."""
-        counting = (
-            setup
-            if setup.sought_output
-            else replace(setup, any_failure=True, metric=None, metric_regex=None, bad_if=None)
-        )
-        return cls.learn(counting, False, [], [], [])
+        if not setup.sought_output:
+            setup = replace(setup, any_failure=True, metric=None, metric_regex=None, bad_if=None)
+        return cls.learn(setup, False, [], [], [])
 
     def knowing(self, runs: Iterable[Observation]) -> "Judge":
         """The same failure, and the errors that these runs show to be harmless."""
@@ -55,11 +52,8 @@ class Judge:
         same = self.setup.any_failure or (seen.expected if self.setup.sought_output else self.signature.matches(seen))
         if same:
             return Verdict.FAIL
-        return (
-            Verdict.PASS
-            if not self.setup.sought_output and self.signature.only_other_tests_fail(seen)
-            else Verdict.OTHER
-        )
+        only_others_fail = not self.setup.sought_output and self.signature.only_other_tests_fail(seen)
+        return Verdict.PASS if only_others_fail else Verdict.OTHER
 
     def tally(self, runs: Seen) -> str:
         """What these runs of one variant showed, to follow its name in a sentence."""

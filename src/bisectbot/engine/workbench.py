@@ -60,9 +60,8 @@ class Workbench:
             experiment = experiment_of(setup, config, self.repository, commits, context.probe)
             return Assignment(experiment, config, context.sandbox, setup.jobs, will_run, setup.ray)
 
-        if early := not (
-            context.probe or needs_repository(setup, config)
-        ):  # before it is copied, which can take minutes
+        early = not (context.probe or needs_repository(setup, config))
+        if early:  # before the repository is copied, which can take minutes
             check_machine(assign([]), notice)
         self.repository.sync()
         self.commits = [resolve(self.repository, revision) for revision in revisions]

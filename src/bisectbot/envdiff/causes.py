@@ -91,9 +91,8 @@ def _blame(trials: Trials, mixer: Mixer, sets: list[Narrowed[Difference]], check
                 sentences.append(boundary.summary.replace("Its", f"{change.name}'s" if changes[1:] else "Its", 1))
         blame.causes.append(cause)
     for other in others:
-        blame.advice.append(
-            f"The bad side has another cause of the same failure: {listed(map(str, other.changes), 8)}."
-        )
+        causes = listed(map(str, other.changes), 8)
+        blame.advice.append(f"The bad side has another cause of the same failure: {causes}.")
     blame.summary = " ".join(sentences)
     return blame
 

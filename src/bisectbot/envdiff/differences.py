@@ -123,9 +123,8 @@ class Mixer:
         probe, settings = self._bench.probe, {}
         for (kind, name), value in side.settings.items():
             if kind == "params":
-                known = with_defaults(
-                    probe.header, {name: value}, probe.name, self._bench.assignment.experiment.engine_arguments
-                )
+                engine_arguments = self._bench.assignment.experiment.engine_arguments
+                known = with_defaults(probe.header, {name: value}, probe.name, engine_arguments)
                 name = name if name in known else name.replace("-", "_")
             settings[kind, name] = value
         return settings

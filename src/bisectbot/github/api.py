@@ -128,9 +128,8 @@ class Api:
     def _page(self, path: str, query: Mapping[str, str]) -> Response:
         """An unchanged page doesn't count against the rate limit."""
         asked, last = self._cached_pages.pop(path, (None, None))
-        response = self.send(
-            "GET", path, query=query, etag=last.headers.get("etag", "") if last and asked == query else ""
-        )
+        etag = last.headers.get("etag", "") if last and asked == query else ""
+        response = self.send("GET", path, query=query, etag=etag)
         response = last if last and response.status == 304 else response
         self._cached_pages = dict([*self._cached_pages.items(), (path, (query, response))][-8:])
         return response
@@ -228,9 +227,8 @@ def _rate_limit(response: Response, detail: str) -> float | None:
         return max(0.01, _number(response.headers["retry-after"], _DEFAULT_WAIT))
     if response.status in (403, 429) and response.headers.get("x-ratelimit-remaining") == "0":
         return min(3600.0, max(1.0, _number(response.headers.get("x-ratelimit-reset")) - time.time() + 1))
-    return (
-        _DEFAULT_WAIT if response.status == 429 or (response.status == 403 and "rate limit" in detail.lower()) else None
-    )
+    is_limited = response.status == 429 or (response.status == 403 and "rate limit" in detail.lower())
+    return _DEFAULT_WAIT if is_limited else None
 
 
 def _number(header: str | None, otherwise: float = 0.0) -> float:

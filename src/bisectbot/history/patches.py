@@ -23,9 +23,8 @@ def diff_as_text(repository: Repository, old: str, new: str) -> str:
         with tempfile.NamedTemporaryFile() as attributes:
             Path(attributes.name).write_text("* -diff\n")
             settings = [f"core.attributesFile={attributes.name}", "core.quotePath=true"]
-            return git_bytes(repository.path, *_diff_tree(3, True), old, new, settings=settings).decode(
-                errors="replace"
-            )
+            diff = git_bytes(repository.path, *_diff_tree(3, True), old, new, settings=settings)
+            return diff.decode(errors="replace")
 
 
 def _diff_tree(context: int, renames: bool) -> list[str]:

@@ -37,9 +37,8 @@ def without_credentials(url: str) -> str:
 
 
 def enclosing_repository(folder: Path) -> Path | None:
-    found = git_or_none(folder, "rev-parse", "--show-toplevel") or git_or_none(
-        folder, "rev-parse", "--absolute-git-dir"
-    )
+    working_tree = git_or_none(folder, "rev-parse", "--show-toplevel")
+    found = working_tree or git_or_none(folder, "rev-parse", "--absolute-git-dir")
     return Path(found) if found else None
 
 

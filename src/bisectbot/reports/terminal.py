@@ -34,9 +34,8 @@ def print_rows(console: Console, rows: list[tuple[str, Text]]) -> None:
     """Labelled lines. They are left to the terminal to wrap, so that a path or a command can be copied whole."""
     width, previous = max((len(label) for label, _ in rows), default=0), None
     for label, text in rows:
-        console.print(
-            Text.assemble((f"  {label if label != previous else '':<{width}}  ", "dim"), text), soft_wrap=True
-        )
+        shown = label if label != previous else ""
+        console.print(Text.assemble((f"  {shown:<{width}}  ", "dim"), text), soft_wrap=True)
         previous = label
 
 

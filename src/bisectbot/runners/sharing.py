@@ -5,6 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Protocol
 
@@ -52,9 +53,8 @@ class GpuPool:
 def busy(folder: Path, errand: Errand) -> Iterator[None]:
     """Held by every build. It starts only when no timing probe is running or waiting."""
     with ExitStack() as held:
-        with locks.exclusive(
-            folder / "turn.lock", errand.cancel, lambda: errand.activity("waiting for a timing probe")
-        ):
+        waiting = partial(errand.activity, "waiting for a timing probe")
+        with locks.exclusive(folder / "turn.lock", errand.cancel, waiting):
             held.enter_context(locks.in_use(folder / "busy.lock"))
         yield
 

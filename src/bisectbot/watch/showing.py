@@ -40,9 +40,8 @@ def print_tick(console: Console, tick: "Tick") -> None:
     for check in tick.checks:
         news = [(wording.began(check.track, one, str), one.result, one.issue) for one in check.outcome.found]
         for one in check.outcome.ended:
-            news.append(
-                (wording.ended(check.track, one, str), one.recovery.result if one.recovery else None, one.issue)
-            )
+            fix = one.recovery.result if one.recovery else None
+            news.append((wording.ended(check.track, one, str), fix, one.issue))
         for sentences, result, issue in news:
             console.print(sentence(sentences.replace("\n\n", "\n"), "bold"), soft_wrap=True)
             if result:

@@ -92,18 +92,16 @@ class Watcher:
         return replace(self._setup, probe=watched.probe or None, **own)
 
     def _check_of(self, watched: Watched, repository: Repository, fresh: bool) -> ProbeTick:
-        probe_id = digest(os.path.normpath(watched.label), watched.params, watched.metric, *watched.additions.items())[
-            :10
-        ]
+        identity = os.path.normpath(watched.label), watched.params, watched.metric, *watched.additions.items()
+        probe_id = digest(*identity)[:10]
         key = digest(repository.key, self._branch, probe_id)
         track = None if fresh else self._tracks.get(key)
         new = Track(repository=repository.name, branch=self._branch, probe=watched.label, recalled=fresh)
         return ProbeTick(watched, probe_id, key, track or new)
 
     def _bench_of(self, check: ProbeTick, repository: Repository, head: str) -> Workbench | None:
-        setup = replace(
-            self._setup_of(check.watched), repo=self._watch.repo or str(repository.local or repository.name)
-        )
+        repo = self._watch.repo or str(repository.local or repository.name)
+        setup = replace(self._setup_of(check.watched), repo=repo)
         try:
             return Workbench(setup, self._context, [head])
         except MachineFault as error:  # it may lack a GPU that the other probes don't need
