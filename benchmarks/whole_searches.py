@@ -27,7 +27,7 @@ from bisectbot.history.repository import Repository
 from bisectbot.home import Home
 from bisectbot.observations import Observation
 from bisectbot.runners.local import LocalRunner
-from bisectbot.runners.runner import Assignment, Errand, Job
+from bisectbot.runners.runner import Assignment, Job, JobHandle
 
 Edits = list[dict[str, str | None]]  # by commit; None removes a file
 FAULT, BROKEN = "fault", "broken"
@@ -93,7 +93,7 @@ def runner_for(trial: Trial) -> Callable[..., LocalRunner]:
 
     def open_runner(assignment: Assignment, repository: Repository, commits: Sequence[str], *rest: Any) -> LocalRunner:
         class Simulated(LocalRunner):
-            def run(self, job: Job, errand: Errand) -> Observation:
+            def run(self, job: Job, handle: JobHandle) -> Observation:
                 commit = job.variant.commit
                 broken, *texts = repository.read([(commit, path) for path in (BROKEN, *trial.files)])
                 if broken:

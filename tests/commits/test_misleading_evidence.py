@@ -72,7 +72,7 @@ def test_only_the_bad_end_s_failure_is_followed(name, tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("module", "warned"), [("left_out", True), ("own", False)])
-def test_a_missing_module_may_be_the_set_up_unless_it_is_the_project_s(module, warned, tmp_path):
+def test_a_missing_module_may_be_the_set_up_unless_it_is_own_module(module, warned, tmp_path):
     edits = {0: {"src/own.py": "", "app.py": ""}, 5: {"src/own.py": None, "app.py": f"import {module}"}}
     result = result_of(tmp_path, edits, f"{sys.executable} -S app.py")
     assert ("may be the set-up" in result["summary"]) is warned

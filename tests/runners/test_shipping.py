@@ -4,14 +4,14 @@ import pytest
 
 from bisectbot.history.checkouts import check_out
 from bisectbot.history.repository import Repository
-from bisectbot.runners.cluster.shipping import Manifest, Received, pack
+from bisectbot.runners.cluster.shipping import Manifest, NodeRepository, pack
 from support.repositories import git, line
 
 
 def ship(repository, cache, commits):
     """The node's copy, and the bytes that it took."""
     manifest = Manifest.of(repository)
-    received = Received(manifest, cache)
+    received = NodeRepository(manifest, cache)
     wanted, held = received.lacking([*manifest.tags.values(), *commits])
     pieces = list(pack(repository, wanted, held)) if wanted else []
     for number, piece in enumerate(pieces):

@@ -6,7 +6,7 @@ from pathlib import Path
 from bisectbot.commits.run import bisect
 from bisectbot.engine.request import Request, Setup
 from bisectbot.engine.workbench import Workbench
-from bisectbot.runners.runner import Errand, Job
+from bisectbot.runners.runner import Job, JobHandle
 from bisectbot.variants import Purpose
 
 from .inside import context
@@ -24,9 +24,9 @@ class Bench(Workbench):
         self.cancel = threading.Event()
 
     def test(self, number, build_only=False, **variant):
-        errand = Errand("test", self.logs / str(number), self.cancel, self.doings.append)
+        handle = JobHandle("test", self.logs / str(number), self.cancel, self.doings.append)
         job = Job(self.plain(self.repo[number]).but(**variant), Purpose(kind="check"), build_only=build_only)
-        return self.runner.run(job, errand)
+        return self.runner.run(job, handle)
 
     def says(self, number, **job):
         """What a passing probe printed there."""

@@ -17,7 +17,7 @@ class Pretend:
         pretend = self
 
         class Runner(LocalRunner):
-            def run(self, job, errand):
+            def run(self, job, handle):
                 pretend.calls.append(commit := job.variant.commit)
                 pretend.repository, pretend.job = repository, job
                 how = pretend.outcome(commit, assignment.varied(job.variant.settings))

@@ -18,7 +18,7 @@ from ..runners.runner import Job
 from ..search.ends import reproduce
 from ..search.model import Conclusion, Ending, Step, Verdict
 from ..text import plural
-from .older_commits import Past, next_look
+from .older_commits import OlderCommits, next_look
 from .result import conclude
 from .settling import Settled
 
@@ -27,8 +27,8 @@ _UNTESTABLE_IN_A_ROW = 3
 _LUCKY_PASSES = 2
 
 
-class Walk:
-    def __init__(self, first: CommitSpace, loop: Loop, past: Past) -> None:
+class GoodEndSearch:
+    def __init__(self, first: CommitSpace, loop: Loop, past: OlderCommits) -> None:
         self._first, self._loop, self._past = first, loop, past
         self._request, self._journal = first.request, loop.journal
         self._bench, self._bad = loop.journal.bench, past.line[0]

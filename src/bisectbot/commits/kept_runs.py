@@ -14,7 +14,7 @@ from ..text import plural
 from .origin import origins
 
 
-def mind_an_edited_probe(journal: Journal, space: CommitSpace, question: tuple[str, str]) -> None:
+def carry_over_runs(journal: Journal, space: CommitSpace, question: tuple[str, str]) -> None:
     """`question` holds the ends, as they enter a search's key."""
     bench, request = space.bench, space.request
 

@@ -17,7 +17,7 @@ _GROWTH_IN_COMMITS = 4
 _LOOKS_BEHIND = (2, 4, 8, 16, 32, 64)
 
 
-class Past:
+class OlderCommits:
     """What lies before a bad commit."""
 
     def __init__(self, repository: Repository, bad: str) -> None:

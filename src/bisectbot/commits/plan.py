@@ -16,7 +16,7 @@ from ..history.ranges import Range
 from ..probing import needs
 from ..runners.local import gpus_in_sight
 from ..text import listed
-from .older_commits import AUTO, Past
+from .older_commits import AUTO, OlderCommits
 from .resolving import Resolved, resolve_environments
 from .run import key_of, open_space
 
@@ -79,7 +79,7 @@ def _plan(space: CommitSpace, resolved: Resolved | None) -> Plan:
 
 def _about_the_walk(space: CommitSpace) -> str:
     repository = space.bench.repository
-    stops = repository.commits(Past(repository, space.span.bad).stops()).values()
+    stops = repository.commits(OlderCommits(repository, space.span.bad).stops()).values()
     names = [commit.tags[0] if commit.tags else commit.sha[:9] for commit in stops]
     rest = f" If it isn't, `run` goes on to {listed(names[1:], 10)}." if names[1:] else ""
     return f"This is the plan if {names[0]} is good.{rest}"

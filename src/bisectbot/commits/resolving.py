@@ -10,7 +10,7 @@ from ..engine.commit_space import CommitSpace
 from ..engine.progress import Progress
 from ..observations import Observation
 from ..repairs import Repair
-from ..runners.runner import Errand, Job
+from ..runners.runner import Job, JobHandle
 from ..system.cancelling import Cancel
 from ..text import plural
 from ..variants import Purpose
@@ -38,9 +38,9 @@ def resolve_environments(space: CommitSpace) -> Resolved:
     def resolve(key: str) -> Observation:
         if space.request.fresh:
             records.forget(key)
-        errand = Errand("plan", context.home.logs("plan") / key, cancel, lambda _: None)
-        errand.log("build").unlink(missing_ok=True)
-        seen = bench.runner.run(Job(bench.plain(examples[key]), Purpose(kind="prepare"), resolve_only=True), errand)
+        handle = JobHandle("plan", context.home.logs("plan") / key, cancel, lambda _: None)
+        handle.log("build").unlink(missing_ok=True)
+        seen = bench.runner.run(Job(bench.plain(examples[key]), Purpose(kind="prepare"), resolve_only=True), handle)
         records.record_failure(key, seen.untestable if seen.surely_broken else None)
         return seen
 

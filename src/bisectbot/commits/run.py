@@ -16,9 +16,9 @@ from ..history.ranges import range_between
 from ..history.revisions import resolve
 from ..results import Result
 from ..text import plural
-from .auto_good import Walk
-from .kept_runs import mind_an_edited_probe
-from .older_commits import AUTO, Past
+from .auto_good import GoodEndSearch
+from .kept_runs import carry_over_runs
+from .older_commits import AUTO, OlderCommits
 from .origin import remember_origin
 from .reproduction import reproduction_of
 from .result import conclude
@@ -39,7 +39,7 @@ def open_space(
                 "or let the probe fail past a limit and add --no-metric."
             )
         bad = bench.commits[-1]
-        good = Past(bench.repository, bad).stops()[0] if automatic else bench.commits[0]
+        good = OlderCommits(bench.repository, bad).stops()[0] if automatic else bench.commits[0]
         patches = [read_change(bench.repository, text) for text in request.patch]
         for text in request.skip:
             if ".." not in text and resolve(bench.repository, text) in bench.commits:
@@ -64,7 +64,7 @@ def bisect(request: Request, context: Context) -> Result:
         title = f"{bench.probe.name}, {request.good} to {request.bad}"
         with open_journal(bench, key_of(space), title, request.command_line(), request.fresh) as journal:
             remember_origin(journal.id, space)
-            mind_an_edited_probe(journal, space, _ends_in_the_key(space))
+            carry_over_runs(journal, space, _ends_in_the_key(space))
             journal.begin(_question(space, journal))
             result = _find(space, Loop(journal, request.max_runs, request.max_time))
             return journal.finish(result.but(reproduction=reproduction_of(space, result)))
@@ -72,7 +72,7 @@ def bisect(request: Request, context: Context) -> Result:
 
 def _find(space: CommitSpace, loop: Loop) -> Result:
     if space.request.good == AUTO:
-        walk = Walk(space, loop, Past(space.bench.repository, space.span.bad))
+        walk = GoodEndSearch(space, loop, OlderCommits(space.bench.repository, space.span.bad))
         if not (found := walk.run()):
             return walk.never_worked()
     else:

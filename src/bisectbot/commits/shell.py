@@ -11,7 +11,7 @@ from ..engine.request import Setup
 from ..engine.workbench import Context, Workbench
 from ..history.repository import enclosing_repository
 from ..runners.local import LocalRunner, Shell
-from ..runners.runner import Errand
+from ..runners.runner import JobHandle
 from ..store.store import Store
 from .origin import origins
 
@@ -30,7 +30,7 @@ def prepared_shell(setup: Setup, revision: str, patches: Sequence[str], context:
         variant = patched(bench.repository, bench.plain(bench.commits[0]), changes)
         bench.check([variant.commit])
         notice, logs = context.listener.notice, context.home.logs("shell") / variant.source[:9]
-        errand = Errand("shell", logs, context.cancel, lambda doing: notice(f"{variant.source[:9]}: {doing}"))
+        handle = JobHandle("shell", logs, context.cancel, lambda doing: notice(f"{variant.source[:9]}: {doing}"))
         assert isinstance(bench.runner, LocalRunner)
-        with bench.runner.shell(variant, errand) as shell:
+        with bench.runner.shell(variant, handle) as shell:
             yield shell

@@ -12,7 +12,7 @@ from ..observations import JournalEntry, Observation
 from ..probing.metrics import comparable
 from ..probing.rereading import reread
 from ..results import CommitInfo, Result, Run
-from ..runners.runner import Errand, Job
+from ..runners.runner import Job, JobHandle
 from ..search.model import Ending
 from ..system import locks
 from ..text import plural, printable
@@ -67,7 +67,7 @@ class Journal:
             self.entries.append(entry.but(observation=seen))
 
     @contextmanager
-    def errand(self, job: Job, cancel: threading.Event) -> Iterator[Errand]:
+    def handle(self, job: Job, cancel: threading.Event) -> Iterator[JobHandle]:
         """Where a job's logs go, and what it is doing. Any thread may call this."""
         number, commit = next(self._numbers), self.commit(job.variant.source)
 
@@ -80,7 +80,7 @@ class Journal:
 
         activity("checking out")
         try:
-            yield Errand(self._first_id, self.logs / f"{number:04}-{commit.sha[:9]}", cancel, activity)
+            yield JobHandle(self._first_id, self.logs / f"{number:04}-{commit.sha[:9]}", cancel, activity)
         finally:
             activity(None)
 

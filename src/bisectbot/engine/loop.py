@@ -97,9 +97,9 @@ class Loop:
         return run_and_check_the_machine(job, lambda one: self._observe(one, cancel), self.journal)
 
     def _observe(self, job: Job, cancel: Cancel) -> Observation:
-        with self.journal.errand(job, cancel) as errand:
+        with self.journal.handle(job, cancel) as handle:
             try:
-                return self.journal.bench.runner.run(job, errand)
+                return self.journal.bench.runner.run(job, handle)
             except Mistake as error:
                 if not job.improvised:
                     raise

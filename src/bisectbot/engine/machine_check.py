@@ -25,7 +25,7 @@ def run_and_check_the_machine(job: Job, run: Callable[[Job], Observation], journ
         return [(job, seen)]
     entries = list(journal.entries)
     if seen.broken_entry and any(_same_claim(entry, seen) for entry in entries):  # a check would cost two builds
-        return [(job, _the_commit_s_own(seen))]
+        return [(job, _blaming_the_commit(seen))]
     control = _control(job, seen, entries)
     if control is None:
         raise _fault(seen, journal)
@@ -33,7 +33,7 @@ def run_and_check_the_machine(job: Job, run: Callable[[Job], Observation], journ
     if checked.blames_the_machine or not checked.probe_log:
         raise _fault(checked if checked.blames_the_machine else seen, journal)
     again = run(job)  # the fault may have passed
-    return [(replace(job, purpose=_SUSPECTED), seen), (control, checked), (job, _the_commit_s_own(again))]
+    return [(replace(job, purpose=_SUSPECTED), seen), (control, checked), (job, _blaming_the_commit(again))]
 
 
 def _control(job: Job, seen: Observation, entries: list[JournalEntry]) -> Job | None:
@@ -55,10 +55,10 @@ def _control(job: Job, seen: Observation, entries: list[JournalEntry]) -> Job | 
 
 
 def _same_claim(entry: JournalEntry, seen: Observation) -> bool:
-    return masked(entry.observation.untestable or "") == masked(_the_commit_s_own(seen).untestable or "")
+    return masked(entry.observation.untestable or "") == masked(_blaming_the_commit(seen).untestable or "")
 
 
-def _the_commit_s_own(seen: Observation) -> Observation:
+def _blaming_the_commit(seen: Observation) -> Observation:
     if not seen.blames_the_machine:
         return seen
     line = (seen.untestable or "").partition(": ")[2]

@@ -17,7 +17,7 @@ def lacking_at_an_end(evidence: Evidence) -> tuple[str, str] | None:
         name = next(filter(None, (_missing(evidence, seen) for seen in runs if not seen.passed)), None)
         # Its own metadata, unlike its own modules, can be missing through no fault of a commit.
         uninstalled = any("No package metadata" in error.line for seen in runs for error in seen.errors)
-        if not name or name in sys.stdlib_module_names or (not uninstalled and _is_the_project_s(evidence, name)):
+        if not name or name in sys.stdlib_module_names or (not uninstalled and _is_own_module(evidence, name)):
             continue
         warning = f"This may be the set-up, and no bug: the {which} {space.end} fails for want of the module `{name}`."
         config = space.bench.context.config
@@ -32,7 +32,7 @@ def lacking_at_an_end(evidence: Evidence) -> tuple[str, str] | None:
 def lacking_in_between(evidence: Evidence) -> str | None:
     """Advice, if commits couldn't be tested for want of a module that one fixed environment doesn't have."""
     names = {_missing(evidence, seen) for seen in evidence.untestable().values()} - {None, *sys.stdlib_module_names}
-    foreign = any(not _is_the_project_s(evidence, str(name)) for name in names)
+    foreign = any(not _is_own_module(evidence, str(name)) for name in names)
     return own_requirements(evidence.space) if foreign else None
 
 
@@ -76,7 +76,7 @@ def _missing(evidence: Evidence, seen: Observation) -> str | None:
     return missing_module(evidence.judge.signature.cause(seen).cause)
 
 
-def _is_the_project_s(evidence: Evidence, module: str) -> bool:
+def _is_own_module(evidence: Evidence, module: str) -> bool:
     git, pattern = evidence.space.bench.repository.git, rf"(^|/){re.escape(module)}(/__init__)?\.(pyx?|so)$|^{module}/"
     listings = (git("ls-tree", "-r", "--name-only", variant.source) for variant in evidence.space.reference())
     return any(re.search(pattern, listing, re.M) for listing in listings)

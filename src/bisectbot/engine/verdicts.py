@@ -22,7 +22,7 @@ class Judge:
     setup: Setup
     metric: bool
     signature: Signature
-    scale: Scale | None = None  # until there is one, every measurement passes
+    scale: Scale | None = None  # the metric's good and bad levels; until they are known, every value passes
 
     @classmethod
     def learn(cls, setup: Setup, metric: bool, at_bad: Seen, at_good: Seen, everywhere: Seen) -> "Judge":

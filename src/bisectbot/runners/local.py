@@ -27,7 +27,7 @@ from ..system.processes import Launcher
 from ..variants import Settings, Variant
 from . import sharing
 from .gpu_faults import require_sound_gpus
-from .runner import Assignment, Errand, Job
+from .runner import Assignment, Job, JobHandle
 from .tools import Tools, tools_for
 
 
@@ -107,15 +107,15 @@ class LocalRunner:
             raise MachineFault(f"--sanitize needs {SANITIZER} on PATH. It comes with the CUDA toolkit, in its bin/.")
         self.recipe.check(ends, needed)
 
-    def run(self, job: Job, errand: Errand) -> Observation:
-        return self.varied(job.variant.settings)._run(job, errand)
+    def run(self, job: Job, handle: JobHandle) -> Observation:
+        return self.varied(job.variant.settings)._run(job, handle)
 
-    def _run(self, job: Job, errand: Errand) -> Observation:
+    def _run(self, job: Job, handle: JobHandle) -> Observation:
         seen = Observation(commit=job.variant.commit)
         with ExitStack() as held:
-            site = self._site(job.variant, errand, held)
+            site = self._site(job.variant, handle, held)
             try:
-                with sharing.busy(self._locks, errand):
+                with sharing.busy(self._locks, handle):
                     if job.resolve_only:
                         return seen.but(repairs=self.recipe.resolve(site))
                     prepared = prepare(self.recipe, site)
@@ -125,7 +125,7 @@ class LocalRunner:
             except SuspectedFault as fault:
                 seen = seen.but(untestable=fault.claim, broken_entry=fault.build, blames_the_machine=True)
             else:
-                seen = seen if job.build_only else self._probe(job, errand, site, prepared, tools)
+                seen = seen if job.build_only else self._probe(job, handle, site, prepared, tools)
                 seen = seen.but(built_from=prepared.built_from, machine=self.hardware() | prepared.facts)
                 seen = seen.but(packages=prepared.packages if job.build_only else {}, repairs=prepared.repairs)
             if site.made:  # while this job's entries are still held
@@ -133,26 +133,26 @@ class LocalRunner:
         return seen.but(made=site.made, build_log=site.log.name if site.log.exists() else None)
 
     @contextmanager
-    def shell(self, variant: Variant, errand: Errand) -> Iterator[Shell]:
+    def shell(self, variant: Variant, handle: JobHandle) -> Iterator[Shell]:
         """It holds no GPU, so a running search isn't kept waiting."""
         with ExitStack() as held:
-            site, unbuilt = self._site(variant, errand, held), None
+            site, unbuilt = self._site(variant, handle, held), None
             try:
-                with sharing.busy(self._locks, errand):
+                with sharing.busy(self._locks, handle):
                     prepared = prepare(self.recipe, site)
             except Unbuildable as error:
                 prepared, unbuilt = Prepared(default_python()), f"{error}. The log: {site.log}"
-            variables = set_up(self._experiment, self._stage(errand, site, prepared, Tools(), []))
+            variables = set_up(self._experiment, self._stage(handle, site, prepared, Tools(), []))
             yield Shell(lambda command: site.launcher.interactive(command, site.checkout, variables), unbuilt)
 
-    def _site(self, variant: Variant, errand: Errand, held: ExitStack) -> Site:
-        means = self._repository, self._cache, Launcher(errand.cancel, self._sandbox), errand.log("build")
+    def _site(self, variant: Variant, handle: JobHandle, held: ExitStack) -> Site:
+        means = self._repository, self._cache, Launcher(handle.cancel, self._sandbox), handle.log("build")
         commits = variant.commit, variant.environment or variant.commit, variant.native or variant.commit
-        return Site(*means, errand.activity, held, *commits, variant.builds, variant.cold, variant.beside)
+        return Site(*means, handle.activity, held, *commits, variant.builds, variant.cold, variant.beside)
 
-    def _stage(self, errand: Errand, site: Site, prepared: Prepared, tools: Tools, gpus: Sequence[Gpu]) -> Stage:
+    def _stage(self, handle: JobHandle, site: Site, prepared: Prepared, tools: Tools, gpus: Sequence[Gpu]) -> Stage:
         state = site.held.enter_context(
-            self._cache.growing(Kind.RUNTIME, f"probe-{errand.search_id}", "a probe's files")
+            self._cache.growing(Kind.RUNTIME, f"probe-{handle.search_id}", "a probe's files")
         )
         variables = prepared.variables | self._config.env
         if gpus and self._sandbox.confine:
@@ -175,13 +175,13 @@ class LocalRunner:
             probe_python=tools.python,
         )
 
-    def _probe(self, job: Job, errand: Errand, site: Site, prepared: Prepared, tools: Tools) -> Observation:
+    def _probe(self, job: Job, handle: JobHandle, site: Site, prepared: Prepared, tools: Tools) -> Observation:
         with ExitStack() as held:
-            gpus = held.enter_context(self._take_gpus(site.commit, errand))
-            held.enter_context((sharing.quiet if self._timing else sharing.busy)(self._locks, errand))
-            stage = replace(self._stage(errand, site, prepared, tools, gpus), traced=job.variant.traced)
-            errand.activity("probing")
-            seen = run_probe(self._experiment, stage, site.launcher, errand.log("probe"), job.timeout)
+            gpus = held.enter_context(self._take_gpus(site.commit, handle))
+            held.enter_context((sharing.quiet if self._timing else sharing.busy)(self._locks, handle))
+            stage = replace(self._stage(handle, site, prepared, tools, gpus), traced=job.variant.traced)
+            handle.activity("probing")
+            seen = run_probe(self._experiment, stage, site.launcher, handle.log("probe"), job.timeout)
             if (used := gpus or self._default_gpu) and not seen.passed:
-                require_sound_gpus(seen, used, lambda: gpus_in_sight(self._config), errand.log("probe"))
+                require_sound_gpus(seen, used, lambda: gpus_in_sight(self._config), handle.log("probe"))
             return seen

@@ -1,4 +1,4 @@
-"""What a runner is."""
+"""The interface of a runner, which builds and probes a variant, and the jobs that it is given."""
 
 import os
 import re
@@ -37,7 +37,7 @@ class Job:
     purpose: Purpose  # runs for the same suspect share a machine, or a bad machine could pass for a bad commit
     timeout: float | None = None
     build_only: bool = False  # and list the environment's packages
-    improvised: bool = False  # nobody asked for these settings, so a refusal of them is nobody's mistake
+    improvised: bool = False  # we chose these settings, so if they are refused the run is only untestable
     resolve_only: bool = False  # settle its environment's versions, and install nothing
 
 
@@ -82,7 +82,7 @@ class Assignment:
 
 
 @dataclass(frozen=True)
-class Errand:
+class JobHandle:
     """Where a job puts its logs and says what it is doing, and what stops it."""
 
     search_id: str
@@ -110,7 +110,7 @@ class Runner(Protocol):
     def check(self, ends: Sequence[str], needed: Mapping[Kind, Sequence[str]]) -> None:
         """Raise now for whatever a build or a probe would find missing."""
 
-    def run(self, job: Job, errand: Errand) -> Observation:
+    def run(self, job: Job, handle: JobHandle) -> Observation:
         """Called from several threads. A broken commit is an observation; a broken machine raises."""
 
     def close(self) -> None: ...

@@ -12,11 +12,11 @@ from typing import Protocol
 from ..errors import Cancelled
 from ..system import locks
 from ..system.gpus import Gpu
-from .runner import Errand
+from .runner import JobHandle
 
 _POLL_SECONDS = 0.05
 # Given a commit, it lends one probe its GPUs, which nothing else gets meanwhile.
-TakeGpus = Callable[[str, Errand], AbstractContextManager[list[Gpu]]]
+TakeGpus = Callable[[str, JobHandle], AbstractContextManager[list[Gpu]]]
 
 
 class GpuScheduler(Protocol):
@@ -35,7 +35,7 @@ class GpuPool:
         self._uses: Counter[tuple[str, str]] = Counter()
 
     @contextmanager
-    def take(self, commit: str, errand: Errand) -> Iterator[list[Gpu]]:
+    def take(self, commit: str, handle: JobHandle) -> Iterator[list[Gpu]]:
         for attempt in itertools.count():
             with ExitStack() as held:
                 # A commit's runs move from GPU to GPU, or one bad card could pass for a bad commit.
@@ -46,34 +46,34 @@ class GpuPool:
                     self._uses.update((commit, gpu.uuid) for gpu in taken)
                     yield taken
                     return
-            _wait(errand, attempt, "waiting for a GPU")
+            _wait(handle, attempt, "waiting for a GPU")
 
 
 @contextmanager
-def busy(folder: Path, errand: Errand) -> Iterator[None]:
+def busy(folder: Path, handle: JobHandle) -> Iterator[None]:
     """Held by every build. It starts only when no timing probe is running or waiting."""
     with ExitStack() as held:
-        waiting = partial(errand.activity, "waiting for a timing probe")
-        with locks.exclusive(folder / "turn.lock", errand.cancel, waiting):
+        waiting = partial(handle.activity, "waiting for a timing probe")
+        with locks.exclusive(folder / "turn.lock", handle.cancel, waiting):
             held.enter_context(locks.in_use(folder / "busy.lock"))
         yield
 
 
 @contextmanager
-def quiet(folder: Path, errand: Errand) -> Iterator[None]:
+def quiet(folder: Path, handle: JobHandle) -> Iterator[None]:
     """Held by a timing probe: nothing else of ours runs beside it."""
-    with locks.exclusive(folder / "turn.lock", errand.cancel, lambda: errand.activity("waiting for a quiet machine")):
+    with locks.exclusive(folder / "turn.lock", handle.cancel, lambda: handle.activity("waiting for a quiet machine")):
         for attempt in itertools.count():
             with locks.if_unused(folder / "busy.lock") as alone:
                 if alone:
                     break
-            _wait(errand, attempt, "waiting for a quiet machine")
+            _wait(handle, attempt, "waiting for a quiet machine")
         yield
 
 
-def _wait(errand: Errand, attempt: int, why: str) -> None:
-    if errand.cancel.is_set():
+def _wait(handle: JobHandle, attempt: int, why: str) -> None:
+    if handle.cancel.is_set():
         raise Cancelled("Cancelled.")
     if attempt == 4:
-        errand.activity(why)
+        handle.activity(why)
     time.sleep(_POLL_SECONDS)

@@ -1,107 +1,85 @@
-"""The policy's lab, made of real commits, builds and searches."""
+"""The interface through which the policy runs a probe, bisects and reads the history. A simulation has its own."""
 
-import shlex
-from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Protocol
 
-from ..commits.run import bisect
-from ..config.watch import Watched
-from ..engine.journal import Journal, open_journal
-from ..engine.loop import Loop
-from ..engine.request import Request
-from ..engine.time_limits import timeout_for
-from ..engine.trials import repeat
-from ..engine.verdicts import Judge
-from ..engine.workbench import Workbench
-from ..history.git import git_or_none
-from ..history.patches import reverted
 from ..observations import Observation
-from ..probing.metrics import comparable
 from ..results import Result
-from ..runners.runner import Job
-from ..system.gpus import visible_gpus
-from ..text import digest
-from ..variants import Purpose
-from .lab import Question
+from ..search.model import Ending
 from .state import Track
 
-_KEPT = 500  # of one probe's runs outside a search, and of their logs
+# First parents to go back beyond the oldest head that the watch has seen. Each may cost a build.
+_STRIDES = (1, 4, 16, 64, 256)
+_FEW = 3  # candidates that one unlucky skip can leave
 
 
-def setting_of(bench: Workbench) -> str:
-    """A probe that declares nothing may use a GPU all the same."""
-    return digest(bench.key("watch"), sorted({(gpu.name, gpu.driver) for gpu in visible_gpus()}))
+@dataclass(frozen=True)
+class Question:
+    good: str
+    bad: str
+    metric: bool = False  # follow the number, and not a failure
+    tolerated: tuple[str, ...] = ()
 
 
-class EngineLab:
-    def __init__(
-        self, journal: Journal, track: Track, watched: Watched, confidence: float, unbuilt: dict[str, Observation]
-    ) -> None:
-        """`unbuilt` holds this tick's failed builds, so that the next probe doesn't wait for them again."""
-        self._loop, self._track, self._confidence, self._unbuilt = Loop(journal), track, confidence, unbuilt
-        self._bench, self._repository, self._at_a_head = journal.bench, journal.bench.repository, watched.runs
-        self._given: Counter[str] = Counter()
+class Backend(Protocol):
+    def run(self, commit: str) -> Observation: ...
 
-    def run(self, commit: str) -> Observation:
-        """The commit's next run of this tick. After an interruption, the stored ones come first."""
-        bench, passing = self._bench, self._track.passing
-        if commit in self._unbuilt:
-            return self._unbuilt[commit]
-        if not self._given[commit]:
-            if not self._repository.commit_id(commit):
-                return Observation(commit=commit, untestable="the repository no longer has it")
-            bench.check([commit])
-        self._loop.journal.tell(stage=f"probe {self._track.probe} at {commit[:9]}")
-        timeout = timeout_for(bench.setup, [passing] if passing else [], bench.context.config.min_timeout)
-        job = Job(bench.plain(commit), _purpose(self._track), timeout)
-        # Once a head has proved testable, the rest of its runs can go side by side.
-        wanted = max(self._given[commit] + 1, self._at_a_head if commit == self._track.head else 0)
-        runs = repeat(self._loop, job, wanted, Judge.of_single_runs(bench.setup))
-        seen = comparable(runs[min(self._given[commit], len(runs) - 1)], passing)
-        self._given[commit] += 1
-        if seen.untestable and seen.started and not seen.probe_log:
-            self._unbuilt[commit] = seen
-        return seen
+    def search(self, question: Question, fresh: bool) -> Result: ...
 
-    def search(self, question: Question, fresh: bool) -> Result:
-        bench = self._bench
-        request = Request(
-            **vars(bench.setup), good=question.good, bad=question.bad, confidence=self._confidence, fresh=fresh
-        )
-        if not question.metric:
-            declared = bench.probe.declared.metric is not None
-            request = replace(request, metric=None, metric_regex=None, no_metric=declared, tolerate=question.tolerated)
-        return bisect(request, bench.context)
-
-    def merge_base(self, one: str, other: str) -> str | None:
-        return git_or_none(self._repository.path, "merge-base", "--end-of-options", one, other) or None
+    def merge_base(self, one: str, other: str) -> str | None: ...
 
     def ancestor(self, commit: str, steps: int) -> str:
-        return self._repository.git("rev-list", "--first-parent", f"--max-count={steps + 1}", commit).split()[-1]
+        """Along first parents, as far as there are any."""
 
     def without(self, culprit: str, parent: str, at: str) -> str | None:
-        return reverted(self._repository, culprit, parent, at) if self._repository.commit_id(culprit) else None
+        """A commit that is `at` with the culprit reverted, if that can be done."""
 
 
-def _purpose(track: Track) -> Purpose:
-    return Purpose(kind="watch", series=f"after {track.checked}")
+def bisect(backend: Backend, question: Question) -> Result:
+    """Nobody is there to start it again, so a search that bad luck may have spoilt gets a second go."""
+    result = backend.search(question, fresh=False)
+    return backend.search(question, fresh=True) if _may_be_bad_luck(result) else result
 
 
-@contextmanager
-def watch_journal(bench: Workbench, track: Track, fresh: bool) -> Iterator[Journal]:
-    """One for all of a probe's heads. Each search has its own."""
-    given = {"--probe": bench.setup.probe and track.probe, "--serve": bench.setup.serve}
-    what = [word for flag, value in given.items() if value for word in (flag, value)]
-    command = shlex.join(["bisectbot", "watch", "--branch", track.branch, *what])
-    key = bench.key("watch", track.branch, track.probe)
-    with open_journal(bench, key, f"{track.probe} on {track.branch}", command) as journal:
-        stale = journal.entries if fresh else journal.entries[:-_KEPT]
-        journal.forget(stale.__contains__)
-        journal.entries = [entry for entry in journal.entries if entry.purpose == _purpose(track)]
-        yield journal
-        logs = sorted(journal.logs.glob("*.log"), key=lambda log: log.stat().st_mtime_ns)
-        for log in logs[:-_KEPT]:
-            with suppress(OSError):
-                log.unlink()
+def _may_be_bad_luck(result: Result) -> bool:
+    """A flaky probe can make one commit look untestable, though hardly a whole stretch."""
+    refused = {run.commit for run in result.own_runs if run.verdict == "untestable"}
+    if result.ending == Ending.RANGE:
+        return len(result.candidates) <= _FEW and refused.isdisjoint(result.candidates)
+    if result.ending == Ending.END_UNTESTABLE:
+        return not refused
+    return result.ending in (Ending.UNPROVEN, Ending.MACHINE_CHANGED)
+
+
+def leads_to(backend: Backend, commit: str, head: str) -> bool:
+    return commit != head and backend.merge_base(commit, head) == commit
+
+
+def where_it_left(backend: Backend, commit: str, head: str) -> str | None:
+    """The commit itself or, after a force-push, the last of its ancestors that the head still has."""
+    base = backend.merge_base(commit, head)
+    return None if base == head else base
+
+
+def further_and_further_back(backend: Backend, track: Track, head: str) -> Iterator[str]:
+    """Good ends to try, the nearest first. Earlier heads come first: they are built, and have passed."""
+    heads = [point.commit for point in track.history]
+    if track.last_recovery in heads:  # beyond it lies an earlier regression, which could take the blame
+        heads = heads[heads.index(track.last_recovery) :]
+    tried, oldest = {head}, head
+    for earlier in _thinned(heads[::-1]):
+        if (commit := where_it_left(backend, earlier, head)) and commit not in tried:
+            tried.add(oldest := commit)
+            yield commit
+    if oldest == track.last_recovery:
+        return
+    for steps in _STRIDES:
+        if (commit := backend.ancestor(oldest, steps)) not in tried:
+            tried.add(commit)
+            yield commit
+
+
+def _thinned(commits: Sequence[str]) -> list[str]:
+    """The 1st, 2nd, 4th, 8th and so on, and the last."""
+    return [commit for n, commit in enumerate(commits, 1) if n.bit_count() == 1 or n == len(commits)]

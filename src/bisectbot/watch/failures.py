@@ -2,7 +2,7 @@
 
 from ..results import Check, Result
 from ..search.rates import Counts
-from .lab import Lab, Question, bisect, further_and_further_back, leads_to
+from .backend import Backend, Question, bisect, further_and_further_back, leads_to
 from .odds import Runs, Symptom
 from .state import Finding, Recovery, Track
 
@@ -22,8 +22,8 @@ _ALL_FAIL = (
 
 
 class Failures:
-    def __init__(self, lab: Lab, track: Track, runs: Runs, head: str) -> None:
-        self._lab, self._track, self._runs, self._head = lab, track, runs, head
+    def __init__(self, backend: Backend, track: Track, runs: Runs, head: str) -> None:
+        self._backend, self._track, self._runs, self._head = backend, track, runs, head
 
     def check(self) -> None:
         # The newest first: it may hide the others.
@@ -57,11 +57,11 @@ class Failures:
     def _explain(self, finding: Finding, symptom: Symptom, counts: Counts) -> bool:
         """Search from the nearest commit that is really good. False if more runs show the head to be good too."""
         failing = []
-        for good in further_and_further_back(self._lab, self._track, self._head):
+        for good in further_and_further_back(self._backend, self._track, self._head):
             if (broken := self._runs.has(good, symptom, counts, _LIKELY, _LIKELY)) is not False:
                 failing += [good] if broken else []
                 continue
-            result = bisect(self._lab, Question(good, self._head, tolerated=symptom.tolerated))
+            result = bisect(self._backend, Question(good, self._head, tolerated=symptom.tolerated))
             counts = _with(counts, result, self._head)
             if not result.found and not result.candidates and self._runs.odds(counts, _NOTHING) < _SURE:
                 return False
@@ -70,7 +70,7 @@ class Failures:
                 finding.result = self._unless_only_uncovered(result, symptom, counts)
                 return True
         if failing and not finding.result:
-            finding.result = bisect(self._lab, Question(failing[0], self._head, tolerated=symptom.tolerated))
+            finding.result = bisect(self._backend, Question(failing[0], self._head, tolerated=symptom.tolerated))
         if not (finding.result and finding.result.found):
             finding.note = _ALL_FAIL if finding.result else "No older commit of the branch can be tested."
         return True
@@ -81,10 +81,10 @@ class Failures:
             return result
         name, parent = "hidden failure", result.parents[0]
         earlier = self._track.unresolved("failure")[-1].result
-        if earlier and earlier.culprit and (bare := self._lab.without(earlier.culprit, earlier.parents[0], parent)):
+        if earlier and earlier.culprit and (bare := self._backend.without(earlier.culprit, earlier.parents[0], parent)):
             hidden = self._runs.has(bare, symptom, counts, _LIKELY, _SURE)
             if hidden:
-                return bisect(self._lab, Question(earlier.good, self._head))
+                return bisect(self._backend, Question(earlier.good, self._head))
             if hidden is False and any(seen.passed for seen in self._runs.at[bare]):
                 detail = f"its parent passes with {earlier.culprit[:9]}, the earlier failure's culprit, reverted"
                 return _checked(result, Check(name=name, state="confirmed", detail=detail))
@@ -104,13 +104,13 @@ class Failures:
 
     def _recovery(self, finding: Finding, symptom: Symptom, known: Counts) -> Recovery | None:
         """None if the search shows that the head's passes were luck."""
-        ends = [commit for commit in reversed(finding.seen) if leads_to(self._lab, commit, self._head)]
+        ends = [commit for commit in reversed(finding.seen) if leads_to(self._backend, commit, self._head)]
         note = ELSEWHERE if self._head in finding.seen[-1:] else REWRITTEN if not ends else ""
         for bad in ends:
             if not (broken := self._runs.has(bad, symptom, known, _SURE, _LIKELY)):
                 note = ELSEWHERE if broken is False else note
                 continue
-            result = bisect(self._lab, Question(self._head, bad, tolerated=symptom.tolerated))
+            result = bisect(self._backend, Question(self._head, bad, tolerated=symptom.tolerated))
             at_head = _with(self._runs.counts(self._head, symptom), result, self._head)
             lucky = not result.found and self._runs.odds(at_head, known) > 1 / _SURE
             return None if lucky else Recovery(head=self._head, result=result)

@@ -9,9 +9,9 @@ from ..config.watch import Watched
 from ..results import Result
 from ..search.model import Ending
 from ..search.noise import Gap, level_of
+from .backend import Backend, Question, bisect, leads_to, where_it_left
 from .failures import REWRITTEN
 from .gauge import Gauge
-from .lab import Lab, Question, bisect, leads_to, where_it_left
 from .state import Finding, Level, Recovery, Track
 
 _FEWEST_RUNS, _RUNS_IF_SUSPECT = 2, 10  # it takes two to show the noise
@@ -43,8 +43,8 @@ class Jump:
 
 
 class Metrics:
-    def __init__(self, lab: Lab, track: Track, gauge: Gauge, watched: Watched, head: str) -> None:
-        self._lab, self._track, self._gauge, self._watched = lab, track, gauge, watched
+    def __init__(self, backend: Backend, track: Track, gauge: Gauge, watched: Watched, head: str) -> None:
+        self._backend, self._track, self._gauge, self._watched = backend, track, gauge, watched
         self._head, self._name = head, track.metric or ""
         self._better = watched.better or better_by_name(self._name)
         self._measured = [point for point in track.history if point.values]
@@ -81,7 +81,7 @@ class Metrics:
     def _step(self) -> Jump | None:
         least = self._least(self._watched.min_step, median(self._gauge.values(self._head)))
         for earlier, newer in self._suspects(least):
-            older = where_it_left(self._lab, earlier, newer) or earlier
+            older = where_it_left(self._backend, earlier, newer) or earlier
             gap = self._gauge.compare(older, newer, least) if older != newer else None
             if gap and gap.beyond(least, _SURE):
                 return Jump(older, newer, gap)
@@ -102,16 +102,16 @@ class Metrics:
         levels = [(point.commit, level_of(point.values, noise)) for point in self._recent[-_HEADS_FOR_A_STEP:]]
         pairs = list(itertools.pairwise([*levels, (head, gap.after)]))[::-1]
         large = [(old, new) for (old, before), (new, after) in pairs if (after - before) / gap.change >= 0.4]
-        return [(old, new) for old, new in large if new == head or leads_to(self._lab, new, head)]
+        return [(old, new) for old, new in large if new == head or leads_to(self._backend, new, head)]
 
     def _report(self, step: Jump) -> None:
         finding = Finding(kind="step", head=self._head, what=step.gap.describe(self._name), seen=[self._head])
         finding.was = Level(commit=step.older, value=step.gap.before)
         finding.now = Level(commit=step.newer, value=step.gap.after)
-        if not leads_to(self._lab, step.older, step.newer):
+        if not leads_to(self._backend, step.older, step.newer):
             finding.note = "The branch was rewritten, and has no older commit that measured better."
         else:
-            result = finding.result = bisect(self._lab, Question(step.older, step.newer, metric=True))
+            result = finding.result = bisect(self._backend, Question(step.older, step.newer, metric=True))
             if result.ending in (Ending.NOT_REPRODUCED, Ending.GRADUAL) or self._too_small(result):
                 return  # if it is real, it counts towards a drift
         self._track.findings.append(finding)
@@ -161,10 +161,10 @@ class Metrics:
         if finding.kind == "drift" and not step:
             return Recovery(head=self._head, note="It came back a little at a time, so no commit is named.")
         ends = [*([step.older] if step else []), *finding.seen[:1]]
-        shown = any(leads_to(self._lab, commit, self._head) for commit in finding.seen)
-        if not shown or not (bad := next((end for end in ends if leads_to(self._lab, end, self._head)), None)):
+        shown = any(leads_to(self._backend, commit, self._head) for commit in finding.seen)
+        if not shown or not (bad := next((end for end in ends if leads_to(self._backend, end, self._head)), None)):
             return Recovery(head=self._head, note=REWRITTEN)
-        return Recovery(head=self._head, result=bisect(self._lab, Question(self._head, bad, metric=True)))
+        return Recovery(head=self._head, result=bisect(self._backend, Question(self._head, bad, metric=True)))
 
     def _drift(self, here: Level) -> None:
         """While a step is open, a drift counts from there, so that the step isn't reported twice."""

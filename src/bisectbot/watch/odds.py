@@ -12,7 +12,7 @@ from ..search.model import Verdict
 from ..search.one_sample import MOST_RUNS, odds_broken
 from ..search.rates import Counts, grid
 from ..search.retries import give_up
-from .lab import Lab
+from .backend import Backend
 from .state import Track
 
 # Half of all bugs show every time. One that shows in under a quarter of the runs isn't told from a flaky probe.
@@ -33,14 +33,14 @@ class Symptom:
 class Runs:
     """This tick's runs, by commit."""
 
-    def __init__(self, lab: Lab, track: Track) -> None:
-        self._lab, self._track = lab, track
+    def __init__(self, backend: Backend, track: Track) -> None:
+        self._backend, self._track = backend, track
         self.at: dict[str, list[Observation]] = defaultdict(list)
         clean = [point for point in track.history[-_HEADS_REMEMBERED:] if point.clean]
         self._background = sum(point.fails for point in clean), sum(point.passes for point in clean)
 
     def again(self, commit: str) -> Observation:
-        self.at[commit].append(seen := self._lab.run(commit))
+        self.at[commit].append(seen := self._backend.run(commit))
         return seen
 
     def signature(self, failures: Sequence[Observation] = (), known: Sequence[str] = ()) -> Signature:

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from ..config.watch import Watched
 from ..errors import Mistake
 from ..results import Result
+from .backend import Backend
 from .failures import Failures
 from .gauge import Gauge
-from .lab import Lab
 from .metrics import Metrics
 from .odds import Runs
 from .state import Finding, Point, Recovery, Status, Track
@@ -25,7 +25,7 @@ class Outcome:
 
 @dataclass(frozen=True)
 class Policy:
-    lab: Lab
+    backend: Backend
     watched: Watched
     setting: str = ""  # while it stays the same, results can be compared
     untestable_ticks: int = 2  # in a row, before it is reported
@@ -48,7 +48,7 @@ class Policy:
             track.baseline = None
             for finding in track.findings:
                 finding.baseline = None
-        runs = Runs(self.lab, track)
+        runs = Runs(self.backend, track)
         first = runs.again(head)
         if not first.started and (first.untestable or not track.history):
             raise Mistake(f"At {head[:9]}, {first.why_not_started}")
@@ -60,10 +60,10 @@ class Policy:
         gauge, had = Gauge(track, runs), track.unresolved("failure")
         for _ in range(self.watched.runs - 1):
             runs.again(head)
-        Failures(self.lab, track, runs, head).check()
+        Failures(self.backend, track, runs, head).check()
         seen = runs.at[head]
         if track.metric and any(one.passed for one in seen):
-            Metrics(self.lab, track, gauge, self.watched, head).check()
+            Metrics(self.backend, track, gauge, self.watched, head).check()
         passed = [one for one in seen if one.passed]
         point = Point(
             number=track.next_number,

@@ -80,7 +80,7 @@ class Track(BaseModel):
     untestable_ticks: int = 0
 
     history: list[Point] = []
-    passing: Observation | None = None  # its time limits a hang, and its errors are harmless
+    passing: Observation | None = None  # a run that passed: it sets the time limit, and its errors are harmless
     last_recovery: str | None = None
     setting_since: int = 0  # the number of the first point with this setting
     level_since: int = 0  # and of the first since then, or since the metric's last step

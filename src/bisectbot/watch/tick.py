@@ -20,8 +20,8 @@ from ..observations import Observation
 from ..store.store import Store
 from ..system import locks
 from ..text import digest
-from .backend import EngineLab, setting_of, watch_journal
-from .lab import leads_to
+from .backend import leads_to
+from .engine_backend import EngineBackend, setting_of, watch_journal
 from .policy import Outcome, Policy
 from .state import Track, tracks_in
 
@@ -120,10 +120,10 @@ class Watcher:
         try:
             with watch_journal(bench, changed, fresh) as journal:
                 changed.logs = str(journal.logs)
-                lab = EngineLab(journal, changed, check.watched, self._watch.confidence, unbuilt)
+                backend = EngineBackend(journal, changed, check.watched, self._watch.confidence, unbuilt)
                 # A search can outlast a job's time limit. It resumes only if its ends stay the same.
-                heads = [track.unfinished] if track.unfinished and leads_to(lab, track.unfinished, head) else []
-                policy = Policy(lab, check.watched, setting_of(bench), self._watch.untestable_ticks)
+                heads = [track.unfinished] if track.unfinished and leads_to(backend, track.unfinished, head) else []
+                policy = Policy(backend, check.watched, setting_of(bench), self._watch.untestable_ticks)
                 if head != track.head:
                     self._tracks.put(check.key, track.model_copy(update={"unfinished": [*heads, head][0]}))
                 check.outcome, check.track = policy.tick(changed, [*heads, head], time.time()), changed

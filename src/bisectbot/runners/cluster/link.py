@@ -1,4 +1,4 @@
-"""The driver's line to one node."""
+"""The driver's connection to one node."""
 
 import threading
 import time
@@ -26,7 +26,7 @@ _SETTINGS = {
 _ACTOR = ray.remote(Node)
 
 
-class Link:
+class NodeLink:
     def __init__(self, record: Mapping[str, Any], jobs: int, notice: Callable[[str], None]) -> None:
         """`record` is one of `ray.nodes()`."""
         self.name = f"{record['NodeManagerHostname']} ({record['NodeID'][:8]})"

@@ -1,4 +1,4 @@
-"""What runs on each node, as a Ray actor: the local runner, and a way to watch it from afar."""
+"""What runs on each node, as a Ray actor: the local runner, and updates on its jobs for the driver."""
 
 import os
 import platform
@@ -23,9 +23,9 @@ from ...observations import Observation
 from ...text import digest
 from ...variants import Settings
 from ..local import LocalRunner, examine_machine, gpus_in_sight
-from ..runner import Assignment, Errand, Job, shell_settings
+from ..runner import Assignment, Job, JobHandle, shell_settings
 from .reservations import RayGpus
-from .shipping import Manifest, Received
+from .shipping import Manifest, NodeRepository
 
 _NEWS_SECONDS = 0.25
 
@@ -45,7 +45,7 @@ class Profile:
 
 
 @dataclass(frozen=True)
-class News:
+class JobUpdate:
     doing: str | None
     logs: dict[str, bytes]  # what was added to each
     outcome: Observation | BisectbotError | None
@@ -82,7 +82,7 @@ class Node:
                 del os.environ[name]
         os.environ.update(settings)
         self._cache = Cache(Home.default().cache)
-        self._repository = Received(manifest, self._cache.root)
+        self._repository = NodeRepository(manifest, self._cache.root)
 
     def git(self, method: str, *arguments: Any) -> Any:
         return getattr(self._repository, method)(*arguments)
@@ -122,18 +122,18 @@ class Node:
     def start(self, ticket: str, job: Job, search_id: str, logs: Path) -> None:
         """`logs` is the driver's, so that a message names a log where the user will find it."""
         task = _Task(Path(tempfile.mkdtemp(prefix="bisectbot-logs-")))
-        errand = Errand(search_id, task.folder / logs.name, task.cancel, lambda doing: setattr(task, "doing", doing))
+        handle = JobHandle(search_id, task.folder / logs.name, task.cancel, lambda doing: setattr(task, "doing", doing))
 
         def run() -> Observation:
             try:
-                return self._runner.run(job, errand)
+                return self._runner.run(job, handle)
             except (BisectbotError, OSError) as error:
                 ours = _ours(error)
                 raise type(ours)(str(ours).replace(str(task.folder), str(logs.parent))) from None
 
         self._tasks[ticket] = task, self._workers.submit(run)
 
-    def news(self, ticket: str, cancel: bool) -> News:
+    def news(self, ticket: str, cancel: bool) -> JobUpdate:
         """Waits a moment for the job to end."""
         task, future = self._tasks[ticket]
         if cancel:
@@ -145,11 +145,13 @@ class Node:
                 file.seek(task.sent.get(log.name, 0))
                 added[log.name], task.sent[log.name] = file.read(), file.tell()
         if not ended:
-            return News(task.doing, added, None, None)
+            return JobUpdate(task.doing, added, None, None)
         del self._tasks[ticket]
         shutil.rmtree(task.folder)
         error = future.exception()
-        return News(None, added, error if isinstance(error, BisectbotError) else future.result(), self._runner.ready())
+        return JobUpdate(
+            None, added, error if isinstance(error, BisectbotError) else future.result(), self._runner.ready()
+        )
 
     def ping(self) -> None:
         pass

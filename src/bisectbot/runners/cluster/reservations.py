@@ -13,7 +13,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from ...errors import Cancelled, MachineFault
 from ...system.gpus import Gpu
-from ..runner import Errand
+from ..runner import JobHandle
 from ..sharing import TakeGpus
 
 
@@ -47,13 +47,13 @@ class RayGpus:
         return partial(self._reserve, each, ray.get_runtime_context().get_node_id())
 
     @contextmanager
-    def _reserve(self, each: int, node_id: str, commit: str, errand: Errand) -> Iterator[list[Gpu]]:
+    def _reserve(self, each: int, node_id: str, commit: str, handle: JobHandle) -> Iterator[list[Gpu]]:
         holder = _HOLD.options(num_gpus=each, **on_node(node_id)).remote()
         try:
             while not ray.wait([holder], timeout=1)[0]:
-                if errand.cancel.is_set():
+                if handle.cancel.is_set():
                     raise Cancelled("Cancelled.")
-                errand.activity("waiting for a GPU")
+                handle.activity("waiting for a GPU")
             try:
                 names = ray.get(next(holder))
             except ray.exceptions.RayError as error:

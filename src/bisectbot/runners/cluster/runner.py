@@ -22,9 +22,9 @@ from ...system import logs
 from ...system.cancelling import Cancel
 from ...text import plural
 from ...variants import Settings
-from ..runner import Assignment, Errand, Job, shell_settings
-from .link import Link
-from .node import News, Profile
+from ..runner import Assignment, Job, JobHandle, shell_settings
+from .link import NodeLink
+from .node import JobUpdate, Profile
 from .shipping import Manifest
 
 T = TypeVar("T")
@@ -53,10 +53,10 @@ class ClusterRunner:
         self._varied = {self._settings: self}
         self._places: dict[str, str] = {}  # each suspect's node
         records = sorted((record for record in ray.nodes() if record["Alive"]), key=lambda record: record["NodeID"])
-        self._links = [Link(record, assignment.jobs, self._say_once) for record in records]
+        self._links = [NodeLink(record, assignment.jobs, self._say_once) for record in records]
         manifest = Manifest.of(repository)
 
-        def prepare(link: Link, cancel: threading.Event) -> Profile:
+        def prepare(link: NodeLink, cancel: threading.Event) -> Profile:
             link.call("open", version("bisectbot"), manifest, shell_settings(), cancel=cancel)
             link.call("examine", assignment, link.gpus_in_ray, cancel=cancel)
             link.send(repository, [*manifest.tags.values(), *commits], cancel)
@@ -91,7 +91,7 @@ class ClusterRunner:
         return self._profile.hardware
 
     def keys(self, commits: Parents) -> dict[str, Keys]:
-        def ask(link: Link, cancel: threading.Event) -> dict[str, Keys]:
+        def ask(link: NodeLink, cancel: threading.Event) -> dict[str, Keys]:
             link.send(self._repository, commits, cancel)
             return dict(link.call("keys", self._settings, dict(commits), cancel=cancel))
 
@@ -109,7 +109,7 @@ class ClusterRunner:
     def check(self, ends: Sequence[str], needed: Mapping[Kind, Sequence[str]]) -> None:
         self._on_each(lambda link, cancel: link.call("check", self._settings, ends, needed, cancel=cancel))
 
-    def run(self, job: Job, errand: Errand) -> Observation:
+    def run(self, job: Job, handle: JobHandle) -> Observation:
         varied, commit = self.varied(job.variant.settings), job.variant.native or job.variant.commit
         keys = varied._keys.get(commit) or varied.keys({commit: ()})[commit]
         while True:
@@ -118,19 +118,19 @@ class ClusterRunner:
                 link = self._place(job, layers)
                 link.running.append(layers)
             try:
-                return self._run_on(link, job, errand)
+                return self._run_on(link, job, handle)
             except MachineFault as fault:
                 self._drop(link, str(fault))
                 self._require_a_node()
-                for log in map(errand.log, ("build", "probe")):
+                for log in map(handle.log, ("build", "probe")):
                     if log.exists():
                         logs.note(log, f"{link.name} failed, so the job starts again on another node")
             finally:
                 with self._lock:
                     link.running.remove(layers)
 
-    def _place(self, job: Job, layers: list[tuple[Kind, str]]) -> Link:
-        def burden(link: Link) -> tuple[float, ...]:
+    def _place(self, job: Job, layers: list[tuple[Kind, str]]) -> NodeLink:
+        def burden(link: NodeLink) -> tuple[float, ...]:
             coming = {layer for own in link.running for layer in own if layer[1] not in link.ready[layer[0]]}
             lacks = {kind for kind, key in layers if key not in link.ready[kind] and (kind, key) not in coming}
             must_build = bool(lacks - {Kind.ENVIRONMENT})
@@ -144,19 +144,19 @@ class ClusterRunner:
             self._places[suspect] = link.name
         return link
 
-    def _run_on(self, link: Link, job: Job, errand: Errand) -> Observation:
+    def _run_on(self, link: NodeLink, job: Job, handle: JobHandle) -> Observation:
         variant = job.variant
-        link.send(self._repository, filter(None, (variant.commit, variant.environment, variant.native)), errand.cancel)
+        link.send(self._repository, filter(None, (variant.commit, variant.environment, variant.native)), handle.cancel)
         ticket, doing = uuid.uuid4().hex, None
-        link.call("start", ticket, job, errand.search_id, errand.logs)
-        errand.logs.parent.mkdir(parents=True, exist_ok=True)
+        link.call("start", ticket, job, handle.search_id, handle.logs)
+        handle.logs.parent.mkdir(parents=True, exist_ok=True)
         while True:
-            news: News = link.call("news", ticket, errand.cancel.is_set())
+            news: JobUpdate = link.call("news", ticket, handle.cancel.is_set())
             for name, data in news.logs.items():
-                with errand.logs.with_name(name).open("ab") as log:
+                with handle.logs.with_name(name).open("ab") as log:
                     log.write(data)
             if news.doing not in (None, doing):
-                errand.activity(f"{(doing := news.doing)} on {link.name}")
+                handle.activity(f"{(doing := news.doing)} on {link.name}")
             if news.outcome is not None:
                 break
         link.ready = news.ready or link.ready
@@ -167,7 +167,7 @@ class ClusterRunner:
             link.call("ping")
         return seen.but(machine=seen.machine and seen.machine | {"node": link.name})
 
-    def _on_each(self, work: Callable[[Link, threading.Event], T]) -> dict[Link, T]:
+    def _on_each(self, work: Callable[[NodeLink, threading.Event], T]) -> dict[NodeLink, T]:
         """On all nodes at once. Those that fail are dropped."""
         answers, cancel = {}, Cancel(self._cancel)
         with ThreadPoolExecutor(16) as pool:
@@ -182,7 +182,7 @@ class ClusterRunner:
         self._require_a_node()
         return answers
 
-    def _keep_one_kind(self, profiles: Mapping[Link, Profile]) -> Profile:
+    def _keep_one_kind(self, profiles: Mapping[NodeLink, Profile]) -> Profile:
         """The kind with the most GPUs, or else the most nodes."""
 
         def strength(profile: Profile) -> tuple[int, int, str]:
@@ -199,7 +199,7 @@ class ClusterRunner:
         self._faults.clear()
         return best
 
-    def _drop(self, link: Link, why: str) -> None:
+    def _drop(self, link: NodeLink, why: str) -> None:
         with self._lock:
             if link not in self._links:
                 return

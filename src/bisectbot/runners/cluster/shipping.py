@@ -1,4 +1,4 @@
-"""The repository's way to a node: a pack of what the node lacks, and then the tags."""
+"""Copy the repository to a node: a pack of what the node lacks, and then the tags."""
 
 import shutil
 import tempfile
@@ -47,7 +47,7 @@ def pack(repository: Repository, wanted: Sequence[str], held: Sequence[str]) -> 
                     yield piece
 
 
-class Received(Repository):
+class NodeRepository(Repository):
     """A node's copy. It never fetches: the driver's path or credentials mean nothing here."""
 
     def __init__(self, manifest: Manifest, cache: Path) -> None:

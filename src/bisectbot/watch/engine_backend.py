@@ -1,0 +1,107 @@
+"""The policy's real backend: it runs the probe and the searches through the engine."""
+
+import shlex
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+
+from ..commits.run import bisect
+from ..config.watch import Watched
+from ..engine.journal import Journal, open_journal
+from ..engine.loop import Loop
+from ..engine.request import Request
+from ..engine.time_limits import timeout_for
+from ..engine.trials import repeat
+from ..engine.verdicts import Judge
+from ..engine.workbench import Workbench
+from ..history.git import git_or_none
+from ..history.patches import reverted
+from ..observations import Observation
+from ..probing.metrics import comparable
+from ..results import Result
+from ..runners.runner import Job
+from ..system.gpus import visible_gpus
+from ..text import digest
+from ..variants import Purpose
+from .backend import Question
+from .state import Track
+
+_KEPT = 500  # of one probe's runs outside a search, and of their logs
+
+
+def setting_of(bench: Workbench) -> str:
+    """A probe that declares nothing may use a GPU all the same."""
+    return digest(bench.key("watch"), sorted({(gpu.name, gpu.driver) for gpu in visible_gpus()}))
+
+
+class EngineBackend:
+    def __init__(
+        self, journal: Journal, track: Track, watched: Watched, confidence: float, unbuilt: dict[str, Observation]
+    ) -> None:
+        """`unbuilt` holds this tick's failed builds, so that the next probe doesn't wait for them again."""
+        self._loop, self._track, self._confidence, self._unbuilt = Loop(journal), track, confidence, unbuilt
+        self._bench, self._repository, self._at_a_head = journal.bench, journal.bench.repository, watched.runs
+        self._given: Counter[str] = Counter()
+
+    def run(self, commit: str) -> Observation:
+        """The commit's next run of this tick. After an interruption, the stored ones come first."""
+        bench, passing = self._bench, self._track.passing
+        if commit in self._unbuilt:
+            return self._unbuilt[commit]
+        if not self._given[commit]:
+            if not self._repository.commit_id(commit):
+                return Observation(commit=commit, untestable="the repository no longer has it")
+            bench.check([commit])
+        self._loop.journal.tell(stage=f"probe {self._track.probe} at {commit[:9]}")
+        timeout = timeout_for(bench.setup, [passing] if passing else [], bench.context.config.min_timeout)
+        job = Job(bench.plain(commit), _purpose(self._track), timeout)
+        # Once a head has proved testable, the rest of its runs can go side by side.
+        wanted = max(self._given[commit] + 1, self._at_a_head if commit == self._track.head else 0)
+        runs = repeat(self._loop, job, wanted, Judge.of_single_runs(bench.setup))
+        seen = comparable(runs[min(self._given[commit], len(runs) - 1)], passing)
+        self._given[commit] += 1
+        if seen.untestable and seen.started and not seen.probe_log:
+            self._unbuilt[commit] = seen
+        return seen
+
+    def search(self, question: Question, fresh: bool) -> Result:
+        bench = self._bench
+        request = Request(
+            **vars(bench.setup), good=question.good, bad=question.bad, confidence=self._confidence, fresh=fresh
+        )
+        if not question.metric:
+            declared = bench.probe.declared.metric is not None
+            request = replace(request, metric=None, metric_regex=None, no_metric=declared, tolerate=question.tolerated)
+        return bisect(request, bench.context)
+
+    def merge_base(self, one: str, other: str) -> str | None:
+        return git_or_none(self._repository.path, "merge-base", "--end-of-options", one, other) or None
+
+    def ancestor(self, commit: str, steps: int) -> str:
+        return self._repository.git("rev-list", "--first-parent", f"--max-count={steps + 1}", commit).split()[-1]
+
+    def without(self, culprit: str, parent: str, at: str) -> str | None:
+        return reverted(self._repository, culprit, parent, at) if self._repository.commit_id(culprit) else None
+
+
+def _purpose(track: Track) -> Purpose:
+    return Purpose(kind="watch", series=f"after {track.checked}")
+
+
+@contextmanager
+def watch_journal(bench: Workbench, track: Track, fresh: bool) -> Iterator[Journal]:
+    """One for all of a probe's heads. Each search has its own."""
+    given = {"--probe": bench.setup.probe and track.probe, "--serve": bench.setup.serve}
+    what = [word for flag, value in given.items() if value for word in (flag, value)]
+    command = shlex.join(["bisectbot", "watch", "--branch", track.branch, *what])
+    key = bench.key("watch", track.branch, track.probe)
+    with open_journal(bench, key, f"{track.probe} on {track.branch}", command) as journal:
+        stale = journal.entries if fresh else journal.entries[:-_KEPT]
+        journal.forget(stale.__contains__)
+        journal.entries = [entry for entry in journal.entries if entry.purpose == _purpose(track)]
+        yield journal
+        logs = sorted(journal.logs.glob("*.log"), key=lambda log: log.stat().st_mtime_ns)
+        for log in logs[:-_KEPT]:
+            with suppress(OSError):
+                log.unlink()
