@@ -1,12 +1,16 @@
 import pytest
 
-from bisectbot.history.patches import applied, diff_between, picked, reverted
+from bisectbot.history.patches import applied, diff_between, reverted
 from bisectbot.history.repository import Repository
 from support.repositories import Repo
 
 
 def text(**changed):
     return "".join(f"{changed.get(f'line{number}', number)}\n" for number in range(12))
+
+
+def picked(repository, commit, parent, onto):
+    return applied(repository, diff_between(repository, parent, commit), onto, f"Apply {commit}")
 
 
 @pytest.fixture

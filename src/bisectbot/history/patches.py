@@ -57,11 +57,6 @@ def reverted(repository: Repository, commit: str, parent: str, onto: str) -> str
     return applied(repository, diff_between(repository, commit, parent, context=1), onto, f"Revert {commit}")
 
 
-def picked(repository: Repository, commit: str, parent: str, onto: str) -> str | None:
-    """`onto` with the change from `parent` to `commit`, as `git cherry-pick` would make it."""
-    return applied(repository, diff_between(repository, parent, commit), onto, f"Apply {commit}")
-
-
 class _RefusedError(GitFailed):
     """git wouldn't make the change."""
 
