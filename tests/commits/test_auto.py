@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bisectbot.commits.older_commits import Past, next_look
+from bisectbot.commits.older_commits import OlderCommits, next_look
 from bisectbot.commits.run import bisect
 from bisectbot.engine.request import Request
 from bisectbot.errors import Mistake
@@ -27,7 +27,7 @@ def released(path, count=45, every=5):
 def stops(repo, bad, tmp_path):
     copy = Repository(str(repo.path), tmp_path / "cache")
     copy.sync()
-    return [repo.number(sha) for sha in Past(copy, repo[bad]).stops()]
+    return [repo.number(sha) for sha in OlderCommits(copy, repo[bad]).stops()]
 
 
 @pytest.fixture
