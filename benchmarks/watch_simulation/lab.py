@@ -12,7 +12,7 @@ from bisectbot.probing.signatures import Signature
 from bisectbot.results import Result, Run
 from bisectbot.search.graph import Graph
 from bisectbot.search.model import Ending, Problem, Sample, Step
-from bisectbot.watch.lab import Question
+from bisectbot.watch.backend import Question
 from bisectbot.watch.policy import Outcome, Policy
 from bisectbot.watch.state import Track
 from simulation.ours import search_one_by_one
