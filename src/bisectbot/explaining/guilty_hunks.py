@@ -110,7 +110,7 @@ class HunkSearch:
             return _no_guilt("skipped", f"it has more than {MAX_HUNKS:,} hunks" if self.hunks else "it changes no file")
         try:
             if not self._narrower.has_effect(frozenset(self.hunks)):
-                return _no_guilt("noted", "all of them together don't do it: the cause is in that day's packages")
+                return _no_guilt("noted", "all of them together weren't seen to do it; its packages may be the cause")
             return self._proved(self._guess())
         except OutOfBudgetError:
             smallest = min(filter(None, self._enough), key=len)
