@@ -65,7 +65,7 @@ def test_a_machine_with_a_gpu_and_no_compiler_searches_on_the_builds_of_one_with
     lab.gpus.set("9.0")
     monkeypatch.setenv("BISECTBOT_HOME", str(tmp_path / "another home"))
     monkeypatch.setenv("CUDA_HOME", str(fake_gpus.toolkit(tmp_path / "another toolkit", "12.6")))
-    script(lab.folder / "bin" / "g++", "exit 1")
+    monkeypatch.setenv("CXX", str(script(lab.folder / "bin" / "g++", "exit 1")))
     repo.path = shutil.move(repo.path, tmp_path / "another clone")
     there = configured(tmp_path / "there", shared_cache="../shared", python=str(own_environment(tmp_path / "two")[0]))
     probe = lab.probe("assert vllm.architectures() == '9.0'\n1 / (vllm.native() - 3)")

@@ -41,7 +41,7 @@ class CommandRecipe(PlainRecipe):
         tools = [variables.get("CC", "cc"), variables.get("CXX", "c++"), *re.findall(r"\bnvcc\b", build.command)]
         versions = [compilers.version_line(tool) for tool in tools]
         self._settings = digest(repository.key, build.model_dump(), variables, versions, super().identity())
-        self._compilers = digest(versions, super().identity())
+        self._compilers = digest(variables, versions, super().identity())
         self._compiler_names = ", ".join(filter(None, versions))
         python = own and {part: own[part] for part in ("version", "packages")}
         settings = compilers.without_paths(variables, config.build_env)

@@ -38,12 +38,15 @@ def configured(build_env: Mapping[str, str]) -> dict[str, str]:
 
 
 def without_paths(variables: Mapping[str, str], build_env: Mapping[str, str]) -> dict[str, object]:
-    """`shaping`'s variables for a key that other machines share: a compiler counts by its version, not by its place."""
-    programs = {name: value.split() for name, value in variables.items() if name in _COMPILERS}
+    """`shaping`'s variables, for a key that other machines share.
+
+    A compiler counts only if `build_env` names it, and then by its version. Container images name theirs in the shell.
+    """
+    programs = {name: value.split() for name, value in build_env.items() if name in _COMPILERS}
     programs |= {name: [f"{value}/bin/nvcc"] for name, value in build_env.items() if name in _TOOLKITS}
     # The first word is the name that it was called by.
     versions = {name: [words[1:], (ask([*words, "--version"]) or "").split()[1:]] for name, words in programs.items()}
-    return {**{name: value for name, value in variables.items() if name not in _TOOLKITS}, **versions}
+    return {**{name: value for name, value in variables.items() if name not in _COMPILERS + _TOOLKITS}, **versions}
 
 
 def version_line(program: str) -> str | None:

@@ -41,7 +41,7 @@ class Toolchain:
     @functools.cached_property
     def compilers(self) -> str:
         """The choice of nvcc follows from torch and from what is installed."""
-        return digest(self._tools())
+        return digest(self._tools(), self.shaping)
 
     @functools.cached_property
     def identity(self) -> str:
