@@ -7,6 +7,8 @@ from ..engine.line import Arm
 from ..results import Cause
 from .suspect import CheckResult, Suspect
 
+# The proof's passes were on a build that may be stale, so these alone stand between a flaky bug and a wrong name.
+_SURE_IT_PASSES = 0.9999
 _ONE_KIND = "To compare commits on one kind of build, add `--builds source`. `bisectbot env` finds the build setting."
 _STALE = "A cached build differs from a new one. Does `build.inputs` list every file that the build reads?"
 _MIXED = "The shared cache holds builds of different compilers. Search again without it, with `--fresh`."
@@ -25,8 +27,12 @@ def check_own_builds(suspect: Suspect, name: str) -> Iterator[CheckResult]:
         if any("build" in seen.made for seen in suspect.evidence.at(space.nodes[sha])):
             continue
         variant = suspect.variant(sha).but(settings=exact)
-        found = suspect.trials.state_of(Arm(f"{sha[:9]} on its own build", variant), expected=suspect.should_fail(sha))
-        if found.broken != suspect.should_fail(sha):
+        arm, fails = Arm(f"{sha[:9]} on its own build", variant), suspect.should_fail(sha)
+        if fails:
+            found = suspect.trials.state_of(arm, expected=True)
+        else:
+            found = suspect.trials.state_of(arm, max(suspect.trials.confidence, _SURE_IT_PASSES))
+        if found.broken != fails:
             went = f"can't be tested ({found.why_not})" if found.broken is None else found
             detail = f"on a build made at exactly that commit, {sha[:9]} {went}. So from then on each commit was built"
             again = CommitSpace(space.bench, space.request, space.span, exact, space.carried)
