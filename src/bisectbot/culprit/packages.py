@@ -8,7 +8,6 @@ from ..engine.line import Arm
 from ..engine.narrowing import Narrower
 from ..results import Cause
 from ..text import listed, plural
-from ..variants import Settings
 from .suspect import CheckResult, Suspect
 
 
@@ -90,7 +89,7 @@ class _MovedPackages:
         if len(moved) == len(self._pinnable) + bool(self._unpinnable):
             return Arm("its parent, in its environment", crossed)
         versions = {move.name: move.new if (move,) in moved else move.old for (move,) in self._pinnable}
-        pins = Settings(packages=tuple(f"{name}=={own}" for name, own in versions.items() if own))
+        pins = self._parent.settings.but(packages=tuple(f"{name}=={own}" for name, own in versions.items() if own))
         variant = crossed if self._unpinnable in moved else self._parent
         return Arm(f"its parent, with its {_names(moved)}", variant.but(settings=pins))
 
