@@ -93,6 +93,15 @@ def test_ends_that_shared_a_build_and_do_not_differ_point_to_the_inputs(tmp_path
     assert "build.inputs" in result["advice"][0]
 
 
+@pytest.mark.slow
+def test_lucky_passes_on_its_own_build_do_not_clear_a_parent_with_a_stale_one(tmp_path):
+    (tmp_path / "bisectbot.yaml").write_text("build: {command: cp header out, inputs: [in]}")
+    edits = {0: {"header": "0", "in": "a"}, 4: {"header": "1"}, 5: {"in": "b"}}
+    count = '"$BISECTBOT_PROBE_STATE/runs"'
+    luck = f"[ ! -e f5 ] && grep -q 1 out && echo >> {count} && [ $(wc -l < {count}) -le 3 ] && exit 0"
+    assert result_of(tmp_path, edits, f"{luck}; exit $(cat out)")["commits"] == [4]
+
+
 def test_a_silent_probe_whose_status_varies_is_pointed_to_any_failure(tmp_path):
     result = result_of(tmp_path, {3: {"status": "4"}, 6: {"status": "5"}}, "exit $(cat status 2> /dev/null || echo 0)")
     assert result["outcome"] == "range"
