@@ -51,13 +51,13 @@ def shape_of(repository: Path, good: str, bad: str) -> Edits:
 
 
 def plain(edits: Edits, arguments: argparse.Namespace) -> Iterator[Trial]:
-    for culprit in random.Random(0).sample(range(1, len(edits)), arguments.trials):
+    for culprit in random.Random(arguments.seed).sample(range(1, len(edits)), arguments.trials):
         yield Trial(culprit, [f"own/{culprit}"])
 
 
 def twice(edits: Edits, arguments: argparse.Namespace) -> Iterator[Trial]:
     """The bug's line is later removed or rewritten, along with whatever else that commit does. Then it comes again."""
-    dice = random.Random(0)
+    dice = random.Random(arguments.seed)
     for trial in range(arguments.trials):
         first, fixed, culprit = sorted(dice.sample(range(1, len(edits)), 3))
         file = f"bugs/{trial}"
@@ -113,6 +113,7 @@ def main() -> None:
     for name in ("repository", "good", "bad"):
         parser.add_argument(name)
     parser.add_argument("--trials", type=int, default=100)
+    parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--rate", type=float, default=1.0, help="for `twice`: how often the bug shows")
     parser.add_argument("--stretch", action="append", default=[], metavar="FIRST-LAST")
     arguments = parser.parse_args()

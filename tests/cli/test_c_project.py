@@ -66,7 +66,7 @@ def test_a_native_and_a_python_culprit_share_their_builds(project, tmp_path):
     assert everything_in(project.path) == before
     ccache = ["ccache", "--dir", tmp_path / "my home/cache/tools/ccache", "--print-stats"]
     counters = dict(map(str.split, subprocess.run(ccache, capture_output=True, text=True).stdout.splitlines()))
-    assert int(counters["direct_cache_hit"]) == len(versions) - 1  # main.c never changes
+    assert int(counters["direct_cache_hit"]) == len(versions) - 1 + again.total()  # main.c never changes
 
 
 @pytest.mark.slow

@@ -114,6 +114,14 @@ def test_an_undoing_that_cannot_be_tested_names_nobody(tmp_path):
     assert (result.culprit, list(map(repo.number, result.candidates))) == (None, [7, 28, 29, 30])
 
 
+def test_a_large_changes_fix_is_found_after_many_other_rewrites(tmp_path):
+    edits = {2: {"core.py": FAULTY} | {f"part{n}.py": "a = 1\nb = 2\nc = 3\n" for n in range(12)}}
+    edits |= {3 + n: {f"part{n}.py": "new = 1\n"} for n in range(12)}
+    edits |= {30: {"core.py": SOUND}, 36: {"core.py": FAULTY}}
+    repo = history(tmp_path / "repo", edits)
+    assert find(repo).culprit == repo[36]
+
+
 def test_which_commits_count_as_rewrites(tmp_path):
     edits = {number: {"VERSION": f"1.{number}\n"} for number in range(11)}
     edits[2] |= {"core.py": FAULTY}

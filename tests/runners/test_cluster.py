@@ -66,6 +66,7 @@ def test_a_search_outlives_an_interruption_and_the_loss_of_a_node():
         )
         probe = script(cluster.driver / "probe", HEADER + PROBE)
         words = search(repo, "--probe", probe, "--config", config, "--timeout", 300, "--ray", ray_cluster.ADDRESS)
+        words = [*words, "--no-borrow"]
 
         for stop, status in ((signal.SIGINT, 130), (signal.SIGKILL, -9)):
             process, first_node = stop_at_the_gate(cluster, words)
@@ -76,9 +77,10 @@ def test_a_search_outlives_an_interruption_and_the_loss_of_a_node():
         process, lost = stop_at_the_gate(cluster, words)
         cluster.kill(lost)
         done = finish(process)
+        assert done.status == 0, done.err
         logs = {log.name: log.read_text() for log in sorted(Path(done.json["logs"]).iterdir())}
 
-    assert (done.status, done.json["culprit"], done.json["untestable"]) == (0, repo[5], [])
+    assert (done.json["culprit"], done.json["untestable"]) == (repo[5], [])
     assert "Using 2 Ray nodes" in done.err and "it has Linux" in done.err and "A100" in done.err
     assert "going on after" in done.err and "It was lost" in done.err
     assert not [number for number in range(5) if f"{repo[number][:9]} fails" in done.err]

@@ -51,7 +51,7 @@ class Handler(BaseHTTPRequestHandler):
         if "hang" in FAULTS:
             time.sleep(600)
         if "segfault" in FAULTS:
-            os.kill(os.getpid(), signal.SIGSEGV)
+            signal.raise_signal(signal.SIGSEGV)  # in this thread, so that it can't reply first
         if {"dies", "survives"} & set(FAULTS):
             traceback.print_exception(ZeroDivisionError("no blocks"))
             self.reply(500, "Internal Server Error")

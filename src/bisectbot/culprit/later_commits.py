@@ -6,7 +6,7 @@ from ..builds.cache import Kind
 from ..engine.changes import patched, revert_of
 from ..engine.line import Arm
 from ..engine.searching import search
-from ..history.rewrites import Rewrite, rewrites
+from ..history.rewrites import Rewrite, most_telling_first, rewrites
 from ..search.model import Ending
 from ..text import listed
 from ..variants import Variant
@@ -102,7 +102,7 @@ def _gone_at(suspect: Suspect, sha: str) -> CheckResult:
 def _worth_testing(suspect: Suspect, found: Sequence[Rewrite]) -> list[Rewrite]:
     chosen: set[Rewrite] = set()
     builds = 0
-    for rewrite in sorted((one for one in found if one.sha != suspect.span.new), key=lambda one: -one.share):
+    for rewrite in most_telling_first(found):
         if len(chosen) >= (_MOST_TESTED if rewrite.share else _MOST_WITH_NEAR_MISSES):
             break
         variant = suspect.variant(rewrite.sha)

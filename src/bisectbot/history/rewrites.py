@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from .git import git, git_bytes, git_paths
@@ -21,6 +21,7 @@ _MOST_OF_IT = 0.5
 class Rewrite:
     sha: str
     share: float  # of the change's lines; 0 if it edits only next to them, or rewrites a rewrite
+    followed_by: int  # how many commits come after it
 
     @property
     def undoes(self) -> bool:
@@ -65,7 +66,27 @@ def rewrites(repository: Repository, parent: str, commit: str, until: str) -> li
     size = max(1.0, sum(weight[path] * len(edit.added or edit.removed) for path, edit in own.items()))
     shares = {sha: sum(weight[path] * n for path, n in counts.items()) / size for sha, counts in lines_undone.items()}
     shares |= dict.fromkeys(_called_reverts(repository, commit, span), 1.0)
-    return [Rewrite(sha, min(1.0, shares[sha])) for sha in later if sha in shares]
+    numbered = enumerate(later, start=1)
+    return [Rewrite(sha, min(1.0, shares[sha]), len(later) - number) for number, sha in numbered if sha in shares]
+
+
+def most_telling_first(found: Sequence[Rewrite]) -> Iterator[Rewrite]:
+    """Each next one is where a test would most probably show that the bug was gone, given tests at those before.
+
+    A rewrite is the fix as likely as its share, and the bug may have come back at any later commit. So a test also
+    speaks for the rewrites shortly before it, and a large change's tests spread over the history."""
+    waiting = {one for one in found if one.followed_by}
+    while waiting:
+        worth: dict[Rewrite, float] = {}
+        stretch: list[tuple[Rewrite, float]] = []  # since the last tested one, each with the sum of those up to it
+        for one in [*found, Rewrite("the end", 0, 0)]:
+            if one in waiting:
+                stretch.append((one, (stretch[-1][1] if stretch else 0) + one.share / one.followed_by))
+            else:
+                worth |= {each: weight * (each.followed_by - one.followed_by) for each, weight in stretch}
+                stretch = []
+        waiting.remove(best := max(worth, key=lambda one: (one.undoes, one.share > 0, worth[one])))
+        yield best
 
 
 def _called_reverts(repository: Repository, commit: str, span: tuple[str, ...]) -> list[str]:
