@@ -45,7 +45,8 @@ def shape_of(repository: Path, good: str, bad: str) -> Edits:
     commits = subprocess.check_output([*words, f"{good}..{bad}"], text=True).split("\0")
     # Under a folder, so that it isn't taken for vLLM, and nothing has to be built.
     return [
-        {f"tree/{path}": f"as of {number}" for path in paths.split("\n") if path} | {f"own/{number}": FAULT}
+        {f"tree/{path}": f"as of {number}" for path in paths.split("\n") if path}
+        | {f"own/{number}": f"{FAULT} {number}"}
         for number, paths in enumerate(commits)
     ]
 
@@ -62,7 +63,8 @@ def twice(edits: Edits, arguments: argparse.Namespace) -> Iterator[Trial]:
         first, fixed, culprit = sorted(dice.sample(range(1, len(edits)), 3))
         file = f"bugs/{trial}"
         again = dice.choice((file, f"bugs/{trial}-elsewhere"))
-        edits[first][file], edits[fixed][file], edits[culprit][again] = FAULT, dice.choice((None, "mended")), FAULT
+        line = f"{FAULT} of trial {trial}"  # unlike any other file, or git takes its removal for a move
+        edits[first][file], edits[fixed][file], edits[culprit][again] = line, dice.choice((None, "mended")), line
         yield Trial(culprit, [file, again], arguments.rate)
 
 
@@ -71,7 +73,7 @@ def stretches(edits: Edits, arguments: argparse.Namespace) -> Iterator[Trial]:
     for text in arguments.stretch:
         first, last = map(int, text.split("-"))
         edits[first][BROKEN] = BROKEN
-        edits[last + 1] = {BROKEN: None, f"own/{last + 1}": FAULT}
+        edits[last + 1] = {BROKEN: None, f"own/{last + 1}": f"{FAULT} {last + 1}"}
         yield from (Trial(culprit, [f"own/{culprit}"]) for culprit in range(first, last + 2))
 
 
@@ -98,7 +100,7 @@ def runner_for(trial: Trial) -> Callable[..., LocalRunner]:
                 broken, *texts = repository.read([(commit, path) for path in (BROKEN, *trial.files)])
                 if broken:
                     return Observation(commit=commit, untestable="the build failed")
-                fails = f"{FAULT}\n" in texts and dice.random() < trial.rate
+                fails = any(FAULT in text for text in texts if text) and dice.random() < trial.rate
                 return Observation(commit=commit, status=int(fails), seconds=30, probe_log="simulated")
 
         return Simulated(assignment, repository, commits[-1], *rest[:2])

@@ -30,7 +30,8 @@ def searches(folder):
     Path("build.yaml").write_text("build: {command: cp native out, inputs: [native], outputs: [out]}")
     Path("good.yaml").write_text("env: {MODE: safe, COLOUR: red}")
     Path("bad.yaml").write_text("env: {MODE: fast, COLOUR: blue}")
-    bisectbot(*search(repo, "--config", "build.yaml", "--", "sh", "-c", FAILS_FROM_FIVE))
+    named = bisectbot(*search(repo, "--config", "build.yaml", "--", "sh", "-c", FAILS_FROM_FIVE)).json
+    bisectbot("explain", named["id"])
     bisectbot(*search(repo, "--", "sh", "-c", f'[ "$(cat n)" != 4 ] || exit 125; {FAILS_FROM_FIVE}'))
     bisectbot(*search(repo, "--metric", "ms", "--", "sh", "-c", "echo ms: $((100 + $(cat n) / 5 * 20))"))
     bisectbot(*search(repo, "--max-runs", "4", "--", "sh", "-c", FAILS_FROM_FIVE))

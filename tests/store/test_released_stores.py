@@ -11,7 +11,9 @@ import pytest
 
 from bisectbot.bot.poller import _Cursor
 from bisectbot.bot.queue import BotJob
+from bisectbot.commits.origin import origins
 from bisectbot.home import Home
+from bisectbot.store.analyses import analyses
 from bisectbot.store.migrations import MIGRATIONS
 from bisectbot.store.store import Records, Store
 from bisectbot.watch.state import tracks_in
@@ -70,13 +72,15 @@ def test_every_result_and_observation_is_kept(stored):
 
 def test_the_bots_and_the_watchs_records_are_kept(stored):
     store = Store(Home.default())
-    ((queue,),) = stored("SELECT topic FROM records WHERE topic NOT IN ('watch', 'bot-places')")
+    ((queue,),) = stored("SELECT topic FROM records WHERE topic LIKE 'bot-%' AND topic != 'bot-places'")
     kinds = {
         "watch": tracks_in(store).all().values(),
         "bot-places": Records(store, "bot-places", _Cursor).all().values(),
         queue: Records(store, queue, BotJob).all().values(),
     }
-    for topic, records in kinds.items():
+    later = {"origin": origins(store), "analysis": analyses(store)}  # since schema 2
+    for (topic,) in stored("SELECT DISTINCT topic FROM records"):
+        records = kinds[topic] if topic in kinds else later[topic].all().values()
         assert records
         assert_all_kept(stored("SELECT value FROM records WHERE topic = ? ORDER BY rowid", topic), records)
 
