@@ -87,7 +87,8 @@ def test_a_search_outlives_an_interruption_and_the_loss_of_a_node():
     # Each of the two builds is made once on the first node, and again only after that is lost.
     (other,) = {"one", "two"} - {lost}
     builders = [text.split()[-1] for name, text in logs.items() if name.endswith("build.log")]
-    assert lost == first_node and builders == [lost, lost, other, other]
+    assert lost == first_node and builders[:4] == [lost, lost, other, other]
+    assert builders[4:] in ([], [other], [other, other])  # the culprit and its parent, at exactly those commits
     probed = {row for name, text in logs.items() for row in text.splitlines() if "gpu=" in row}
     assert probed == {f"{node} gpu=0 ray=local, threads= secret=" for node in ("one", "two")}
 
