@@ -12,6 +12,8 @@ from support.repositories import git, line
 
 pytestmark = pytest.mark.skipif(not (shutil.which("cc") and shutil.which("ccache")), reason="needs cc and ccache")
 NATIVE_BUG, PYTHON_BUG = 12, 22
+# Only the native culprit and its parent may be built a second time, at exactly those commits.
+FOR_THE_PROOF = Counter([NATIVE_BUG // 6 - 1, NATIVE_BUG // 6])
 CONFIG = """
 build:
   command: >-
@@ -45,6 +47,10 @@ def built(project, tmp_path):
     return [project.number(sha) // 6 for sha in (tmp_path / "build list").read_text().split()]
 
 
+def built_again(versions):
+    return Counter(versions) - Counter(set(versions))
+
+
 def everything_in(folder):
     return {path: hashlib.sha256(path.read_bytes()).hexdigest() for path in folder.rglob("*") if path.is_file()}
 
@@ -60,9 +66,7 @@ def test_a_native_and_a_python_culprit_share_their_builds(project, tmp_path):
     assert (native["culprit"], python["culprit"]) == (project[NATIVE_BUG], project[PYTHON_BUG])
     versions = built(project, tmp_path)
     assert len(versions) == native["builds"] + python["builds"]
-    # Only the native culprit and its parent are built again, at exactly those commits.
-    again = Counter(versions) - Counter(set(versions))
-    assert again <= Counter([NATIVE_BUG // 6 - 1, NATIVE_BUG // 6])
+    assert (again := built_again(versions)) <= FOR_THE_PROOF
     assert everything_in(project.path) == before
     ccache = ["ccache", "--dir", tmp_path / "my home/cache/tools/ccache", "--print-stats"]
     counters = dict(map(str.split, subprocess.run(ccache, capture_output=True, text=True).stdout.splitlines()))
@@ -70,12 +74,11 @@ def test_a_native_and_a_python_culprit_share_their_builds(project, tmp_path):
 
 
 @pytest.mark.slow
-def test_two_searches_at_once_build_nothing_twice(project, tmp_path):
+def test_two_searches_at_once_share_their_builds(project, tmp_path):
     both = [start(*search(project, "--probe", f"my probes/{name}")) for name in ("native.sh", "python.py")]
 
     assert [finish(one).json["culprit"] for one in both] == [project[NATIVE_BUG], project[PYTHON_BUG]]
-    versions = built(project, tmp_path)
-    assert len(versions) == len(set(versions))
+    assert built_again(built(project, tmp_path)) <= FOR_THE_PROOF
 
 
 def test_plan_counts_the_builds_and_makes_none(project, tmp_path):

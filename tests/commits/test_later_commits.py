@@ -122,6 +122,15 @@ def test_a_large_changes_fix_is_found_after_many_other_rewrites(tmp_path):
     assert find(repo).culprit == repo[36]
 
 
+def test_one_test_serves_rewrites_that_lie_close_together(tmp_path):
+    edits = {2: {"core.py": FAULTY} | {f"part{n}.py": "a = 1\n" for n in range(3)}}
+    edits |= {at: {f"part{n}.py": "new = 1\n"} for n, at in enumerate((4, 5, 30))}
+    repo = history(tmp_path / "repo", edits)
+    result = find(repo)
+    tested = [repo.number(run.commit) for run in result.runs if run.phase == "a later commit"]
+    assert (result.culprit, tested) == (repo[2], [30, 5])
+
+
 def test_which_commits_count_as_rewrites(tmp_path):
     edits = {number: {"VERSION": f"1.{number}\n"} for number in range(11)}
     edits[2] |= {"core.py": FAULTY}

@@ -7,7 +7,8 @@ from messy.searches import search
 from support.command import PROGRAM
 
 SEEDS = range(10)
-KNOWN_RANGES = {7}  # among the few in 500 where the culprit could be named, and is only a candidate
+BRANCH_FROM_BEFORE_A_REVERT = 283
+ENDS_A_STRETCH = 7  # its culprit also mends an unrelated failure, and such a commit is only a candidate
 
 
 def test_the_known_answer_is_where_the_bad_end_s_bug_begins():
@@ -24,8 +25,8 @@ def test_the_slice_has_every_trouble():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("seed", [*SEEDS, BRANCH_FROM_BEFORE_A_REVERT])
 def test_the_culprit_is_named_where_it_can_be_and_nobody_else_is(seed):
     score = search(seed, PROGRAM)
-    must_be_named = score.can_be_named and seed not in KNOWN_RANGES
+    must_be_named = score.can_be_named and seed != ENDS_A_STRETCH
     assert score.grade in (["right"] if must_be_named else ["right", "included"]), score

@@ -8,7 +8,7 @@ import pytest
 
 from bisectbot.search.decide import Search
 from bisectbot.search.graph import Graph
-from bisectbot.search.model import Ending, Phase, Problem, Sample, Verdict
+from bisectbot.search.model import Costs, Ending, Phase, Problem, Sample, Step, Verdict
 from simulation.ours import search, search_one_by_one
 from simulation.probes import Machine, bug, during, except_at, failing, measuring, stepped
 
@@ -217,6 +217,23 @@ def test_a_change_that_is_seen_undone_is_blamed_on_its_second_coming(fix):
     probe = failing(stepped(LINE, fix, [(10, sign), (45, -sign), (55, sign)]))
     problem = Problem(LINE, 100, 0, fix=True) if fix else PROBLEM
     assert search(problem, Machine(probe, 0), jobs=3).named == 55
+
+
+@pytest.mark.parametrize("fix", [False, True])
+@pytest.mark.parametrize(("fork", "on_the_branch", "culprit"), [(3, {6, 7}, 9), (1, {7, 8}, 7)])
+def test_a_branch_has_a_reverted_change_only_if_it_left_while_that_was_there(fix, fork, on_the_branch, culprit):
+    """The change comes at 2, and is reverted at 5. The branch, 6 and 7, is merged at 8."""
+    graph = Graph([[], [0], [1], [2], [3], [4], [fork], [6], [5, 7], [8], [9]])
+    changed = {2, 3, 4, *on_the_branch, 9, 10}
+    problem = Problem(graph, 10, 0, fix=True) if fix else Problem(graph, 0, 10)
+
+    def sample(step):
+        return Sample(step, Verdict.FAIL if (step.node in changed) != fix else Verdict.PASS)
+
+    samples = [sample(Step(node, Phase.SEARCH)) for node in (1, *[2, 5] * 4)]
+    while isinstance(decision := Search(problem, samples).decide(Costs()), Step):
+        samples.append(sample(decision))
+    assert (decision.ending, decision.nodes) == (Ending.CULPRIT, (culprit,))
 
 
 def with_skips(skips, culprit=50, by_the_probe=True):

@@ -58,7 +58,7 @@ def check_revert(suspect: Suspect, name: str) -> Iterator[CheckResult]:
     if not suspect.trials.has_run(variant) and (_takes_a_build(suspect, variant) or without_a_wheel):
         yield CheckResult(name, "skipped", f"reverting it at {where} would take a new build")
         return
-    found = suspect.trials.state_of(Arm(name, variant))
+    found = suspect.trials.state_of(Arm(name, variant), expected=span.fix)
     if found.broken is None:
         yield CheckResult(name, "skipped", f"without it, {where} can't be tested: {found.why_not}")
     elif found.broken == span.fix:
@@ -105,6 +105,8 @@ def _worth_testing(suspect: Suspect, found: Sequence[Rewrite]) -> list[Rewrite]:
     for rewrite in most_telling_first(found):
         if len(chosen) >= (_MOST_TESTED if rewrite.share else _MOST_WITH_NEAR_MISSES):
             break
+        if not rewrite.undoes and any(rewrite.comes_just_before(later) for later in chosen):
+            continue
         variant = suspect.variant(rewrite.sha)
         costly = not rewrite.undoes and not suspect.trials.has_run(variant) and _takes_a_build(suspect, variant)
         if not costly or (rewrite.share and (builds := builds + 1) <= _MOST_BUILDS):

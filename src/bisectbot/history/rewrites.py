@@ -15,6 +15,7 @@ _WHOLE_FILE = ""  # stands in for the lines of a binary or empty file
 # A file that most commits rewrite, such as a version stamp or a change log, counts for this little.
 _BOOKKEEPING = 0.05
 _MOST_OF_IT = 0.5
+_JUST_BEFORE = 0.05  # of the commits that follow
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,10 @@ class Rewrite:
     @property
     def undoes(self) -> bool:
         return self.share >= _MOST_OF_IT
+
+    def comes_just_before(self, other: "Rewrite") -> bool:
+        """If it fixed the bug, a test at the other would nearly always show that too."""
+        return 0 < self.followed_by - other.followed_by < _JUST_BEFORE * self.followed_by
 
 
 @dataclass

@@ -61,15 +61,23 @@ def _before_a_revert(problem: Problem, tally: Tally) -> Mask:
     excluded = np.zeros(problem.graph.size, dtype=bool)
     changed, unchanged = (as_new >= _STEADY) & (as_old == 0), (as_old >= _STEADY) & (as_new == 0)
     if changed.any() and unchanged.any():
+        known_unchanged = _ancestors(problem, (as_old > 0) & ~_descendants(problem, as_new > 0))
+        known_unchanged[[problem.old, *problem.merge_bases]] = True
         for node in np.flatnonzero(unchanged & _descendants(problem, changed)).tolist():
-            excluded |= problem.graph.ancestors(node) & (np.arange(problem.graph.size) != node)
-        excluded[[problem.old, *problem.merge_bases]] = False
+            revert = np.arange(problem.graph.size) == node
+            # A branch that left before the revert still has the first change, until it is merged.
+            may_have_it = _descendants(problem, _ancestors(problem, revert) & ~known_unchanged)
+            excluded |= may_have_it & ~_descendants(problem, revert)
     return excluded
 
 
 def _behaviour(problem: Problem, tally: Tally) -> tuple[Ints, Ints]:
     """By node: the runs that went as at the old end, and as at the new."""
     return (tally.fails, tally.passes) if problem.fix else (tally.passes, tally.fails)
+
+
+def _ancestors(problem: Problem, nodes: Mask) -> Mask:
+    return problem.graph.sum_over_descendants(nodes.astype(np.int64)) > 0
 
 
 def _descendants(problem: Problem, nodes: Mask) -> Mask:
