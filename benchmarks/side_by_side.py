@@ -24,6 +24,7 @@ from bisectbot.home import Home
 from simulation.report import Report
 
 PROGRAM = Path(sys.executable).with_name("bisectbot")
+ENGINE_CHECK = shlex.join(["python", str(Path(__file__).absolute().with_name("engine_check.py"))])
 CULPRITS = 5
 TARGET = 0.75
 
@@ -42,6 +43,8 @@ def plant(given: argparse.Namespace, folder: Path) -> list[str]:
     numbers = random.sample(range(1, given.commits + 1), given.commits)
     native, planted = numbers[: given.commits // 10], numbers[-CULPRITS:]
     culprits = {}
+    # Requirements are resolved as of a commit's date, so the new commits keep the release's.
+    os.environ["GIT_COMMITTER_DATE"] = os.environ["GIT_AUTHOR_DATE"] = git(folder, "log", "-1", "--format=%cI")
     for number in range(given.commits + 1):
         if number in native:
             path = folder / (given.header if native.index(number) % 2 else given.source)
@@ -74,7 +77,7 @@ class Race:
         """The probe does its real work, and then fails if the culprit's flag is there."""
         check = f"import sys, {self.given.package}.benchmark_flags as module; sys.exit({culprit} in module.FLAGS)"
         probe = f"{self.given.probe} && python -c {shlex.quote(check)}"
-        config = ["--config", self.given.config] if self.given.config else []
+        config = ["--config", self.given.config.absolute()] if self.given.config else []
         return list(map(str, [PROGRAM, *words, "--repo", self.folder / "project", *config, "--", "sh", "-c", probe]))
 
     def build_the_ends(self) -> set[str]:
@@ -99,7 +102,8 @@ class Race:
     def theirs(self, culprit: int) -> tuple[str, float, int]:
         project, steps, kept = self.folder / "project", self.folder / "steps", self.folder / "builds-of-the-ends"
         builds = self.cache / f"{Kind.BUILD}s"
-        check = shlex.join(self.bisectbot("check", "BISECT_HEAD", culprit=culprit))
+        check = shlex.join(self.bisectbot("check", "COMMIT", "--json", culprit=culprit))
+        check = check.replace("COMMIT", "$(git rev-parse BISECT_HEAD)", 1) + """ | grep -q '"verdict": "good"'"""
         script = f"echo >> {shlex.quote(str(steps))}; rm -rf {shlex.quote(str(builds))}; {check}"
         steps.write_text("")
         builds.rename(kept)
@@ -126,6 +130,7 @@ def race(given: argparse.Namespace, folder: Path) -> Report:
         if {ours, theirs} != {culprit}:
             sys.exit(f"The culprit is {culprit}, but bisectbot named {ours} and git {theirs}.")
         rows.append([number + 1, our_seconds, result["builds"], result["runs"], their_seconds, steps])
+        print(rows[-1], file=sys.stderr)
     report.at_most("share of git's time", sum(row[1] for row in rows) / sum(row[4] for row in rows), TARGET)
     heads = ["Culprit", "bisectbot, s", "Builds", "Runs", "git bisect run, s", "Builds and runs"]
     report.section(f"{given.commits} commits, with the ends built. bisectbot's runs at the ends count", heads, rows)
@@ -136,7 +141,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("repository", help="it is only read")
     parser.add_argument("release")
-    parser.add_argument("--probe", required=True, help="a shell command that exercises the build, and passes")
+    parser.add_argument("--probe", default=ENGINE_CHECK, help="a shell command that exercises the build, and passes")
     parser.add_argument("--config", type=Path, help="for a project other than vLLM, or `target: cpu`")
     parser.add_argument("--package", default="vllm")
     parser.add_argument("--source", default="csrc/cpu/activation.cpp")

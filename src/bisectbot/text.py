@@ -56,6 +56,11 @@ def shorten(text: str, limit: int) -> str:
     return text if len(text) <= limit else text[: limit - 1] + "…"
 
 
+def last_line(output: str) -> str:
+    """Where a failed command usually says why."""
+    return shorten(output.strip().rpartition("\n")[2], 300)
+
+
 def digest(*parts: object) -> str:
     return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()[:20]
 

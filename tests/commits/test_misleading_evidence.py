@@ -90,7 +90,7 @@ def test_ends_that_shared_a_build_and_do_not_differ_point_to_the_inputs(tmp_path
     (tmp_path / "bisectbot.yaml").write_text("build: {command: cp header out, inputs: [f0]}")
     result = result_of(tmp_path, {0: {"header": "0"}, 4: {"header": "1"}}, "exit $(cat out)", "--min-rate", "0.9")
     assert result["outcome"] == "not_reproduced"
-    assert "build.inputs" in result["advice"][0]
+    assert ["build.inputs" in line for line in result["advice"]][:2] == [True, False]
 
 
 @pytest.mark.slow

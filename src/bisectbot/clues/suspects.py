@@ -1,6 +1,5 @@
 """What the user suspects: the commits that a --suspect names, and the text of a --hint."""
 
-import re
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -8,7 +7,7 @@ from ..errors import Mistake, did_you_mean
 from ..history.git import git_or_none
 from ..history.repository import Repository
 from ..history.revisions import resolve
-from ..history.spellings import parse_pull_request
+from ..history.spellings import merges_pull_request, parse_pull_request
 from ..text import read_text
 from .suspicion import Diffs, touching
 
@@ -22,10 +21,8 @@ def read_hint(file: str) -> str:
 def suspected_commits(repository: Repository, diffs: Diffs, subjects: Mapping[str, str], suspect: str) -> list[str]:
     """Those among `diffs`, which may be none. It is a mistake if the repository has no such revision or path."""
     if number := parse_pull_request(suspect):
-        merged = re.compile(rf"\(#{number}\)$|^Merge pull request #{number}\b")
-        return [
-            part for sha in diffs if merged.search(subjects[sha]) for part in _with_its_branch(repository, sha, diffs)
-        ]
+        merges = (sha for sha in diffs if merges_pull_request(subjects[sha], number))
+        return [part for sha in merges for part in _with_its_branch(repository, sha, diffs)]
     if touched := touching(diffs, suspect):
         return touched
     paths = repository.git("ls-tree", "-r", "-t", "--name-only", list(diffs)[-1]).splitlines()

@@ -65,5 +65,5 @@ def _copy(entry: JournalEntry, search_id: str, journal: Journal) -> JournalEntry
     purpose = entry.purpose
     if purpose.kind == "proof":
         purpose = purpose.but(kind="search", suspect=None)
-    seen = entry.observation.model_copy(update=renamed | {"made": {}})
+    seen = entry.observation.but(**renamed, made={})
     return JournalEntry(variant=entry.variant, purpose=purpose, observation=seen)

@@ -9,7 +9,7 @@ from ..culprit.pins import moved_pins
 from ..culprit.suspect import CheckResult
 from ..engine.commit_space import CommitSpace
 from ..engine.journal import Journal
-from ..engine.result import MORE_BUDGET, Explanation, explain, result_of
+from ..engine.result import MORE_BUDGET, MOST_DESCRIBED, Explanation, explain, result_of
 from ..engine.space import Evidence
 from ..engine.steering import marks_in
 from ..reports.charts import close_up_ends
@@ -17,7 +17,6 @@ from ..results import Check, Result, Stretch
 from ..search.model import Conclusion, Ending
 from ..text import listed, plural
 
-_MOST_DESCRIBED = 200  # candidates with their subjects, and changed files
 _WITH_CANDIDATES = (Ending.CULPRIT, Ending.RANGE, Ending.BUDGET, Ending.UNPROVEN)
 _NEARLY_ALL = 0.75  # below this share of a metric's change, other commits matter too
 
@@ -47,7 +46,7 @@ def conclude(
     likeliest = np.argsort(-chances, kind="stable")[:2000]
     belief = {int(node): round(float(chances[node]), 6) for node in sorted(likeliest) if chances[node] >= 1e-5}
     on_the_axis = (space.names[node] for node in close_up_ends(belief, len(space.names) - 1))
-    described = journal.commits([span.good, span.bad, *tested, *candidates[:_MOST_DESCRIBED], *on_the_axis])
+    described = journal.commits([span.good, span.bad, *tested, *candidates[:MOST_DESCRIBED], *on_the_axis])
     confidence = acquittal.confidence if acquittal else conclusion.confidence
     result = result_of(
         journal,
@@ -69,7 +68,7 @@ def conclude(
     )
     if not culprit:
         return result
-    paths = repository.changed_files(parents[0], culprit)[:_MOST_DESCRIBED]
+    paths = repository.changed_files(parents[0], culprit)[:MOST_DESCRIBED]
     carried = tuple(patch.name for patch in space.variant(conclusion.nodes[0]).patches)
     machines = [seen.machine for seen in evidence.at(conclusion.nodes[0]) if seen.machine]
     return result.but(
@@ -120,17 +119,12 @@ def _marks(journal: Journal) -> list[Check]:
 
 
 def _about_inputs(space: CommitSpace, conclusion: Conclusion) -> list[str]:
-    """Advice, if the builds that commits shared may have misled the search."""
-    bench, span, build = space.bench, space.span, space.bench.context.config.build
-    if not build or not build.inputs:
+    """Advice, if the builds that commits shared misled the search."""
+    if not space.settings.build_each_commit:
         return []
-    if space.settings.build_each_commit:
-        ends = (conclusion.before[0], conclusion.after) if conclusion.after else (space.problem.old, space.problem.new)
-        files = bench.repository.changed_files(*(space.names[node] for node in ends))
-        return [f"`build.inputs` lacks a file that the build reads. It may be {listed(files, 12)}."]
-    shared = len({bench.keys_of(bench.plain(end)).build for end in (span.good, span.bad)}) == 1
-    advice = "Both ends ran on one build. Does `build.inputs` list every file that the build reads?"
-    return [advice] if shared and conclusion.ending in (Ending.NOT_REPRODUCED, Ending.GOOD_FAILS) else []
+    ends = (conclusion.before[0], conclusion.after) if conclusion.after else (space.problem.old, space.problem.new)
+    files = space.bench.repository.changed_files(*(space.names[node] for node in ends))
+    return [f"`build.inputs` lacks a file that the build reads. It may be {listed(files, 12)}."]
 
 
 def _acquitted(acquittal: CheckResult) -> Explanation:

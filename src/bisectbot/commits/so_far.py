@@ -37,10 +37,10 @@ def so_far(search: StoredSearch) -> SoFar:
         result = conclude(journal, space, evidence, Conclusion(Ending.BUDGET, tuple(nodes)))
         seconds = space.prices.estimate(evidence).seconds
     left = f"{plural(len(result.candidates), 'candidate')} left, and about {duration(seconds)} to go"
-    words = {
-        "summary": f"Search {search.id} {'is running' if search.running else 'has stopped'}, with {left}.",
-        "advice": () if search.running else (f"This goes on with it: `{search.command}`",),
-        "ending": "unfinished",
-        "command": search.command,
-    }
-    return SoFar(result.model_copy(update=words), seconds)
+    unfinished = result.but(
+        summary=f"Search {search.id} {'is running' if search.running else 'has stopped'}, with {left}.",
+        advice=() if search.running else (f"This goes on with it: `{search.command}`",),
+        ending="unfinished",
+        command=search.command,
+    )
+    return SoFar(unfinished, seconds)

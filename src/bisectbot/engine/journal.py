@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from ..errors import BisectbotError, Cancelled, Mistake
+from ..history.repository import Commit
 from ..observations import JournalEntry, Observation
 from ..probing.metrics import comparable
 from ..probing.rereading import reread
@@ -25,6 +26,11 @@ def runs_of(variant: Variant, entries: Iterable[JournalEntry], series: str | Non
     """Those of one series, or else of all."""
     alike = (entry for entry in entries if entry.variant.source == variant.source and entry.purpose.is_a_run)
     return [one.observation for one in alike if series in (None, one.purpose.series) and one.variant == variant]
+
+
+def describe_commit(commit: Commit) -> CommitInfo:
+    subject, author = commit.subject[:300], commit.author[:100]
+    return CommitInfo(sha=commit.sha, subject=subject, author=author, time=commit.time, tags=commit.tags)
 
 
 class Journal:
@@ -144,8 +150,7 @@ class Journal:
     def commits(self, shas: Iterable[str]) -> dict[str, CommitInfo]:
         wanted = list(shas)
         for sha, found in self.bench.repository.commits(sha for sha in wanted if sha not in self._commits).items():
-            subject, author = found.subject[:300], found.author[:100]
-            self._commits[sha] = CommitInfo(sha=sha, subject=subject, author=author, time=found.time, tags=found.tags)
+            self._commits[sha] = describe_commit(found)
         return {sha: self._commits[sha] for sha in wanted}
 
 

@@ -11,6 +11,7 @@ from .space import Evidence
 
 # The model's arithmetic gives more nines, but runs are never as independent as it takes them to be.
 _MOST_CONFIDENCE = 0.999
+MOST_DESCRIBED = 200  # candidates with their subjects, and changed files
 MORE_BUDGET = "The same command goes on, given a larger `--max-runs` or `--max-time`."
 QUIET_MACHINE = "The failure may come and go with time or load, or build up slowly. Try `--fresh` on a quiet machine."
 

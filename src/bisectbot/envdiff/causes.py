@@ -87,7 +87,7 @@ def _blame(trials: Trials, mixer: Mixer, sets: list[Narrowed[Difference]], check
             if boundary.narrowed:
                 changes[place] = boundary.narrowed
                 given = {side for side in ("good", "bad") if getattr(change, side) is not None}
-                cause = cause.model_copy(update=boundary.narrowed.cause.model_dump(include=given))
+                cause = cause.but(**boundary.narrowed.cause.model_dump(include=given))
                 sentences.append(boundary.summary.replace("Its", f"{change.name}'s" if changes[1:] else "Its", 1))
         blame.causes.append(cause)
     for other in others:

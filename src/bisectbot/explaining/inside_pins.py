@@ -9,19 +9,18 @@ from ..builds.cache import Kind
 from ..commits.result import proof_checks, stretches_of
 from ..culprit.pins import PinMove, repinned
 from ..engine.commit_space import graph_of
-from ..engine.result import MORE_BUDGET, Explanation, explain, result_of
+from ..engine.journal import describe_commit
+from ..engine.result import MORE_BUDGET, MOST_DESCRIBED, Explanation, explain, result_of
 from ..engine.searching import search
 from ..engine.space import Evidence, Space
 from ..errors import MachineFault, Mistake
 from ..history.ranges import Range, range_between
 from ..history.repository import Repository
-from ..results import Check, CommitInfo, Result
+from ..results import Check, Result
 from ..search.model import Conclusion, Costs, Ending, Layer, Step
 from ..text import plural
 from ..variants import Variant
 from .culprit import Culprit
-
-_MOST_DESCRIBED = 200
 
 
 @dataclass(frozen=True)
@@ -104,29 +103,15 @@ def _result(culprit: Culprit, space: PinSpace, evidence: Evidence, conclusion: C
     located = conclusion.ending in (Ending.CULPRIT, Ending.RANGE, Ending.BUDGET)
     candidates = [space.names[node] for node in conclusion.nodes if located]
     steps = [(step, entry) for entry in journal.entries if (step := space.step_of(entry))]
-    described = [span.good, span.bad, *(space.names[step.node] for step, _ in steps), *candidates[:_MOST_DESCRIBED]]
+    described = [span.good, span.bad, *(space.names[step.node] for step, _ in steps), *candidates[:MOST_DESCRIBED]]
     commits = {
-        sha: CommitInfo(
-            sha=sha,
-            subject=one.subject[:300],
-            author=one.author[:100],
-            time=one.time,
-            tags=one.tags,
-            position=space.nodes[sha],
-        )
-        for sha, one in project.commits(described).items()
+        sha: describe_commit(one).but(position=space.nodes[sha]) for sha, one in project.commits(described).items()
     }
     count = plural(len(candidates), "commit")
     match conclusion.ending:
         case Ending.CULPRIT:
-            # Where the pin went back in time, it lost a fix.
-            did = (
-                "is the first bad commit"
-                if not span.fix
-                else "fixed it"
-                if culprit.is_fix
-                else "is a fix that was lost"
-            )
+            if_a_fix = "fixed it" if culprit.is_fix else "is a fix that was lost"  # the pin went back in time
+            did = if_a_fix if span.fix else "is the first bad commit"
             explanation = Explanation("culprit", f"{commits[candidates[0]].label} {did}.")
         case Ending.RANGE:
             explanation = Explanation("range", f"Untestable commits hide the cause: it is one of {count}.")
@@ -155,8 +140,8 @@ def _result(culprit: Culprit, space: PinSpace, evidence: Evidence, conclusion: C
         size=span.size,
         commits=commits,
         runs=[
-            evidence.judge.run(entry).model_copy(update={"commit": space.names[step.node], "phase": step.phase.value})
+            evidence.judge.run(entry).but(commit=space.names[step.node], phase=step.phase.value)
             for step, entry in steps
         ],
-        stretches=[one.model_copy(update={"commit": space.names[one.first]}) for one in stretches_of(evidence)],
+        stretches=[one.but(commit=space.names[one.first]) for one in stretches_of(evidence)],
     )

@@ -54,17 +54,15 @@ def explain(
             with suppress(OutOfBudgetError):
                 _find(Culprit(Loop(journal, inherited + max_runs, max_time), space, result), findings)
             own = [entry.observation for entry in store.entries(journal.id)]
-            analysis = _analysis(result, findings).model_copy(
-                update={
-                    "first_release": first_release(bench.repository, culprit),
-                    "runs": sum(bool(seen.probe_log) for seen in own),
-                    "builds": sum("build" in seen.made for seen in own),
-                    "seconds": sum(seen.seconds + sum(seen.made.values()) for seen in own),
-                    "logs": str(journal.logs),
-                }
+            analysis = _analysis(result, findings).but(
+                first_release=first_release(bench.repository, culprit),
+                runs=sum(bool(seen.probe_log) for seen in own),
+                builds=sum("build" in seen.made for seen in own),
+                seconds=sum(seen.seconds + sum(seen.made.values()) for seen in own),
+                logs=str(journal.logs),
             )
             analyses(bench.store).put(result.id, analysis)
-            ended = result.model_copy(update={"summary": analysis.summary}) if analysis.complete else None
+            ended = result.but(summary=analysis.summary) if analysis.complete else None
             bench.store.update(journal.id, analysis.summary, ended)
     return result, analysis
 

@@ -8,7 +8,15 @@ from packaging.version import Version
 from ..errors import Mistake, did_you_mean
 from .git import git_or_none
 from .repository import Repository, commit_id
-from .spellings import Spelling, image_tag, parse_date, parse_pull_request, parse_spelling, release_of
+from .spellings import (
+    Spelling,
+    image_tag,
+    merges_pull_request,
+    parse_date,
+    parse_pull_request,
+    parse_spelling,
+    release_of,
+)
 
 
 def resolve(repository: Repository, text: str) -> str:
@@ -72,11 +80,10 @@ def _main_line(repository: Repository) -> str:
 
 def _merged(repository: Repository, number: int) -> str | None:
     """The commit that merged a pull request. A release's branch may hold a copy of it, so the main line comes first."""
-    subject = re.compile(rf"\(#{number}\)$|^Merge pull request #{number}\b")
     for where in (_main_line(repository), "--all"):
         lines = git_or_none(repository.path, "log", "--reverse", "--format=%H %s", f"--grep=#{number}", where) or ""
         for sha, _, text in (line.partition(" ") for line in lines.split("\n")):
-            if subject.search(text):
+            if merges_pull_request(text, number):
                 return sha
     return None
 

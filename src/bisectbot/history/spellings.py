@@ -73,6 +73,11 @@ def parse_pull_request(text: str) -> int | None:
     return int(found[1]) if found else None
 
 
+def merges_pull_request(subject: str, number: int) -> bool:
+    """By the subjects that GitHub gives to a squash and to a merge."""
+    return bool(re.search(rf"\(#{number}\)$|^Merge pull request #{number}\b", subject))
+
+
 def release_of(tag: str) -> Version | None:
     try:
         return Version(tag) if "." in tag else None

@@ -76,8 +76,8 @@ def comparable(seen: Observation, first: Observation | None) -> Observation:
     elif (value := units.converted(same.value, same.unit, wanted.unit)) is None:
         why = f"the unit of '{wanted.label}' changed from {wanted.unit or 'none'} to {same.unit or 'none'}"
     else:
-        return seen.model_copy(update={"value": value, "readings": (wanted.model_copy(update={"value": value}),)})
-    return seen.model_copy(update={"value": None, "readings": (), "untestable": why})
+        return seen.but(value=value, readings=(wanted.but(value=value),))
+    return seen.but(value=None, readings=(), untestable=why)
 
 
 def _qualifier(before: str) -> str:

@@ -46,14 +46,14 @@ def observe(experiment: Experiment, stage: Stage, ran: Transcript, report: Path,
         probe_log=log.name,
     )
     if why := _reported(report, log) or (None if matched else _no_verdict(experiment, replace(ran, done=done), seen)):
-        return seen.model_copy(update={"untestable": shorten(why, 400)})
+        return seen.but(untestable=shorten(why, 400))
     if seen.passed:
         return seen
     text = f"{ran.everything}\n{how_it_ended(seen).line}"
     if _search(experiment.expect, text) if experiment.expect else matched:
-        return seen.model_copy(update={"expected": True})
+        return seen.but(expected=True)
     claim = _blames_the_machine(seen, done.output, stage.checkout, log)
-    return seen.model_copy(update={"untestable": claim, "blames_the_machine": True}) if claim else seen
+    return seen.but(untestable=claim, blames_the_machine=True) if claim else seen
 
 
 def _blames_the_machine(seen: Observation, printed: str, checkout: Path, log: Path) -> str | None:

@@ -16,4 +16,4 @@ def reread(seen: Observation, logs: Path, metric: str | None) -> Observation:
     output = (logs / seen.probe_log).read_text(errors="replace")
     readings = readings_in(output, metric) if metric and seen.value is not None else ()
     value = readings[0].value if readings else seen.value
-    return seen.model_copy(update={"errors": errors_in(output), "readings": readings, "value": value, "reader": READER})
+    return seen.but(errors=errors_in(output), readings=readings, value=value, reader=READER)

@@ -56,8 +56,8 @@ def run_probe(
         return Observation(commit=stage.commit, untestable=reason, started=False)
     seen = observe(experiment, stage, ran, report, log)
     if stage.traced:
-        seen = seen.model_copy(update={"ran": read_trace(stage.scratch / _TRACER, stage.checkout)})
-    return seen.model_copy(update={"server_log": server_log(log).name}) if server_log(log).exists() else seen
+        seen = seen.but(ran=read_trace(stage.scratch / _TRACER, stage.checkout))
+    return seen.but(server_log=server_log(log).name) if server_log(log).exists() else seen
 
 
 def _transcript(

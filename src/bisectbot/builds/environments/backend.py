@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ...history.git import git_paths
-from ...text import digest, shorten
+from ...text import digest, last_line
 from .. import outputs
 from ..cache import Entry, Facts, Kind
 from ..recipe import Site, Unbuildable
@@ -74,7 +74,7 @@ def _run_hooks(site: Site, project: PythonProject, tools: Wanted, into: Path, ma
     done = site.run([python, "-B", "-c", _ASK, job], {"PYTHONPATH": ""}, [into])
     if done.ok and (more := re.findall(r"^It also requires (.*)", done.output, re.M)):
         return _run_hooks(site, project, replace(tools, lines=[*tools.lines, *json.loads(more[-1])]), into, False)
-    return None if done.ok else shorten(done.output.strip().rpartition("\n")[2], 300)
+    return None if done.ok else last_line(done.output)
 
 
 def _read(folder: Path) -> Metadata:

@@ -55,9 +55,9 @@ def resolve(uv: Uv, wanted: Wanted) -> Resolution:
     if wanted.pins:
         question = _with_pins(repairer, question, wanted.pins)
         versions, pinned = repairer.solve(question).versions, set(map(name_of, wanted.pins))
-        moved = (one.model_copy(update={"used": versions.get(one.name, one.used)}) for one in repairs)
+        moved = (one.but(used=versions.get(one.name, one.used)) for one in repairs)
         repairs = tuple(one for one in moved if one.name not in pinned)
-    return _resolution(repairer, question, repairs).model_copy(update={"held": tuple(map(name_of, wanted.pins))})
+    return _resolution(repairer, question, repairs).but(held=tuple(map(name_of, wanted.pins)))
 
 
 def resolve_again(uv: Uv, earlier: Resolution, unbuildable: Mapping[str, str]) -> Resolution:
@@ -68,9 +68,9 @@ def resolve_again(uv: Uv, earlier: Resolution, unbuildable: Mapping[str, str]) -
     repaired = repairer.repair(question, unbuildable)
     repairs = {one.name: one for one in earlier.repairs}
     for one in repaired.repairs:
-        repairs[one.name] = one.model_copy(update={"wanted": repairs.get(one.name, one).wanted})
+        repairs[one.name] = one.but(wanted=repairs.get(one.name, one).wanted)
     again = _resolution(repairer, repaired.question, tuple(repairs.values()))
-    return again.model_copy(update={"as_of": earlier.as_of, "held": earlier.held})
+    return again.but(as_of=earlier.as_of, held=earlier.held)
 
 
 def _from_our_index_only(wanted: Wanted) -> tuple[Wanted, tuple[Repair, ...]]:

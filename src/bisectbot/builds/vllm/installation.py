@@ -7,7 +7,7 @@ import tomllib
 from pathlib import Path
 
 from ...history.checkouts import remove_tree
-from ...text import shorten
+from ...text import last_line
 from ..cache import Facts
 from ..environments import as_installed
 from ..environments.projects import Metadata
@@ -27,7 +27,7 @@ _OLD_SCRIPTS = {"vllm": "vllm.scripts:main"}
 def describe_torch(site: Site, python: Path) -> Facts:
     done = site.run([python, "-c", _ABOUT_TORCH])
     if not done.ok:
-        raise Unbuildable(f"its torch can't be imported: {_last_line(done.output)}")
+        raise Unbuildable(f"its torch can't be imported: {last_line(done.output)}")
     # Warnings can come before it, and after.
     facts: Facts = json.loads(re.findall(r'^\{"version".*\}$', done.output, re.M)[-1])
     return facts
@@ -65,7 +65,3 @@ def _project_table(checkout: Path) -> Facts:
         return dict(tomllib.loads((checkout / "pyproject.toml").read_text()).get("project", {}))
     except (OSError, ValueError):
         return {}
-
-
-def _last_line(output: str) -> str:
-    return shorten(output.strip().rpartition("\n")[2], 300)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ...errors import MachineFault
 from ...system.gpus import visible_gpus
-from ...text import shorten
+from ...text import last_line
 from ..cache import Facts, Kind
 from ..recipe import Environment, Site, Unbuildable
 from . import toolkits
@@ -47,5 +47,4 @@ def check_libraries(site: Site, environment: Environment, toolchain: Toolchain, 
         if visible_gpus(None):  # a machine that only builds has no driver, and can't tell
             raise MachineFault("vLLM's CUDA libraries need NVIDIA's libcuda.so.1, which can't be found.")
     elif not done.ok:
-        said = shorten(done.output.strip().rpartition("\n")[2], 300)
-        raise Unbuildable(f"its native library doesn't load: {said}", folder.name)
+        raise Unbuildable(f"its native library doesn't load: {last_line(done.output)}", folder.name)

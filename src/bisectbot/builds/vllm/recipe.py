@@ -2,7 +2,6 @@
 
 import functools
 import os
-import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
@@ -20,6 +19,7 @@ from ...system.processes import TOOLS
 from ...text import digest
 from .. import environments, outputs
 from ..cache import Cache, Entry, Facts, Kind
+from ..environments.pythons import RUNNING
 from ..recipe import Environment, Keys, Prepared, Project, Site, Unbuildable
 from . import cuda12, installation, jit, source, toolkits
 from .inputs import native_inputs
@@ -81,8 +81,7 @@ class VllmRecipe:
             raise Mistake(
                 f"python: {config.python} has no torch. Install vLLM's requirements there, or remove `python:`."
             )
-        running = "{}.{}".format(*sys.version_info)
-        self._python = self._own["version"] if self._own else running if running in _PYTHONS else _PYTHONS[0]
+        self._python = self._own["version"] if self._own else RUNNING if RUNNING in _PYTHONS else _PYTHONS[0]
         self._probe_variables = TOOLS.sandbox.inherited() | config.env
         chooses_torch = config.python or "torch" in map(environments.name_of, config.packages)
         self._cuda_12 = self.uses_gpu and not chooses_torch and cuda12.is_needed(gpus[0], self._probe_variables)

@@ -121,10 +121,6 @@ class WheelSource:
             done = environments.uv(site, "pip", "install", *verify, "-r", pinned, "--target", scratch, *options)
         except MachineFault as error:
             raise (wheel_site.Unreachable(str(error)) if str(error).startswith("The network") else error) from None
-        if "hash mismatch" in done.output.lower():
-            raise MachineFault(
-                f"The wheel of vllm {release.version} doesn't match its published hash. The log: {site.log}"
-            )
         return f"vllm {release.version}" if done.ok else None
 
     def _commit(self, site: Site, scratch: Path, environment: Environment, commit: str) -> str | None:

@@ -10,7 +10,7 @@ import ray
 from ...builds.cache import Kind
 from ...errors import BisectbotError, Cancelled, MachineFault
 from ...history.repository import Repository
-from ...text import shorten, without_colours
+from ...text import last_line, without_colours
 from . import shipping
 from .node import Node
 from .reservations import on_node
@@ -80,5 +80,5 @@ def _explained(error: Exception) -> str:
     if "No module named" in text:
         return "bisectbot isn't installed in the Python that runs Ray there."
     if isinstance(error, ray.exceptions.RayTaskError):
-        return shorten(text.rpartition("\n")[2], 300)
+        return last_line(text)
     return f"It was lost ({type(error).__name__})."
