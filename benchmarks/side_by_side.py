@@ -14,19 +14,24 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 from random import Random
-from typing import Any
 
 from bisectbot.builds.cache import Cache, Kind
 from bisectbot.home import Home
+from bisectbot.results import Result
+from bisectbot.store.store import Store
 from simulation.report import Report
 
 PROGRAM = Path(sys.executable).with_name("bisectbot")
 ENGINE_CHECK = shlex.join(["python", str(Path(__file__).absolute().with_name("engine_check.py"))])
 CULPRITS = 5
 TARGET = 0.75
+LOADED = [f"vllm/{name}.py" for name in ("config", "sequence", "outputs", "sampling_params", "engine/llm_engine")]
+# With FAULT set to its number, the probe does all its work and then fails without a word. Its children don't.
+_FAULT = 'import atexit, os; os.getenv("FAULT") == "{}" and os.environ.pop("FAULT") and atexit.register(os._exit, 1)'
 
 
 def git(folder: Path, *words: object) -> str:
@@ -34,34 +39,32 @@ def git(folder: Path, *words: object) -> str:
     return subprocess.check_output(["git", *identity, "-C", folder, *map(str, words)], text=True).strip()
 
 
-def plant(given: argparse.Namespace, folder: Path) -> list[str]:
-    """Tag `good` and `bad`, and return the culprits. Each adds its number to a list that the probe reads."""
+def plant(given: argparse.Namespace, folder: Path) -> dict[int, str]:
+    """Tag `good` and `bad`, and return the culprits by their numbers.
+
+    Every Python commit adds the same line, so no word gives a culprit away. A culprit's is in code that the probe runs.
+    """
     subprocess.run(["git", "clone", "--quiet", "--no-checkout", given.repository, folder], check=True)
     git(folder, "checkout", "--quiet", "-B", "benchmark", given.release)
-    random, flags = Random(given.seed), folder / given.package / "benchmark_flags.py"
-    python = git(folder, "ls-files", f"{given.package}/*.py").splitlines()
+    git(folder, "tag", "--force", "good")
+    # Requirements are resolved as of a commit's date, so the new commits keep the release's.
+    os.environ["GIT_COMMITTER_DATE"] = os.environ["GIT_AUTHOR_DATE"] = git(folder, "log", "-1", "--format=%cI")
+    random, python = Random(given.seed), git(folder, "ls-files", f"{given.package}/*.py").splitlines()
     numbers = random.sample(range(1, given.commits + 1), given.commits)
     native, planted = numbers[: given.commits // 10], numbers[-CULPRITS:]
     culprits = {}
-    # Requirements are resolved as of a commit's date, so the new commits keep the release's.
-    os.environ["GIT_COMMITTER_DATE"] = os.environ["GIT_AUTHOR_DATE"] = git(folder, "log", "-1", "--format=%cI")
-    for number in range(given.commits + 1):
+    for number in range(1, given.commits + 1):
         if number in native:
-            path = folder / (given.header if native.index(number) % 2 else given.source)
-            line = f"typedef int benchmark_{number};"
-        elif not number or number in planted:
-            path, line = flags, f"FLAGS.append({planted.index(number)})" if number else "FLAGS = []"
+            path, line = given.header if native.index(number) % 2 else given.source, f"typedef int benchmark_{number};"
         else:
-            path, line = folder / random.choice(python), f"BENCHMARK_{number} = {number}"
-        with path.open("a") as file:
+            path, line = random.choice(given.loaded if number in planted else python), _FAULT.format(number)
+        with (folder / path).open("a") as file:
             file.write(f"\n{line}\n")
-        git(folder, "add", path)
-        git(folder, "commit", "--quiet", "-m", f"Change {number}")
-        if number in (0, given.commits):
-            git(folder, "tag", "--force", "bad" if number else "good")
+        git(folder, "commit", "--quiet", "--all", "-m", f"Change {number}")
         if number in planted:
-            culprits[planted.index(number)] = git(folder, "rev-parse", "HEAD")
-    return [culprits[index] for index in range(CULPRITS)]
+            culprits[number] = git(folder, "rev-parse", "HEAD")
+    git(folder, "tag", "--force", "bad")
+    return culprits
 
 
 @dataclass(frozen=True)
@@ -73,31 +76,38 @@ class Race:
     def cache(self) -> Path:
         return Home.default().cache
 
+    @property
+    def what_a_search_fills(self) -> list[Path]:
+        """The store too, since it learns how long a build takes."""
+        return [self.folder / "ccache", Home.default().state]
+
     def bisectbot(self, *words: object, culprit: int) -> list[str]:
-        """The probe does its real work, and then fails if the culprit's flag is there."""
-        check = f"import sys, {self.given.package}.benchmark_flags as module; sys.exit({culprit} in module.FLAGS)"
-        probe = f"{self.given.probe} && python -c {shlex.quote(check)}"
+        probe = ["env", f"FAULT={culprit}", *shlex.split(self.given.probe)]
         config = ["--config", self.given.config.absolute()] if self.given.config else []
-        return list(map(str, [PROGRAM, *words, "--repo", self.folder / "project", *config, "--", "sh", "-c", probe]))
+        return list(map(str, [PROGRAM, *words, "--repo", self.folder / "project", *config, "--", *probe]))
 
     def build_the_ends(self) -> set[str]:
         for end in ("good", "bad"):
             subprocess.run(self.bisectbot("check", end, culprit=-1), check=True, stdout=sys.stderr)
-        shutil.copytree(self.folder / "ccache", self.folder / "ccache-of-the-ends")
+        for folder in self.what_a_search_fills:
+            shutil.copytree(folder, f"{folder}-of-the-ends")
         return Cache(self.cache).keys(Kind.BUILD)
 
     def reset(self, ends: set[str]) -> None:
-        shutil.rmtree(self.folder / "ccache")
-        shutil.copytree(self.folder / "ccache-of-the-ends", self.folder / "ccache")
+        for folder in self.what_a_search_fills:
+            shutil.rmtree(folder)
+            shutil.copytree(f"{folder}-of-the-ends", folder)
         for entry in Cache(self.cache).entries():
             if entry.kind is Kind.BUILD and entry.key not in ends:
                 shutil.rmtree(entry.path)
 
-    def ours(self, culprit: int) -> tuple[str, float, dict[str, Any]]:
-        command = self.bisectbot("run", "--good", "good", "--bad", "bad", "--json", "--fresh", culprit=culprit)
+    def ours(self, culprit: int) -> tuple[Result, float]:
+        command = self.bisectbot("run", "--good", "good", "--bad", "bad", "--json", culprit=culprit)
         started = time.perf_counter()
-        result = json.loads(subprocess.run(command, stdout=subprocess.PIPE).stdout)
-        return result["culprit"], time.perf_counter() - started, result
+        printed = json.loads(subprocess.run(command, stdout=subprocess.PIPE).stdout)
+        seconds, result = time.perf_counter() - started, Store(Home.default()).search(printed["id"]).result
+        assert result
+        return result, seconds
 
     def theirs(self, culprit: int) -> tuple[str, float, int]:
         project, steps, kept = self.folder / "project", self.folder / "steps", self.folder / "builds-of-the-ends"
@@ -121,19 +131,25 @@ def race(given: argparse.Namespace, folder: Path) -> Report:
     os.environ.update(BISECTBOT_HOME=str(folder / "home"), CCACHE_DIR=str(folder / "ccache"))
     (folder / "ccache").mkdir()
     culprits, tools = plant(given, folder / "project"), Race(given, folder)
-    ends, report, rows = tools.build_the_ends(), Report(), []
-    for number, culprit in enumerate(culprits):
+    ends, report, rows, totals = tools.build_the_ends(), Report(), [], Counter[str]()
+    for number, culprit in culprits.items():
         tools.reset(ends)
-        ours, our_seconds, result = tools.ours(number)
+        result, our_seconds = tools.ours(number)
         tools.reset(ends)
         theirs, their_seconds, steps = tools.theirs(number)
-        if {ours, theirs} != {culprit}:
-            sys.exit(f"The culprit is {culprit}, but bisectbot named {ours} and git {theirs}.")
-        rows.append([number + 1, our_seconds, result["builds"], result["runs"], their_seconds, steps])
+        if {result.culprit, theirs} != {culprit}:
+            sys.exit(f"The culprit is {culprit}, but bisectbot named {result.culprit} and git {theirs}.")
+        at_the_ends = sum(run.seconds for run in result.runs if run.phase == "ends")
+        spent = {"ends": at_the_ends, "probes": result.seconds["probe"] - at_the_ends}
+        spent["builds"] = sum(result.seconds.values()) - result.seconds["probe"]
+        spent["itself"] = our_seconds - sum(spent.values())
+        totals.update({"ours": our_seconds - at_the_ends, "theirs": their_seconds})
+        counts = f"{result.builds} and {result.probe_runs}"
+        rows.append([number, our_seconds - at_the_ends, counts, *spent.values(), their_seconds, steps])
         print(rows[-1], file=sys.stderr)
-    report.at_most("share of git's time", sum(row[1] for row in rows) / sum(row[4] for row in rows), TARGET)
-    heads = ["Culprit", "bisectbot, s", "Builds", "Runs", "git bisect run, s", "Builds and runs"]
-    report.section(f"{given.commits} commits, with the ends built. bisectbot's runs at the ends count", heads, rows)
+    report.at_most("share of git's time", totals["ours"] / totals["theirs"], TARGET)
+    heads = ["Culprit", "bisectbot", "Builds and runs", "(Runs at the ends)", "Other runs", "Builds", "Itself"]
+    report.section("Seconds beyond the ends", [*heads, "git bisect run", "Steps"], rows)
     return report
 
 
@@ -141,9 +157,10 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("repository", help="it is only read")
     parser.add_argument("release")
-    parser.add_argument("--probe", default=ENGINE_CHECK, help="a shell command that exercises the build, and passes")
+    parser.add_argument("--probe", default=ENGINE_CHECK, help="a command that exercises the build, and passes")
     parser.add_argument("--config", type=Path, help="for a project other than vLLM, or `target: cpu`")
     parser.add_argument("--package", default="vllm")
+    parser.add_argument("--loaded", nargs="+", default=LOADED, help="Python files that the probe imports")
     parser.add_argument("--source", default="csrc/cpu/activation.cpp")
     parser.add_argument("--header", default="csrc/cpu/cpu_types.hpp", help="one that most sources include")
     parser.add_argument("--commits", type=int, default=100)
