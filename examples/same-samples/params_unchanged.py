@@ -5,7 +5,7 @@
 import probekit
 
 
-def test(params: probekit.Params) -> str:
+def test(_: probekit.Params) -> str:
     from vllm import LLM, SamplingParams
 
     model = probekit.model()

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bisectbot import probekit
-from bisectbot.probekit import tiny
+from bisectbot.probekit import server_models, tiny
 from bisectbot.probekit.verdicts import ProbeExit
 
 
@@ -50,8 +50,8 @@ def kind_of_refusal(name):
 
 def test_a_model_is_fetched_once_and_keeps_its_revision(hub):
     first = probekit.model("owner/name").path
-    hub.main = "second"
-    assert (probekit.model("owner/name").path, hub.downloads, os.environ["HF_HUB_OFFLINE"]) == (first, 1, "1")
+    hub.main, hub.downloads = "second", 0
+    assert (probekit.model("owner/name").path, hub.downloads, os.environ["HF_HUB_OFFLINE"]) == (first, 0, "1")
     shutil.rmtree(first)
     assert probekit.model("owner/name").path.name == "first"
 
@@ -69,12 +69,20 @@ def test_a_revision_and_older_weights_can_be_had(hub):
         (["part-1.safetensors", "part-2.safetensors"], ["consolidated.safetensors"], True),
         (["model.safetensors"], ["original/consolidated.safetensors", "pytorch_model.bin"], False),
         (["consolidated.safetensors"], [], False),
+        (["adapter_model.bin"], ["training_args.bin"], False),
     ],
 )
 def test_weights_that_the_hub_has_twice_are_fetched_once(hub, wanted, others, indexed):
     hub.weights, hub.index = wanted + others, wanted if indexed else None
     folder = probekit.model("owner/name").path
     assert sorted(path.name for path in folder.rglob("*") if path.suffix != ".json") == wanted
+
+
+@pytest.mark.parametrize("weights", [["model.safetensors"], []], ids=["dummy weights", "only a tokenizer"])
+def test_weights_that_a_server_does_not_load_are_neither_fetched_nor_missed(hub, tmp_path, weights):
+    hub.weights = weights
+    server_models.pin(tmp_path / "view", {"owner/name": False})
+    assert [path.name for path in (tmp_path / "snapshots" / "first").iterdir()] == ["config.json"]
 
 
 def test_a_failed_download_is_the_machines_fault_and_a_wrong_name_the_users(hub):

@@ -99,7 +99,8 @@ def _fill_submodules(repository: Repository, folder: Path, sha: str) -> None:
 
 
 @functools.lru_cache(maxsize=1024)
-def _uses_lfs(folder: Path, sha: str) -> bool:
+def _uses_lfs(folder: Path, _sha: str) -> bool:
+    """The commit is only the cache's key."""
     return bool(git(folder, "ls-files", ":(attr:filter=lfs)"))
 
 

@@ -3,7 +3,6 @@
 import json
 import os
 import shutil
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
@@ -13,7 +12,8 @@ from .folders import locked_state
 from .verdicts import ProbeExit, fault, mistake
 
 _SMALL_FILES = ["*.json", "*.txt", "*.model", "*.model.v*", "*.tiktoken", "*.jinja", "*.py"]
-_WEIGHTS = ("*.safetensors", "pytorch_model*.bin", "adapter_model.bin", "*.pt")
+# Many repositories hold their weights several times: in shards and consolidated, or in two formats. The first will do.
+_WEIGHTS = ("model*.safetensors", "*.safetensors", "pytorch_model*.bin", "adapter_model.bin", "*.pt")
 
 
 @dataclass(frozen=True)
@@ -54,40 +54,41 @@ def _tiny(marlin: bool) -> Path:
         return folder
 
 
-def fetch(name: str, weights: Sequence[str] = _WEIGHTS) -> Path:
-    """The snapshot of `NAME` or `NAME@REVISION` that this search uses, with the first kind of `weights` that it has."""
+def fetch(name: str, with_weights: bool = True) -> Path:
+    """The snapshot of `NAME` or `NAME@REVISION` that this search uses."""
     repository, _, revision = name.partition("@")
     with locked_state() as state:
         pin = state / f"model-{quote(name, safe='')}.json"
         pinned = Path(json.loads(pin.read_text())) if pin.exists() else None
         if pinned is None or not any(file.exists() for file in pinned.glob("*.json")):
             # A snapshot's folder is named for its revision, so an emptied cache is refilled with the same one.
-            pinned = _download(repository, pinned.name if pinned else revision or None, weights)
+            pinned = _download(repository, pinned.name if pinned else revision or None, with_weights)
             unfinished = pin.with_suffix(".part")
             unfinished.write_text(json.dumps(str(pinned)))
             unfinished.replace(pin)
     return pinned
 
 
-def _download(repository: str, revision: str | None, weights: Sequence[str]) -> Path:
+def _download(repository: str, revision: str | None, with_weights: bool) -> Path:
     from huggingface_hub import snapshot_download
 
-    shards: list[str] = []  # if they have unusual names, which only their index gives
     try:
-        # Many repositories hold their weights several times: in shards and consolidated, or in two formats. Fetch one.
-        for weights in ("model*.safetensors", "*.safetensors", "pytorch_model*.bin"):
-            patterns = shards or [weights]
-            folder = Path(snapshot_download(repository, revision=revision, allow_patterns=[*_SMALL_FILES, *patterns]))
+        folder = Path(snapshot_download(repository, revision=revision, allow_patterns=_SMALL_FILES))
+        if not with_weights:
+            return folder
+        for patterns in [*_indexed_shards(folder), *([kind] for kind in _WEIGHTS)]:
+            snapshot_download(repository, revision=folder.name, allow_patterns=patterns)
             if any(any(folder.glob(pattern)) for pattern in patterns):
                 return folder
-            revision, index = folder.name, folder / "model.safetensors.index.json"
-            if index.exists() and not shards:
-                shards = sorted(set(json.loads(index.read_text())["weight_map"].values()))
-            else:
-                shards = []
         raise FileNotFoundError("it has no safetensors or PyTorch weights")
     except Exception as error:
         # By name, as these classes have moved between the library's releases.
         if type(error).__name__ in ("HFValidationError", "RepositoryNotFoundError", "RevisionNotFoundError"):
             mistake(f"Hugging Face has no model {repository} at {revision or 'main'} that you may read")
         raise ProbeExit("fault", f"couldn't download {repository}: {error}") from error
+
+
+def _indexed_shards(folder: Path) -> list[list[str]]:
+    """Shards can have unusual names, which only their index gives."""
+    indexes = folder.glob("model.safetensors.index.json")
+    return [sorted(set(json.loads(index.read_text())["weight_map"].values())) for index in indexes]

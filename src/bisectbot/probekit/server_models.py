@@ -22,7 +22,7 @@ def pin(view: Path, wanted: dict[str, bool]) -> None:
         repository, _, revision = name.partition("@")
         if Path(repository).exists():
             continue
-        snapshot = fetch(name) if with_weights else fetch(name, ["*.json"])
+        snapshot = fetch(name, with_weights)
         own = view / snapshot.parents[1].name
         if not own.exists():
             own.mkdir(parents=True)

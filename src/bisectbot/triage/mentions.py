@@ -60,7 +60,7 @@ _EVERYDAY = re.compile(
     r"docker|image|container|tag|tagged|wheel|pypi|pip|branch|main|nightly|edit|note|fyi|yes|ok|fine|"
     r"good|bad|broken|bug|issue|problem|error|regression|performance|here|me|env|environment|baseline|known"
 )
-# OtherPackages with numbers like vLLM's own. A report's list of packages adds to them.
+# Other packages with numbers like vLLM's own. A report's list of packages adds to them.
 _LOOKALIKES = (
     r"(?:flash.?)?infer[\w-]*|xformers|torch(?:vision|ao|codec|[_-]npu)|xgrammar|outlines\w*|llguidance|"
     r"lm.format.enforcer|"
