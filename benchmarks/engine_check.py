@@ -1,4 +1,4 @@
-"""The real work of each run in side_by_side.py: start vLLM's engine on a tiny model, and generate. It should pass."""
+"""A benchmark's probe: start vLLM's engine on a tiny model, and generate. It should pass."""
 
 import probekit
 

@@ -3,11 +3,14 @@
 import argparse
 import json
 import os
+import re
 import resource
+import shlex
 import subprocess
 import sys
 import tempfile
 import time
+from collections import Counter
 from functools import partial
 from pathlib import Path
 from statistics import fmean
@@ -15,6 +18,9 @@ from typing import Any
 
 from bisectbot.builds.vllm.inputs import native_inputs
 from bisectbot.history.repository import Repository
+from bisectbot.home import Home
+from bisectbot.results import Result
+from bisectbot.store.store import Store
 from made_history import make_history, make_python_history
 from simulation import ours
 from simulation.history import History
@@ -26,20 +32,29 @@ PROBE_SECONDS = 3
 AGREEMENT = 0.5  # builds
 FOUR_JOBS = 0.55
 PRIOR_COMMITS, PRIOR_SECONDS = 2000, 5
+SEARCHING = ("search", "proof", "borrowed")
 PARTS = ("builds", "jobs", "prior")
 
 
-def run(culprit: str, *words: object, of: str = "HEAD") -> tuple[dict[str, Any], float]:
-    """With an empty cache. The probe fails if the commit `of` has the culprit."""
+def is_broken(repository: object, culprit: str) -> str:
+    """A shell's test: the checkout has the culprit, and it isn't reverted there."""
+    words = ["git", "-C", str(repository), "diff-tree", "-r", "--name-only", f"{culprit}^", culprit]
+    paths = shlex.join(subprocess.check_output(words, text=True).splitlines())
+    return f"git merge-base --is-ancestor {culprit} HEAD && ! git diff --quiet {culprit}^ HEAD -- {paths}"
+
+
+def run(culprit: str, *words: object) -> tuple[Result, float]:
+    """With an empty cache."""
     with tempfile.TemporaryDirectory() as home:
         started = time.perf_counter()
         command = [PROGRAM, "run", "--json", *map(str, words)]
-        command[-1] = f"{command[-1]} ! git merge-base --is-ancestor {culprit} {of}"
         done = subprocess.run(command, capture_output=True, text=True, env=os.environ | {"BISECTBOT_HOME": home})
-        result = json.loads(done.stdout)
-        if result.get("culprit") != culprit:
+        seconds, printed = time.perf_counter() - started, json.loads(done.stdout)
+        if printed.get("culprit") != culprit:
             sys.exit(f"{culprit} wasn't named:\n{done.stdout}")
-        return result, time.perf_counter() - started
+        result = Store(Home.at(Path(home))).search(printed["id"]).result
+        assert result
+        return result, seconds
 
 
 def builds_agree(given: argparse.Namespace, folder: Path) -> bool:
@@ -47,27 +62,35 @@ def builds_agree(given: argparse.Namespace, folder: Path) -> bool:
     repository.sync()
     history = History.read(repository, given.good, given.bad, native_inputs("cuda"))
     config = folder / "config.yaml"
-    build = f"sleep {BUILD_SECONDS}; echo $BISECTBOT_COMMIT > built-at"
-    config.write_text(json.dumps({"build": {"command": build, "inputs": native_inputs("cuda")}}))
-    words = ["--repo", given.repository, "--good", given.good, "--bad", given.bad]
-    words += ["--config", config, "--", "sh", "-c", ""]
-    real, simulated = [], []
+    words = ["--repo", given.repository, "--good", given.good, "--bad", given.bad, "--config", config]
+    real, simulated, checks = [], [], Counter[str]()
     for culprit in history.planted(given.trials, seed=0):
-        result, _ = run(history.commits[culprit.node], *words, of="$(cat built-at)" if culprit.native else "HEAD")
-        real.append(result["builds"] - 2)
+        test = is_broken(given.repository, sha := history.commits[culprit.node])
+        build = f"sleep {BUILD_SECONDS}; if {test}; then echo broken; fi > built"
+        config.write_text(json.dumps({"build": {"command": build, "inputs": native_inputs("cuda")}}))
+        result, _ = run(sha, *words, "--", "sh", "-c", "! test -s built" if culprit.native else f"! ({test})")
+        made = [run.phase for run in result.runs if "build" in run.made]
+        real.append(sum(phase in SEARCHING for phase in made))
+        checks.update(re.sub(r"^\w{9} on", "on", phase) for phase in made if phase not in (*SEARCHING, "ends"))
         machine = Machine(bug(history.problem.graph, culprit.node), 0, Mixtures(culprit.native))
         ours.search(history.problem, machine, history.source)
         simulated.append(len(history.source.needed(history.problem, machine.tested)))
-        print(f"{culprit}: {real[-1]} real, {simulated[-1]} simulated", file=sys.stderr)
+        print(f"{culprit}: {real[-1]} real, {simulated[-1]} simulated, {len(made) - 2} in all", file=sys.stderr)
     print(f"Builds beyond the ends, {given.trials} culprits: {fmean(real):.2f} real, {fmean(simulated):.2f} simulated")
+    for phase, count in checks.items():
+        print(f"For a check that the simulation lacks ({phase}): {count / given.trials:.2f} more")
     return abs(fmean(real) - fmean(simulated)) <= AGREEMENT
 
 
 def four_jobs_are_quicker(folder: Path) -> bool:
     repository = make_history(folder / "line", 255, native_every=1)
     commits = subprocess.check_output(["git", "-C", repository, "rev-list", "good..bad"], text=True).split()
-    words = ["--repo", repository, "--good", "good", "--bad", "bad", "--", "sh", "-c", f"sleep {PROBE_SECONDS};"]
-    one, four = (fmean(run(culprit, "--jobs", jobs, *words)[1] for culprit in commits[25::51]) for jobs in (1, 4))
+    words = ["--repo", repository, "--good", "good", "--bad", "bad", "--", "sh", "-c"]
+
+    def seconds(culprit: str, jobs: int) -> float:
+        return run(culprit, "--jobs", jobs, *words, f"sleep {PROBE_SECONDS}; ! ({is_broken(repository, culprit)})")[1]
+
+    one, four = (fmean(seconds(culprit, jobs) for culprit in commits[25::51]) for jobs in (1, 4))
     print(f"255 commits, 5 culprits: {one:.1f} s with one job, {four:.1f} s with four ({four / one:.2f})")
     return four <= FOUR_JOBS * one
 

@@ -26,7 +26,8 @@ from bisectbot.store.store import Store
 from simulation.report import Report
 
 PROGRAM = Path(sys.executable).with_name("bisectbot")
-ENGINE_CHECK = shlex.join(["python", str(Path(__file__).absolute().with_name("engine_check.py"))])
+# They must not name this file: it would count as part of the probe, and its words would point to the culprits.
+PROBES = [Path(__file__).absolute().with_name(name) for name in ("kernel_check.py", "engine_check.py")]
 CULPRITS = 5
 TARGET = 0.75
 LOADED = [f"vllm/{name}.py" for name in ("config", "sequence", "outputs", "sampling_params", "engine/llm_engine")]
@@ -71,6 +72,7 @@ def plant(given: argparse.Namespace, folder: Path) -> dict[int, str]:
 class Race:
     given: argparse.Namespace
     folder: Path
+    probe: Path
 
     @property
     def cache(self) -> Path:
@@ -82,7 +84,7 @@ class Race:
         return [self.folder / "ccache", Home.default().state]
 
     def bisectbot(self, *words: object, culprit: int) -> list[str]:
-        probe = ["env", f"FAULT={culprit}", *shlex.split(self.given.probe)]
+        probe = ["env", f"FAULT={culprit}", "python", self.probe.absolute()]
         config = ["--config", self.given.config.absolute()] if self.given.config else []
         return list(map(str, [PROGRAM, *words, "--repo", self.folder / "project", *config, "--", *probe]))
 
@@ -130,8 +132,15 @@ class Race:
 def race(given: argparse.Namespace, folder: Path) -> Report:
     os.environ.update(BISECTBOT_HOME=str(folder / "home"), CCACHE_DIR=str(folder / "ccache"))
     (folder / "ccache").mkdir()
-    culprits, tools = plant(given, folder / "project"), Race(given, folder)
-    ends, report, rows, totals = tools.build_the_ends(), Report(), [], Counter[str]()
+    culprits, report = plant(given, folder / "project"), Report()
+    ends = Race(given, folder, given.probes[0]).build_the_ends()
+    for probe in given.probes:
+        race_with(Race(given, folder, probe), culprits, ends, report)
+    return report
+
+
+def race_with(tools: Race, culprits: dict[int, str], ends: set[str], report: Report) -> None:
+    rows, totals = [], Counter[str]()
     for number, culprit in culprits.items():
         tools.reset(ends)
         result, our_seconds = tools.ours(number)
@@ -147,17 +156,18 @@ def race(given: argparse.Namespace, folder: Path) -> Report:
         counts = f"{result.builds} and {result.probe_runs}"
         rows.append([number, our_seconds - at_the_ends, counts, *spent.values(), their_seconds, steps])
         print(rows[-1], file=sys.stderr)
-    report.at_most("share of git's time", totals["ours"] / totals["theirs"], TARGET)
+    report.at_most(f"share of git's time, with {tools.probe.name}", totals["ours"] / totals["theirs"], TARGET)
     heads = ["Culprit", "bisectbot", "Builds and runs", "(Runs at the ends)", "Other runs", "Builds", "Itself"]
-    report.section("Seconds beyond the ends", [*heads, "git bisect run", "Steps"], rows)
-    return report
+    report.section(f"Seconds beyond the ends, with {tools.probe.name}", [*heads, "git bisect run", "Steps"], rows)
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("repository", help="it is only read")
     parser.add_argument("release")
-    parser.add_argument("--probe", default=ENGINE_CHECK, help="a command that exercises the build, and passes")
+    parser.add_argument(
+        "--probes", nargs="+", type=Path, default=PROBES, help="Python files that use the build, and pass"
+    )
     parser.add_argument("--config", type=Path, help="for a project other than vLLM, or `target: cpu`")
     parser.add_argument("--package", default="vllm")
     parser.add_argument("--loaded", nargs="+", default=LOADED, help="Python files that the probe imports")

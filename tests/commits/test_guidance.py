@@ -72,6 +72,23 @@ def test_whatever_a_mixture_does_the_culprit_is_named_and_no_commit_is_untestabl
     assert any(run.donor for run in result.runs)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(("broken", "culprit"), [("[ $n -ge 6 ]", 6), ("[ $n -ge 6 ] && [ $n != 30 ]", 31)])
+def test_a_later_edit_of_the_culprits_lines_is_built_only_if_a_borrowed_run_calls_for_it(tmp_path, broken, culprit):
+    def files(number):
+        lines = [f"{name} = {6 <= number < until}" for name, until in zip("abcde", (18, 30, 99, 99, 99), strict=True)]
+        return {"native": f"{number // 4}\n", "code": "\n".join(lines)}
+
+    (tmp_path / "bisectbot.yaml").write_text(CONFIG)
+    repo = line(tmp_path / "repo", 40, files)
+    _, result = run(repo, f"{broken} && bug")
+    own = {repo.number(run.commit) for run in result.runs if run.phase == "a later commit"} & {18, 30}
+    assert (result.culprit, own) == (repo[culprit], {30} if culprit == 31 else set())
+    assert repo[30] in [run.commit for run in result.runs if run.donor and run.is_a_hint]
+    again = run(repo, f"{broken} && bug")[1]
+    assert (again.culprit, again.builds) == (result.culprit, result.builds)
+
+
 def test_a_build_without_inputs_is_never_borrowed(repo, tmp_path):
     (tmp_path / "bisectbot.yaml").write_text("build: {command: cp native built}")
     assert not run(repo, "[ $n -ge 14 ] && bug", "--max-runs", 6)[1].borrowed_runs

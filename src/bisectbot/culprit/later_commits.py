@@ -8,7 +8,7 @@ from ..engine.line import Arm
 from ..engine.searching import search
 from ..history.rewrites import Rewrite, most_telling_first, rewrites
 from ..search.model import Ending
-from ..text import listed
+from ..text import listed, plural
 from ..variants import Variant
 from .suspect import CheckResult, Suspect
 
@@ -21,8 +21,14 @@ _WHOLE_CHANGE = 0.75  # a commit that makes less of a metric's change can't undo
 def check_rewrites(suspect: Suspect, name: str) -> Iterator[CheckResult]:
     """Test at each later commit that undoes or rewrites the suspect's change."""
     found = rewrites(suspect.bench.repository, suspect.parents[0], suspect.sha, suspect.span.new)
-    chosen, tested = _worth_testing(suspect, found), []
+    chosen, tested, borrowed, builds = _worth_testing(suspect, found), [], 0, 0
     for rewrite in reversed(chosen):  # the latest first, since the search goes on from where the bug was last absent
+        if _is_dear(suspect, rewrite) and (stand_in := _stand_in(suspect, rewrite)):
+            fails = suspect.should_fail(suspect.sha)
+            hint = suspect.trials.state_of(Arm("a later commit", stand_in, borrowed=True), expected=fails).broken
+            borrowed += hint == fails
+            if hint == fails or (hint is None and (builds := builds + 1) > _MOST_BUILDS):
+                continue
         sha, untestable = _first_testable(suspect, rewrite.sha)
         if suspect.has_the_change(sha) is False:
             yield _gone_at(suspect, sha)
@@ -34,10 +40,14 @@ def check_rewrites(suspect: Suspect, name: str) -> Iterator[CheckResult]:
             yield CheckResult(name, "contradicted", detail, acquits=True, advice=(advice,), other_candidates=hidden)
             return
         tested += [] if untestable else [rewrite.sha[:9]]
+    does = "passes" if suspect.span.fix else "fails"
+    hinted = f"on a borrowed build it still {does} at {plural(borrowed, 'commit')}"
     if tested:
         rest = f"; not tested at {left:,} more" if (left := len(found) - len(tested)) else ""
-        does = "passes" if suspect.span.fix else "fails"
-        yield CheckResult(name, "confirmed", f"it still {does} at {listed(tested[::-1])}, which edit its lines{rest}")
+        detail = f"it still {does} at {listed(tested[::-1])}, which edit its lines{rest}"
+        yield CheckResult(name, "confirmed", detail + f", though {hinted}" * bool(borrowed))
+    elif borrowed:
+        yield CheckResult(name, "skipped", f"{hinted} of the {len(found):,} that edit its lines, so none was built")
 
 
 def check_revert(suspect: Suspect, name: str) -> Iterator[CheckResult]:
@@ -107,11 +117,22 @@ def _worth_testing(suspect: Suspect, found: Sequence[Rewrite]) -> list[Rewrite]:
             break
         if not rewrite.undoes and any(rewrite.comes_just_before(later) for later in chosen):
             continue
-        variant = suspect.variant(rewrite.sha)
-        costly = not rewrite.undoes and not suspect.trials.has_run(variant) and _takes_a_build(suspect, variant)
-        if not costly or (rewrite.share and (builds := builds + 1) <= _MOST_BUILDS):
+        if not _is_dear(suspect, rewrite) or (
+            rewrite.share and (_stand_in(suspect, rewrite) or (builds := builds + 1) <= _MOST_BUILDS)
+        ):
             chosen.add(rewrite)
     return [one for one in found if one in chosen]
+
+
+def _is_dear(suspect: Suspect, rewrite: Rewrite) -> bool:
+    """One that undoes the change is worth its build."""
+    variant = suspect.variant(rewrite.sha)
+    return not rewrite.undoes and not suspect.trials.has_run(variant) and _takes_a_build(suspect, variant)
+
+
+def _stand_in(suspect: Suspect, rewrite: Rewrite) -> Variant | None:
+    """A borrowed run tells whether the commit's own build is worth making."""
+    return None if suspect.mark_on(rewrite.sha) else suspect.on_a_borrowed_build(rewrite.sha)
 
 
 def _first_testable(suspect: Suspect, sha: str) -> tuple[str, list[str]]:

@@ -9,7 +9,7 @@ from ..engine.space import Evidence
 from ..engine.steering import Mark
 from ..engine.trials import Trials
 from ..results import Cause, Check, CheckState
-from ..search.model import Conclusion, Ending
+from ..search.model import Conclusion, Ending, Phase, Step
 from ..variants import Variant
 
 # A few lucky passes at a later commit would send the search on from a commit that isn't good.
@@ -43,6 +43,11 @@ class Suspect:
             return None if mark == "skip" else (mark == "bad") == fails
         broken = self.trials.state_of(arm, max(self.trials.confidence, _SURE_IT_ENDED), expected=fails).broken
         return None if broken is None else broken == fails
+
+    def on_a_borrowed_build(self, sha: str) -> Variant | None:
+        """A later commit's source on a build that is known not to carry the change itself."""
+        loan = self.evidence.search.sound_loan
+        return self.space.run_for(Step(self.space.nodes[sha], Phase.SEARCH, loan=loan))[0] if loan else None
 
     def should_fail(self, sha: str) -> bool:
         """Of itself and its parents, if it is to blame."""

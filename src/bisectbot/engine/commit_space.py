@@ -78,7 +78,7 @@ class CommitSpace(Space):
 
     def hint_of(self, run: Job | JournalEntry) -> Step | None:
         variant = run.variant
-        if not run.purpose.is_a_hint:
+        if not run.purpose.is_a_hint or run.purpose.suspect:  # the latter guides a check
             return None
         if (node := self.node_of(variant.but(environment=None, native=None, traced=False))) is None:
             return None

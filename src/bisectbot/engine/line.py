@@ -20,6 +20,7 @@ class Arm:
 
     label: str
     variant: Variant
+    borrowed: bool = False  # its runs are only hints
 
 
 class Line(Space):

@@ -118,7 +118,9 @@ class Trials:
 
     def _job(self, arm: Arm, series: str = "") -> Job:
         self.journal.tell(stage=self.stage.replace("{arm}", arm.label), seconds_to_go=None)
-        purpose = Purpose(kind="trial", label=arm.label, series=series, suspect=self._suspect)
+        purpose = Purpose(
+            kind="borrowed" if arm.borrowed else "trial", label=arm.label, series=series, suspect=self._suspect
+        )
         return self.evidence.job(arm.variant, purpose)
 
     def _so_far(self, arm: Arm, series: str | None = None) -> TrialResult:

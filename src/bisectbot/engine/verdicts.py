@@ -80,6 +80,6 @@ class Judge:
         if purpose.kind == "mark":
             verdict = {"good": "pass", "bad": "fail", "skip": "untestable"}[mark_of(entry)]
             return Run(commit=entry.variant.source, phase="mark", verdict=verdict, detail="a person's verdict")
-        phase = purpose.label or purpose.kind
+        phase = purpose.kind if purpose.is_a_hint else purpose.label or purpose.kind
         kept["donor"] = entry.variant.native if purpose.kind == "borrowed" else None
         return Run(commit=entry.variant.source, phase=phase, verdict=verdict, detail=self.detail(seen), **kept)

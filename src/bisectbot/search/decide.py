@@ -14,7 +14,7 @@ from .excluded import base_to_try, excluded_nodes, revert_to_confirm
 from .levels import Levels
 from .loans import loan_to_try
 from .metric import scale_of, usable
-from .model import Conclusion, Costs, Ending, Phase, Problem, Sample, Step, Verdict
+from .model import Conclusion, Costs, Ending, Loan, Phase, Problem, Sample, Step, Verdict
 from .prior import worth_tracing
 from .proof import check_machine, prove, settle_range, sides
 from .tally import Tally
@@ -100,6 +100,16 @@ class Search:
         if not borrowed or len({sample.verdict for sample in borrowed.samples} & {Verdict.PASS, Verdict.FAIL}) < 2:
             return None
         return int(parts.argmax()) if parts.max() > 0.9 else None
+
+    @property
+    def sound_loan(self) -> Loan | None:
+        """If the failure follows the source: a loan from the newer end, on which an older source lacked the change."""
+        if self.follows != 0 or not self.belief.borrowed:
+            return None
+        unchanged = Verdict.FAIL if self.problem.fix else Verdict.PASS
+        loans = [one.step.loan for one in self.belief.borrowed.samples if one.verdict is unchanged]
+        from_the_end = (loan for loan in loans if loan and loan.donor == self.problem.new)
+        return min(from_the_end, key=lambda loan: loan.first_layer, default=None)
 
     def out_of_budget(self) -> Conclusion:
         candidates = self.belief.likeliest(self.problem.confidence).tolist()
