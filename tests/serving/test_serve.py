@@ -29,16 +29,18 @@ CURL = [
     """curl -s --noproxy '*' $BISECTBOT_URL/v1/completions -d '{"model": "./model", "prompt": "Paris?"}'""",
 ]
 HUB = """
-import os, pathlib
+import fnmatch, os, pathlib
 
 def snapshot_download(repository, revision, allow_patterns):
     home = pathlib.Path(os.environ["HF_HOME"])
-    with (home / "fetches").open("a") as fetches:
-        print(repository, file=fetches)
-    folder = home / "hub" / ("models--" + repository.replace("/", "--")) / "snapshots" / (home / "main").read_text()
-    folder.mkdir(parents=True)
+    revision = revision or (home / "main").read_text()
+    folder = home / "hub" / ("models--" + repository.replace("/", "--")) / "snapshots" / revision
+    folder.mkdir(parents=True, exist_ok=True)
     for name in ("config.json", "model.safetensors"):
-        (folder / name).touch()
+        if any(fnmatch.fnmatch(name, pattern) for pattern in allow_patterns):
+            (folder / name).touch()
+            with (home / "fetches").open("a") as fetches:
+                print(repository, revision, name, file=fetches)
     (home / "main").write_text("newer")
     return str(folder)
 """
@@ -224,7 +226,7 @@ def test_the_model_is_fetched_once_and_stays_at_that_revision(project, tmp_path,
     found = served.check("--repeat", 2, serve=f"({show}) && {served.SERVE.replace('./model', 'owner/name')}")
 
     assert log(found, "server").count("offline=1 snapshots/first/config.json") == found["passes"] == 2
-    assert (tmp_path / "fetches").read_text() == "owner/name\n"
+    assert (tmp_path / "fetches").read_text() == "owner/name first config.json\nowner/name first model.safetensors\n"
 
 
 def test_the_sanitizer_watches_the_server(project, tmp_path, monkeypatch):
