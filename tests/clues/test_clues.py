@@ -73,6 +73,12 @@ def test_frames_are_read_as_python_pytest_and_compilers_print_them():
     ]
 
 
+@pytest.mark.parametrize("prefix", ["WARNING 11-15 16:43:50 sampler.py:57]", "INFO 07-01 16:43:50 [v1/core.py:586]"])
+def test_the_place_that_a_logger_prints_is_no_frame(prefix):
+    assert frames_in(f"{prefix} Using None for EOS") == []
+    assert frames_in(f'{prefix}   File "pkg/engine.py", line 8, in step') == [("pkg/engine.py", "step")]
+
+
 def test_another_machines_traceback_points_to_the_function_and_less_to_its_file(history):
     repo, _, diffs, _ = history
     found = suspicion.by_traceback(diffs, [("/usr/lib/site-packages/pkg/engine.py", "step")], "the hint")

@@ -13,8 +13,8 @@ _LAST_OUTPUT = 200_000  # characters
 _LONGEST_RECORD = 20_000_000  # bytes
 _FRAME = re.compile(
     r'File "(?P<python>[^"\n]{1,500})", line \d+, in (?P<function>[\w<>]+)'
-    # Not a logger's [file.py:12].
-    r"|(?<![\[\w./\\-])(?P<other>[\w./\\-]{1,500}\.(?:py|c|cc|cpp|cu|cuh|h|hpp|rs|go|js|ts|java)):\d+"
+    # Not a logger's [file.py:12], which older vLLM prints without the first bracket.
+    r"|(?<![\[\w./\\-])(?P<other>[\w./\\-]{1,500}\.(?:py|c|cc|cpp|cu|cuh|h|hpp|rs|go|js|ts|java)):\d++(?!\])"
     r"(?:: in (?P<in_pytest>\w+))?"
 )
 
