@@ -44,10 +44,12 @@ def check_rewrites(suspect: Suspect, name: str) -> Iterator[CheckResult]:
     hinted = f"on a borrowed build it still {does} at {plural(borrowed, 'commit')}"
     if tested:
         rest = f"; not tested at {left:,} more" if (left := len(found) - len(tested)) else ""
-        detail = f"it still {does} at {listed(tested[::-1])}, which edit its lines{rest}"
+        detail = f"it still {does} at {listed(tested[::-1])}, where its lines are edited{rest}"
         yield CheckResult(name, "confirmed", detail + f", though {hinted}" * bool(borrowed))
     elif borrowed:
-        yield CheckResult(name, "skipped", f"{hinted} of the {len(found):,} that edit its lines, so none was built")
+        yield CheckResult(
+            name, "skipped", f"{hinted} of the {len(found):,} where its lines are edited, so none was built"
+        )
 
 
 def check_revert(suspect: Suspect, name: str) -> Iterator[CheckResult]:
