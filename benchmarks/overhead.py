@@ -95,7 +95,8 @@ def main() -> None:
             ("  the slowest (s)", max(steps), 1),
         ]
         words = ["--repo", repository, "--good", good, "--bad", bad, "--fresh", "--", "true"]
-        rows.append(("plan on vLLM (s)", measure("plan", *words).seconds, 2))
+        plans = [measure("plan", *words).seconds for _ in range(9)]
+        rows.append(("plan on vLLM, median of 9 (s)", statistics.median(plans), 2))
         rows.append(("the driver's memory on vLLM (MB)", measure("run", *words).megabytes, 200))
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)

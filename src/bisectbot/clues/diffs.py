@@ -42,9 +42,11 @@ def read_diffs(repository: Repository, commits: Sequence[str], ignored: Sequence
     command = ["diff-tree", "--stdin", "-r", "--raw", "--no-renames"]
     lines = ["--patch", "--unified=0", "--no-ext-diff", "--no-textconv"] * (len(commits) <= _MOST_READ_IN_FULL)
     paths = ["--", *(f":(exclude,literal){path}" for path in ignored)]
+    # A short range is shared among the readers too: its commits may be whole releases.
+    batch = min(_AT_ONCE, max(1, len(commits) // _READERS))
 
     def read(start: int) -> dict[str, Diff]:
-        feed = "".join(f"{sha}\n" for sha in commits[start : start + _AT_ONCE]).encode()
+        feed = "".join(f"{sha}\n" for sha in commits[start : start + batch]).encode()
         settings = [f"core.attributesFile={attributes.name}", "core.bigFileThreshold=1m"]
         try:
             output = git_bytes(repository.path, *command, *lines, *paths, feed=feed, settings=settings)
@@ -55,7 +57,7 @@ def read_diffs(repository: Repository, commits: Sequence[str], ignored: Sequence
 
     with tempfile.NamedTemporaryFile(buffering=0) as attributes, ThreadPoolExecutor(_READERS) as pool:
         attributes.write(_DRIVERS)
-        for found in pool.map(read, range(0, len(commits), _AT_ONCE)):
+        for found in pool.map(read, range(0, len(commits), batch)):
             diffs |= found
     return diffs
 
@@ -70,7 +72,8 @@ def _parse(text: bytes) -> Diff:
         functions = diff.files.get(path, set())
         for hunk in hunks:
             diff.lines += hunk.count(b"\n")
-            functions.update(name.decode() for name in _DEFINITION.findall(hunk))
+            if b"def " in hunk:  # far quicker than the pattern, and most hunks have none
+                functions.update(name.decode() for name in _DEFINITION.findall(hunk))
             around = _CONTEXT.search(hunk.partition(b"\n")[0])
             if around and around[1] and b"@@ class " not in around[0]:
                 functions.add(around[1].decode())

@@ -13,19 +13,13 @@ from html import unescape
 from pathlib import Path
 from urllib.parse import quote, unquote, urldefrag, urljoin
 
-import requests
-from requests.adapters import HTTPAdapter
-from urllib3 import Retry
-
 from ...errors import Cancelled, MachineFault
 from ...text import shorten
 
 DEFAULT_SITE = "https://wheels.vllm.ai"
 FIRST_WHEEL = datetime(2024, 7, 12, tzinfo=UTC).timestamp()
 _LISTING_CHUNKS = 80  # 5 MB
-_RETRY = Retry(
-    total=3, backoff_factor=0.25, status_forcelist=(429, 500, 502, 503, 504), respect_retry_after_header=False
-)
+_WORTH_RETRYING = (429, 500, 502, 503, 504)
 
 
 class Unreachable(MachineFault):
@@ -34,6 +28,8 @@ class Unreachable(MachineFault):
 
 def download(site: str, commit: str, version: str | None, cuda: str, into: Path, cancel: threading.Event) -> str | None:
     """Save the commit's own wheel and return its address, or None if it has none."""
+    import requests  # slow to import, and most commands ask no site
+
     try:
         for url, published in _wheels(f"{site.rstrip('/')}/{commit}/", version, cuda).items():
             try:
@@ -95,11 +91,15 @@ def _links(base: str, version: str | None, cuda: str) -> Iterator[str]:
 
 def _body(url: str, commit: str, chunk_bytes: int) -> Iterator[bytes]:
     """Empty if it isn't there. A link or redirect out of the commit's folder leads to some other build."""
+    import requests
+    from urllib3 import Retry
+
     if f"/{commit}/" not in url or not url.startswith(("http://", "https://")):
         return
+    retry = Retry(total=3, backoff_factor=0.25, status_forcelist=_WORTH_RETRYING, respect_retry_after_header=False)
     with requests.Session() as session:
         for scheme in ("http://", "https://"):
-            session.mount(scheme, HTTPAdapter(max_retries=_RETRY))
+            session.mount(scheme, requests.adapters.HTTPAdapter(max_retries=retry))
         with session.get(url, stream=True, timeout=60) as reply:
             # S3 answers 403 for a missing file.
             if reply.status_code not in (403, 404, 410) and f"/{commit}/" in reply.url:
