@@ -62,6 +62,14 @@ def test_a_diff_has_its_files_functions_and_size(history):
     assert set(diffs[repo[6]].files) == {"csrc/scale kernel.cu", "pkg/other/engine.py"}
 
 
+def test_a_diff_is_the_same_alone_as_among_others(history):
+    _, repository, diffs, _ = history
+    for sha, diff in diffs.items():
+        alone = read_diffs(repository, [sha])[sha]
+        assert (alone.files, alone.lines) == (diff.files, diff.lines)
+        assert set(alone.words.split()) == set(diff.words.split())
+
+
 def test_frames_are_read_as_python_pytest_and_compilers_print_them():
     text = """(Worker pid=1) ERROR 07-01 [core.py:586]   File "C:\\env\\pkg\\engine.py", line 8, in step
         \x1b[1m\x1b[31mtests/test_it.py\x1b[0m:12: in test_it

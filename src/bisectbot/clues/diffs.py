@@ -52,7 +52,7 @@ def read_diffs(repository: Repository, commits: Sequence[str], ignored: Sequence
             output = git_bytes(repository.path, *command, *lines, *paths, feed=feed, settings=settings)
         except GitFailed:  # a partial clone may lack the files, and a search can do without clues
             return {}
-        _, *pieces = _COMMIT.split(b"\n" + output)
+        _, *pieces = _COMMIT.split(b"\n" + output.removesuffix(b"\n"))
         return {sha.decode(): _parse(text) for sha, text in zip(pieces[::2], pieces[1::2], strict=True)}
 
     with tempfile.NamedTemporaryFile(buffering=0) as attributes, ThreadPoolExecutor(_READERS) as pool:
