@@ -54,6 +54,7 @@ def test_cuda_compat_is_used_where_it_works(lab, tmp_path, monkeypatch):
     assert doctor()["driver"]["detail"] == "550.54.15 runs CUDA 13, through cuda-compat"
 
 
+@pytest.mark.slow
 def test_an_older_driver_gets_the_cuda_12_variant(lab, tmp_path):
     lab.gpus.set("9.0", driver="550.54.15")
     lab.index.add(*wheel("torch", "2.11.0", torch_files("2.11.0", cuda="13.0")), START)
@@ -75,6 +76,7 @@ def test_an_older_driver_gets_the_cuda_12_variant(lab, tmp_path):
         assert bench.says(0) == "12.9" and "cu129" in bench.last.machine["wheel"] and lab.compiles == []
 
 
+@pytest.mark.slow
 def test_flashinfer_gets_an_nvcc_on_a_wheel_and_keeps_its_kernels_by_version(lab, tmp_path, monkeypatch):
     for version in ("0.6.8", "0.6.9"):
         lab.index.add(*wheel("flashinfer_python", version, {"flashinfer/__init__.py": f"v = {version!r}"}), START)

@@ -159,6 +159,7 @@ def test_without_configuration_the_message_gives_the_lines_to_add(tmp_path, comm
     assert done.status and "requirements: [pyproject.toml]" in " ".join((done.out + done.err).split())
 
 
+@pytest.mark.slow
 def test_plan_resolves_without_installing_and_the_search_then_skips_what_has_no_environment(index, tmp_path):
     lines = ["lib==1.0", "lib==0.9", "lib==0.9", "unknown", "unknown", "unknown", "lib==1.0", "lib==1.0"]
     repo = history(tmp_path, *({"needs.txt": line} for line in lines))

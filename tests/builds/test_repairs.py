@@ -57,6 +57,7 @@ def resolved(uv, *lines, **more):
     return versions_in(found.pins), {one.name: (one.wanted, one.used) for one in found.repairs}
 
 
+@pytest.mark.slow
 def test_every_kind_of_fault_at_once_moves_only_what_it_must(index, uv):
     stock(index, "torch 2.8.0 triton==3.4.0", "torch 2.6.0 triton==3.2.0", *(f"triton 3.{n}.0" for n in range(7)))
     stock(index, "grammar 0.1.13", "grammar 0.1.17", "grammar 0.1.19", "formers 0.0.33 torch==2.8.0", "formers 0.0.34")

@@ -29,6 +29,7 @@ def scene(lab, tmp_path, flash):
     return scene
 
 
+@pytest.mark.slow
 def test_a_change_in_csrc_takes_the_other_libraries_from_the_wheel_and_downloads_nothing(lab, scene, flash):
     repo, config = scene({"csrc/kernel.c": c_file(2)}, {"csrc/common.h": "#define MOE 2\n"})
     flash.path.rename(flash.path.with_name("gone"))

@@ -53,6 +53,7 @@ def fetched(location, folder, key="key", at_hand=()):
 WHOLE = {"lib/big.so": LARGE, "small.py": b"key", "link": b"key"}
 
 
+@pytest.mark.slow
 def test_a_machine_with_a_gpu_and_no_compiler_searches_on_the_builds_of_one_with_no_gpu(lab, tmp_path, monkeypatch):
     repo = history(tmp_path / "vllm", 5, lambda n: {1: model(2), 2: kernel(2), 4: kernel(3)}.get(n, {}))
     lab.gpus.set()

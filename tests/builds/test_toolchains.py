@@ -152,6 +152,7 @@ def test_only_a_fatal_limit_on_gcc_for_this_target_counts():
     assert [str(oldest_gcc(text, target)) for target in ("cuda", "cpu")] == ["13", "11.3"]
 
 
+@pytest.mark.slow
 def test_with_only_cuda_13_a_cuda_12_is_fetched_once(lab, tmp_path, monkeypatch):
     monkeypatch.setenv("CUDA_HOME", str(fake_gpus.toolkit(tmp_path / "cuda-13", "13.0")))
     script(lab.folder / "bin" / "micromamba", "echo 'nothing provides cuda-version'; exit 1")

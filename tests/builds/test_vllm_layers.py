@@ -67,6 +67,7 @@ def test_one_run_takes_its_environment_its_build_and_its_source_from_three_commi
             assert (done.output.splitlines()[-1], set(site.made)) == ("2 3 2.4.0 4.43.0", made)
 
 
+@pytest.mark.slow
 def test_a_pin_is_exempt_from_the_date_and_nothing_else_is(lab, tmp_path):
     for version, uploaded in (("1.0", START - DAY), ("2.0", START + 20 * DAY)):
         lab.index.add(*wheel("tokenizers", version, {"tokenizers.py": f"version = {version}"}), uploaded)
@@ -77,6 +78,7 @@ def test_a_pin_is_exempt_from_the_date_and_nothing_else_is(lab, tmp_path):
         Bench(repo, probe, {"packages": ["transformers==9.9"]}).test(0)
 
 
+@pytest.mark.slow
 def test_a_lost_torch_is_untestable_until_a_pin_replaces_it(lab, tmp_path):
     repo = history(tmp_path / "vllm", 1, lambda _: requirements(torch="2.4.1"))
     seen = Bench(repo, lab.probe(VERSIONS)).test(0)
@@ -108,12 +110,14 @@ def test_requirements_in_the_configuration_add_to_the_recipes_own(lab, tmp_path)
     )
 
 
+@pytest.mark.slow
 def test_a_pin_may_land_days_before_its_release(lab, tmp_path):
     lab.index.add(*wheel("torch", "2.6.0", torch_files("2.6.0")), START + 5 * DAY)
     repo = history(tmp_path / "vllm", 1, lambda _: requirements(torch="2.6.0"))
     assert Bench(repo, lab.probe(VERSIONS)).says(0) == "2.6.0 4.45.0"
 
 
+@pytest.mark.slow
 def test_a_build_is_never_used_with_another_torch_than_its_own(lab, tmp_path):
     repo = history(tmp_path / "vllm", 1, lambda n: requirements(torch=("2.4.0", "2.5.1")[n]))
     bench = Bench(repo, lab.probe(VERSIONS), {"packages": ["torch>=2"]})
@@ -176,6 +180,7 @@ def test_a_build_that_fails_or_does_not_load_is_untestable_and_is_not_cached(lab
     assert not bench.cache.keys(Kind.BUILD)
 
 
+@pytest.mark.slow
 def test_two_searches_at_once_make_each_entry_once(lab, tmp_path):
     repo = history(tmp_path / "vllm", 1, lambda n: model(n))
     benches = [Bench(repo, lab.probe("print(vllm.native(), vllm.python())")) for _ in range(2)]

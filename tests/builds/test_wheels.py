@@ -25,6 +25,7 @@ def repo(tmp_path):
     return history(tmp_path / "vllm", 3, lambda n: changes.get(n, {}), tags={"v0.6.1": 1})
 
 
+@pytest.mark.slow
 def test_a_releases_wheel_serves_exactly_the_commits_with_its_native_inputs(lab, repo):
     lab.index.add(*vllm_wheel(repo, 1, "0.6.1"))
     lab.index.add(*vllm_wheel(repo, 3, "0.6.2.dev9"))
@@ -71,6 +72,7 @@ def test_wheels_can_come_from_a_folder(lab, repo, own, tmp_path):
     assert lab.index.asked == []
 
 
+@pytest.mark.slow
 def test_a_commits_wheel_serves_its_twins_and_lasts_when_the_site_is_down(lab, repo, own, monkeypatch):
     monkeypatch.setattr("platform.machine", lambda: "x86_64")
     with FileServer(missing=403) as site:
@@ -87,6 +89,7 @@ def test_a_commits_wheel_serves_its_twins_and_lasts_when_the_site_is_down(lab, r
     assert Bench(repo, lab.probe(""), config).recipe.keys({repo[3]: ()})[repo[3]].wheel  # it is asked again
 
 
+@pytest.mark.slow
 def test_a_bug_of_source_builds_alone_is_blamed_on_the_build_and_not_a_commit(lab, own, tmp_path):
     repo = history(tmp_path / "vllm", 3, lambda n: kernel(2) if n == 2 else {}, tags={"v0.6.1": 0})
     lab.index.add(*vllm_wheel(repo, 0, "0.6.1"))
@@ -96,6 +99,7 @@ def test_a_bug_of_source_builds_alone_is_blamed_on_the_build_and_not_a_commit(la
     assert [(cause.name, cause.good, cause.bad) for cause in result.causes] == [("built_from", "wheel", "source")]
 
 
+@pytest.mark.slow
 def test_a_culprit_from_a_wheel_is_confirmed_from_source_as_its_parent_was(lab, own, tmp_path):
     repo = history(tmp_path / "vllm", 1, lambda n: kernel(n), tags={"v0.6.1": 1})
     lab.index.add(*vllm_wheel(repo, 1, "0.6.1"))

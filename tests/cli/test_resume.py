@@ -58,6 +58,7 @@ def test_a_search_stopped_in_a_probe_loses_only_that_run(tmp_path, how):
     assert len(runs.read_text().split()) == result["runs"] + 1
 
 
+@pytest.mark.slow
 def test_a_build_that_was_killed_is_never_used(tmp_path):
     repo = line(tmp_path / "repo", 4, lambda n: {"in": "bad" if n >= 3 else "good"})
     build = script(tmp_path / "build.sh", "echo half > out" + stalling(tmp_path, "$(cat in) = bad") + "cp in out")
@@ -157,6 +158,7 @@ def test_the_time_budget_stops_a_running_probe(tmp_path):
     assert "budget" in done.json["summary"]
 
 
+@pytest.mark.slow
 def test_a_disk_that_really_fills_up(tmp_path):
     small = tmp_path / "home"
     small.mkdir()

@@ -49,6 +49,7 @@ def test_a_fix_that_came_with_torch(search):
     assert builds == 2
 
 
+@pytest.mark.slow
 def test_packages_that_move_beside_the_real_fault_are_cleared(search):
     change = fake_vllm.requirements("transformers", "extra==2") | fake_vllm.model(2)
     result, causes, _ = search(change, "vllm.python() == 1")

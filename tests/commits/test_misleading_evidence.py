@@ -102,6 +102,7 @@ def test_lucky_passes_on_its_own_build_do_not_clear_a_parent_with_a_stale_one(tm
     assert result_of(tmp_path, edits, f"{luck}; exit $(cat out)")["commits"] == [4]
 
 
+@pytest.mark.slow
 def test_a_silent_probe_whose_status_varies_is_pointed_to_any_failure(tmp_path):
     result = result_of(tmp_path, {3: {"status": "4"}, 6: {"status": "5"}}, "exit $(cat status 2> /dev/null || echo 0)")
     assert result["outcome"] == "range"

@@ -229,7 +229,18 @@ SCENARIOS = {
 }
 
 
-@pytest.mark.parametrize("name", SCENARIOS)
+LONGEST = {
+    "a broken build hides it",
+    "a hang",
+    "a cold rebuild finds a build that can't be repeated",
+    "a cold rebuild agrees",
+    "a metric that didn't move",
+}
+
+
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=pytest.mark.slow) if name in LONGEST else name for name in SCENARIOS]
+)
 def test_scenario(name, tmp_path):
     scenario = SCENARIOS[name]
     repo = scenario.history(tmp_path / "repo")

@@ -36,6 +36,7 @@ def causes(result):
     return [tuple(cause.model_dump().values()) for cause in result.causes]
 
 
+@pytest.mark.slow
 def test_two_among_24_differences_and_no_build_twice(tmp_path):
     repo, log = line(tmp_path / "repo", 1), tmp_path / "builds"
     for side, value in (("good", "0"), ("bad", "1")):

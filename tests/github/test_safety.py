@@ -36,6 +36,7 @@ def test_builds_and_probes_get_no_secret_and_none_is_posted(scene, github, monke
 
 
 @needs_bubblewrap
+@pytest.mark.slow
 def test_no_child_of_the_vllm_recipe_gets_a_secret_or_leaves_the_sandbox(tmp_path, monkeypatch):
     monkeypatch.setenv("GITHUB_TOKEN", "a-withheld-value")
     monkeypatch.setenv("CLOUD_SECRET", "a-withheld-value")

@@ -47,6 +47,7 @@ def test_in_chromium_a_logs_script_stays_text(tmp_path):
     assert not re.search(r"""(href|src)=["']|url\((?!#)|@import""", text)
 
 
+@pytest.mark.slow
 def test_the_page_of_a_range_draws_what_happened(tmp_path):
     repo = line(tmp_path / "repo", 30)
     (tmp_path / "bisectbot.yaml").write_text("build: {command: 'true'}")

@@ -93,6 +93,7 @@ def test_the_commit_that_uncovers_a_hidden_failure_is_not_blamed_for_it(branch, 
     assert check["result"]["patches"] == [uncovers]
 
 
+@pytest.mark.slow
 def test_a_configured_metric_a_new_driver_and_a_crash(branch, tmp_path, monkeypatch):
     header = "#!/bin/sh\n# --- probe\n# metric: score\n# params: {scale: 1}\n# ---\n"
     text = f'echo "score: $(( $(cat speed) * BISECTBOT_PARAM_SCALE / $(cat {tmp_path}/driver) ))"; test ! -f bug'
@@ -130,6 +131,7 @@ def test_fresh_forgets(branch, monkeypatch):
     assert branch.tick("--fresh") == [("bad_from_start", None)]
 
 
+@pytest.mark.slow
 def test_overlapping_ticks_test_a_head_once_and_an_interrupted_one_is_finished_first(branch, tmp_path):
     gate, probe = tmp_path / "gate", tmp_path / "probe.sh"
     script(probe, probe.read_text().replace("\nif", f"\nwhile [ -f {gate} ]; do sleep 0.1; done\nif"))
