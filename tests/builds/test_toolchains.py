@@ -173,6 +173,7 @@ def test_with_only_cuda_13_a_cuda_12_is_fetched_once(lab, tmp_path, monkeypatch)
         own.test(0)
 
 
+@pytest.mark.slow
 def test_a_commit_that_needs_a_newer_gcc_gets_it_and_its_cxx_library(lab, tmp_path):
     lab.index.add(*wheel("torch", "2.14.0", torch_files("2.14.0", cuda="13.2")), START)
     files = requirements(torch="2.14.0") | {"CMakeLists.txt": NEEDS_GCC.format(40)}

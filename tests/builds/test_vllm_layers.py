@@ -29,6 +29,7 @@ def test_the_command_finds_a_native_culprit_with_no_configuration(tmp_path, monk
     assert len(lab.compiles) == 2
 
 
+@pytest.mark.slow
 def test_each_layer_is_made_only_when_its_own_inputs_change(lab, tmp_path):
     changes = {
         1: model(2),
@@ -53,6 +54,7 @@ def test_each_layer_is_made_only_when_its_own_inputs_change(lab, tmp_path):
     assert step(5) == ("1 2 9.0 2.5.1 4.45.0", {"environment", "build"})
 
 
+@pytest.mark.slow
 def test_one_run_takes_its_environment_its_build_and_its_source_from_three_commits(lab, tmp_path):
     changes = {1: requirements("transformers == 4.43.0"), 2: kernel(2) | requirements(), 3: kernel(3) | model(3)}
     repo = history(tmp_path / "vllm", 3, lambda n: changes.get(n, {}))

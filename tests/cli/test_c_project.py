@@ -55,6 +55,7 @@ def everything_in(folder):
     return {path: hashlib.sha256(path.read_bytes()).hexdigest() for path in folder.rglob("*") if path.is_file()}
 
 
+@pytest.mark.slow
 def test_a_native_and_a_python_culprit_share_their_builds(project, tmp_path):
     (project.path / "layer.py").write_text("uncommitted work")
     git(project.path, "add", "layer.py")

@@ -71,6 +71,7 @@ def test_a_build_that_was_killed_is_never_used(tmp_path):
     assert (result["culprit"], result["builds"]) == (repo[3], 4)  # the ends', and the culprit's and its parent's own
 
 
+@pytest.mark.slow
 def test_a_rerun_that_is_interrupted_keeps_the_stored_result(tmp_path):
     repo = line(tmp_path / "repo", 4)
     probe = script(tmp_path / "probe.sh", stalling(tmp_path, f"-e {tmp_path}/stall") + "[ $(cat n) -lt 3 ]")

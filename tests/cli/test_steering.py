@@ -68,6 +68,7 @@ def test_marks_that_leave_no_candidate_are_refused_and_one_can_be_taken_back(sce
     assert scene.run()["culprit"] == scene.repo[7]
 
 
+@pytest.mark.slow
 def test_a_running_search_shows_its_candidates_and_takes_up_a_mark(scene, tmp_path):
     pause = f"touch {tmp_path}/waits; until [ -e {tmp_path}/go ]; do sleep 0.1; done"
     waits = f"[ $(cat n) = 0 ] || [ $(cat n) = 12 ] || {{ {pause}; }}"

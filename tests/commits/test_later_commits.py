@@ -66,6 +66,7 @@ def test_a_bug_that_came_again_is_traced_to_its_second_cause(tmp_path, how):
 
 
 @pytest.mark.parametrize(("rate", "fix"), [(0.6, False), (1.0, True)])
+@pytest.mark.slow
 def test_the_same_for_an_intermittent_bug_and_for_a_fix(tmp_path, rate, fix):
     repo = history(tmp_path / "repo", AGAIN["in another file"])
     assert find(repo, rate, fix).culprit == repo[28]

@@ -230,6 +230,12 @@ SCENARIOS = {
 
 
 LONGEST = {
+    "an unrelated crash hides it",
+    "skipped commits hide it",
+    "an input was forgotten",
+    "a metric that drifts",
+    "the good side fails now and then",
+    "an improvement isn't blamed",
     "a broken build hides it",
     "a hang",
     "a cold rebuild finds a build that can't be repeated",

@@ -63,6 +63,7 @@ def test_a_test_id_is_found_in_the_repository(checker):
     assert "neither in this folder nor in" in check("bad", "--probe", "tests/test_other.py::test_answer")["error"]
 
 
+@pytest.mark.slow
 def test_collection_gets_the_versions_of_the_commits_test_requirements(checker, monkeypatch):
     plugin = "import pytest\n@pytest.fixture\ndef greeting(): return 'hello'"
     points = {"pytest_greeting-1.dist-info/entry_points.txt": "[pytest11]\ngreeting = greeting\n"}

@@ -7,7 +7,9 @@ import tempfile
 from pathlib import Path
 
 _SERVER = multiprocessing.get_context("forkserver")
-_SERVER.set_forkserver_preload(["pytest", "bisectbot.cli.app", "bisectbot.cli.live", "bisectbot.commits.run"])
+_SERVER.set_forkserver_preload(
+    ["git", "numpy.random", "pytest", "bisectbot.cli.app", "bisectbot.cli.live", "bisectbot.commits.run"]
+)
 
 
 def forked(words, timeout):
