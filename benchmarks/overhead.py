@@ -25,9 +25,9 @@ from bisectbot.engine.request import Setup
 from bisectbot.engine.trials import repeat
 from bisectbot.engine.verdicts import Judge
 from bisectbot.engine.workbench import Context, Workbench
-from bisectbot.home import Home
-from bisectbot.runners.runner import Job
-from bisectbot.variants import Purpose
+from bisectbot.executors.executor import Job
+from bisectbot.model.variants import Purpose
+from bisectbot.system.home import Home
 from made_history import make_history
 
 PROGRAM = Path(sys.executable).with_name("bisectbot")

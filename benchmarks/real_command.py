@@ -18,9 +18,9 @@ from typing import Any
 
 from bisectbot.builds.vllm.inputs import native_inputs
 from bisectbot.history.repository import Repository
-from bisectbot.home import Home
-from bisectbot.results import Result
+from bisectbot.model.results import Result
 from bisectbot.store.store import Store
+from bisectbot.system.home import Home
 from made_history import make_history, make_python_history
 from simulation import ours
 from simulation.history import History

@@ -20,9 +20,9 @@ from pathlib import Path
 from random import Random
 
 from bisectbot.builds.cache import Cache, Kind
-from bisectbot.home import Home
-from bisectbot.results import Result
+from bisectbot.model.results import Result
 from bisectbot.store.store import Store
+from bisectbot.system.home import Home
 from simulation.report import Report
 
 PROGRAM = Path(sys.executable).with_name("bisectbot")

@@ -9,7 +9,7 @@ from pathlib import Path
 from bisectbot.builds.vllm.inputs import native_inputs
 from bisectbot.errors import Mistake
 from bisectbot.history.repository import Repository
-from bisectbot.search.graph import Graph
+from bisectbot.stats.graph import Graph
 from simulation.contest import Contest
 from simulation.hints import RATES, Hints
 from simulation.history import History

@@ -7,7 +7,7 @@ from pathlib import Path
 import yaml
 
 from bisectbot.github.client import read_thread
-from bisectbot.probing.catalog import usable_probes
+from bisectbot.probe.catalog import usable_probes
 from bisectbot.triage.engines import MODEL_PLACEHOLDER
 from bisectbot.triage.proposal import Proposal, propose
 

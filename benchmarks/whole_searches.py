@@ -19,15 +19,15 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from bisectbot.commits.run import bisect
+from bisectbot.commands.run import bisect
 from bisectbot.config.settings import Config
 from bisectbot.engine.request import Request
 from bisectbot.engine.workbench import Context
+from bisectbot.executors.executor import Assignment, Job, JobHandle
+from bisectbot.executors.local import LocalRunner
 from bisectbot.history.repository import Repository
-from bisectbot.home import Home
-from bisectbot.observations import Observation
-from bisectbot.runners.local import LocalRunner
-from bisectbot.runners.runner import Assignment, Job, JobHandle
+from bisectbot.model.observations import Observation
+from bisectbot.system.home import Home
 
 Edits = list[dict[str, str | None]]  # by commit; None removes a file
 FAULT, BROKEN = "fault", "broken"

@@ -8,9 +8,9 @@ import pytest
 from hypothesis import settings
 from rich.console import Console
 
-from bisectbot.home import Home
 from bisectbot.reports import as_json, html, markdown, terminal
 from bisectbot.store.store import Store
+from bisectbot.system.home import Home
 from support.inside import Notices
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)

@@ -8,7 +8,7 @@ from statistics import fmean
 
 import numpy as np
 
-from bisectbot.search.model import Ending, Phase
+from bisectbot.stats.model import Ending, Phase
 
 from . import ours
 from .hints import BREAKERS, RATES, unrelated_failure, with_breakers

@@ -7,8 +7,8 @@ from random import Random
 
 import numpy as np
 
-from bisectbot.search.graph import Graph
-from bisectbot.search.model import Problem, Verdict
+from bisectbot.stats.graph import Graph
+from bisectbot.stats.model import Problem, Verdict
 
 from . import ours
 from .probes import Machine, Probe, bug, bursts, during, except_at, failing, measuring, stepped

@@ -8,8 +8,8 @@ from statistics import fmean
 
 import numpy as np
 
-from bisectbot.search import prior
-from bisectbot.search.model import Verdict
+from bisectbot.stats import prior
+from bisectbot.stats.model import Verdict
 
 from . import ours
 from .history import Culprit, History

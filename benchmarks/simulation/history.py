@@ -13,8 +13,8 @@ from bisectbot.history.contents import fingerprints
 from bisectbot.history.ranges import range_between
 from bisectbot.history.repository import Repository
 from bisectbot.history.revisions import releases, resolve
-from bisectbot.search.graph import Graph, depth_first_order
-from bisectbot.search.model import Problem
+from bisectbot.stats.graph import Graph, depth_first_order
+from bisectbot.stats.model import Problem
 
 from .ours import Builds
 

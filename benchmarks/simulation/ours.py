@@ -6,9 +6,9 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from bisectbot.search.decide import Search
-from bisectbot.search.graph import Floats, Ints
-from bisectbot.search.model import Conclusion, Costs, Ending, Layer, Phase, Problem, Sample, Step, Verdict
+from bisectbot.stats.decide import Search
+from bisectbot.stats.graph import Floats, Ints
+from bisectbot.stats.model import Conclusion, Costs, Ending, Layer, Phase, Problem, Sample, Step, Verdict
 
 from .probes import Machine
 

@@ -6,8 +6,8 @@ from random import Random
 
 import numpy as np
 
-from bisectbot.search.graph import Floats, Graph, Mask
-from bisectbot.search.model import Verdict
+from bisectbot.stats.graph import Floats, Graph, Mask
+from bisectbot.stats.model import Verdict
 
 Result = Verdict | float
 # From a node, the number of runs made so far anywhere, and that node's own random stream.

@@ -6,7 +6,7 @@ import numpy as np
 from git_bayesect import Bisector
 
 from bisectbot.history.git import git_or_none
-from bisectbot.search.model import Verdict
+from bisectbot.stats.model import Verdict
 
 from .history import History
 from .ours import MAX_RUNS

@@ -9,9 +9,9 @@ from statistics import fmean
 
 import numpy as np
 
-from bisectbot.search.decide import Search
-from bisectbot.search.graph import Graph
-from bisectbot.search.model import Costs, Layer, Problem
+from bisectbot.stats.decide import Search
+from bisectbot.stats.graph import Graph
+from bisectbot.stats.model import Costs, Layer, Problem
 
 from . import ours
 from .hard_cases import HARD, NO_CULPRIT, SLOWDOWN, Case, play

@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 from bisectbot.config.watch import Watch, Watched
 from bisectbot.engine.request import Setup
 from bisectbot.engine.verdicts import Judge
-from bisectbot.observations import Observation
-from bisectbot.probing.output import errors_in
-from bisectbot.probing.signatures import Signature
-from bisectbot.results import Result, Run
-from bisectbot.search.graph import Graph
-from bisectbot.search.model import Ending, Problem, Sample, Step
+from bisectbot.logparse.output import errors_in
+from bisectbot.logparse.signatures import Signature
+from bisectbot.model.observations import Observation
+from bisectbot.model.results import Result, Run
+from bisectbot.stats.graph import Graph
+from bisectbot.stats.model import Ending, Problem, Sample, Step
 from bisectbot.watch.backend import Question
 from bisectbot.watch.policy import Outcome, Policy
 from bisectbot.watch.state import Track

@@ -4,7 +4,7 @@ import itertools
 import random
 from dataclasses import dataclass, field
 
-from bisectbot.results import Result
+from bisectbot.model.results import Result
 
 from .lab import Nights
 

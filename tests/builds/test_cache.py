@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from bisectbot.builds import outputs
 from bisectbot.builds.cache import Cache, Kind, total_bytes
-from bisectbot.home import Home
+from bisectbot.system.home import Home
 from support.command import bisectbot
 
 HOLDER = """

@@ -10,9 +10,9 @@ import subprocess
 import psutil
 import pytest
 
-from bisectbot.commits.run import bisect
+from bisectbot.commands.run import bisect
 from bisectbot.engine.request import Request
-from bisectbot.observations import Observation
+from bisectbot.model.observations import Observation
 from support.command import PROGRAM, bisectbot, finish, script, search, start, wait_until
 from support.inside import context
 from support.pretending import PASS, Pretend

@@ -13,7 +13,7 @@ import pytest
 import typer
 
 from bisectbot.cli.app import app
-from bisectbot.demo.project import PLANTED
+from bisectbot.commands.demo import PLANTED
 from support.command import bisectbot, script, start
 from support.inside import in_process
 from support.repositories import Repo, line

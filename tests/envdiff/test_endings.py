@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from bisectbot.commands.env import compare
 from bisectbot.engine.request import Comparison
-from bisectbot.envdiff.run import compare
 from bisectbot.errors import Mistake
 from support.inside import context
 from support.pretending import BUG, OTHER, PASS, SKIP, Pretend

@@ -3,7 +3,7 @@ import math
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bisectbot.engine.minimise import minimise, tied
+from bisectbot.stats.minimise import minimise, tied
 
 TIERS = [range(8), range(8, 14), range(14, 24)]
 sets = st.frozensets(st.integers(0, 23), min_size=1, max_size=4)

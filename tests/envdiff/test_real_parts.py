@@ -8,11 +8,11 @@ from pathlib import Path
 import pytest
 from packaging.version import Version
 
+from bisectbot.commands.env import compare
 from bisectbot.engine.request import Comparison
 from bisectbot.engine.workbench import Workbench
 from bisectbot.envdiff.fitting import fit
 from bisectbot.envdiff.index import lacking, releases_between
-from bisectbot.envdiff.run import compare
 from bisectbot.envdiff.sides import Side
 from bisectbot.errors import MachineFault
 from support import fake_vllm

@@ -5,10 +5,10 @@ import sys
 
 import pytest
 
-from bisectbot.commits.run import bisect
+from bisectbot.commands.explain import explain
+from bisectbot.commands.run import bisect
 from bisectbot.engine.request import Request
 from bisectbot.errors import Mistake
-from bisectbot.explaining.run import explain
 from bisectbot.history.patches import applied
 from support.inside import context, in_process
 from support.pretending import BUG, OTHER, PASS, Pretend

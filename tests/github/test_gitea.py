@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import requests
 
-from bisectbot.doctor.token import examine_token
+from bisectbot.commands.doctor.token import examine_token
 from bisectbot.errors import MachineFault
 from bisectbot.github.client import Client, read_thread
 from bisectbot.github.models import marked

@@ -8,9 +8,9 @@ from markdown_it import MarkdownIt
 
 from bisectbot.bot.commands import command_lines
 from bisectbot.github.models import keys_in
+from bisectbot.model.results import Cause, Check, CommitInfo, Measure, Outcome, Pin, Result, Run, Stretch
 from bisectbot.reports.markdown import MAX_BYTES, result_markdown
 from bisectbot.reports.scrubbing import scrub
-from bisectbot.results import Cause, Check, CommitInfo, Measure, Outcome, Pin, Result, Run, Stretch
 
 PIECES = [
     *("@someone", "@org/team", "fixes #12", "GH-3", "a/b#4", "https://a.invalid/x", "&#64;x", "&commat;x", "$x$"),

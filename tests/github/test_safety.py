@@ -5,14 +5,14 @@ from pathlib import Path
 import pytest
 
 from bisectbot.bot import sandboxing
-from bisectbot.commits.check_one import check_commit
+from bisectbot.commands.check import check_commit
 from bisectbot.config.settings import Config
 from bisectbot.engine.request import Setup
 from bisectbot.engine.workbench import Context
 from bisectbot.errors import MachineFault
 from bisectbot.history.checkouts import check_out
 from bisectbot.history.repository import Repository
-from bisectbot.home import Home
+from bisectbot.system.home import Home
 from bisectbot.system.processes import why_no_sandbox
 from support import fake_gpus, fake_vllm
 from support.bot_scene import SEARCH

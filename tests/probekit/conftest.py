@@ -9,8 +9,8 @@ from unittest import mock
 import pytest
 
 from bisectbot import probekit
-from bisectbot.probing.catalog import BUNDLED
-from bisectbot.probing.probe import PROBEKIT
+from bisectbot.probe.catalog import BUNDLED
+from bisectbot.probe.probe import PROBEKIT
 
 
 @dataclass

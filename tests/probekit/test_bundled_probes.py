@@ -9,9 +9,9 @@ from pathlib import Path
 import pytest
 
 from bisectbot import probekit
-from bisectbot.probing.catalog import BUNDLED
-from bisectbot.probing.metrics import readings_in
-from bisectbot.probing.output import errors_in
+from bisectbot.logparse.metrics import readings_in
+from bisectbot.logparse.output import errors_in
+from bisectbot.probe.catalog import BUNDLED
 
 COLLAPSE = "ProbeFailure: the output collapses to token 0, or its logits are NaN"
 ILLEGAL_ACCESS = "RuntimeError: CUDA error: an illegal memory access was encountered"

@@ -4,10 +4,10 @@ import sys
 import pytest
 
 from bisectbot import probekit
+from bisectbot.probe.catalog import named_probes
+from bisectbot.probe.header import read_header, with_defaults
 from bisectbot.probekit.params import read_params
 from bisectbot.probekit.verdicts import ProbeExit
-from bisectbot.probing.catalog import named_probes
-from bisectbot.probing.header import read_header, with_defaults
 
 
 @pytest.fixture

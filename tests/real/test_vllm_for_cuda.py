@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from bisectbot.builds.cache import Cache
-from bisectbot.home import Home
+from bisectbot.system.home import Home
 from support.command import finish, start
 from support.repositories import git
 

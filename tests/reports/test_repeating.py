@@ -4,7 +4,7 @@ import re
 import shlex
 from pathlib import Path
 
-from bisectbot.commits.run import bisect
+from bisectbot.commands.run import bisect
 from bisectbot.engine.request import Request
 from bisectbot.reports.html import result_html
 from support.command import script

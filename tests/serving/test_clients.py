@@ -13,9 +13,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bisectbot import probekit
-from bisectbot.probing import ports
-from bisectbot.probing.catalog import BUNDLED
-from bisectbot.probing.metrics import readings_in
+from bisectbot.logparse.metrics import readings_in
+from bisectbot.probe.catalog import BUNDLED
+from bisectbot.serving import ports
 from support import model_server
 from support.command import wait_until
 

@@ -11,10 +11,10 @@ from pathlib import Path
 import psutil
 import pytest
 
-from bisectbot.commits.check_one import check_commit
+from bisectbot.commands.check import check_commit
 from bisectbot.engine.request import Setup
 from bisectbot.errors import Cancelled, MachineFault
-from bisectbot.probing import ports
+from bisectbot.serving import ports
 from bisectbot.system.processes import why_no_sandbox
 from bisectbot.system.sandbox import Sandbox
 from support import fake_gpus

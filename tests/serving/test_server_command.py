@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bisectbot.errors import Mistake
-from bisectbot.probing.server_command import read_server_command
+from bisectbot.serving.command import read_server_command
 
 
 def read(text, **environment):

@@ -12,9 +12,9 @@ import tempfile
 from contextlib import closing
 from pathlib import Path
 
-from bisectbot.home import Home
 from bisectbot.store.migrations import MIGRATIONS
 from bisectbot.store.store import Store
+from bisectbot.system.home import Home
 from support.bot_scene import Scene
 from support.command import bisectbot, script, search
 from support.github_stand_in import StandIn

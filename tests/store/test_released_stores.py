@@ -11,11 +11,11 @@ import pytest
 
 from bisectbot.bot.poller import _Cursor
 from bisectbot.bot.queue import BotJob
-from bisectbot.commits.origin import origins
-from bisectbot.home import Home
 from bisectbot.store.analyses import analyses
 from bisectbot.store.migrations import MIGRATIONS
+from bisectbot.store.origin import origins
 from bisectbot.store.store import Records, Store
+from bisectbot.system.home import Home
 from bisectbot.watch.state import tracks_in
 from support.command import search
 from support.inside import in_process

@@ -8,10 +8,10 @@ import pytest
 from pydantic import BaseModel
 
 from bisectbot.errors import MachineFault
-from bisectbot.home import Home
-from bisectbot.observations import JournalEntry, Observation
+from bisectbot.model.observations import JournalEntry, Observation
+from bisectbot.model.variants import Purpose, Variant
 from bisectbot.store.store import Records, Store
-from bisectbot.variants import Purpose, Variant
+from bisectbot.system.home import Home
 
 ENTRY = JournalEntry(
     variant=Variant(source="abc"), purpose=Purpose(kind="ends"), observation=Observation(commit="abc", status=1)

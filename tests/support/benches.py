@@ -3,11 +3,11 @@
 import threading
 from pathlib import Path
 
-from bisectbot.commits.run import bisect
+from bisectbot.commands.run import bisect
 from bisectbot.engine.request import Request, Setup
 from bisectbot.engine.workbench import Workbench
-from bisectbot.runners.runner import Job, JobHandle
-from bisectbot.variants import Purpose
+from bisectbot.executors.executor import Job, JobHandle
+from bisectbot.model.variants import Purpose
 
 from .inside import context
 

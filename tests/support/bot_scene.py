@@ -11,7 +11,7 @@ from bisectbot.bot.bot import open_bot
 from bisectbot.bot.events import read_event
 from bisectbot.config.settings import load_config
 from bisectbot.engine.workbench import Context
-from bisectbot.home import Home
+from bisectbot.system.home import Home
 
 from . import octokit
 from .command import script, wait_until

@@ -8,7 +8,7 @@ from pathlib import Path
 
 _SERVER = multiprocessing.get_context("forkserver")
 _SERVER.set_forkserver_preload(
-    ["git", "numpy.random", "pytest", "bisectbot.cli.app", "bisectbot.cli.live", "bisectbot.commits.run"]
+    ["git", "numpy.random", "pytest", "bisectbot.cli.app", "bisectbot.cli.live", "bisectbot.commands.run"]
 )
 
 

@@ -10,7 +10,7 @@ from bisectbot.cli.live import Lines
 from bisectbot.cli.output import console
 from bisectbot.config.settings import Config
 from bisectbot.engine.workbench import Context
-from bisectbot.home import Home
+from bisectbot.system.home import Home
 
 from .command import Done
 

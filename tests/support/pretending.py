@@ -1,8 +1,8 @@
 """Searches whose runs are a function call: real git, store and statistics, but no checkout and no process."""
 
-from bisectbot.failures import Error, Rank
-from bisectbot.observations import Observation
-from bisectbot.runners.local import LocalRunner
+from bisectbot.executors.local import LocalRunner
+from bisectbot.model.failures import Error, Rank
+from bisectbot.model.observations import Observation
 
 PASS, BUG, OTHER, SKIP, NO_BUILD = "pass", "bug", "other", "skip", "no build"
 

@@ -3,8 +3,8 @@
 import functools
 import json
 
-from bisectbot.observations import Observation
-from bisectbot.probing.output import errors_in
+from bisectbot.logparse.output import errors_in
+from bisectbot.model.observations import Observation
 
 from .command import script
 from .inside import in_process

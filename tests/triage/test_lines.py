@@ -18,7 +18,7 @@ from bisectbot.config.settings import Config
 from bisectbot.engine.experiments import experiment_of
 from bisectbot.engine.request import Request
 from bisectbot.history.repository import Repository
-from bisectbot.probing.catalog import usable_probes
+from bisectbot.probe.catalog import usable_probes
 from bisectbot.triage.proposal import propose
 
 PROBES = {name: probe.declared for name, probe in usable_probes([]).items()}

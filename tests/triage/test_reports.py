@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 from packaging.version import Version
 
-from bisectbot.probing.catalog import named_probes
-from bisectbot.probing.header import read_header
+from bisectbot.probe.catalog import named_probes
+from bisectbot.probe.header import read_header
 from bisectbot.system.gpus import Gpu
 from bisectbot.text import decode
 from bisectbot.triage.proposal import propose

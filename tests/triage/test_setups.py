@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import pytest
 
-from bisectbot.probing.catalog import usable_probes
+from bisectbot.probe.catalog import usable_probes
 from bisectbot.triage.proposal import propose
 
 PROBES = {name: probe.declared for name, probe in usable_probes([]).items()}

@@ -6,7 +6,7 @@ import random
 import pytest
 
 from bisectbot.errors import Mistake
-from bisectbot.observations import Observation
+from bisectbot.model.observations import Observation
 from watch_simulation.lab import SKIP, Nights
 from watch_simulation.year import Year
 

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from bisectbot.search.noise import noise_of
+from bisectbot.stats.noise import noise_of
 from bisectbot.watch.metrics import better_by_name
 from watch_simulation.lab import Nights
 

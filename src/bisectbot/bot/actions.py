@@ -8,8 +8,8 @@ from pathlib import Path
 
 from ..errors import MachineFault
 from ..github.api import Unavailable, Value
+from ..model.results import Result
 from ..reports.scrubbing import scrub
-from ..results import Result
 from .bot import Bot
 from .events import Trigger
 from .intake import receive

@@ -6,7 +6,7 @@ from pathlib import Path
 from ..engine.workbench import Context
 from ..github.client import Client
 from ..history.repository import Repository
-from ..probing.catalog import named_probes
+from ..probe.catalog import named_probes
 from ..reports.scrubbing import scrub
 from ..system.processes import why_no_sandbox
 from .queue import JobQueue

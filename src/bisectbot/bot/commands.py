@@ -12,11 +12,11 @@ from markdown_it.token import Token
 from ..config.settings import Config
 from ..engine.request import Request
 from ..errors import Mistake, did_you_mean
-from ..probing.catalog import find_probe, named_probes, usable_probes
-from ..probing.header import Header
-from ..stored import Stored
+from ..model.stored import Stored
+from ..model.variants import BuildMode
+from ..probe.catalog import find_probe, named_probes, usable_probes
+from ..probe.header import Header
 from ..text import shorten
-from ..variants import BuildMode
 from .server_rules import check_model, check_request, check_server, server_line
 
 VERBS = ("status", "cancel", "explain", "help")

@@ -1,11 +1,11 @@
 """Offer a tested revert as a draft pull request, at most once for each culprit."""
 
-from ..analyses import Analysis
 from ..history.patches import applied
 from ..history.repository import Repository
+from ..model.analyses import Analysis
+from ..model.results import Result
 from ..reports import analysis_phrases
 from ..reports.escaping import code, link, prose
-from ..results import Result
 from .bot import Bot
 
 _NONE = "**No pull request was opened for the revert.**"

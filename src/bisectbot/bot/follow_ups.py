@@ -7,12 +7,12 @@ import time
 from collections.abc import Iterable
 from dataclasses import replace
 
+from ..commands.explain import explain
 from ..engine.request import Request
 from ..errors import Mistake
-from ..explaining.run import explain
 from ..github.models import marked
+from ..model.results import Result
 from ..reports.markdown import analysis_markdown
-from ..results import Result
 from ..store.analyses import analysis_of
 from ..store.store import Store
 from .bot import Bot

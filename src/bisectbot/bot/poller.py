@@ -7,8 +7,8 @@ from datetime import UTC, datetime, timedelta
 from ..errors import MachineFault, Mistake
 from ..github.api import Refused, Unavailable
 from ..github.models import Comment
+from ..model.stored import Stored
 from ..store.store import Records, Store
-from ..stored import Stored
 from ..system import locks
 from .bot import Bot
 from .events import trigger_in

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from ..engine.progress import Listener, Progress
 from ..errors import MachineFault
 from ..github.models import marked, unmarked
-from ..results import CommitInfo, Run
+from ..model.results import CommitInfo, Run
 from ..system.cancelling import Cancel
 from . import replies
 from .bot import Bot

@@ -9,10 +9,10 @@ from ..errors import MachineFault
 from ..github.api import Locked, Refused
 from ..github.client import Client
 from ..github.models import marked
-from ..home import Home
+from ..model.stored import Stored
 from ..store.store import Records, Store
-from ..stored import Stored
 from ..system import locks
+from ..system.home import Home
 from ..text import digest
 from .commands import SearchCommand
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from ..engine.progress import Progress
-from ..probing.header import Header
+from ..probe.header import Header
 from ..reports.escaping import block, code, folded, prose
 from ..text import duration, plural
 from .commands import MAX_LINE

@@ -9,8 +9,8 @@ from ..config.settings import Config
 from ..errors import MachineFault
 from ..github.auth import key_file
 from ..history.git import git_or_none
-from ..home import Home
 from ..reports.scrubbing import remember_secrets
+from ..system.home import Home
 from ..system.processes import why_no_sandbox
 from ..system.sandbox import Sandbox
 

@@ -4,7 +4,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..commits.older_commits import AUTO
+from ..bisect.older_commits import AUTO
 from ..engine.workbench import Context, choose_repository
 from ..errors import MachineFault, Mistake
 from ..github.client import Client

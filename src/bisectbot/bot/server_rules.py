@@ -7,11 +7,11 @@ from itertools import takewhile
 
 from ..config.bot import BotSettings
 from ..errors import Mistake
-from ..probing.variables import is_portable
+from ..probe.variables import is_portable
+from ..serving.options import CommandOption, leaves, parse_json, split_options
+from ..serving.safe_options import MODEL_OPTIONS, SAFE_OPTIONS, SAFE_VARIABLES
 from ..text import shorten
 from ..triage.engines import EngineSetup
-from ..triage.options import CommandOption, leaves, parse_json, split_options
-from .safe_options import MODEL_OPTIONS, SAFE_OPTIONS, SAFE_VARIABLES
 
 # vLLM imports a dotted name in several places, so a dot may only be a number's.
 _PLAIN = re.compile(r"(?:[\w,:=+-]|\.(?=\d))*", re.A)

@@ -7,7 +7,7 @@ from functools import partial
 
 from ..config.settings import Config
 from ..errors import MachineFault, Mistake
-from ..probing.header import Header
+from ..probe.header import Header
 from ..reports.escaping import block, code, folded, prose
 from ..system.gpus import visible_gpus
 from ..triage.engines import MODEL_PLACEHOLDER, EngineSetup

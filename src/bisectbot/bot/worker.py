@@ -4,13 +4,13 @@ import traceback
 from contextlib import suppress
 from dataclasses import replace
 
-from ..commits.run import bisect
+from ..commands.run import bisect
 from ..errors import Cancelled, MachineFault, Mistake
 from ..github.api import Refused
 from ..github.client import thread_texts
+from ..model.results import Result
 from ..reports.markdown import result_markdown
-from ..results import Result
-from ..search.model import Ending
+from ..stats.model import Ending
 from ..system import locks
 from . import replies
 from .bot import Bot

@@ -8,7 +8,7 @@ from pathlib import Path
 from ..config.settings import Config
 from ..history.contents import Parents
 from ..history.repository import Repository
-from ..repairs import Repair
+from ..model.repairs import Repair
 from ..text import digest
 from . import environments, python_project
 from .cache import Entry, Facts, Kind

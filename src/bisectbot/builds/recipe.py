@@ -12,11 +12,11 @@ from ..errors import MachineFault
 from ..history.checkouts import IncompleteCheckout, check_out
 from ..history.contents import Parents, blobs_at
 from ..history.repository import Repository
-from ..repairs import Repair
+from ..model.repairs import Repair
+from ..model.variants import BuildMode
 from ..system import faults, logs
 from ..system.processes import Finished, Launcher
 from ..text import shorten
-from ..variants import BuildMode
 from . import outputs
 from .cache import Cache, Entry, Facts, Kind
 from .shared_cache import SharedCache

@@ -18,7 +18,7 @@ from ..text import printable
 from . import bot, build, cache, check, demo, doctor, env, explain, probes, report, run, status, steer, triage, watch
 
 if TYPE_CHECKING:
-    from ..runners.choosing import OpenRunner
+    from ..executors.choosing import OpenRunner
 
 app = typer.Typer(
     rich_markup_mode=None, pretty_exceptions_enable=False, context_settings={"help_option_names": ["-h", "--help"]}

@@ -32,7 +32,7 @@ def build(
     from dataclasses import asdict
 
     from ..builds.outputs import origins_text
-    from ..commits.build_only import build_commits
+    from ..commands.build import build_commits
     from ..engine.request import build_mode
     from ..errors import MachineFault
     from ..reports.terminal import plain

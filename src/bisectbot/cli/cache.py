@@ -24,8 +24,8 @@ def list_entries(config: options.Config = None, as_json: options.Json = False) -
 
     from ..builds.cache import Cache, total_bytes
     from ..config.settings import load_config
-    from ..home import Home
     from ..reports.terminal import plain, table
+    from ..system.home import Home
     from ..text import size
     from .output import console, print_json
 
@@ -60,7 +60,7 @@ def prune(
     from ..builds.cache import Cache, total_bytes
     from ..config.settings import load_config
     from ..errors import Mistake
-    from ..home import Home
+    from ..system.home import Home
     from ..text import size
     from .output import console, print_json
 

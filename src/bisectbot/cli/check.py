@@ -20,7 +20,7 @@ def check(
     Example:
       bisectbot check v0.6.4 --probe fp8_zero --repeat 5
     """
-    from ..commits.check_one import check_commit
+    from ..commands.check import check_commit
     from ..engine.request import Setup
     from ..reports import phrases
     from ..reports.terminal import plain, print_rows

@@ -8,7 +8,7 @@ from typer import Context
 def probes(ctx: Context, incomplete: str) -> list[str]:
     from ..config.settings import load_config
     from ..errors import BisectbotError
-    from ..probing.catalog import named_probes
+    from ..probe.catalog import named_probes
 
     config = ctx.params.get("config")
     try:

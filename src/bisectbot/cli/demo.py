@@ -10,10 +10,10 @@ def demo(as_json: options.Json = False) -> None:
     Example:
       bisectbot demo
     """
-    from ..commits.run import bisect
-    from ..demo import project
+    from ..commands import demo as project
+    from ..commands.run import bisect
     from ..engine.request import Request
-    from ..home import Home
+    from ..system.home import Home
     from .live import watching
     from .output import finish
 

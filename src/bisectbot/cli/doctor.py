@@ -28,12 +28,12 @@ def doctor(
 
     from rich.text import Text
 
+    from ..commands.doctor.machine import examine_machine
+    from ..commands.doctor.token import examine_token
     from ..config.settings import load_config
-    from ..doctor.machine import examine_machine
-    from ..doctor.token import examine_token
     from ..errors import MachineFault
-    from ..home import Home
     from ..reports.terminal import plain, print_rows
+    from ..system.home import Home
     from .output import console, print_json
 
     findings = [*examine_machine(load_config(config), Home.default()), examine_token(github)]

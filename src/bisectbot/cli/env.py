@@ -26,8 +26,8 @@ def env(
       bisectbot env --rev v0.6.4 --good mine.yaml --bad theirs.txt --probe fp8_zero
       bisectbot env --rev HEAD --good old-freeze.txt --bad new-freeze.txt -- python app.py
     """
+    from ..commands.env import compare
     from ..engine.request import Comparison
-    from ..envdiff.run import compare
     from .live import watching
     from .output import finish
 

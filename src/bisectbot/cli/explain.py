@@ -25,7 +25,7 @@ def explain(
     Example:
       bisectbot explain 3f2a --save-revert revert.patch
     """
-    from ..explaining.run import explain
+    from ..commands.explain import explain
     from ..reports.as_json import analysis_json
     from ..reports.terminal_analysis import print_analysis
     from .live import watching

@@ -13,10 +13,10 @@ from rich.text import Text
 from ..config.settings import load_config
 from ..engine.progress import Listener, Progress
 from ..engine.workbench import Context
-from ..home import Home
+from ..model.results import CommitInfo, Run
 from ..reports import phrases
 from ..reports.terminal import plain, sentence
-from ..results import CommitInfo, Run
+from ..system.home import Home
 from ..text import duration, plural, shorten
 from .output import console
 

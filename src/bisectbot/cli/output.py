@@ -8,9 +8,9 @@ import typer
 from rich.console import Console
 
 from ..errors import Mistake
+from ..model.results import Result
 from ..reports.as_json import SCHEMA, result_json
 from ..reports.terminal import plain, print_result
-from ..results import Result
 
 
 def console(stderr: bool = False) -> Console:

@@ -2,8 +2,8 @@
 
 from rich.text import Text
 
-from ..commits.plan import Plan, plan
-from ..commits.resolving import Resolved
+from ..commands.plan import Plan, plan
+from ..commands.resolve import Resolved
 from ..engine.request import Request
 from ..reports.terminal import plain, print_rows, sentence
 from ..text import duration, plural, shorten, size

@@ -8,7 +8,7 @@ from typer import Argument, Typer
 from . import completion, options
 
 if TYPE_CHECKING:
-    from ..probing.probe import Probe
+    from ..probe.probe import Probe
 
 app = Typer(help="List, read and start probes.\n\n\b\nExample:\n  bisectbot probes list", no_args_is_help=True)
 
@@ -22,8 +22,8 @@ def list_probes(config: options.Config = None, as_json: options.Json = False) ->
       bisectbot probes list
     """
     from ..config.settings import load_config
-    from ..probing.catalog import usable_probes
-    from ..probing.needs import describe_needs
+    from ..probe.catalog import usable_probes
+    from ..probe.needs import describe_needs
     from ..reports.terminal import plain, table
     from .output import console, print_json, warn
 
@@ -50,9 +50,9 @@ def show(
       bisectbot probes show fp8_zero
     """
     from ..config.settings import load_config
-    from ..probing.catalog import find_probe
-    from ..probing.header import without_header
-    from ..probing.needs import describe_needs
+    from ..probe.catalog import find_probe
+    from ..probe.header import without_header
+    from ..probe.needs import describe_needs
     from ..reports.terminal import plain, print_rows
     from ..text import decode
     from .output import console, print_json
@@ -87,7 +87,7 @@ def new(
 
     from ..builds.recipes import known_project
     from ..config.settings import load_config
-    from ..probing.templates import write_probe
+    from ..probe.templates import write_probe
     from ..reports.terminal import sentence
     from .output import console, print_json
 

@@ -22,10 +22,9 @@ def report(
     Example:
       bisectbot report 3f2a --html result.html
     """
-    from ..commits.so_far import is_unfinished, so_far
+    from ..commands.status import is_unfinished, so_far
     from ..config.settings import load_config
     from ..errors import Mistake
-    from ..home import Home
     from ..reports.bisect_log import git_bisect_log
     from ..reports.html import result_html
     from ..reports.markdown import result_markdown
@@ -33,6 +32,7 @@ def report(
     from ..reports.terminal import plain
     from ..store.analyses import analysis_of
     from ..store.store import Store
+    from ..system.home import Home
     from .output import console, print_json, show_result, write_file
 
     if sum(map(bool, (html, markdown, bisect_log))) > 1:

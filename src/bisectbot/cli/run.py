@@ -49,7 +49,7 @@ def run_or_plan(
 
 
 def _run(request: "Request", post: str | None, as_json: bool) -> None:
-    from ..commits.run import bisect
+    from ..commands.run import bisect
     from .live import watching
     from .output import finish
 

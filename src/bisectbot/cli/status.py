@@ -7,7 +7,7 @@ from typer import Argument
 from . import options
 
 if TYPE_CHECKING:
-    from ..commits.so_far import SoFar
+    from ..commands.status import SoFar
     from ..store.store import StoredSearch
     from ..watch.state import Track
 
@@ -25,8 +25,8 @@ def status(
     Example:
       bisectbot status 3f2a
     """
-    from ..home import Home
     from ..store.store import Store
+    from ..system.home import Home
     from ..watch.state import tracks_in
 
     store = Store(Home.default())
@@ -82,7 +82,7 @@ def _so_far(search: "StoredSearch") -> "SoFar | None":
     """None also if its repository is gone: the stored note is then all that is known."""
     from contextlib import suppress
 
-    from ..commits.so_far import is_unfinished, so_far
+    from ..commands.status import is_unfinished, so_far
     from ..errors import MachineFault, Mistake
 
     with suppress(Mistake, MachineFault):

@@ -9,10 +9,10 @@ from typer import Argument, Exit
 from . import completion, options
 
 if TYPE_CHECKING:
-    from ..engine.steering import Mark
-    from ..observations import JournalEntry
+    from ..bisect.steering import Mark
+    from ..model.observations import JournalEntry
+    from ..model.variants import BuildMode
     from ..store.store import Store, StoredSearch
-    from ..variants import BuildMode
 
 SearchId = Annotated[str, Argument(metavar="ID", help="A search's id, or its start.")]
 Revision = Annotated[str, Argument(metavar="REV", autocompletion=completion.revisions, help="The commit.")]
@@ -32,7 +32,7 @@ def mark(
     Example:
       bisectbot mark 3f2a d7bf010 bad
     """
-    from ..commits import marking
+    from ..commands import mark as marking
     from ..errors import Mistake, did_you_mean
     from ..reports.terminal import sentence
     from .live import watching
@@ -60,9 +60,9 @@ def logs(
     Example:
       bisectbot logs 3f2a d7bf010 | less
     """
-    from ..home import Home
     from ..reports.terminal import plain, table
     from ..store.store import Store
+    from ..system.home import Home
     from ..text import printable, without_colours
     from .output import console, print_json
 
@@ -105,7 +105,7 @@ def logs(
 
 
 def _outcome(entry: "JournalEntry") -> str:
-    from ..probing.causes import failures_of
+    from ..logparse.causes import failures_of
     from ..text import shorten
 
     seen = entry.observation
@@ -116,10 +116,10 @@ def _outcome(entry: "JournalEntry") -> str:
 
 def _at(revision: str, entries: list["JournalEntry"], search: "StoredSearch", store: "Store") -> list["JournalEntry"]:
     """The start of a hash needs no repository."""
-    from ..commits.origin import origins
     from ..errors import Mistake
     from ..history.repository import Repository
     from ..history.revisions import resolve
+    from ..store.origin import origins
 
     tested = {entry.variant.source for entry in entries if entry.purpose.kind != "mark"}
     found = [sha for sha in tested if len(revision) > 3 and sha.startswith(revision.lower())]
@@ -149,7 +149,7 @@ def shell(
       bisectbot shell v0.6.4
       bisectbot shell d7bf010 -- python -c 'import vllm; print(vllm.__version__)'
     """
-    from ..commits.shell import prepared_shell
+    from ..commands.shell import prepared_shell
     from ..engine.request import Setup
     from .live import plain_context
     from .output import warn

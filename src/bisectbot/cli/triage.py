@@ -28,7 +28,7 @@ def triage(
       bisectbot triage https://github.com/vllm-project/vllm/issues/NUMBER
     """
     from ..config.settings import load_config
-    from ..probing.catalog import usable_probes
+    from ..probe.catalog import usable_probes
     from ..system.gpus import visible_gpus
     from ..triage.proposal import propose
     from ..triage.showing import print_proposal, proposal_json
@@ -48,7 +48,7 @@ def triage(
 
 def _save(source: str) -> Path:
     """Outside the current folder, where nothing imports or runs it by accident."""
-    from ..home import Home
+    from ..system.home import Home
     from ..text import digest
 
     path = Home.default().state / "reported" / f"script_{digest(source)[:8]}.py"

@@ -14,8 +14,8 @@ from . import completion, options
 if TYPE_CHECKING:
     from ..config.watch import Watch
     from ..engine.request import Setup
-    from ..runners.choosing import OpenRunner
-    from ..variants import BuildMode
+    from ..executors.choosing import OpenRunner
+    from ..model.variants import BuildMode
 
 
 def watch(

@@ -9,11 +9,11 @@ from pathlib import Path
 from ..config.settings import Config
 from ..errors import Mistake
 from ..history.repository import Repository
-from ..probing.catalog import file_of_repository_test, find_probe, read_test
-from ..probing.experiment import Experiment
-from ..probing.header import with_defaults
-from ..probing.probe import Probe, from_command, server_check
-from ..probing.server_command import ServerCommand, read_server_command
+from ..probe.catalog import file_of_repository_test, find_probe, read_test
+from ..probe.experiment import Experiment
+from ..probe.header import with_defaults
+from ..probe.probe import Probe, from_command, server_check
+from ..serving.command import ServerCommand, read_server_command
 from .request import Setup
 
 _ENGINE_ARGUMENTS = "vllm/engine/arg_utils.py"

@@ -8,16 +8,16 @@ from dataclasses import replace
 from typing import Any
 
 from ..errors import BisectbotError, Cancelled, Mistake
+from ..executors.executor import Job, JobHandle
 from ..history.repository import Commit
-from ..observations import JournalEntry, Observation
-from ..probing.metrics import comparable
-from ..probing.rereading import reread
-from ..results import CommitInfo, Result, Run
-from ..runners.runner import Job, JobHandle
-from ..search.model import Ending
+from ..logparse.metrics import comparable
+from ..model.observations import JournalEntry, Observation
+from ..model.results import CommitInfo, Result, Run
+from ..model.variants import Purpose, Settings, Variant
+from ..probe.rereading import reread
+from ..stats.model import Ending
 from ..system import locks
 from ..text import plural, printable
-from ..variants import Purpose, Settings, Variant
 from .progress import Activity, Progress
 from .workbench import Workbench
 

@@ -6,8 +6,8 @@ from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from typing import TypeVar
 
 from ..errors import Cancelled, MachineFault, Mistake
-from ..observations import JournalEntry, Observation
-from ..runners.runner import Job
+from ..executors.executor import Job
+from ..model.observations import JournalEntry, Observation
 from ..system.cancelling import Cancel
 from ..text import shorten
 from .journal import Journal

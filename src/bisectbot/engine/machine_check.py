@@ -5,10 +5,10 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from ..errors import MachineFault
-from ..observations import JournalEntry, Observation
-from ..probing.log_lines import masked
-from ..runners.runner import Job
-from ..variants import Purpose
+from ..executors.executor import Job
+from ..logparse.log_lines import masked
+from ..model.observations import JournalEntry, Observation
+from ..model.variants import Purpose
 from .journal import Journal
 
 Ran = tuple[Job, Observation]

@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Generic
 
-from ..results import Check
-from .line import Arm
-from .minimise import Change, minimise, tied
+from ..model.results import Check
+from ..stats.minimise import Change, minimise, tied
+from .linear_space import Arm
 from .trials import Trials
 
 # After a proof has failed, some mixture was misjudged. All are then judged again, with this share of the error allowed.

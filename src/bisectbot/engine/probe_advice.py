@@ -4,9 +4,9 @@ import re
 import sys
 
 from ..builds.python_project import lines_to_add
-from ..observations import Observation
-from ..probing.probe_trouble import missing_module
-from ..search.model import Verdict
+from ..model.observations import Observation
+from ..probe.probe_trouble import missing_module
+from ..stats.model import Verdict
 from .space import Evidence, Space
 
 

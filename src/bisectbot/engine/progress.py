@@ -3,7 +3,7 @@
 import time
 from dataclasses import dataclass, field
 
-from ..results import CommitInfo, Run
+from ..model.results import CommitInfo, Run
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import cast, get_args
 
 from ..errors import Mistake, did_you_mean
-from ..variants import BuildMode
+from ..model.variants import BuildMode
 
 MAX_JOBS = 64
 

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ..results import Measure, Outcome, Result
-from ..search.model import Conclusion, Ending, Verdict
+from ..model.results import Measure, Outcome, Result
+from ..stats.model import Conclusion, Ending, Verdict
 from .journal import Journal
 from .probe_advice import lacking_at_an_end, lacking_in_between, one_build_for_both_ends, varying_statuses
 from .space import Evidence

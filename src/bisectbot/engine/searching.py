@@ -1,9 +1,9 @@
 """Search a space: turn each step that the search asks for into a job for the loop."""
 
+from ..bisect.building_ahead import BuildsAhead, has_idle_processors
 from ..errors import Mistake
-from ..runners.runner import Job
-from ..search.model import Conclusion, Step
-from .building_ahead import BuildsAhead, has_idle_processors
+from ..executors.executor import Job
+from ..stats.model import Conclusion, Step
 from .loop import Jobs, Loop, OutOfBudgetError
 from .probe_advice import own_requirements
 from .space import Evidence, Space

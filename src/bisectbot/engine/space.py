@@ -7,15 +7,15 @@ from functools import cached_property
 from statistics import fmean
 from typing import Any
 
-from ..observations import JournalEntry, Observation
-from ..runners.runner import Job
-from ..search.decide import Search
-from ..search.graph import Graph
-from ..search.model import Costs, Phase, Problem, Sample, Step, Verdict
-from ..variants import Purpose, Variant
+from ..bisect.steering import SKIPPED, Mark
+from ..executors.executor import Job
+from ..model.observations import JournalEntry, Observation
+from ..model.variants import Purpose, Variant
+from ..stats.decide import Search
+from ..stats.graph import Graph
+from ..stats.model import Costs, Phase, Problem, Sample, Step, Verdict
 from .journal import runs_of
 from .request import Request
-from .steering import SKIPPED, Mark
 from .time_limits import least_limit, timeout_for
 from .verdicts import Judge
 from .workbench import Workbench

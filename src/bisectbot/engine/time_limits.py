@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from ..observations import JournalEntry, Observation
-from ..variants import Variant
+from ..model.observations import JournalEntry, Observation
+from ..model.variants import Variant
 from .request import Setup
 
 _TIMES_THE_GOOD_END = 10

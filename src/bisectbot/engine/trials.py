@@ -2,16 +2,16 @@
 
 from dataclasses import dataclass, replace
 
-from ..observations import Observation
-from ..runners.runner import Job
-from ..search.one_sample import MOST_RUNS, is_broken, odds_broken
-from ..search.rates import Counts
-from ..search.retries import give_up
-from ..search.two_sample import confidence_in, differ, next_arm
+from ..executors.executor import Job
+from ..model.observations import Observation
+from ..model.variants import Purpose, Variant
+from ..stats.one_sample import MOST_RUNS, is_broken, odds_broken
+from ..stats.rates import Counts
+from ..stats.retries import give_up
+from ..stats.two_sample import confidence_in, differ, next_arm
 from ..text import digest, plural
-from ..variants import Purpose, Variant
 from .journal import runs_of
-from .line import Arm
+from .linear_space import Arm
 from .loop import Jobs, Loop
 from .space import Evidence
 from .verdicts import Judge

@@ -4,15 +4,15 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from statistics import median
 
-from ..observations import JournalEntry, Observation
-from ..probing.signatures import Signature
-from ..results import Run
-from ..search.metric import Scale
-from ..search.model import Verdict
-from ..search.rates import Counts
+from ..bisect.steering import mark_of
+from ..logparse.signatures import Signature
+from ..model.observations import JournalEntry, Observation
+from ..model.results import Run
+from ..stats.metric import Scale
+from ..stats.model import Verdict
+from ..stats.rates import Counts
 from ..text import plural
 from .request import Setup
-from .steering import mark_of
 
 Seen = Sequence[Observation]
 

@@ -11,17 +11,17 @@ from ..builds.recipe import Keys, unmade_layers
 from ..builds.recipes import known_project
 from ..config.settings import Config
 from ..errors import Mistake
+from ..executors.choosing import OpenRunner, check_machine, open_runner
+from ..executors.executor import Assignment, shell_settings
 from ..history.contents import Parents
 from ..history.repository import UPSTREAM_VLLM, Repository, enclosing_repository
 from ..history.revisions import resolve
-from ..home import Home
-from ..probing.probe import Probe
-from ..runners.choosing import OpenRunner, check_machine, open_runner
-from ..runners.runner import Assignment, shell_settings
+from ..model.variants import Variant
+from ..probe.probe import Probe
 from ..store.store import Store
+from ..system.home import Home
 from ..system.sandbox import Sandbox
 from ..text import digest
-from ..variants import Variant
 from .experiments import experiment_of, is_for_vllm, needs_repository
 from .progress import Listener
 from .request import Setup

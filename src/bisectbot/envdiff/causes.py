@@ -8,7 +8,7 @@ from ..engine.loop import OutOfBudgetError
 from ..engine.narrowing import Narrowed, Narrower
 from ..engine.result import QUIET_MACHINE
 from ..engine.trials import Trials
-from ..results import Cause, Check
+from ..model.results import Cause, Check
 from ..text import listed, plural
 from .differences import Difference, Mixer
 from .releases import find_release

@@ -7,7 +7,7 @@ from pathlib import Path
 from packaging.requirements import InvalidRequirement, Requirement
 
 from ..errors import Mistake
-from ..probing.variables import is_portable
+from ..probe.variables import is_portable
 from .sides import Side
 
 _LIBRARIES = re.compile(r"^[ \t>]*Versions of relevant libraries", re.M)

@@ -9,14 +9,14 @@ from packaging.requirements import Requirement
 from ..builds import compilers
 from ..builds.environments import name_of
 from ..engine.journal import Journal
-from ..engine.line import Arm, Line
+from ..engine.linear_space import Arm, Line
 from ..engine.request import Request
 from ..engine.workbench import Workbench
 from ..errors import Mistake
-from ..probing.header import with_defaults
-from ..results import Cause
+from ..model.results import Cause
+from ..model.variants import Settings, Variant
+from ..probe.header import with_defaults
 from ..text import digest, listed, shorten
-from ..variants import Settings, Variant
 from .sides import KINDS, Kind, Name, Side, pinned_version
 
 # Installs nothing. With it, a mixture that has no packages gets an environment like the others, not the user's Python.

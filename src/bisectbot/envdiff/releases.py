@@ -8,8 +8,8 @@ from packaging.version import InvalidVersion, Version
 from ..builds.cache import Kind
 from ..engine.searching import search
 from ..engine.trials import Trials
-from ..results import Check
-from ..search.model import Ending
+from ..model.results import Check
+from ..stats.model import Ending
 from ..text import listed, plural
 from .differences import Difference, Mixer
 from .index import releases_between

@@ -1,17 +1,17 @@
 """A named commit, as its search ran it, and the means to try changed versions of it."""
 
-from ..engine.commit_space import CommitSpace
-from ..engine.line import Arm, Line
+from ..bisect.space import CommitSpace
+from ..engine.linear_space import Arm, Line
 from ..engine.loop import Loop, OutOfBudgetError
 from ..engine.searching import search
 from ..engine.space import Evidence
 from ..engine.trials import Trials
 from ..errors import Mistake
-from ..observations import JournalEntry
-from ..results import Result
-from ..runners.runner import Job
-from ..search.model import Ending, Phase, Step
-from ..variants import Patch, Variant
+from ..executors.executor import Job
+from ..model.observations import JournalEntry
+from ..model.results import Result
+from ..model.variants import Patch, Variant
+from ..stats.model import Ending, Phase, Step
 
 
 class _Pair(Line):

@@ -7,15 +7,15 @@ import functools
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from ..engine.line import Arm
+from ..engine.linear_space import Arm
 from ..engine.loop import OutOfBudgetError
-from ..engine.minimise import minimise
 from ..engine.narrowing import Narrower
 from ..history.hunks import Hunk, diff_of, hunks_between
 from ..history.patches import applied
-from ..results import Check, CheckState
+from ..model.results import Check, CheckState
+from ..model.variants import Variant
+from ..stats.minimise import minimise
 from ..text import listed, plural
-from ..variants import Variant
 from .culprit import Culprit
 from .dependencies import Needs, needs_among, with_needs
 from .relevance import shortlists

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from ..bisect.checks.pins import PinMove, repinned
+from ..bisect.result import proof_checks, stretches_of
+from ..bisect.space import graph_of
 from ..builds.cache import Kind
-from ..commits.result import proof_checks, stretches_of
-from ..culprit.pins import PinMove, repinned
-from ..engine.commit_space import graph_of
 from ..engine.journal import describe_commit
 from ..engine.result import MORE_BUDGET, MOST_DESCRIBED, Explanation, explain, result_of
 from ..engine.searching import search
@@ -16,10 +16,10 @@ from ..engine.space import Evidence, Space
 from ..errors import MachineFault, Mistake
 from ..history.ranges import Range, range_between
 from ..history.repository import Repository
-from ..results import Check, Result
-from ..search.model import Conclusion, Costs, Ending, Layer, Step
+from ..model.results import Check, Result
+from ..model.variants import Variant
+from ..stats.model import Conclusion, Costs, Ending, Layer, Step
 from ..text import plural
-from ..variants import Variant
 from .culprit import Culprit
 
 

@@ -8,11 +8,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from enum import IntEnum
 from pathlib import Path
 
-from ..clues.diffs import words_in
+from ..bisect.prior.diffs import words_in
 from ..engine.trials import repeat
 from ..history.hunks import Hunk
-from ..search.model import Verdict
-from ..variants import Purpose
+from ..model.variants import Purpose
+from ..stats.model import Verdict
 from .culprit import Culprit
 from .dependencies import Needs, parsed, with_needs
 

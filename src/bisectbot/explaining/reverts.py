@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from ..engine.changes import revert_of
-from ..engine.line import Arm
+from ..bisect.changes import revert_of
+from ..engine.linear_space import Arm
 from ..history.hunks import Hunk, diff_of
 from ..history.patches import applied, diff_as_text
-from ..results import Check
+from ..model.results import Check
 from .culprit import Culprit
 
 _MOST_SINGLE_HUNKS = 5

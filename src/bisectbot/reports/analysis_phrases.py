@@ -1,7 +1,7 @@
 """Wording that every report of `explain` shares."""
 
-from ..analyses import Analysis
-from ..results import Result
+from ..model.analyses import Analysis
+from ..model.results import Result
 from ..text import duration, plural
 
 

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from ..analyses import Analysis
-from ..results import Result
+from ..model.analyses import Analysis
+from ..model.results import Result
 
 SCHEMA = 1
 _AS_STORED = (

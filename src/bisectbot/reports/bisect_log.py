@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from ..errors import Mistake
-from ..results import Result, Run
+from ..model.results import Result, Run
 from ..text import printable
 
 

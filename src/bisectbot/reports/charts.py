@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from ..results import Result, Run
+from ..model.results import Result, Run
 from .phrases import as_a_hint, date, outcome_of
 
 _CLOSE_UP = 9  # commits: as many as a phone has room to label

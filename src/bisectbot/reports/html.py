@@ -5,8 +5,8 @@ from pathlib import Path
 import jinja2
 from markupsafe import Markup, escape
 
-from ..analyses import Analysis
-from ..results import Result, Run
+from ..model.analyses import Analysis
+from ..model.results import Result, Run
 from ..system.logs import read_tail
 from ..text import duration, plural, printable, without_colours
 from . import analysis_phrases, diffs, phrases

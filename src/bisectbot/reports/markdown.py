@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..analyses import Analysis
-from ..results import Result, Run
+from ..model.analyses import Analysis
+from ..model.results import Result, Run
 from ..system.logs import read_tail
 from ..text import duration, plural, shorten
 from . import phrases

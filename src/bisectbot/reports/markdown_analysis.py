@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from ..analyses import Analysis
-from ..results import Result
+from ..model.analyses import Analysis
+from ..model.results import Result
 from . import analysis_phrases as phrases
 from . import diffs
 from .escaping import block, code, folded, link, prose, whole_block

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from datetime import UTC, datetime
 
-from ..results import Cause, CommitInfo, Measure, Reproduction, Result, Run, Stretch
+from ..model.results import Cause, CommitInfo, Measure, Reproduction, Result, Run, Stretch
 from ..text import duration, listed, plural
 
 VERDICTS = {"pass": "passes", "fail": "fails", "other": "fails otherwise", "untestable": "untestable", "built": "built"}

@@ -7,7 +7,7 @@ from rich.padding import Padding
 from rich.table import Column, Table
 from rich.text import Text
 
-from ..results import Check, Result
+from ..model.results import Check, Result
 from ..text import printable
 from . import phrases
 

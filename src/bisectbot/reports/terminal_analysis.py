@@ -6,8 +6,8 @@ from pathlib import Path
 from rich.console import Console
 from rich.text import Text
 
-from ..analyses import Analysis
-from ..results import Result
+from ..model.analyses import Analysis
+from ..model.results import Result
 from . import analysis_phrases as phrases
 from . import diffs
 from .terminal import check_line, plain, print_rows, sentence

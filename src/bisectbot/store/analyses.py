@@ -1,7 +1,7 @@
 """The stored findings of `explain`, by the id of the search."""
 
-from ..analyses import Analysis
-from ..results import Result
+from ..model.analyses import Analysis
+from ..model.results import Result
 from .store import Records, Store
 
 

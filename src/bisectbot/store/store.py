@@ -9,10 +9,10 @@ from typing import Any, Generic, TypeVar
 from pydantic import BaseModel
 
 from ..errors import Mistake, did_you_mean
-from ..home import Home
-from ..observations import JournalEntry
-from ..results import Result
+from ..model.observations import JournalEntry
+from ..model.results import Result
 from ..system import locks
+from ..system.home import Home
 from ..text import digest
 from .database import transaction
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
+from ..serving.options import parse_json, split_options
 from .findings import quote
-from .options import parse_json, split_options
 from .posts import Post
 from .shell import TypedCommand, failing_first
 

@@ -11,10 +11,10 @@ from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Literal
 
+from ..serving.options import CommandOption, option, split_options
 from .containers import server_in_container, servers_in_manifests
 from .cues import HEDGE
 from .findings import quote
-from .options import CommandOption, option, split_options
 from .posts import Post, is_log_line
 from .settings import is_engine_setting, keywords_in
 from .shell import TypedCommand, failing_first, line_before, with_remarks

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from packaging.version import Version
 
 from ..errors import MachineFault
-from ..probing.header import Header
-from ..probing.needs import fitting_gpus, gpus_needed, hardware_warning
-from ..probing.probe import Probe
+from ..probe.header import Header
+from ..probe.needs import fitting_gpus, gpus_needed, hardware_warning
+from ..probe.probe import Probe
 from ..system.gpus import Gpu
 from .findings import ReportFinding, quote
 from .posts import Post

@@ -5,7 +5,7 @@ from bisect import bisect_right
 from collections.abc import Mapping, Sequence
 from itertools import accumulate
 
-from ..probing.header import Header
+from ..probe.header import Header
 from .findings import ReportFinding, quote
 from .posts import Post
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ..probing.header import Header
+from ..probe.header import Header
 from ..system.gpus import Gpu
 from .clients import benchmark_in, evaluation_in, request_in
 from .engines import EngineSetup, engine_in

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Sequence
 
-from ..failures import Error, Rank
-from ..observations import Observation
-from ..probing.causes import failures_of
-from ..probing.output import errors_in
+from ..logparse.causes import failures_of
+from ..logparse.output import errors_in
+from ..model.failures import Error, Rank
+from ..model.observations import Observation
 from .findings import ReportFinding, quote
 from .posts import Post
 

@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from ..probing.header import Header
+from ..probe.header import Header
 from .clients import ReportedLoad
 from .engines import EngineSetup, is_hub_name
 from .python_code import ReportedTest

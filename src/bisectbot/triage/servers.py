@@ -3,10 +3,10 @@
 import re
 from dataclasses import replace
 
-from ..probing.variables import is_portable
+from ..probe.variables import is_portable
+from ..serving.options import CommandOption
 from ..text import listed, printable, shorten
 from .engines import MODEL_PLACEHOLDER, EngineSetup, is_hub_name, is_unknown
-from .options import CommandOption
 
 # Where it listens, who may call it, and where it keeps files. None of these is likely to be the bug.
 _OF_THEIR_MACHINE = re.compile(

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 
-from .options import CommandOption
+from ..serving.options import CommandOption
 
 _COUNT, _WORD, _SWITCH = r"[1-9]\d{0,8}", r"[A-Za-z][\w-]{0,39}", r"true|false"
 # Any other value is a placeholder, a variable or a trick.

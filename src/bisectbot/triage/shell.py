@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
+from ..serving.options import split_options
 from .cues import HEDGE, Stance, stance_of
 from .findings import quote
-from .options import split_options
 from .posts import Post, is_log_line, sentences_of
 
 _PROGRAMS = {

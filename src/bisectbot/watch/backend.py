@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from ..observations import Observation
-from ..results import Result
-from ..search.model import Ending
+from ..model.observations import Observation
+from ..model.results import Result
+from ..stats.model import Ending
 from .state import Track
 
 # First parents to go back beyond the oldest head that the watch has seen. Each may cost a build.

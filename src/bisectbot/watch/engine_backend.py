@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 
-from ..commits.run import bisect
+from ..commands.run import bisect
 from ..config.watch import Watched
 from ..engine.journal import Journal, open_journal
 from ..engine.loop import Loop
@@ -15,15 +15,15 @@ from ..engine.time_limits import timeout_for
 from ..engine.trials import repeat
 from ..engine.verdicts import Judge
 from ..engine.workbench import Workbench
+from ..executors.executor import Job
 from ..history.git import git_or_none
 from ..history.patches import reverted
-from ..observations import Observation
-from ..probing.metrics import comparable
-from ..results import Result
-from ..runners.runner import Job
+from ..logparse.metrics import comparable
+from ..model.observations import Observation
+from ..model.results import Result
+from ..model.variants import Purpose
 from ..system.gpus import visible_gpus
 from ..text import digest
-from ..variants import Purpose
 from .backend import Question
 from .state import Track
 

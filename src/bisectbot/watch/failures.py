@@ -1,7 +1,7 @@
 """A head's failures: confirm a new one and find its culprit, and see whether the known ones are gone."""
 
-from ..results import Check, Result
-from ..search.rates import Counts
+from ..model.results import Check, Result
+from ..stats.rates import Counts
 from .backend import Backend, Question, bisect, further_and_further_back, leads_to
 from .odds import Runs, Symptom
 from .state import Finding, Recovery, Track

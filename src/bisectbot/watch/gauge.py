@@ -3,10 +3,10 @@
 import itertools
 from statistics import median
 
-from ..search.model import Verdict
-from ..search.noise import Gap, level_of, noise_of
-from ..search.retries import give_up
-from ..search.two_sample import next_arm
+from ..stats.model import Verdict
+from ..stats.noise import Gap, level_of, noise_of
+from ..stats.retries import give_up
+from ..stats.two_sample import next_arm
 from .odds import Runs, no_verdict
 from .state import Track
 

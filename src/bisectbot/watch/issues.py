@@ -12,10 +12,10 @@ from ..bot.follow_ups import explainable
 from ..github.api import Refused
 from ..github.client import Client
 from ..github.models import Issue, marked, unmarked
+from ..model.results import Result
 from ..reports.escaping import code
 from ..reports.markdown import result_markdown
 from ..reports.scrubbing import scrub
-from ..results import Result
 from ..text import digest
 from . import wording
 from .state import Finding, Track

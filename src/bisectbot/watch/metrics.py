@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from statistics import median
 
 from ..config.watch import Watched
-from ..results import Result
-from ..search.model import Ending
-from ..search.noise import Gap, level_of
+from ..model.results import Result
+from ..stats.model import Ending
+from ..stats.noise import Gap, level_of
 from .backend import Backend, Question, bisect, leads_to, where_it_left
 from .failures import REWRITTEN
 from .gauge import Gauge

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..observations import Observation
-from ..probing.signatures import Signature
-from ..search.model import Verdict
-from ..search.one_sample import MOST_RUNS, odds_broken
-from ..search.rates import Counts, grid
-from ..search.retries import give_up
+from ..logparse.signatures import Signature
+from ..model.observations import Observation
+from ..stats.model import Verdict
+from ..stats.one_sample import MOST_RUNS, odds_broken
+from ..stats.rates import Counts, grid
+from ..stats.retries import give_up
 from .backend import Backend
 from .state import Track
 

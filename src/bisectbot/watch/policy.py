@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from ..config.watch import Watched
 from ..errors import Mistake
-from ..results import Result
+from ..model.results import Result
 from .backend import Backend
 from .failures import Failures
 from .gauge import Gauge

@@ -9,7 +9,7 @@ from rich.text import Text
 
 from ..reports.as_json import result_json
 from ..reports.terminal import plain, print_result, sentence, table
-from ..search.noise import level_of, noise_of
+from ..stats.noise import level_of, noise_of
 from ..text import shorten
 from . import wording
 from .state import Finding, Track

@@ -4,10 +4,10 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from ..observations import Observation
-from ..results import Result
+from ..model.observations import Observation
+from ..model.results import Result
+from ..model.stored import Stored
 from ..store.store import Records, Store
-from ..stored import Stored
 
 Status = Literal["good", "regressed", "still_bad", "fixed", "bad_from_start", "untestable"]
 

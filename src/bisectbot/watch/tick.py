@@ -16,7 +16,7 @@ from ..engine.workbench import Context, Workbench, choose_repository
 from ..errors import BisectbotError, Cancelled, MachineFault, Mistake
 from ..history.repository import Repository
 from ..history.revisions import resolve
-from ..observations import Observation
+from ..model.observations import Observation
 from ..store.store import Store
 from ..system import locks
 from ..text import digest

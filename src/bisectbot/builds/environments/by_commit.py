@@ -11,7 +11,7 @@ from ...config.settings import Config
 from ...errors import Mistake, did_you_mean
 from ...history.contents import Parents
 from ...history.repository import Repository
-from ...repairs import Repair
+from ...model.repairs import Repair
 from ...text import digest
 from ..recipe import Environment, Site, Unbuildable
 from . import install, pythons, records

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from ...home import Home
 from ...system import locks
+from ...system.home import Home
 from .resolution import Resolution
 
 # After that the index, or the choice of index, may well have changed.

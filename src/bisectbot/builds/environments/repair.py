@@ -14,7 +14,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from ...errors import MachineFault
-from ...repairs import Repair
+from ...model.repairs import Repair
 from ...system import faults
 from . import explanations
 from .lines import applies, name_of, never, parsed, with_specifier

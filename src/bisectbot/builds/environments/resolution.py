@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 
 from ...errors import Mistake
-from ...repairs import Repair
-from ...stored import Stored
+from ...model.repairs import Repair
+from ...model.stored import Stored
 from ...text import shorten
 from . import pythons
 from .lines import applies, name_of, never, option_values, parsed, versions_in, with_specifier

@@ -11,7 +11,7 @@ from ...config.settings import Config
 from ...errors import MachineFault, Mistake
 from ...history.contents import Parents
 from ...history.repository import Repository
-from ...repairs import Repair
+from ...model.repairs import Repair
 from ...system import cuda_driver, faults
 from ...system.gpus import Gpu, driver_fault
 from ...system.limits import own_limits

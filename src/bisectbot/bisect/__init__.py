@@ -1,0 +1,1 @@
+"""Searching a range of commits for the one that caused a failure."""

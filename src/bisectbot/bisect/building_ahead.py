@@ -1,0 +1,49 @@
+"""With one GPU, the processors are idle while a probe runs. Use them for the build that is likely to come next."""
+
+from collections.abc import Sequence
+
+from ..engine.space import Evidence, Space
+from ..executors.executor import Job
+from ..model.variants import Purpose
+from ..stats.ahead import likely_next_build
+from ..stats.model import Costs, Step
+
+_AHEAD = Purpose(kind="prepare", label="build ahead")
+
+
+def has_idle_processors(space: Space) -> bool:
+    """More jobs use the time themselves. A number may be a time, which a compile beside it would change."""
+    bench = space.bench
+    alone = bench.setup.jobs == 1 and not bench.setup.ray
+    return alone and "gpu" in bench.runner.hardware() and not (bench.metric or bench.assignment.timing)
+
+
+class BuildsAhead:
+    def __init__(self, space: Space) -> None:
+        self._space = space
+        self._tried: set[int] = set()
+        self._asked_at = -1
+
+    def next_job(self, evidence: Evidence, costs: Costs, running: Step) -> Job | None:
+        """Once for each run, as soon as that has what it needs: two compiles at once would only slow each other."""
+        if self._asked_at == len(evidence.entries) or self._unmade(costs, running):
+            return None
+        self._asked_at = len(evidence.entries)
+        node = likely_next_build(evidence.search.problem, evidence.samples, costs, running)
+        if node is None or node in self._tried:
+            return None
+        self._tried.add(node)
+        return evidence.job(self._space.variant(node), _AHEAD, build_only=True)
+
+    def wrong_guesses(self, costs: Costs, jobs: Sequence[Job], step: Step) -> list[Job]:
+        """The builds that stand in the way of this step's own."""
+        if not (needed := self._unmade(costs, step)):
+            return []
+        ahead = ((job, self._space.node_of(job.variant)) for job in jobs if job.purpose == _AHEAD)
+        return [job for job, node in ahead if node is None or not self._unmade(costs, Step(node, step.phase)) & needed]
+
+    @staticmethod
+    def _unmade(costs: Costs, step: Step) -> set[tuple[int, int]]:
+        own = costs.layers[: step.loan.first_layer] if step.loan else costs.layers
+        groups = ((number, int(layer.groups[step.node]), layer) for number, layer in enumerate(own))
+        return {(number, group) for number, group, layer in groups if layer.seconds[group]}

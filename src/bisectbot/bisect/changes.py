@@ -1,0 +1,64 @@
+"""A change that can be laid over any commit: a fix that is carried along, or a revert."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..errors import Mistake
+from ..history.git import GitFailed, git_bytes, git_or_none
+from ..history.patches import applied, diff_between
+from ..history.repository import Repository
+from ..history.revisions import resolve
+from ..model.variants import Patch, Variant
+from ..text import decode, read_bytes
+
+_LARGEST_PATCH = 32_000_000
+# A line of the patch's own, not of a file that it changes, as git writes it.
+_AS_WRITTEN = re.compile(rb"^(diff --git |--- )[^\r\n\0]*\n", re.M)
+
+
+@dataclass(frozen=True)
+class Change:
+    name: str
+    diff: bytes
+    commit: str | None = None  # that made it; its descendants don't get it again
+    only: frozenset[str] | None = None  # the commits that get it, if not all
+
+
+def revert_of(repository: Repository, commit: str, parent: str) -> Change:
+    return Change(f"revert of {commit}", diff_between(repository, commit, parent, context=1))
+
+
+def change_of(repository: Repository, commit: str) -> Change:
+    if not (parent := repository.commit_id(f"{commit}^")):
+        raise Mistake(f"{commit[:12]} has no parent, so it isn't a patch.")
+    return Change(commit, diff_between(repository, parent, commit), commit)
+
+
+def read_change(repository: Repository, text: str) -> Change:
+    """From `--patch FILE|REV`."""
+    path = Path(text).expanduser()
+    if not path.is_file() and path.suffix not in (".patch", ".diff"):
+        return change_of(repository, resolve(repository, text))
+    diff = read_bytes(path, "patch", _LARGEST_PATCH).removeprefix("\ufeff".encode())
+    diff = diff if _AS_WRITTEN.search(diff) else decode(diff).encode()  # an editor or a Windows shell saved it
+    diff = diff.removesuffix(b"\n") + b"\n"
+    try:
+        git_bytes(repository.path, "apply", "--numstat", feed=diff)
+    except GitFailed as error:
+        raise Mistake(f"{text} isn't a patch that git can read: {error}") from error
+    return Change(text, diff)
+
+
+def patched(repository: Repository, variant: Variant, changes: Sequence[Change]) -> Variant:
+    """With each of the changes that it lacks and that applies to it."""
+    for change in changes:
+        if change.only is not None and variant.source not in change.only:
+            continue
+        ancestry = "merge-base", "--is-ancestor", change.commit or "", variant.source
+        if change.commit and git_or_none(repository.path, *ancestry) is not None:
+            continue
+        if result := applied(repository, change.diff, variant.commit, change.name):
+            variant = variant.but(patches=(*variant.patches, Patch(name=change.name, result=result)))
+    return variant

@@ -1,0 +1,94 @@
+"""Was it this commit's build? A difference between two builds can look like a difference between two commits."""
+
+from collections.abc import Iterator
+
+from ...engine.linear_space import Arm
+from ...model.results import Cause
+from ..space import CommitSpace
+from .suspect import CheckResult, Suspect
+
+# The proof's passes were on a build that may be stale, so these alone stand between a flaky bug and a wrong name.
+_SURE_IT_PASSES = 0.9999
+_ONE_KIND = "To compare commits on one kind of build, add `--builds source`. `bisectbot env` finds the build setting."
+_STALE = "A cached build differs from a new one. Does `build.inputs` list every file that the build reads?"
+_MIXED = "The shared cache holds builds of different compilers. Search again without it, with `--fresh`."
+
+
+def check_own_builds(suspect: Suspect, name: str) -> Iterator[CheckResult]:
+    """Commits that agree on `build.inputs` share the build of whichever came first. If that list lacks a file,
+    a change to the file shows only at the next commit that gets a new build."""
+    space, build, pair = suspect.space, suspect.bench.context.config.build, (suspect.sha, *suspect.parents)
+    if not build or not build.inputs or space.settings.build_each_commit:
+        return
+    if len({suspect.bench.keys_of(suspect.variant(sha)).build for sha in pair}) == 1:
+        return
+    exact = space.settings.but(build_each_commit=True)
+    for sha in pair:
+        if any("build" in seen.made for seen in suspect.evidence.at(space.nodes[sha])):
+            continue
+        variant = suspect.variant(sha).but(settings=exact)
+        arm, fails = Arm(f"{sha[:9]} on its own build", variant), suspect.should_fail(sha)
+        if fails:
+            found = suspect.trials.state_of(arm, expected=True)
+        else:
+            found = suspect.trials.state_of(arm, max(suspect.trials.confidence, _SURE_IT_PASSES))
+        if found.broken != fails:
+            went = f"can't be tested ({found.why_not})" if found.broken is None else found
+            detail = f"on a build made at exactly that commit, {sha[:9]} {went}. So from then on each commit was built"
+            again = CommitSpace(space.bench, space.request, space.span, exact, space.carried)
+            yield CheckResult(name, "noted", detail, search_again=again)
+            return
+    yield CheckResult(name, "confirmed", "it and its parent go the same way on builds made at exactly those commits")
+
+
+def check_kind_of_build(suspect: Suspect, name: str) -> Iterator[CheckResult]:
+    """A wheel and a source build can behave differently, and then a change of kind looks like a culprit."""
+    kinds = {sha: suspect.kinds_of_build(sha) for sha in (suspect.sha, *suspect.parents)}
+    if all(own == {"wheel"} for own in kinds.values()):
+        yield CheckResult(name, "confirmed", "it and its parent both ran from wheels")
+        return
+    # Libraries that the compiled side has in common with this one are taken from there, so both run the same files.
+    beside = next((sha for sha in kinds if kinds[sha] == {"source"}), None)
+    for sha in (sha for sha in kinds if "wheel" in kinds[sha]):
+        source = Arm(f"{sha[:9]} from source", suspect.variant(sha).but(builds="source", beside=beside))
+        found = suspect.trials.state_of(source)
+        if found.broken == suspect.should_fail(sha):
+            yield CheckResult(name, "confirmed", f"{sha[:9]} {found} from source too")
+        elif found.broken is None:
+            detail = f"{sha[:9]} ran from a wheel, and can't be tested from source: {found.why_not}"
+            yield CheckResult(name, "contradicted", detail, acquits=True, advice=(_ONE_KIND,))
+        else:
+            arms = {
+                "source": source,
+                "wheel": Arm(f"{sha[:9]} from its wheel", suspect.variant(sha).but(builds="wheels")),
+            }
+            bad, good = ("source", "wheel") if found.broken else ("wheel", "source")
+            confidence, on_bad, on_good = suspect.trials.differ(arms[bad], arms[good])
+            built = {"source": "source", "wheel": "its wheel"}
+            detail = f"the same commit, {sha[:9]}, {on_bad} from {built[bad]}, and {on_good} from {built[good]}"
+            causes = (Cause(kind="build", name="built_from", good=good, bad=bad),) * bool(confidence)
+            yield CheckResult(
+                name, "contradicted", detail, acquits=True, causes=causes, advice=(_ONE_KIND,), confidence=confidence
+            )
+
+
+def check_cold_rebuild(suspect: Suspect, name: str) -> Iterator[CheckResult]:
+    """Asked for by --cold, and needed where a shared cache gave the two sides builds of different compilers."""
+    runs = (seen for sha in (suspect.sha, *suspect.parents) for seen in suspect.evidence.at(suspect.space.nodes[sha]))
+    compilers = {(seen.machine.get("nvcc"), seen.machine["compiler"]) for seen in runs if "compiler" in seen.machine}
+    if not suspect.space.request.cold and len(compilers) < 2:
+        return
+    if not suspect.bench.keys_of(suspect.variant(suspect.sha)).build:
+        yield CheckResult(name, "skipped", "there is no build step")
+        return
+    details = []
+    for sha in (suspect.sha, *suspect.parents):
+        anew = suspect.variant(sha).but(builds="source", cold=f"{suspect.trials.journal.id}-{sha}")
+        found = suspect.trials.state_of(Arm(f"{sha[:9]} rebuilt", anew))
+        details.append(f"{'it' if sha == suspect.sha else 'its parent'} {found}")
+        if found.broken != suspect.should_fail(sha):
+            advice = _MIXED if len(compilers) > 1 else _STALE
+            went = f"can't be tested: {found.why_not}" if found.broken is None else found
+            yield CheckResult(name, "contradicted", f"built anew, {sha[:9]} {went}", acquits=True, advice=(advice,))
+            return
+    yield CheckResult(name, "confirmed", "built anew, " + "; ".join(details))

@@ -1,0 +1,164 @@
+"""All that guides a search of commits and decides nothing: the prior, and what a run may borrow."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ...builds.recipe import Keys
+from ...engine.progress import LeadingSuspect
+from ...engine.space import Evidence
+from ...errors import Mistake
+from ...probe.code_run import frames_in, without_frames
+from ...stats.borrowed_choice import misleading
+from ...stats.decide import Search
+from ...stats.graph import Ints
+from ...stats.model import Phase, Problem, Verdict
+from ...stats.prior import Clue, weights_from
+from . import weights
+from .diffs import Diff, read_diffs
+from .user_hints import read_hint, suspected_commits
+from .weights import Pointer
+
+if TYPE_CHECKING:
+    from ..space import CommitSpace
+
+_PARTS = ("the source, so only the proof needs a build", "the packages", "the native build")
+_MOST_SHOWN = 3
+_WORTH_SHOWING = 0.02  # of the belief
+# A trace shows only Python, so it is made if at least this share of the commits change some.
+_MOSTLY_PYTHON = 0.3
+_LONGEST_PROBE_TEXT = 100_000
+
+
+class Guidance:
+    def __init__(self, space: "CommitSpace") -> None:
+        self._space, self._bench, self._request = space, space.bench, space.request
+        self._failure: object = None
+        self._pointers: list[Pointer] = []
+        self._problem = space.problem
+
+    def check(self, whole_range: bool) -> None:
+        """Refuse a hint or a suspect that doesn't exist, before any work."""
+        for file in self._request.hint:
+            read_hint(file)
+        for suspect in self._request.suspect:
+            if not suspected_commits(self._bench.repository, self._diffs, self._subjects, suspect) and whole_range:
+                self._bench.context.listener.notice(
+                    f"--suspect {suspect} names no commit in the range, and is ignored."
+                )
+
+    def problem(self, evidence: Evidence) -> Problem:
+        """The space's problem, with what the runs so far add to the prior."""
+        verdict = evidence.verdict_of_a_hint
+        failed = next((seen for seen in evidence.at_bad if verdict(seen) is Verdict.FAIL), None)
+        traces = (seen for step, seen in evidence.hints if step.phase is Phase.TRACE)
+        # A run that broke down in another way may have stopped short of the code that matters.
+        ran = next((seen.ran for seen in traces if verdict(seen) in (Verdict.FAIL, Verdict.PASS)), {})
+        harmless = {frame for seen in evidence.at_good[:1] if seen.passed for frame in seen.frames}
+        frames = [frame for frame in failed.frames if frame not in harmless] if failed else []
+        errors = "\n".join(error.line for error in failed.errors[-5:]) if failed else ""
+        if self._failure != (failure := (frames, errors, ran)):
+            self._failure, words = failure, "\n".join([self._probe_text, *map(without_frames, self._hints), errors])
+            self._pointers = [
+                *self._by_the_user,
+                weights.by_traceback(self._diffs, frames, "the traceback"),
+                weights.by_trace(self._diffs, ran, self._changing(0) | self._changing(1)),
+                weights.by_words(self._diffs, self._subjects, words),
+                weights.by_size(self._diffs, self._changing(1)),
+            ]
+            self._problem = replace(self._unweighted, weights=weights_from(map(self._clue, self._pointers)))
+        return self._problem
+
+    def leading_suspects(self, evidence: Evidence) -> tuple[LeadingSuspect, ...]:
+        """The likeliest commits that some clue points to."""
+        belief, found = evidence.search.belief, []
+        chances = belief.culprit / max(float(belief.culprit.sum()), 1e-300)
+        for node in np.argsort(-chances, kind="stable")[:_MOST_SHOWN].tolist():
+            sha = self._space.names[node]
+            reasons = [pointer.reasons[sha] for pointer in self._pointers if sha in pointer.reasons]
+            if reasons and chances[node] >= _WORTH_SHOWING:
+                found.append(LeadingSuspect(sha, self._subjects[sha][:300], float(chances[node]), tuple(reasons[:2])))
+        return tuple(found)
+
+    def _clue(self, pointer: Pointer) -> Clue:
+        scores = np.array([pointer.scores.get(sha, 0.0) for sha in self._space.names])
+        # Nothing is known of the commits from outside the range, so they keep their share.
+        outside = np.array([sha not in self._diffs for sha in self._space.names])
+        return Clue(np.where(outside, scores[~outside].mean(), scores), pointer.trust)
+
+    @cached_property
+    def _unweighted(self) -> Problem:
+        python = sum(any(path.endswith(".py") for path in diff.files) for diff in self._diffs.values())
+        problem = replace(self._space.problem, traceable=python >= _MOSTLY_PYTHON * len(self._diffs))
+        build = self._bench.context.config.build
+        every_commit_is_built = self._space.settings.build_each_commit or (build and not build.inputs)
+        if self._request.no_borrow or every_commit_is_built or not any(groups.any() for groups in self._layers):
+            return problem
+        # A recipe that names what its native code is compiled against needs no new build for another package.
+        names_them = self._bench.recipe.project.compiled_against
+        fits = [(keys.compiled_against if names_them else ()) or keys.environment for keys in self._keys]
+        return replace(problem, borrowable=self._layers, compatible=_numbered(fits))
+
+    @cached_property
+    def _keys(self) -> list[Keys]:
+        keys = self._bench.runner.varied(self._space.settings).recipe.keys(self._space.parents)
+        return [keys[sha] for sha in self._space.names]
+
+    @cached_property
+    def _layers(self) -> list[Ints]:
+        return [_numbered([keys.environment for keys in self._keys]), _numbered([keys.build for keys in self._keys])]
+
+    def _changing(self, layer: int) -> set[str]:
+        """The commits that need another environment (0) or build (1) than their parents, unless all of them do."""
+        changes = replace(self._space.problem, borrowable=self._layers[layer : layer + 1]).layer_changes[0]
+        return set() if changes.all() else {self._space.names[node] for node in np.flatnonzero(changes).tolist()}
+
+    @cached_property
+    def _diffs(self) -> dict[str, Diff]:
+        span = self._space.span
+        inside = [sha for sha in self._space.names if sha != span.old and sha not in span.bases]
+        # The commit that wrote the probe shares its words and its traceback, and is no likelier for that.
+        own = [file.inside for file in self._bench.probe.files if file.inside and file.script]
+        return read_diffs(self._bench.repository, inside or [span.new], own)
+
+    @cached_property
+    def _subjects(self) -> dict[str, str]:
+        return {sha: commit.subject for sha, commit in self._bench.repository.commits(self._diffs).items()}
+
+    @cached_property
+    def _probe_text(self) -> str:
+        probe, request = self._bench.probe, self._request
+        scripts = (file.data[:_LONGEST_PROBE_TEXT].decode(errors="replace") for file in probe.files if file.script)
+        return "\n".join([*scripts, *request.command, request.serve or "", *map(" ".join, request.params.items())])
+
+    @cached_property
+    def _hints(self) -> Sequence[str]:
+        texts = list(self._request.hint_texts)
+        for file in self._request.hint:
+            with suppress(Mistake):  # a search may be reopened long after
+                texts.append(read_hint(file))
+        return texts
+
+    @cached_property
+    def _by_the_user(self) -> list[Pointer]:
+        named = {}
+        for suspect in self._request.suspect:
+            with suppress(Mistake):
+                named[suspect] = suspected_commits(self._bench.repository, self._diffs, self._subjects, suspect)
+        frames = [frame for text in self._hints for frame in frames_in(text)]
+        return [weights.by_name(named), weights.by_traceback(self._diffs, frames, "the hint")]
+
+
+def learnt_by_borrowing(search: Search) -> str:
+    if misleading(search.belief):
+        return "Runs on borrowed builds don't behave as the commits' own do, so borrowing has stopped."
+    return "" if search.follows is None else f"The failure follows {_PARTS[search.follows]}."
+
+
+def _numbered(values: Sequence[object]) -> Ints:
+    numbers: dict[object, int] = {}
+    return np.array([numbers.setdefault(value, len(numbers)) for value in values])

@@ -1,0 +1,180 @@
+"""A range of commits, as a space to search."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+from ..builds.environments import records
+from ..builds.recipe import unmade_layers
+from ..engine.request import Request
+from ..engine.space import Evidence, Space
+from ..engine.workbench import Workbench
+from ..executors.executor import Job
+from ..history.ranges import Range, range_between
+from ..model.observations import JournalEntry, Observation
+from ..model.variants import Purpose, Settings, Variant
+from ..stats.graph import Graph, depth_first_order
+from ..stats.model import Costs, Loan, Phase, Problem, Step
+from ..text import plural
+from .changes import Change, patched
+from .costs import Prices
+from .prior.guidance import Guidance, learnt_by_borrowing
+from .steering import Mark, marks_in, skipped_commits
+
+
+def graph_of(span: Range) -> tuple[Graph, Sequence[str], dict[str, Any]]:
+    """With each node's commit, and the fields of `Problem` for the ends."""
+    shas = depth_first_order(span.parents, [span.old, span.new])
+    node = {sha: number for number, sha in enumerate(shas)}
+    shape = {
+        "good": node[span.good],
+        "bad": node[span.bad],
+        "fix": span.fix,
+        "bases": frozenset(node[sha] for sha in span.bases),
+        "merge_bases": tuple(node[sha] for sha in span.merge_bases),
+    }
+    return Graph([[node[parent] for parent in span.parents[sha]] for sha in shas]), shas, shape
+
+
+class CommitSpace(Space):
+    """Each node is named by its commit's hash."""
+
+    def __init__(
+        self,
+        bench: Workbench,
+        request: Request,
+        span: Range,
+        settings: Settings | None = None,
+        carried: Sequence[Change] = (),
+    ) -> None:
+        """Each commit runs with these settings, and with those of the carried changes that apply to it."""
+        self.settings, self.carried = settings or Settings(), tuple(carried)
+        self._asked_for = {change.name for change in self.carried[: len(request.patch)]}
+        self._variants: dict[int, Variant] = {}
+        graph, shas, shape = graph_of(span)
+        self.span, self.parents = span, {sha: span.parents[sha] for sha in shas}
+        super().__init__(bench, request, graph, shas, **shape)
+
+    @cached_property
+    def prices(self) -> Prices:
+        return Prices(self.bench, self.parents, self.settings)
+
+    @cached_property
+    def guidance(self) -> Guidance:
+        return Guidance(self)
+
+    def guided_problem(self, evidence: Evidence) -> Problem:
+        return self.guidance.problem(evidence)
+
+    def run_for(self, step: Step) -> tuple[Variant, Purpose]:
+        if step.phase is Phase.TRACE:
+            return self.variant(step.node).but(traced=True), Purpose(kind="trace")
+        if not step.loan:
+            return super().run_for(step)
+        donor = self.variant(step.loan.donor).commit
+        environment = None if step.loan.first_layer else donor
+        return self.variant(step.node).but(environment=environment, native=donor), Purpose(kind="borrowed")
+
+    def hint_of(self, run: Job | JournalEntry) -> Step | None:
+        variant = run.variant
+        if not run.purpose.is_a_hint or run.purpose.suspect:  # the latter guides a check
+            return None
+        if (node := self.node_of(variant.but(environment=None, native=None, traced=False))) is None:
+            return None
+        if variant.traced:
+            return Step(node, Phase.TRACE) if node == self.problem.bad else None
+        # A donor has had a run of its own, so its variant is known.
+        donors = (donor for donor, own in list(self._variants.items()) if own.commit == variant.native)
+        loan = next((Loan(donor, first_layer=int(variant.environment is None)) for donor in donors), None)
+        return Step(node, Phase.SEARCH, loan=loan) if loan else None
+
+    def variant(self, node: int) -> Variant:
+        if node not in self._variants:
+            plain = self.bench.plain(self.names[node]).but(settings=self.settings)
+            self._variants[node] = patched(self.bench.repository, plain, self.carried)
+        return self._variants[node]
+
+    def over(self, span: Range, also: Sequence[Change] = ()) -> "CommitSpace":
+        return CommitSpace(self.bench, self.request, span, self.settings, (*self.carried, *also))
+
+    def starting_at(self, old: str, also: Sequence[Change] = ()) -> "CommitSpace":
+        """The rest of the range, from this commit on."""
+        ends = (self.span.good, old) if self.span.fix else (old, self.span.bad)
+        return self.over(range_between(self.bench.repository, *ends), also)
+
+    @cached_property
+    def skipped(self) -> dict[int, Mark]:
+        commits = skipped_commits(self.bench.repository, self.request.skip) - {self.span.good, self.span.bad}
+        return {self.nodes[sha]: "skip" for sha in commits if sha in self.nodes}
+
+    def marks(self, entries: Sequence[JournalEntry]) -> Mapping[int, Mark]:
+        found = dict(self.skipped)
+        for sha, mark in marks_in(entries).items():
+            node = self.nodes.get(sha)
+            if node is None or sha == self.span.bad or (sha == self.span.good and mark != "good"):
+                continue
+            # A verdict was on the commit as the person had it, without any patch that the search has added.
+            if mark == "skip" or {patch.name for patch in self.variant(node).patches} <= self._asked_for:
+                found[node] = mark
+        return found
+
+    def node_of(self, variant: Variant) -> int | None:
+        node = self.nodes.get(variant.source)
+        return node if node is not None and variant == self.variant(node) else None
+
+    def costs(self, evidence: Evidence) -> Costs:
+        return self.prices.costs(evidence)
+
+    def progress(self, evidence: Evidence, step: Step) -> dict[str, Any]:
+        count = min(evidence.search.commits_left, self.span.size)
+        stage = "testing the ends" if step.phase is Phase.ENDS else f"searching: {plural(count, 'commit')} left"
+        if step.phase is Phase.TRACE:
+            stage = "tracing which code the probe runs"
+        return {
+            "suspects": () if step.phase is Phase.ENDS else self.guidance.leading_suspects(evidence),
+            "learnt": learnt_by_borrowing(evidence.search),
+            "stage": stage if step.suspect is None else f"confirming {self.names[step.suspect][:9]}",
+            "size": self.span.size,
+            "left": count,
+            "span": evidence.search.span_left,
+            "seconds_to_go": self.prices.estimate(evidence).seconds,
+        }
+
+    def known_untestable(self, entries: Sequence[JournalEntry]) -> Mapping[int, Observation]:
+        """Untried commits that need a build that has failed. It may have failed for a file that is no input,
+        so unless a compiler named one, that takes failures at two commits."""
+        bench, failures = self.bench, defaultdict(list)
+        own = [entry for entry in entries if self.step_of(entry)]
+        for entry in own:
+            if entry.observation.broken_entry:
+                failures[entry.observation.broken_entry].append(entry.observation)
+        broken = {
+            key: seen[0]
+            for key, seen in failures.items()
+            if seen[0].surely_broken or len({one.commit for one in seen}) > 1
+        }
+        unresolved = records.known_failures()  # by `plan --resolve`
+        if not broken and not unresolved and bench.setup.builds != "wheels":
+            return {}
+        ready, keys = bench.runner.ready(), bench.runner.varied(self.settings).recipe.keys(self.parents)
+        causes = {
+            needed: broken[key]
+            for needed in set(keys.values())
+            for _, key in unmade_layers(needed, bench.setup.builds, ready)
+            if key in broken
+        }
+        found = {sha: causes[needed] for sha, needed in keys.items() if needed in causes}
+        for sha in (sha for sha in keys if sha not in found and keys[sha].environment in unresolved):
+            found[sha] = Observation(commit=sha, untestable=unresolved[str(keys[sha].environment)])
+        if bench.setup.builds == "wheels":
+            reason = "no wheel has its native inputs"
+            found |= {sha: Observation(commit=sha, untestable=reason) for sha in keys if not keys[sha].wheel}
+        tried = {entry.variant.source for entry in own} | {self.span.good, self.span.bad}
+        untried = {self.nodes[sha]: seen for sha, seen in found.items() if sha not in tried}
+        if not self.carried:
+            return untried
+        # A patch that changes what is built may well mend it.
+        return {
+            node: seen for node, seen in untried.items() if bench.keys_of(self.variant(node)) == keys[self.names[node]]
+        }

@@ -1,1 +1,0 @@
-"""Searching commits: the range, `--good auto`, the plan, one commit's check, and the result."""

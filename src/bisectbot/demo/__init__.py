@@ -1,1 +1,0 @@
-"""A small project with a real build step and a planted bug."""

@@ -1,0 +1,187 @@
+"""Tests on this machine."""
+
+import functools
+import os
+import platform
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+
+from ..builds.cache import Cache, Kind
+from ..builds.compilers import program_exists
+from ..builds.environments import default_python
+from ..builds.recipe import Prepared, Site, Unbuildable, prepare, ready_keys
+from ..builds.recipes import choose_recipe
+from ..config.settings import Config
+from ..errors import MachineFault, Mistake
+from ..history.repository import Repository
+from ..model.observations import Observation
+from ..model.variants import Settings, Variant
+from ..probe import needs
+from ..probe.experiment import Stage
+from ..probe.running import run_probe, set_up
+from ..probe.sanitizer import SANITIZER
+from ..system import cuda_driver
+from ..system.faults import SuspectedFault
+from ..system.gpus import Gpu, visible_gpus
+from ..system.processes import Launcher
+from . import sharing
+from .executor import Assignment, Job, JobHandle
+from .gpu_faults import require_sound_gpus
+from .tools import Tools, tools_for
+
+
+def examine_machine(assignment: Assignment, notice: Callable[[str], None]) -> list[Gpu]:
+    """The GPUs that suit the probe. Raises if this machine can't do the work."""
+    config, probe = assignment.config, assignment.experiment.probe
+    if config.python and not os.access(config.python, os.X_OK):
+        raise Mistake(f"python: {config.python} isn't a program. Give the path of an environment's bin/python.")
+    count = assignment.gpus_needed
+    if count and config.target == "cpu":
+        raise Mistake(f"The probe {probe.name} needs a GPU, but the configuration says `target: cpu`.")
+    gpus = needs.fitting_gpus(probe, count if assignment.will_run else 0, gpus_in_sight(config))
+    if warning := needs.hardware_warning(probe, gpus):
+        notice(warning)
+    return gpus
+
+
+def gpus_in_sight(config: Config) -> list[Gpu]:
+    return visible_gpus(config.env.get("CUDA_VISIBLE_DEVICES"))
+
+
+@dataclass(frozen=True)
+class Shell:
+    run: Callable[[Sequence[str]], int]
+    unbuilt: str | None  # why it has only the commit's source
+
+
+class LocalRunner:
+    def __init__(
+        self,
+        assignment: Assignment,
+        repository: Repository,
+        commit: str,
+        cache: Cache,
+        notice: Callable[[str], None],
+        scheduler: sharing.GpuScheduler | None = None,
+    ) -> None:
+        """`commit` decides the recipe. With a scheduler, that gives out the GPUs."""
+        self._experiment, self._config, self._sandbox = assignment.experiment, assignment.config, assignment.sandbox
+        self._repository, self._cache = repository, cache
+        self._locks, self._timing = cache.root / "locks", assignment.timing
+        self._with = functools.cache(
+            lambda settings: LocalRunner(assignment.varied(settings), repository, commit, cache, notice, scheduler)
+        )
+        gpus = examine_machine(assignment, lambda _: None)[: scheduler.count if scheduler else None]
+        launcher = Launcher(sandbox=self._sandbox)
+        self.recipe = recipe = choose_recipe(repository, commit, self._config, gpus, cache, notice, launcher=launcher)
+        probe = self._experiment.probe
+        self.gpus_each = assignment.gpus_needed
+        if recipe.uses_gpu and not self.gpus_each:
+            # A probe that declares nothing may use every GPU, unless other jobs need theirs.
+            self.gpus_each = 1 if probe.header or self._experiment.serve or assignment.jobs > 1 else len(gpus)
+        # Others may be using this machine too.
+        self.gpus = sorted(gpus, key=lambda gpu: -round(min(gpu.free_gb, 1e6)))[: self.gpus_each * assignment.jobs]
+        self._default_gpu = [] if self._config.target == "cpu" else gpus[:1]  # for a probe that was lent none
+        self._take_gpus: sharing.TakeGpus = sharing.GpuPool(self.gpus, self.gpus_each, self._locks).take
+        if scheduler and self.gpus:
+            self._take_gpus = scheduler.lender(self.gpus_each)
+
+    def varied(self, settings: Settings) -> "LocalRunner":
+        return self if settings == Settings() else self._with(settings)
+
+    def close(self) -> None:
+        pass
+
+    def hardware(self) -> dict[str, str]:
+        facts = {"system": f"{platform.system()} {platform.machine()}"}
+        for gpu in self.gpus[:1] or (self._default_gpu if self._config.build else []):
+            facts |= {"gpu": gpu.name, "capability": str(gpu.capability), "driver": gpu.driver}
+        return facts
+
+    def ready(self) -> Mapping[Kind, set[str]]:
+        return ready_keys(self._cache, self.recipe.shared)
+
+    def check(self, ends: Sequence[str], needed: Mapping[Kind, Sequence[str]]) -> None:
+        if self._experiment.sanitize and not program_exists(SANITIZER, self._config.env.get("PATH")):
+            raise MachineFault(f"--sanitize needs {SANITIZER} on PATH. It comes with the CUDA toolkit, in its bin/.")
+        self.recipe.check(ends, needed)
+
+    def run(self, job: Job, handle: JobHandle) -> Observation:
+        return self.varied(job.variant.settings)._run(job, handle)
+
+    def _run(self, job: Job, handle: JobHandle) -> Observation:
+        seen = Observation(commit=job.variant.commit)
+        with ExitStack() as held:
+            site = self._site(job.variant, handle, held)
+            try:
+                with sharing.busy(self._locks, handle):
+                    if job.resolve_only:
+                        return seen.but(repairs=self.recipe.resolve(site))
+                    prepared = prepare(self.recipe, site)
+                    tools = Tools() if job.build_only else tools_for(self._experiment.probe, site, prepared)
+            except Unbuildable as error:
+                seen = seen.but(untestable=str(error), broken_entry=error.key, surely_broken=error.certain)
+            except SuspectedFault as fault:
+                seen = seen.but(untestable=fault.claim, broken_entry=fault.build, blames_the_machine=True)
+            else:
+                seen = seen if job.build_only else self._probe(job, handle, site, prepared, tools)
+                seen = seen.but(built_from=prepared.built_from, machine=self.hardware() | prepared.facts)
+                seen = seen.but(packages=prepared.packages if job.build_only else {}, repairs=prepared.repairs)
+            if site.made:  # while this job's entries are still held
+                self._cache.prune(self._config.cache_limit_gb * 1e9)
+        return seen.but(made=site.made, build_log=site.log.name if site.log.exists() else None)
+
+    @contextmanager
+    def shell(self, variant: Variant, handle: JobHandle) -> Iterator[Shell]:
+        """It holds no GPU, so a running search isn't kept waiting."""
+        with ExitStack() as held:
+            site, unbuilt = self._site(variant, handle, held), None
+            try:
+                with sharing.busy(self._locks, handle):
+                    prepared = prepare(self.recipe, site)
+            except Unbuildable as error:
+                prepared, unbuilt = Prepared(default_python()), f"{error}. The log: {site.log}"
+            variables = set_up(self._experiment, self._stage(handle, site, prepared, Tools(), []))
+            yield Shell(lambda command: site.launcher.interactive(command, site.checkout, variables), unbuilt)
+
+    def _site(self, variant: Variant, handle: JobHandle, held: ExitStack) -> Site:
+        means = self._repository, self._cache, Launcher(handle.cancel, self._sandbox), handle.log("build")
+        commits = variant.commit, variant.environment or variant.commit, variant.native or variant.commit
+        return Site(*means, handle.activity, held, *commits, variant.builds, variant.cold, variant.beside)
+
+    def _stage(self, handle: JobHandle, site: Site, prepared: Prepared, tools: Tools, gpus: Sequence[Gpu]) -> Stage:
+        state = site.held.enter_context(
+            self._cache.growing(Kind.RUNTIME, f"probe-{handle.search_id}", "a probe's files")
+        )
+        variables = prepared.variables | self._config.env
+        if gpus and self._sandbox.confine:
+            cuda_driver.load_kernel_module()
+        if gpus:  # nvidia-smi numbers GPUs by their bus; CUDA, by default, by their speed
+            variables |= {
+                "CUDA_DEVICE_ORDER": "PCI_BUS_ID",
+                "CUDA_VISIBLE_DEVICES": ",".join(gpu.index for gpu in gpus),
+            }
+        return Stage(
+            commit=site.commit,
+            checkout=site.checkout,
+            scratch=site.workspace / "probe",
+            state=state,
+            python=prepared.python,
+            variables=variables,
+            path=prepared.path,
+            python_path=[*prepared.python_path, *tools.python_path],
+            writable=prepared.writable,
+            probe_python=tools.python,
+        )
+
+    def _probe(self, job: Job, handle: JobHandle, site: Site, prepared: Prepared, tools: Tools) -> Observation:
+        with ExitStack() as held:
+            gpus = held.enter_context(self._take_gpus(site.commit, handle))
+            held.enter_context((sharing.quiet if self._timing else sharing.busy)(self._locks, handle))
+            stage = replace(self._stage(handle, site, prepared, tools, gpus), traced=job.variant.traced)
+            handle.activity("probing")
+            seen = run_probe(self._experiment, stage, site.launcher, handle.log("probe"), job.timeout)
+            if (used := gpus or self._default_gpu) and not seen.passed:
+                require_sound_gpus(seen, used, lambda: gpus_in_sight(self._config), handle.log("probe"))
+            return seen

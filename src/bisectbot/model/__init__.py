@@ -1,0 +1,1 @@
+"""The values that are stored, with no logic of their own."""

@@ -1,0 +1,71 @@
+"""Everything that one run was made of, and why it was made. These are stored, so a new field needs a default."""
+
+from typing import Literal
+
+from ..text import digest
+from .stored import Stored
+
+BuildMode = Literal["auto", "source", "wheels"]
+
+
+class Settings(Stored):
+    """What one run has on top of the search's own configuration and parameters."""
+
+    packages: tuple[str, ...] = ()  # pins
+    build_env: dict[str, str] = {}
+    env: dict[str, str] = {}
+    params: dict[str, str] = {}
+    build_each_commit: bool = False  # don't trust `build.inputs` to say which commits can share a build
+    schema_1_digest: str | None = None  # that schema stored only a digest of the others
+
+    def __hash__(self) -> int:
+        return hash((self.packages, *(frozenset(own.items()) for own in (self.build_env, self.env, self.params))))
+
+
+class Patch(Stored):
+    name: str  # as shown
+    result: str  # the commit, in our copy of the repository, that applying it gave
+
+
+class Variant(Stored):
+    """A plain commit is the simplest variant. Runs of equal variants are repeats of one experiment."""
+
+    source: str
+    patches: tuple[Patch, ...] = ()  # applied to the source, in order
+    environment: str | None = None  # another commit, whose requirements to use
+    native: str | None = None  # another commit, whose native build to use
+    settings: Settings = Settings()
+    builds: BuildMode = "auto"
+    cold: str | None = None  # a name for a build made anew, with no help from any cache
+    beside: str | None = None  # with builds="source": compile only the libraries that differ from this commit's
+    traced: bool = False  # it records which code runs
+
+    @property
+    def commit(self) -> str:
+        """What is checked out."""
+        return self.patches[-1].result if self.patches else self.source
+
+    @property
+    def key(self) -> str:
+        return digest(self.model_dump(exclude_defaults=True))
+
+
+class Purpose(Stored):
+    # The first three are a search's phases. A trial is a side experiment, and "prepare" builds but doesn't probe.
+    # A mark is a person's verdict, for which nothing ran. Borrowed and traced runs only guide a search.
+    kind: Literal["ends", "search", "proof", "trial", "check", "watch", "prepare", "mark", "borrowed", "trace"]
+    label: str = ""  # as shown, if the kind doesn't say enough
+    series: str = ""  # runs that are counted together: one space's search, or one comparison of two variants
+    suspect: str | None = None  # the node whose proof or check this is
+
+    @property
+    def is_a_run(self) -> bool:
+        return self.kind not in ("prepare", "mark")
+
+    @property
+    def is_a_hint(self) -> bool:
+        return self.kind in ("borrowed", "trace")
+
+    @property
+    def is_search(self) -> bool:
+        return self.kind in ("ends", "search", "proof")

@@ -1,0 +1,1 @@
+"""What a probe is, and running it once."""

@@ -1,0 +1,156 @@
+"""Run a probe once in a checkout that is ready."""
+
+import json
+import os
+import re
+import shlex
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from ..history.checkouts import remove_tree
+from ..model.observations import Observation
+from ..serving.lifetime import RunCommand, Serving, server_log
+from ..system.processes import Finished, Launcher, NotStarted
+from .code_run import install_tracer, read_trace
+from .experiment import Experiment, Stage, Transcript
+from .outcome import observe
+from .probe import PROBEKIT, PYTHON, SERVER_CHECK, File, Probe
+from .sanitizer import UNDER_THE_SANITIZER
+
+_REPORT = "report.json"
+_TRACER = "tracer"
+_PYTEST = ("-m", "pytest", "-q", "-p", "no:cacheprovider", "--tb=native", "--color=no")
+
+
+def run_probe(
+    experiment: Experiment, stage: Stage, launcher: Launcher, log: Path, timeout: float | None
+) -> Observation:
+    variables, report = set_up(experiment, stage), stage.scratch / _REPORT
+    try:
+        # Not in the workspace: vLLM puts sockets there, and a socket's path holds 107 bytes.
+        with tempfile.TemporaryDirectory(prefix="bisectbot-", ignore_cleanup_errors=True) as temporary:
+            writable = [stage.checkout, stage.scratch, stage.state, Path(temporary), *stage.writable]
+            common = {"TMPDIR": temporary, **variables}
+
+            def run(
+                launcher: Launcher,
+                command: Sequence[str],
+                variables: Mapping[str, str],
+                log: Path,
+                timeout: float | None,
+            ) -> Finished:
+                return launcher.run(
+                    command,
+                    cwd=stage.checkout,
+                    variables={**common, **variables},
+                    log=log,
+                    timeout=timeout,
+                    writable=writable,
+                )
+
+            ran = _transcript(experiment, stage, launcher, run, log, timeout)
+    except NotStarted as error:
+        reason = f"the probe can't be started: {error.filename}: {error.strerror}"
+        return Observation(commit=stage.commit, untestable=reason, started=False)
+    seen = observe(experiment, stage, ran, report, log)
+    if stage.traced:
+        seen = seen.but(ran=read_trace(stage.scratch / _TRACER, stage.checkout))
+    return seen.but(server_log=server_log(log).name) if server_log(log).exists() else seen
+
+
+def _transcript(
+    experiment: Experiment, stage: Stage, launcher: Launcher, run: RunCommand, log: Path, timeout: float | None
+) -> Transcript:
+    command, sanitizer = _command(experiment.probe, stage), UNDER_THE_SANITIZER * experiment.sanitize
+    # A probe with an environment of its own gets nothing of the tested one's.
+    own = {"PYTHONPATH": str(stage.scratch / "kit")} if stage.probe_python else {}
+    if experiment.serve is None:
+        done = run(launcher, [*sanitizer, *command], own, log, timeout)
+        return Transcript(done, done.output, done.output)
+    _lay_out([file for file in experiment.serve.files if file.inside], stage)
+    for name, target in experiment.serve.links:
+        if not os.path.lexists(link := stage.checkout / name):
+            link.parent.mkdir(parents=True, exist_ok=True)
+            link.symlink_to(stage.checkout / target)
+    ran = Serving(experiment.serve, stage, launcher, run, sanitizer, log, timeout).with_client(command, own)
+    return replace(ran, answer=ran.everything) if experiment.probe.name == SERVER_CHECK else ran
+
+
+def _command(probe: Probe, stage: Stage) -> list[str]:
+    places, python = _lay_out(probe.files, stage), str(stage.probe_python or stage.python)
+    words = [
+        str(places[word.path]) if isinstance(word, File) else python if word == PYTHON else word for word in probe.words
+    ]
+    return words if probe.pytest_id is None else [words[0], *_PYTEST, words[1] + probe.pytest_id]
+
+
+def _pytest_on_path(stage: Stage) -> Path:
+    """A folder whose `pytest` is the commit's Python's, whatever the shell's is."""
+    folder = stage.scratch / "bin"
+    folder.mkdir()
+    for name in ("pytest", "py.test"):
+        (folder / name).write_text(f'#!/bin/sh\nexec {shlex.quote(str(stage.python))} -m pytest "$@"\n')
+        (folder / name).chmod(0o755)
+    return folder
+
+
+def _lay_out(files: Sequence[File], stage: Stage) -> dict[Path, Path]:
+    """A file from outside the repository runs where it is, unless it or a companion is no longer as it was."""
+    copy = not all(file.inside or _unchanged(file) for file in files)
+    places = {}
+    for file in files:
+        outside = stage.scratch / "probe" / file.path.relative_to("/") if copy else file.path
+        place = places[file.path] = stage.checkout / file.inside if file.inside else outside
+        if place != file.path and (file.replaces or not place.exists()):
+            place.parent.mkdir(parents=True, exist_ok=True)
+            place.unlink(missing_ok=True)
+            place.write_bytes(file.data)
+            place.chmod(0o755)
+    return places
+
+
+def _unchanged(file: File) -> bool:
+    try:
+        return file.path.read_bytes() == file.data
+    except OSError:
+        return False
+
+
+def set_up(experiment: Experiment, stage: Stage) -> dict[str, str]:
+    """Empty the scratch folder, and return the variables that a probe gets."""
+    remove_tree(stage.scratch)
+    (stage.scratch / "kit").mkdir(parents=True)
+    (stage.scratch / "kit" / "probekit").symlink_to(PROBEKIT)  # importable without the rest of bisectbot
+    variables = {"PYTHONUNBUFFERED": "1", **stage.variables}
+    sources = [stage.checkout, *(folder for folder in [stage.checkout / "src"] if folder.is_dir())]
+    path = [_pytest_on_path(stage), *stage.path] if experiment.probe.uses_pytest else stage.path
+    tracer = [install_tracer(stage.scratch / _TRACER)] if stage.traced else []
+    for name, first in (("PATH", path), ("PYTHONPATH", [*tracer, *stage.python_path, *sources, stage.scratch / "kit"])):
+        rest = variables.get(name, os.environ.get(name))
+        variables[name] = os.pathsep.join([*map(str, first), *filter(None, [rest])])
+    header = experiment.probe.header
+    params = {name: value for name, value in experiment.params.items() if header is None or name in header.params}
+    if undeclared := experiment.params.keys() - params.keys():
+        arguments = {name: _typed(experiment.params[name]) for name in sorted(undeclared) if experiment.params[name]}
+        variables["BISECTBOT_ENGINE_ARGUMENTS"] = json.dumps(arguments)
+    for name, value in params.items():
+        variables["BISECTBOT_PARAM_" + re.sub(r"\W", "_", name).upper()] = value
+    if experiment.sanitize:  # torch's allocator hands out parts of large blocks, which would hide a read past the end
+        variables |= {"BISECTBOT_SANITIZE": "1", "PYTORCH_NO_CUDA_MEMORY_CACHING": "1"}
+    return variables | {
+        "BISECTBOT_COMMIT": stage.commit,
+        "BISECTBOT_CHECKOUT": str(stage.checkout),
+        "BISECTBOT_PARAMS": json.dumps(params),
+        "BISECTBOT_PROBE_STATE": str(stage.state),
+        "BISECTBOT_REPORT": str(stage.scratch / _REPORT),
+    }
+
+
+def _typed(text: str) -> object:
+    """An engine argument: a number, a switch, JSON, or else text."""
+    try:
+        return json.loads({"true": "true", "false": "false"}.get(text.strip().lower(), text))
+    except ValueError:
+        return text

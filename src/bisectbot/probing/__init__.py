@@ -1,1 +1,0 @@
-"""Finding probes, running them, and reading what they print."""

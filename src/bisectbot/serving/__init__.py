@@ -1,0 +1,1 @@
+"""A server under test: its command line, and its life during one run."""

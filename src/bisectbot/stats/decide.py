@@ -1,0 +1,201 @@
+"""The whole search as one function: given the samples so far, run this next, or stop with that."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from .belief import Belief
+from .borrowed_choice import loan_to_try
+from .borrowing import BorrowedRuns
+from .choice import scores
+from .ends import check_ends
+from .excluded import base_to_try, excluded_nodes, revert_to_confirm
+from .levels import Levels
+from .metric import scale_of, usable
+from .model import Conclusion, Costs, Ending, Loan, Phase, Problem, Sample, Step, Verdict
+from .prior import worth_tracing
+from .proof import check_machine, prove, settle_range, sides
+from .tally import Tally
+
+# A second worker is left idle rather than given a test worth less than this share of the best one.
+_WORTH_A_WORKER = 0.1
+_WORTH_FINISHING = 0.03
+# By this lead the search would mostly repeat the suspect and its parent, and the proof's runs do that as well.
+_LEAD_FOR_PROOF = 0.6
+# The error rate that --confidence allows is divided by these margins, since the extra runs need no build.
+# The proof's runs also feed the belief, so a broken parent's lucky passes can fool both: with no margin,
+# about one search in 200 for an intermittent bug names the wrong commit.
+_MARGIN_FOR_A_NAME = 100
+# While no run has contradicted another. A bug that shows in half of the runs is the likeliest to pass for a steady
+# one at a wrong commit, and does so in under one search in 1,400. Each further run would halve that.
+_MARGIN_IF_STEADY = 32
+# A few unlucky failures at the good end look just like "no culprit".
+_MARGIN_FOR_NO_CULPRIT = 20
+_MOST_UNTESTABLE_SUSPECTS = 3
+
+
+class Search:
+    """The state of a search after these samples."""
+
+    def __init__(self, problem: Problem, samples: Sequence[Sample]) -> None:
+        self.problem = problem
+        samples = [usable(sample) for sample in samples] if problem.metric else samples
+        own = [sample for sample in samples if sample.step.is_evidence]
+        scale = scale_of(problem, own) if problem.metric else None
+        self._levels = Levels(problem, scale, own) if scale else None
+        self.scale = self._levels.scale if self._levels else None
+        samples = [self.scale.judged(sample) for sample in samples] if self.scale else samples
+        self._traced = [sample.verdict for sample in samples if sample.step.phase is Phase.TRACE]
+        self.samples = self._evidence = [sample for sample in samples if sample.step.is_evidence]
+        self.tally = self._everything = Tally(problem.graph.size, self.samples)
+        if (excluded := excluded_nodes(problem, self.tally)).any():
+            self._evidence = [sample for sample in self.samples if not excluded[sample.step.node]]
+            self.tally = Tally(problem.graph.size, self._evidence, excluded)
+        borrowed = [sample for sample in samples if sample.step.loan and not excluded[sample.step.node]]
+        self.belief = Belief(problem, self.tally, BorrowedRuns(problem, borrowed) if problem.borrowable else None)
+        hinted = borrowed or problem.weights is not None
+        if hinted and self.tally.blocked[self.belief.leaders].sum() > _MOST_UNTESTABLE_SUSPECTS:
+            # The answer will be a range. Following the hints would walk to its edges one node at a time.
+            self.belief = Belief(replace(problem, weights=None, borrowable=()), self.tally)
+
+    def decide(self, costs: Costs, running: Sequence[Step] = ()) -> Step | Conclusion | None:
+        """None means: wait for one of the running tests."""
+        decision = self._decide(costs, running)
+        if isinstance(decision, Step) and not decision.loan and any(step.loan for step in running):
+            # A borrowed run will soon tell whether this build is needed.
+            return None if costs.preparation(self.problem.graph.size)[decision.node] else decision
+        return decision
+
+    def pointless(self, running: Sequence[Step]) -> list[Step]:
+        """Running tests that other results have overtaken."""
+        worth = scores(self.belief, Costs())
+        nearly_there = self.belief.lead > 0.5 and not self.tally.blocked[self.problem.new]
+        after, before = sides(self.belief) if nearly_there else (None, ())
+        unsettled = self._levels.unsettled(self.tally) if self._levels else []
+        return [
+            step
+            for step in running
+            if step.phase is Phase.SEARCH
+            and not step.loan
+            and step not in unsettled
+            and not self.tally.given_up[step.node]
+            and step.node not in (after, *before)
+            and worth[step.node] < _WORTH_FINISHING * worth.max()
+        ]
+
+    @property
+    def commits_left(self) -> int:
+        return max(1, len(set(self.belief.still_possible.tolist()) - self.problem.bases))
+
+    @property
+    def span_left(self) -> tuple[int, int]:
+        return int(self.belief.still_possible[0]), int(self.belief.still_possible[-1])
+
+    @property
+    def follows(self) -> int | None:
+        """Once borrowed runs have shown it, the part that the failure follows: 0 for the source, or 1 + a layer."""
+        parts, borrowed = self.belief.by_part.sum(axis=1), self.belief.borrowed
+        if not borrowed or len({sample.verdict for sample in borrowed.samples} & {Verdict.PASS, Verdict.FAIL}) < 2:
+            return None
+        return int(parts.argmax()) if parts.max() > 0.9 else None
+
+    @property
+    def sound_loan(self) -> Loan | None:
+        """If the failure follows the source: a loan from the newer end, on which an older source lacked the change."""
+        if self.follows != 0 or not self.belief.borrowed:
+            return None
+        unchanged = Verdict.FAIL if self.problem.fix else Verdict.PASS
+        loans = [one.step.loan for one in self.belief.borrowed.samples if one.verdict is unchanged]
+        from_the_end = (loan for loan in loans if loan and loan.donor == self.problem.new)
+        return min(from_the_end, key=lambda loan: loan.first_layer, default=None)
+
+    def out_of_budget(self) -> Conclusion:
+        candidates = self.belief.likeliest(self.problem.confidence).tolist()
+        return Conclusion(Ending.BUDGET, tuple(node for node in candidates if node not in self.problem.bases))
+
+    def _decide(self, costs: Costs, running: Sequence[Step]) -> Step | Conclusion | None:
+        problem, belief = self.problem, self.belief
+        if pending := check_ends(problem, self.samples, self.tally, [step for step in running if step.is_evidence]):
+            return pending
+        if self._levels:
+            if unsettled := self._levels.unsettled(self.tally):
+                return next((step for step in unsettled if step.phase is Phase.ENDS or step not in running), None)
+            if self._levels.gradual:
+                return Conclusion(Ending.GRADUAL)
+        no_culprit = min(belief.no_culprit, self._by_own_runs.no_culprit) if belief.no_culprit > 0.5 else 0.0
+        if 1 - no_culprit <= (1 - problem.confidence) / _MARGIN_FOR_NO_CULPRIT:
+            ending = Ending.GOOD_FAILS if self.tally.fails[problem.good] else Ending.TOO_RARE
+            return Conclusion(ending, confidence=no_culprit)
+        if pending := check_machine(problem, self._evidence):
+            return pending
+        if belief.no_culprit > 0.5:
+            # Every culprit sets the ends apart, so they settle this fastest, and they are built.
+            worth = scores(belief, Costs(), [step.node for step in running])
+            return Step(max(problem.good, problem.bad, key=lambda end: worth[end]), Phase.ENDS)
+        trace = Step(problem.bad, Phase.TRACE)
+        if problem.traceable and not self._traced and trace not in running and worth_tracing(belief.culprit):
+            return trace
+        ready_to_prove = belief.lead >= min(_LEAD_FOR_PROOF, problem.confidence) or self._proof_is_under_way()
+        if loan := loan_to_try(belief, costs, running, ready_to_prove):
+            return loan
+        if ready_to_prove:
+            if step := base_to_try(belief, self._everything) or settle_range(belief):
+                return None if step in running else step
+            outcome = prove(belief, self._evidence, running)
+            if isinstance(outcome, Step):
+                return outcome
+            if outcome.after is not None and (step := revert_to_confirm(problem, self.tally, outcome.after)):
+                return None if step in running else step
+            if decision := self._conclude_if_sure(outcome, running):
+                return decision
+        return self._most_informative(costs, running)
+
+    def _proof_is_under_way(self) -> bool:
+        """One odd result shouldn't break off a proof while its suspect still leads."""
+        suspects = {sample.step.suspect for sample in self.samples}
+        return self.belief.lead > 0.5 and len(suspects) > 1 and sides(self.belief)[0] in suspects
+
+    def _conclude_if_sure(self, outcome: Conclusion, running: Sequence[Step]) -> Step | Conclusion | None:
+        """Or else one more run on the side of the proof where the doubt lies, unless it lies somewhere else."""
+        leaders = self.belief.leaders
+        least_sure = min(self.belief, self._by_own_runs, key=lambda belief: belief.culprit[leaders].sum())
+        lead = float(least_sure.culprit[leaders].sum())
+        if outcome.ending is Ending.UNPROVEN:
+            return outcome if lead >= self.problem.confidence else None
+        if 1 - lead <= (1 - self.problem.confidence) / self._margin():
+            outcome = replace(outcome, confidence=lead)
+            return self._levels.weighed(outcome) if self._levels else outcome
+        after, before = sides(self.belief)
+        worth = scores(least_sure, Costs(), [step.node for step in running])
+        node = max((after, *before), key=lambda arm: worth[arm])
+        return Step(node, Phase.PROOF, after) if worth[node] > _WORTH_A_WORKER * worth.max() else None
+
+    @cached_property
+    def _by_own_runs(self) -> Belief:
+        """The belief without any hint, but from even odds on the suspect. No ending stands against it."""
+        if self.belief.problem.weights is None and not (self.belief.borrowed and self.belief.borrowed.samples):
+            return self.belief
+        leaders = self.belief.leaders
+        suspected = np.bincount(leaders, minlength=self.problem.graph.size) / len(leaders)
+        return Belief(self.problem, self.tally, prior=(self.problem.flat_prior + suspected) / 2)
+
+    def _margin(self) -> float:
+        """The traced run says nothing of any commit, but it is one more chance to see that the bug isn't steady."""
+        steady = Verdict.PASS not in self._traced and self.belief.steady_if(self.belief.leaders[0])
+        # Where builds were dear enough to borrow, the two runs that a short proof saves aren't worth any risk.
+        if not steady or self.problem.metric or (self.belief.borrowed and self.belief.borrowed.samples):
+            return _MARGIN_FOR_A_NAME
+        return _MARGIN_IF_STEADY / (2 if Verdict.FAIL in self._traced else 1)
+
+    def _most_informative(self, costs: Costs, running: Sequence[Step]) -> Step | Conclusion | None:
+        worth = scores(self.belief, costs, [step.node for step in running])
+        node = int(np.argmax(worth))
+        if running:
+            alone = scores(self.belief, costs)
+            if worth[node] <= _WORTH_A_WORKER * min(alone.max(), *(alone[step.node] for step in running)):
+                return None
+        elif worth[node] <= 0:
+            return Conclusion(Ending.UNPROVEN, tuple(self.belief.leaders.tolist()))
+        return Step(node, Phase.SEARCH)
