@@ -31,15 +31,19 @@ def choose_recipe(
     notice: Callable[[str], None],
     capabilities: Sequence[str] = (),
     launcher: Launcher = TOOLS,
+    native: bool = True,
 ) -> Recipe:
-    """`capabilities` are those of GPUs to build for that aren't here."""
+    """`capabilities` are those of GPUs to build for that aren't here.
+
+    Without `native`, the recipe has no build step: a commit gets only its environment.
+    """
     own = describe(config.python, launcher) if config.python else None
     if not config.build and is_vllm(repository.path, commit):
-        return VllmRecipe(repository, config, own, gpus, cache, notice, capabilities)
+        return VllmRecipe(repository, config, own, gpus, cache, notice, capabilities, native)
     if capabilities:
         raise Mistake(
             "--capability is only for vLLM's own recipe. Tell a `build:` command its GPU through `build_env`."
         )
-    if config.build:
+    if config.build and native:
         return CommandRecipe(repository, config, own, config.build, notice)
     return PlainRecipe(repository, config, own)

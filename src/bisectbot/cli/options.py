@@ -50,7 +50,7 @@ MetricRegex = Annotated[
 ]
 MaxRuns = Annotated[int, Option(metavar="N", help="Stop after this many runs in all.")]
 MaxTime = Annotated[float | None, Option(metavar="SECONDS", help="Stop after this long.")]
-Builds = Annotated[str, Option(metavar="auto|source|wheels", help="Where native code comes from.")]
+Builds = Annotated[str, Option(metavar="auto|source|wheels|none", help="Where native code comes from.")]
 Jobs = Annotated[int, Option(metavar="N", help="Commits to test at once.")]
 Ray = Annotated[str | None, Option(metavar="ADDRESS", help="Build and probe on this Ray cluster.")]
 Patch = Annotated[

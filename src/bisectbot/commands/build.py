@@ -36,6 +36,8 @@ def build_commits(
     repo: str | None, revisions: Sequence[str], capabilities: Sequence[str], mode: BuildMode, context: Context
 ) -> Iterator[BuiltCommit]:
     """One commit for each distinct build, as each is done."""
+    if mode == "none":
+        raise Mistake("--builds none leaves nothing to build. Give it to `run` or `check`.")
     for capability in capabilities:
         if not re.fullmatch(r"[1-9]\d?\.\d", capability):
             raise Mistake(f"--capability takes a compute capability such as 9.0, not '{capability}'.")

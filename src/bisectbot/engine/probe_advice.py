@@ -62,6 +62,8 @@ def varying_statuses(evidence: Evidence) -> str | None:
 def one_build_for_both_ends(evidence: Evidence) -> str | None:
     """Advice for ends that don't differ, where a forgotten input would have given them the same build."""
     bench, (good, bad) = evidence.space.bench, evidence.space.reference()
+    if bench.setup.builds == "none":
+        return "No native code ran. If the bug needs any, search without `--builds none`."
     if not bench.context.config.build or good.source == bad.source:
         return None
     if bench.keys_of(good).build != bench.keys_of(bad).build:

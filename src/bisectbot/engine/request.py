@@ -151,7 +151,7 @@ def parse_params(pairs: list[str]) -> dict[str, str]:
 
 def build_mode(text: str) -> BuildMode:
     if text not in (modes := get_args(BuildMode)):
-        raise Mistake(f"--builds must be auto, source or wheels, not '{text}'.{did_you_mean(text, modes)}")
+        raise Mistake(f"--builds must be auto, source, wheels or none, not '{text}'.{did_you_mean(text, modes)}")
     return cast(BuildMode, text)
 
 

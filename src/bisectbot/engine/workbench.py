@@ -58,7 +58,8 @@ class Workbench:
 
         def assign(commits: Sequence[str]) -> Assignment:
             experiment = experiment_of(setup, config, self.repository, commits, context.probe)
-            return Assignment(experiment, config, context.sandbox, setup.jobs, will_run, setup.ray)
+            native = setup.builds != "none"
+            return Assignment(experiment, config, context.sandbox, setup.jobs, will_run, setup.ray, native)
 
         early = not (context.probe or needs_repository(setup, config))
         if early:  # before the repository is copied, which can take minutes

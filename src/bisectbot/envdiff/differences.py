@@ -64,7 +64,7 @@ class Mixer:
         self.in_empty_environments = not project.package and any(kind == "packages" for kind, _ in names)
         self.builds = bench.setup.builds
         # A wheel ignores build settings, so a mixture without any would run a wheel, and the others a source build.
-        if project.package and any(map(self.rebuilds, self.differences)):
+        if project.package and self.builds != "none" and any(map(self.rebuilds, self.differences)):
             if bench.setup.builds == "wheels":
                 needing = listed(found.name for found in self.differences if self.rebuilds(found))
                 raise Mistake(f"--builds wheels: no wheel can show a difference in {needing}. Use --builds source.")

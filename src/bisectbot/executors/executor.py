@@ -51,6 +51,7 @@ class Assignment:
     jobs: int = 1
     will_run: bool = True  # False for a plan, which needs no GPU
     ray: str | None = None
+    native: bool = True  # False for `--builds none`
 
     def varied(self, settings: Settings) -> "Assignment":
         config, probe = self.config, self.experiment.probe

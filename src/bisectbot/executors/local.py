@@ -74,7 +74,9 @@ class LocalRunner:
         )
         gpus = examine_machine(assignment, lambda _: None)[: scheduler.count if scheduler else None]
         launcher = Launcher(sandbox=self._sandbox)
-        self.recipe = recipe = choose_recipe(repository, commit, self._config, gpus, cache, notice, launcher=launcher)
+        self.recipe = recipe = choose_recipe(
+            repository, commit, self._config, gpus, cache, notice, launcher=launcher, native=assignment.native
+        )
         probe = self._experiment.probe
         self.gpus_each = assignment.gpus_needed
         if recipe.uses_gpu and not self.gpus_each:

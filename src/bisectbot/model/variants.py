@@ -5,7 +5,7 @@ from typing import Literal
 from ..text import digest
 from .stored import Stored
 
-BuildMode = Literal["auto", "source", "wheels"]
+BuildMode = Literal["auto", "source", "wheels", "none"]
 
 
 class Settings(Stored):

@@ -21,6 +21,7 @@ from .. import environments, outputs
 from ..cache import Cache, Entry, Facts, Kind
 from ..environments.pythons import RUNNING
 from ..recipe import Environment, Keys, Prepared, Project, Site, Unbuildable
+from ..shared_cache import SharedCache
 from . import cuda12, installation, jit, source, toolkits
 from .inputs import native_inputs
 from .keys import Survey
@@ -60,13 +61,13 @@ class VllmRecipe:
         cache: Cache,
         notice: Callable[[str], None],
         capabilities: Sequence[str] = (),
+        native: bool = True,
     ) -> None:
         for name in _NOT_FOR_BUILD_ENV.keys() & config.build_env.keys():
             raise Mistake(f"build_env can't hold {name}: {_NOT_FOR_BUILD_ENV[name]}.")
         self._repository, self._config, self._gpus, self._notice = repository, config, gpus, notice
-        self.target = config.target if config.target != "auto" else "cuda" if gpus or capabilities else "cpu"
-        if config.target == "auto" and self.target == "cpu" and (fault := driver_fault()):
-            raise MachineFault(f"nvidia-smi fails: {fault} To build for the CPU instead, set `target: cpu`.")
+        self._has_native_code = native
+        self.target = _choose_target(config, bool(gpus or capabilities), native)
         self.uses_gpu = self.target == "cuda" and bool(gpus)
         self.typical_seconds: Mapping[Kind, float] = {
             Kind.ENVIRONMENT: 60.0,
@@ -97,13 +98,20 @@ class VllmRecipe:
         inputs = native_inputs(self.target, toolchain.rust)
         self._survey = Survey(repository, self._environments, config.packages, inputs)
         self._native = NativeCode(repository, config, toolchain, self._survey, cache, notice)
-        self.name, self.shared = toolchain.name, self._native.shared
+        self.name = toolchain.name if native else f"{toolchain.name}, with no native code"
+        self.shared = self._native.shared if native else SharedCache(None, notice)
 
     def identity(self) -> object:
+        if not self._has_native_code:
+            wanted = sorted(self._config.packages), sorted(self._config.requirements)
+            return self.name, self._python, self._own, wanted
         settings = self._toolchain.identity, self._own, sorted(self._config.packages), self._config.wheels.model_dump()
         return (*settings, sorted(self._config.requirements)) if self._config.requirements else settings
 
     def keys(self, commits: Parents) -> dict[str, Keys]:
+        if not self._has_native_code:
+            found = dict.fromkeys(commits) if self._own else self._environments.keys(commits)
+            return {sha: Keys(environment=key) for sha, key in found.items()}
         keys_of = functools.cache(self._native.keys)
         return {sha: keys_of(own.native, own) for sha, own in self._survey.contents(commits).items()}
 
@@ -130,28 +138,26 @@ class VllmRecipe:
         if self._cuda_12:
             cuda12.require_its_torch(site, self._environments, self._gpus[0])
         return self._environments.provide(
-            site, self.name, lambda python: {"torch": installation.describe_torch(site, python)}
+            site, self._toolchain.name, lambda python: {"torch": installation.describe_torch(site, python)}
         )
 
-    def native(self, site: Site, environment: Environment) -> Entry:
+    def native(self, site: Site, environment: Environment) -> Entry | None:
         if self.target == "cuda":
             toolkits.check_gpus(self._gpus, environment.facts["torch"], self._probe_variables)
         if self.uses_gpu:
             jit.require_for_triton(environment.facts["include"], self._probe_variables)
-        return self._native.get(site, environment)
+        return self._native.get(site, environment) if self._has_native_code else None
 
     def activate(self, site: Site, environment: Environment, native: Entry | None) -> Prepared:
-        assert native
         torch = environment.facts["torch"]
         extras = installation.install(site, self.target)
 
-        runtime_key = digest(site.commit, environment.root and environment.root.name, native.key, self._config.env)
+        layers = environment.root and environment.root.name, native and native.key
+        runtime_key = digest(site.commit, *layers, self._config.env)
         runtime = site.held.enter_context(site.cache.growing(Kind.RUNTIME, runtime_key, f"vLLM {site.commit[:9]}"))
         variables = _QUIET | {name: str(runtime / name.lower()) for name in _RUNTIME_CACHES}
-        variables |= source.library_path(native.path) | installation.make_up_for_repairs(extras, environment)
-        # On an H100 the driver compiles FlashAttention 2 and Marlin from PTX, for minutes. That depends on no Python.
-        compiled = site.held.enter_context(site.cache.growing(Kind.RUNTIME, f"ptx-{native.key}", "compiled PTX"))
-        variables["CUDA_CACHE_PATH"] = str(compiled)
+        variables |= installation.make_up_for_repairs(extras, environment)
+        variables["CUDA_CACHE_PATH"] = str(runtime / "ptx")
         variables |= {"VLLM_TARGET_DEVICE": self.target, "BISECTBOT_PYTHON": str(environment.python)}
         if environment.root:  # container images often forbid bytecode, and compiling torch's takes longer than a probe
             variables["PYTHONDONTWRITEBYTECODE"] = ""
@@ -160,18 +166,17 @@ class VllmRecipe:
             variables["VLLM_CPU_KVCACHE_SPACE"] = os.environ.get("VLLM_CPU_KVCACHE_SPACE", str(gigabytes))
             variables["CUDA_VISIBLE_DEVICES"] = ""
         facts = {"torch": torch["version"], "cuda": torch["cuda"] if self.target == "cuda" else None}
-        facts |= {name: native.facts.get(name) for name in ("wheel", "nvcc", "compiler", "architectures")}
-        facts["libraries"] = outputs.origins_text(native.facts.get("libraries", {}))
         prepared = Prepared(
             environment.python,
             variables,
             path=(extras / "bin", environment.python.parent),
             python_path=(extras,),
-            writable=(runtime, compiled),
-            built_from="wheel" if native.kind is Kind.WHEEL else "source",
+            writable=(runtime,),
             facts={name: value for name, value in facts.items() if value},
             packages=environment.facts["packages"],
         )
+        if native:
+            prepared = _with_native_code(prepared, site, native)
         return self._for_the_gpu(prepared, site, environment) if self.uses_gpu else prepared
 
     def _for_the_gpu(self, prepared: Prepared, site: Site, environment: Environment) -> Prepared:
@@ -179,3 +184,31 @@ class VllmRecipe:
         compat = cuda_driver.variables_for(cuda.major, self._gpus[0], self._probe_variables | prepared.variables)
         prepared = replace(prepared, variables=prepared.variables | (compat or {}))
         return jit.with_flashinfer(prepared, site, environment, self._gpus, self._probe_variables)
+
+
+def _choose_target(config: Config, has_gpu: bool, native: bool) -> str:
+    if config.target != "auto":
+        return config.target
+    if not native:  # vLLM's CUDA platform can't be imported without its native library
+        return "cpu"
+    if has_gpu:
+        return "cuda"
+    if fault := driver_fault():
+        raise MachineFault(f"nvidia-smi fails: {fault} To build for the CPU instead, set `target: cpu`.")
+    return "cpu"
+
+
+def _with_native_code(prepared: Prepared, site: Site, native: Entry) -> Prepared:
+    # On an H100 the driver compiles FlashAttention 2 and Marlin from PTX, for minutes.
+    # That depends on no Python, so all commits with this native code share the result.
+    ptx = site.held.enter_context(site.cache.growing(Kind.RUNTIME, f"ptx-{native.key}", "compiled PTX"))
+    variables = source.library_path(native.path) | {"CUDA_CACHE_PATH": str(ptx)}
+    facts = {name: native.facts.get(name) for name in ("wheel", "nvcc", "compiler", "architectures")}
+    facts["libraries"] = outputs.origins_text(native.facts.get("libraries", {}))
+    return replace(
+        prepared,
+        variables=prepared.variables | variables,
+        writable=(*prepared.writable, ptx),
+        built_from="wheel" if native.kind is Kind.WHEEL else "source",
+        facts=prepared.facts | {name: value for name, value in facts.items() if value},
+    )
