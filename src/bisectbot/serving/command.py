@@ -6,49 +6,46 @@ import json
 import math
 import os
 import re
-import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import yaml
-
 from ..errors import Mistake
 from ..probe.probe import File, inside_of, is_tracked, snapshot, with_companions
 from ..system.sandbox import SECRET_NAME
+from ..system.shell import every_command, variables_of
 from ..text import decode, digest
+from .line import ServeLine, arguments_start, model_in
+from .options import CommandOption, configured_options, option, read_options, values_of
 
 USUAL_PORT = 8000
-_VLLM = re.compile(r"\bvllm\s+serve\b|\bvllm[./]entrypoints[./]")
 _QUOTED_OR_RUN_TOGETHER = re.compile(r"""('[^']*'|"(?:\\.|[^"\\])*"|\\\S)|(?<=\s)\\[ \t]+(?=(\n)|-)""")
 _DEVICES = re.compile(r"""(?<=\bCUDA_VISIBLE_DEVICES=)(["']?)(\d+(?:,\d+)*)\1(?![\w-])""")
-_VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)(?::?-([^}]*))?\})")
 _HUB_NAME = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*")
-_PARALLEL_SIZES = {
-    "tensor-parallel-size": "tp",
-    "pipeline-parallel-size": "pp",
-    "data-parallel-size": "dp",
-    "prefill-context-parallel-size": "pcp",
-}
+_PARALLEL_KINDS = ("tensor", "pipeline", "data", "prefill-context")
 _LARGEST_COPY = 1_000_000  # a larger file is weights or data, and is linked
 
 
 @dataclass(frozen=True)
 class ServerCommand:
-    text: str  # for bash
-    options: Mapping[str, Sequence[str]]  # by name, without the leading dashes; the word after `serve` is "model"
+    line: ServeLine
+    options: Sequence[CommandOption]  # of all its commands, with those in its scripts and its --config file
     variables: Mapping[str, str]  # those that it sets
     is_vllm: bool
     files: tuple[File, ...] = ()  # as they were when the search began
     links: tuple[tuple[str, Path], ...] = ()  # from a place in the checkout to a folder or a large file
 
     @property
+    def text(self) -> str:
+        return self.line.text
+
+    @property
     def digest(self) -> str:
-        options = {name: values for name, values in self.options.items() if not SECRET_NAME.search(name[-3:])}
+        options = {one.name: one.values for one in self.options if not SECRET_NAME.search(one.name[-3:])}
         return digest(self.text, options, [digest(file.data.hex()) for file in self.files])
 
     def option(self, *names: str) -> str:
-        return next((self.options[name][0] for name in names if self.options.get(name)), "")
+        return next((values[0] for name in names if (values := values_of(self.options, name))), "")
 
     @property
     def fixed_port(self) -> int | None:
@@ -62,13 +59,13 @@ class ServerCommand:
         return "::1" if host == "::" else "127.0.0.1" if host in ("", "0.0.0.0", "localhost") or "$" in host else host
 
     def url(self, port: int) -> str:
-        scheme = "https" if "ssl-certfile" in self.options else "http"
+        scheme = "https" if self.option("ssl-certfile") else "http"
         return f"{scheme}://[{self.host}]:{port}" if ":" in self.host else f"{scheme}://{self.host}:{port}"
 
     @property
     def gpus(self) -> int:
-        sizes = {short: self._abbreviated(name) or self.option(short) for name, short in _PARALLEL_SIZES.items()}
-        sizes["dp"] = self.option("data-parallel-size-local", "dpl") or sizes["dp"]
+        sizes = {kind: self.option(f"{kind}-parallel-size") for kind in _PARALLEL_KINDS}
+        sizes["data"] = self.option("data-parallel-size-local") or sizes["data"]
         each = math.prod(max(int(size), 1) for size in sizes.values() if size.isdecimal())
         # A command may start several servers, each on GPUs of its own.
         return max(each, len(self._devices)) if len(_DEVICES.findall(self.text)) > 1 else each
@@ -88,9 +85,8 @@ class ServerCommand:
             return {}
         named = [(self.option("tokenizer"), self.option("tokenizer-revision", "revision"), False)]
         named += [(self.option("hf-config-path"), "", False), (model, self.option("revision"), weights)]
-        draft = self.option("speculative-model", "speculative-config.model")
-        named += [(draft or _field(self.option("speculative-config", "sc"), "model"), "", weights)]
-        for adapter in self.options.get("lora-modules", ()):
+        named += [(self.option("speculative-model", "spec-model", "speculative-config.model"), "", weights)]
+        for adapter in values_of(self.options, "lora-modules") or ():
             named += [(_field(adapter, "path") or adapter.partition("=")[2], "", True)]
         named = [one for one in named if one[0] and one[0] not in ("ngram", "[ngram]")]
         # With one that we can't fetch, such as s3://… or NAME:Q4_K_M, the server has to stay online.
@@ -102,40 +98,37 @@ class ServerCommand:
     def _devices(self) -> list[str]:
         return list(dict.fromkeys(one for _, listed in _DEVICES.findall(self.text) for one in listed.split(",")))
 
-    def _abbreviated(self, name: str) -> str:
-        """vLLM takes the start of an option's name for the whole, and reports often have --tensor-parallel."""
-        return self.option(*(given for given in self.options if len(given) > 5 and name.startswith(given)))
-
-
-def runs_vllm(text: str) -> bool:
-    return _VLLM.search(text.replace("\\\n", " ")) is not None
-
 
 def read_server_command(text: str, root: Path | None, environment: Mapping[str, str]) -> ServerCommand:
     """`root` is the user's working tree. `environment` gives the values of the variables that the text uses."""
-    text = _as_typed(text)
-    variables: dict[str, str] = {}
-    try:
-        words = _words(text, environment, variables)
-    except ValueError as error:
-        raise Mistake(f"--serve isn't a shell command: {str(error).lower()}.") from None
+    line = ServeLine(_as_typed(text), environment)
+    is_vllm = line.is_vllm  # this refuses text that no shell could read
+    commands = every_command(line.text, environment)
+    words = [word for command in commands for word in command.texts]
     for program, verb in itertools.pairwise(words):
         if program in ("docker", "podman") and verb in ("run", "compose", "exec"):
             raise Mistake(
                 f"--serve: `{program} {verb}` would test the image's vLLM, not the commit's. Give `vllm serve` with "
                 "the image's arguments; `bisectbot triage` does that for a report."
             )
-    files, links = _named_files(words, root)
+    files, links = _named_files([*words, *(name for one in commands for name in one.reads)], root)
     scripts = [decode(file.data) for file in files if file.path.suffix in (".sh", ".bash", "")]
-    options: dict[str, list[str]] = {}
-    for script in scripts:
-        with contextlib.suppress(ValueError):  # a script may hold any shell code
-            options |= _options(_words(script, environment, variables))
-    options |= _options(words)
-    if (path := _existing(options.get("config", [""])[-1])) and path.is_file():
-        options = _configured(path) | options
-    command = ServerCommand(text, options, variables, any(map(runs_vllm, [text, *scripts])), files, links)
-    if "uds" in options or not (command.fixed_port is None or 0 < command.fixed_port < 65536):
+    known = {**environment, **line.variables}
+    commands = [*(command for script in scripts for command in every_command(script, known)), *commands]
+    options: list[CommandOption] = []
+    variables: dict[str, str] = {}
+    for one in commands:
+        start = arguments_start(one)
+        own = read_options(one.texts[start:])
+        model = model_in(own) if start else None
+        options += [*own, option("model", model)] if model else own
+        variables |= variables_of(one)
+        is_vllm = is_vllm or start > 0
+    config = _existing("".join(values_of(options, "config") or ()))
+    if config and config.is_file():
+        options = configured_options(decode(config.read_bytes())) + options
+    command = ServerCommand(line, tuple(options), variables, is_vllm, files, links)
+    if command.option("uds") or not (command.fixed_port is None or 0 < command.fixed_port < 65536):
         raise Mistake("--serve needs a TCP port from 1 to 65535. Give the server `--port $BISECTBOT_PORT`.")
     return command
 
@@ -144,49 +137,6 @@ def _as_typed(pasted: str) -> str:
     """A pasted command may stand behind a prompt, or have Windows line ends, or spaces after its backslashes."""
     text = pasted.replace("\r\n", "\n").strip().removeprefix("$ ").rstrip("\\")
     return _QUOTED_OR_RUN_TOGETHER.sub(lambda found: found[1] or "\\" * bool(found[2]), text)
-
-
-def _words(text: str, environment: Mapping[str, str], assigned: dict[str, str]) -> list[str]:
-    """As near as we can tell without running it. Adds the variables that it sets to `assigned`."""
-
-    def value(found: re.Match[str]) -> str:
-        name = found[1] or found[2]
-        known = None if name.startswith("BISECTBOT_") else assigned.get(name) or environment.get(name)
-        return known or found[3] or found[0]
-
-    words = []
-    lexer = shlex.shlex(text.replace("\\\n", ""), posix=True, punctuation_chars=True)
-    lexer.whitespace_split = True
-    for word in (_VARIABLE.sub(value, word) for word in lexer):
-        if assignment := re.fullmatch(r"([A-Z_][A-Z\d_]*)=(.*)", word, re.S):
-            assigned[assignment[1]] = assignment[2]
-        words.append(word)
-    return words
-
-
-def _options(words: Sequence[str]) -> dict[str, list[str]]:
-    options: dict[str, list[str]] = {}
-    values: list[str] = []
-    for word in words:
-        if word == "serve":
-            values = options["model"] = []
-        elif option := re.fullmatch(r"--?([A-Za-z][\w.-]*)(?:=(.*))?", word, re.S):
-            values = options[option[1].replace("_", "-")] = [] if option[2] is None else [option[2]]
-        elif re.fullmatch(r"[();<>|&]+", word):
-            values = []
-        else:
-            values.append(word)
-    return {name: values for name, values in options.items() if values}
-
-
-def _configured(path: Path) -> dict[str, list[str]]:
-    """The options in the file of vLLM's --config. If it is malformed, the server will say so."""
-    with contextlib.suppress(yaml.YAMLError, OSError, AttributeError):
-        settings = yaml.safe_load(decode(path.read_bytes()))
-        texts = {name: json.dumps(value) if isinstance(value, dict) else value for name, value in settings.items()}
-        listed = {name: value if isinstance(value, list) else [value] for name, value in texts.items()}
-        return {str(name).replace("_", "-"): list(map(str, values)) for name, values in listed.items()}
-    return {}
 
 
 def _field(text: str, name: str) -> str:
