@@ -1,0 +1,69 @@
+"""A stand-in for vLLM's site of per-commit wheels: each commit's Python, with the same libraries."""
+
+import contextlib
+import io
+import re
+import subprocess
+import tarfile
+import threading
+import zipfile
+from collections.abc import Iterator
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+from races import git
+
+
+def packed_libraries(folder: Path) -> bytes:
+    """Compressed, so that unpacking a wheel has its cost. The file is kept for the next race."""
+    packed, libraries = folder / "libraries.zip", folder / "libraries"
+    if not packed.exists():
+        partial = packed.with_suffix(".partial")
+        with zipfile.ZipFile(partial, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+            for path in sorted(libraries.rglob("*")):
+                archive.write(path, path.relative_to(libraries))
+        partial.rename(packed)
+    return packed.read_bytes()
+
+
+def wheel_of(history: Path, commit: str, libraries: bytes) -> bytes:
+    wheel = io.BytesIO(libraries)
+    tracked = io.BytesIO(git(history, "archive", commit, "vllm"))
+    with zipfile.ZipFile(wheel, "a") as archive, tarfile.open(fileobj=tracked) as files:
+        for member in files:
+            if member.isfile():
+                archive.writestr(member.name, files.extractfile(member).read())
+    return wheel.getvalue()
+
+
+@contextlib.contextmanager
+def serving(folder: Path) -> Iterator[str]:
+    """Serve on loopback, and give the address."""
+    libraries = packed_libraries(folder)
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self) -> None:
+            asked = re.fullmatch(r"/([0-9a-f]{40})/vllm-[^/]+\.whl", self.path)
+            if not asked:
+                self.send_error(404)
+                return
+            try:
+                wheel = wheel_of(folder / "history.git", asked[1], libraries)
+            except subprocess.CalledProcessError:
+                self.send_error(404)
+                return
+            self.send_response(200)
+            self.send_header("Content-Length", str(len(wheel)))
+            self.end_headers()
+            with contextlib.suppress(ConnectionError):  # a download may be called off
+                self.wfile.write(wheel)
+
+        def log_message(self, *_: object) -> None:
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()
