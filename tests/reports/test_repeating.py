@@ -24,8 +24,10 @@ def test_the_author_can_repeat_it_from_the_comment_alone(tmp_path, monkeypatch):
     words = ["--repo", repo.path, "--good", "good", "--bad", "main", "--probe", probe, "--config", ours / "my.yaml"]
     search_id = in_process("run", *words, "--confidence", 0.9, "--json").json["id"]
 
-    comment = in_process("report", search_id, "--markdown").out
-    in_process("report", search_id, "--html", "page.html")
+    by_default = in_process("report", search_id, "--markdown").out
+    assert "It also needs `limit.sh`" in by_default and "limit=" not in by_default and "-lt $limit" in by_default
+    comment = in_process("report", search_id, "--markdown", "--embed-files").out
+    in_process("report", search_id, "--html", "page.html", "--embed-files")
 
     to_repeat = comment.partition("**To repeat it.**")[2].partition("<details><summary>Steps")[0]
     on_the_page = Path("page.html").read_text().partition("<h2>To repeat it")[2].partition("</section>")[0]

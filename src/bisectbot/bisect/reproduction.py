@@ -15,6 +15,8 @@ from ..executors.executor import shell_settings
 from ..model.results import Reproduction, Result
 from ..probe.catalog import BUNDLED
 from ..probe.probe import File
+from ..reports.masking import Masker
+from ..reports.public import find_in_logs
 from ..reports.scrubbing import scrub
 from ..store.origin import masked_config
 from ..text import decode
@@ -26,22 +28,36 @@ _ABOUT_THIS_MACHINE = ("probe_dirs", "cache_limit_gb", "sandbox", "shared_cache"
 
 
 def reproduction_of(space: CommitSpace, result: Result) -> Reproduction:
-    """It holds no secret, and each local file is named as the reader would save it."""
+    """Each local file is named as the reader would save it. `reports.public` decides what is shown."""
     files = _files(space)
     request = _portable(space, result, files)
-    texts = {name: _text(file) for name, file in files.items()}
-    shown = {name: text for name, text in list(texts.items())[:_MOST_FILES] if text is not None}
+    texts = {
+        name: decode(file.data)
+        for name, file in list(files.items())[:_MOST_FILES]
+        if len(file.data) <= _LARGEST_FILE and b"\0" not in file.data
+    }
+    stored = {name: scrub(text) for name, text in texts.items()}
     if config := _config(space):
-        shown[str(DEFAULT_FILE)] = config
-    exports = [f"export {name}={shlex.quote(value)}" for name, value in sorted(shell_settings().items())]
+        stored[str(DEFAULT_FILE)] = config
+    variables = sorted(shell_settings().items())
     return Reproduction(
-        files=shown,
-        missing=tuple(name for name in texts if name not in shown),
+        files=stored,
+        missing=tuple(name for name in files if name not in stored),
         in_a_clone=request.repo is None,
-        exports=tuple(map(scrub, exports)),
-        checks=tuple(map(scrub, _checks(request, result))),
-        search=scrub(request.command_line()),
+        exports=tuple(f"export {name}={shlex.quote(scrub(value))}" for name, value in variables),
+        checks=tuple(_checks(request, result)),
+        search=request.command_line(),
+        secret_spans=find_in_logs(result, _secrets(result, files)),
     )
+
+
+def _secrets(result: Result, files: dict[str, File]) -> set[str]:
+    """Those of the shell, the configuration, the command and the files, as they are now."""
+    masker = Masker()
+    masker.command(result.command)
+    for file in files.values():
+        masker.source(decode(file.data[:_LARGEST_FILE]))
+    return masker.secrets
 
 
 def _files(space: CommitSpace) -> dict[str, File]:
@@ -55,10 +71,6 @@ def _files(space: CommitSpace) -> dict[str, File]:
         file.inside or str(file.path.relative_to(home) if file.path.is_relative_to(home) else file.path.name): file
         for file in own
     }
-
-
-def _text(file: File) -> str | None:
-    return scrub(decode(file.data)) if len(file.data) <= _LARGEST_FILE and b"\0" not in file.data else None
 
 
 def _portable(space: CommitSpace, result: Result, files: dict[str, File]) -> Request:
@@ -104,14 +116,15 @@ def _checks(request: Request, result: Result) -> list[str]:
     if not result.culprit or result.patches:
         return []
     flags = Setup(**{field.name: getattr(request, field.name) for field in fields(Setup)}).flags()
-    commits = (result.culprit, result.parents[0])
-    failing, passing = commits[:: -1 if result.kind == "fix" else 1]
+    culprit, parent = result.culprit, result.parents[0]
+    failing = parent if result.kind == "fix" else culprit
     proof = [run.verdict for run in result.runs if (run.commit, run.phase) == (failing, "proof")]
     # A failure that doesn't always show needs as many tries as it took here.
-    repeat = ["--repeat", str(len(proof))] if "pass" in proof or (proof and result.metric) else []
-    words = ("worse", "better") if result.metric else ("fails", "passes")
-    said = {failing: words[0], passing: words[1]}
-    return [
-        f"{shlex.join(['bisectbot', 'check', sha[:12], *repeat, *flags])}  # {who}: {said[sha]}"
-        for sha, who in zip(commits, ("this commit", "its parent"), strict=True)
-    ]
+    if "pass" in proof or (proof and result.metric):
+        flags = ["--repeat", str(len(proof)), *flags]
+    bad, good = ("worse", "better") if result.metric else ("fails", "passes")
+    lines = []
+    for sha, who in ((culprit, "this commit"), (parent, "its parent")):
+        line = shlex.join(["bisectbot", "check", sha[:12], *flags])
+        lines.append(f"{line}  # {who}: {bad if sha == failing else good}")
+    return lines

@@ -9,7 +9,8 @@ from pathlib import Path
 from ..errors import MachineFault
 from ..github.api import Unavailable, Value
 from ..model.results import Result
-from ..reports.scrubbing import scrub
+from ..reports.public import copy_logs
+from ..store.store import Store
 from .bot import Bot
 from .events import Trigger
 from .intake import receive
@@ -91,8 +92,9 @@ def _append(variable: str, text: str) -> None:
 
 
 def _copy_logs(bot: Bot, key: str, folder: Path | None) -> None:
-    """Scrubbed, since anyone who can see a repository can download its artifacts."""
-    if folder and (job := bot.jobs.get(key)) and job.search_id:
-        folder.mkdir(parents=True, exist_ok=True)
-        for log in bot.context.home.logs(job.search_id).glob("*.log"):
-            (folder / log.name).write_text(scrub(log.read_text("utf-8", "replace")), "utf-8")
+    """Anyone who can see a repository can download its artifacts."""
+    job = bot.jobs.get(key)
+    if folder and job and job.search_id:
+        search = Store(bot.context.home).search(job.search_id)
+        unfinished = Result(id=search.id, outcome="inconclusive", command=search.command)
+        copy_logs(search.result or unfinished, bot.context.home.logs(search.id), folder)

@@ -7,7 +7,7 @@ from ..engine.workbench import Context
 from ..github.client import Client
 from ..history.repository import Repository
 from ..probe.catalog import named_probes
-from ..reports.scrubbing import scrub
+from ..reports.scrubbing import remember_secrets, scrub
 from ..system.processes import why_no_sandbox
 from .queue import JobQueue
 from .sandboxing import sandbox_for
@@ -39,6 +39,7 @@ def open_bot(
 ) -> Bot:
     """Errors in the bot's own set-up raise here, so that they aren't posted as a commenter's mistake."""
     client, config = Client(name), context.config
+    remember_secrets(config.env | config.build_env)
     named_probes(config.probe_dirs)
     checkout = Repository(repo, context.home.cache).local if repo else None
     if will_search:

@@ -6,6 +6,7 @@ from ..model.analyses import Analysis
 from ..model.results import Result
 from ..reports import analysis_phrases
 from ..reports.escaping import code, link, prose
+from ..reports.public import Public
 from .bot import Bot
 
 _NONE = "**No pull request was opened for the revert.**"
@@ -46,6 +47,8 @@ def _branch_with(repository: Repository, commit: str, default: str | None) -> st
 
 
 def _description(issue: int, result: Result, analysis: Analysis) -> str:
+    public = Public(result)
+    result, analysis = public.result, public.masked(analysis)
     proof = next(check for check in analysis.checks if check.name.startswith("revert") and check.state == "confirmed")
     facts = [
         f"**Culprit:** {analysis.culprit} {code(result.commits[analysis.culprit].subject)}",

@@ -1,5 +1,6 @@
 """`report`."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -13,6 +14,9 @@ def report(
     html: Annotated[Path | None, Option(metavar="FILE", help="Write one page that loads nothing from outside.")] = None,
     markdown: Annotated[bool, Option("--markdown", help="Print the bot's comment.")] = False,
     bisect_log: Annotated[bool, Option("--git-bisect-log", help="Print a file for `git bisect replay`.")] = False,
+    embed_files: Annotated[
+        bool, Option("--embed-files", help="Also show the files beside the probe, and patches.")
+    ] = False,
     config: options.Config = None,
     as_json: options.Json = False,
 ) -> None:
@@ -31,28 +35,41 @@ def report(
     from ..reports.scrubbing import remember_secrets
     from ..reports.terminal import plain
     from ..store.analyses import analysis_of
+    from ..store.origin import origins
     from ..store.store import Store
     from ..system.home import Home
     from .output import console, print_json, show_result, write_file
 
     if sum(map(bool, (html, markdown, bisect_log))) > 1:
         raise Mistake("Give one of --html, --markdown and --git-bisect-log.")
+    if embed_files and not (html or markdown):
+        raise Mistake("--embed-files goes with --html or --markdown.")
     store = Store(Home.default())
     search = store.search(search_id)
-    went_on = is_unfinished(search) and (search.running or not search.result or search.note != search.result.summary)
-    if not (result := so_far(search).result if went_on else search.result):
+    result = search.result
+    has_gone_on = search.running or not result or search.note != result.summary
+    if is_unfinished(search) and has_gone_on:
+        result = so_far(search).result
+    if not result:
         raise Mistake(f"Search {search.id} has no result to report. See `bisectbot status {search.id}`.")
     analysis = analysis_of(store, result)
     settings = load_config(config)
     remember_secrets(settings.env | settings.build_env)
+    if origin := origins(store).get(search.id):  # the search may have been made in another folder
+        with suppress(Mistake):
+            its_own = load_config(origin.config_file)
+            remember_secrets(its_own.env | its_own.build_env)
     if html:
-        write_file(html, result_html(result, analysis))
+        write_file(html, result_html(result, analysis, embed_files))
         if as_json:
             print_json({"id": result.id, "html": str(html.absolute())})
         else:
             console().print(plain(f"Wrote {html}"), soft_wrap=True)
     elif markdown or bisect_log:
-        text = result_markdown(result, analysis=analysis) if markdown else git_bisect_log(result)
+        if markdown:
+            text = result_markdown(result, analysis=analysis, embed_files=embed_files)
+        else:
+            text = git_bisect_log(result)
         if as_json:
             print_json({"id": result.id, "markdown" if markdown else "git_bisect_log": text})
         else:

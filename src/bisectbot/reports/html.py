@@ -7,10 +7,10 @@ from markupsafe import Markup, escape
 
 from ..model.analyses import Analysis
 from ..model.results import Result, Run
-from ..system.logs import read_tail
-from ..text import duration, plural, printable, without_colours
+from ..text import duration, plural, printable
 from . import analysis_phrases, diffs, phrases
 from .charts import charts
+from .public import Public
 from .scrubbing import scrub
 
 _LOG_BYTES = 20_000  # the end of each log
@@ -25,7 +25,9 @@ _TITLES = {
 }
 
 
-def result_html(result: Result, analysis: Analysis | None = None) -> str:
+def result_html(result: Result, analysis: Analysis | None = None, embed_files: bool = False) -> str:
+    public = Public(result, embed_files)
+    result, analysis = public.result, public.masked(analysis)
     pages = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
         autoescape=True,
@@ -48,7 +50,7 @@ def result_html(result: Result, analysis: Analysis | None = None) -> str:
         analysis_phrases=analysis_phrases,
         diffs=diffs,
         charts=charts(result),
-        logs=_logs(result),
+        logs=_logs(public),
         spent=spent,
         home=phrases.github_page(result),
     )
@@ -63,8 +65,9 @@ def _sentence(text: str) -> Markup:
     return Markup().join(Markup("<code>{}</code>").format(part) if n % 2 else part for n, part in enumerate(parts))
 
 
-def _logs(result: Result) -> dict[int, dict[str, str]]:
+def _logs(public: Public) -> dict[int, dict[str, str]]:
     """By the run's number, and then by name. When there are too many, those nearest to the answer come first."""
+    result = public.result
 
     def rank(numbered: tuple[int, Run]) -> tuple[bool, bool]:
         run = numbered[1]
@@ -73,10 +76,12 @@ def _logs(result: Result) -> dict[int, dict[str, str]]:
     logs: dict[int, dict[str, str]] = {}
     room = _ALL_LOGS_BYTES
     for number, run in sorted(enumerate(result.runs), key=rank):
-        for name in filter(None, (run.build_log, run.server_log, run.probe_log)) if room > 0 else ():
-            # Scrubbed before it is cut, so that no secret loses the start by which it is known.
-            text = scrub(without_colours(read_tail(Path(result.logs) / name, 2 * _LOG_BYTES)))[-_LOG_BYTES:]
-            if text := text.replace("\r\n", "\n").replace("\r", "\n").strip():
+        if room <= 0:
+            break
+        for name in filter(None, (run.build_log, run.server_log, run.probe_log)):
+            text = public.log(name, 2 * _LOG_BYTES)[-_LOG_BYTES:]
+            text = text.replace("\r\n", "\n").replace("\r", "\n").strip()
+            if text:
                 logs.setdefault(number, {})[name] = text
                 room -= len(text)
     return logs

@@ -8,11 +8,11 @@ from pathlib import Path
 
 from ..model.analyses import Analysis
 from ..model.results import Result, Run
-from ..system.logs import read_tail
 from ..text import duration, plural, shorten
 from . import phrases
 from .escaping import block, code, folded, link, prose, whole_block
 from .markdown_analysis import analysis_parts
+from .public import Public
 from .scrubbing import scrub
 
 # A comment holds 65,536 characters. Counting bytes is the stricter, and this leaves room for a caller's own lines.
@@ -32,7 +32,14 @@ class Links:
     author: str | None = None  # of the pull request
 
 
-def result_markdown(result: Result, links: Links | None = None, analysis: Analysis | None = None) -> str:
+def result_markdown(
+    result: Result,
+    links: Links | None = None,
+    analysis: Analysis | None = None,
+    embed_files: bool = False,
+) -> str:
+    public = Public(result, embed_files)
+    result, analysis = public.result, public.masked(analysis)
     links = links or Links(phrases.github_page(result))
     parts = [
         f"### {prose(result.summary)}" if result.culprit else f"**{_title(result)}.** {prose(result.summary)}",
@@ -42,14 +49,15 @@ def result_markdown(result: Result, links: Links | None = None, analysis: Analys
         *(analysis_parts(result, analysis) if analysis else ()),
         *_to_repeat(result),
         folded(f"Steps: {phrases.effort(result)}", block(_steps(result), 12_000)) if result.runs else "",
-        _log(result),
+        _log(public),
     ]
     return _fitted(parts)
 
 
 def analysis_markdown(result: Result, analysis: Analysis) -> str:
     """A comment to follow the result's."""
-    return _fitted(analysis_parts(result, analysis))
+    public = Public(result)
+    return _fitted(analysis_parts(public.result, public.masked(analysis)))
 
 
 def _fitted(parts: Iterable[str]) -> str:
@@ -146,17 +154,19 @@ def _steps(result: Result) -> str:
             runs = list(same)
             seconds = sum(run.seconds + sum(run.made.values()) for run in runs)
             what = outcome + (f" ×{len(runs)}" if len(runs) > 1 else "")
-            about = runs[0].detail or (result.commits[sha].subject if sha in result.commits else "")
-            about = shorten(" ".join(scrub(about).split()), 80)
+            subject = result.commits[sha].subject if sha in result.commits else ""
+            about = runs[0].detail or scrub(subject)
+            about = shorten(" ".join(about.split()), 80)
             lines.append(f"{sha[:9]}  {phase:<{width}} {what:<12} {duration(seconds):>7}  {about}")
     return "\n".join(lines)
 
 
-def _log(result: Result) -> str:
-    if not (run := _most_telling(result)) or not (name := run.probe_log or run.build_log):
+def _log(public: Public) -> str:
+    run = _most_telling(public.result)
+    name = run and (run.probe_log or run.build_log)
+    if not run or not name:
         return ""
-    # Scrubbed before it is cut, so that no secret loses the start by which it is known.
-    lines = scrub(read_tail(Path(result.logs) / name, 200_000)).strip().split("\n")[-_LOG_LINES:]
+    lines = public.log(name, 200_000).strip().split("\n")[-_LOG_LINES:]
     title = f"The end of the {'probe' if run.probe_log else 'build'}'s log at {run.commit[:9]}"
     return folded(title, block("\n".join(shorten(line, 400) for line in lines), 8000)) if any(lines) else ""
 

@@ -2,11 +2,12 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 
 from ..model.results import Cause, CommitInfo, Measure, Reproduction, Result, Run, Stretch
 from ..text import duration, listed, plural
+from .scrubbing import MASK
 
 VERDICTS = {"pass": "passes", "fail": "fails", "other": "fails otherwise", "untestable": "untestable", "built": "built"}
 MARKS = {"confirmed": "✓", "contradicted": "✗", "skipped": "–", "noted": "·"}
@@ -38,10 +39,22 @@ def repository(result: Result) -> str:
 
 
 def how_to_repeat(recipe: Reproduction) -> str:
-    steps = ["in a clone of the repository"] * recipe.in_a_clone
-    steps += [f"with {listed(f'`{name}`' for name in recipe.files)} saved from below"] * bool(recipe.files)
-    missing = f" It also needs {listed(f'`{name}`' for name in recipe.missing)}, which can't be shown here."
-    return f"Run this{' ' * bool(steps)}{', '.join(steps)}.{missing * bool(recipe.missing)}"
+    steps = []
+    if recipe.in_a_clone:
+        steps.append("in a clone of the repository")
+    if recipe.files:
+        steps.append(f"with {_file_names(recipe.files)} saved from below")
+    sentences = [f"Run this {', '.join(steps)}." if steps else "Run this."]
+    if recipe.missing:
+        verb = "isn't" if len(recipe.missing) == 1 else "aren't"
+        sentences.append(f"It also needs {_file_names(recipe.missing)}, which {verb} shown here.")
+    if any(MASK in text for text in (lines_to_repeat(recipe), *recipe.files.values())):
+        sentences.append(f"Each `{MASK}` stands for a value that may be secret.")
+    return " ".join(sentences)
+
+
+def _file_names(names: Iterable[str]) -> str:
+    return listed((f"`{name}`" for name in names), most=8)
 
 
 def lines_to_repeat(recipe: Reproduction) -> str:

@@ -1,5 +1,6 @@
 """A result for a terminal. Everything is `Text`, so no subject or log is ever read as markup."""
 
+import os
 from collections.abc import Iterator
 
 from rich.console import Console, RenderableType
@@ -10,12 +11,15 @@ from rich.text import Text
 from ..model.results import Check, Result
 from ..text import printable
 from . import phrases
+from .masking import Masker
 
 _MOST_LISTED = 20
 _MARKS = {"confirmed": ("✓", "green"), "contradicted": ("✗", "red"), "skipped": ("-", "dim"), "noted": ("·", "")}
 
 
 def plain(text: str, style: str = "") -> Text:
+    if os.environ.get("GITHUB_ACTIONS") == "true":  # the job's log and its summary are published
+        text = Masker().text(text)
     return Text(printable(text), style)
 
 

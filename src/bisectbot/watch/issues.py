@@ -15,7 +15,8 @@ from ..github.models import Issue, marked, unmarked
 from ..model.results import Result
 from ..reports.escaping import code
 from ..reports.markdown import result_markdown
-from ..reports.scrubbing import scrub
+from ..reports.masking import Masker
+from ..reports.public import Public
 from ..text import digest
 from . import wording
 from .state import Finding, Track
@@ -52,7 +53,9 @@ class Issues:
             forgotten = issue.state == "open" and issue.number not in known and _alike(claimed, finding)
             if forgotten or _is_about(issue, about):
                 return issue
-        said, key = self._text(wording.began(track, finding, code), finding.result), self._key(probe_id, finding)
+        public = _masked(finding)
+        said = self._text(wording.began(track, public, code), finding.result)
+        key = self._key(probe_id, public)
         earlier = [issue for issue in issues if _is_about(issue, about)]
         if shared := next((issue for issue in earlier if self._open_keys(issue)), None):
             if shared.state == "open":
@@ -71,7 +74,7 @@ class Issues:
                 continue
             if issue.state == "open":
                 last = self._open_keys(issue) == [key]
-                said = self._text(wording.ended(track, finding, code), finding.recovery.result)
+                said = self._text(wording.ended(track, _masked(finding), code), finding.recovery.result)
                 said += "" if last else "\n\nThe issue stays open until its other probes recover too."
                 self._client.comment_once(issue.number, f"watch-over:{digest(key)}", said)
                 if last:
@@ -98,9 +101,7 @@ class Issues:
         return f"{self._prefix}about:{digest(blamed or (finding.kind, finding.head, whose))}:"
 
     def _key(self, probe_id: str, finding: Finding) -> str:
-        texts = {"what": scrub(finding.what), "names": tuple(map(scrub, finding.names))}
-        public = finding.model_copy(update={**texts, "tolerated": tuple(map(scrub, finding.tolerated))})
-        data = public.model_dump_json(include=_REMEMBERED, exclude_defaults=True).encode()
+        data = finding.model_dump_json(include=_REMEMBERED, exclude_defaults=True).encode()
         return f"{self._prefix}open:{probe_id}:{base64.urlsafe_b64encode(data).decode()}"
 
     def _open_keys(self, issue: Issue) -> list[str]:
@@ -121,4 +122,20 @@ def _is_about(issue: Issue, about: str) -> bool:
 
 def _alike(one: Finding, other: Finding) -> bool:
     """Two steps of a metric are two regressions. Two sightings of one failure are one."""
-    return one.kind == other.kind != "step" and list(map(scrub, one.names)) == list(map(scrub, other.names))
+    if one.kind != other.kind or one.kind == "step":
+        return False
+    # One of them may have come back from an issue, masked.
+    return one.names == other.names or _masked(one).names == _masked(other).names
+
+
+def _masked(finding: Finding) -> Finding:
+    mask = (Public(finding.result).masker if finding.result else Masker()).text
+    changes: dict[str, object] = {
+        "what": mask(finding.what),
+        "note": mask(finding.note),
+        "names": tuple(map(mask, finding.names)),
+        "tolerated": tuple(map(mask, finding.tolerated)),
+    }
+    if finding.recovery:
+        changes["recovery"] = finding.recovery.model_copy(update={"note": mask(finding.recovery.note)})
+    return finding.model_copy(update=changes)
