@@ -1,5 +1,6 @@
 """Build here, probe there: `bisectbot build` in one home, and a search in another."""
 
+import asyncio
 import os
 import shutil
 import socket
@@ -227,3 +228,72 @@ def test_an_s3_server(project, tmp_path, monkeypatch):
         server.stop()
     done = project.build("c", "s3://team/builds")
     assert states(done) == (3, ["built"]) and "Going on without the shared cache" in done.err
+
+
+@pytest.fixture
+def sftp_url(tmp_path):
+    """A real SFTP server on loopback, which serves only a folder of the test's."""
+    pytest.importorskip("paramiko")
+    asyncssh = pytest.importorskip("asyncssh")
+
+    class Login(asyncssh.SSHServer):
+        def password_auth_supported(self):
+            return True
+
+        def validate_password(self, username, password):
+            return password == "made-up"
+
+    async def start():
+        return await asyncssh.listen(
+            "127.0.0.1",
+            0,
+            server_factory=Login,
+            server_host_keys=[asyncssh.generate_private_key("ssh-ed25519")],
+            sftp_factory=lambda channel: asyncssh.SFTPServer(channel, chroot=tmp_path / "served"),
+        )
+
+    (tmp_path / "served").mkdir()
+    with asyncio.Runner() as runner:
+        server, loop = runner.run(start()), runner.get_loop()
+        thread = threading.Thread(target=loop.run_forever, daemon=True)
+        thread.start()
+        yield f"sftp://team:made-up@127.0.0.1:{server.get_port()}/builds"
+        loop.call_soon_threadsafe(loop.stop)
+        thread.join()
+        server.close()
+
+
+@pytest.mark.slow
+def test_an_sftp_server_serves_several_jobs_at_once(sftp_url, tmp_path):
+    notices = []
+    shared = SharedCache(sftp_url, notices.append)
+    shared.publish(made(tmp_path / "a"))
+    assert fetched(sftp_url, tmp_path / "b") == (WHOLE, [])
+
+    folders = [tmp_path / f"job {number}" for number in range(4)]
+    for folder in folders:
+        folder.mkdir()
+    with ThreadPoolExecutor() as pool:
+        assert all(pool.map(lambda folder: shared.fetch("key", folder, list), folders))
+    assert not notices
+
+
+def test_a_notice_never_shows_the_password_in_the_address(tmp_path):
+    _, (notice,) = fetched("no-such-scheme://team:made-up@host.invalid/builds", tmp_path / "b")
+    assert "host.invalid" in notice and "made-up" not in notice
+
+
+def test_programs_and_links_stay_what_they_are(tmp_path):
+    entry = made(tmp_path / "a")
+    (entry.path / "small.py").chmod(0o755)
+    SharedCache(str(tmp_path / "shared"), print).publish(entry)
+    assert fetched(tmp_path / "shared", tmp_path / "b") == (WHOLE, [])
+    assert os.access(tmp_path / "b/small.py", os.X_OK) and (tmp_path / "b/link").is_symlink()
+
+
+def test_a_build_that_leads_out_of_its_folder_is_refused(tmp_path):
+    entry = made(tmp_path / "a")
+    (entry.path / "out").symlink_to("../../elsewhere")
+    SharedCache(str(tmp_path / "shared"), print).publish(entry)
+    files, (notice,) = fetched(tmp_path / "shared", tmp_path / "b")
+    assert files == {} and "outside the build" in notice

@@ -7,13 +7,14 @@ A build's own name is written last, and every file is checked against its hash w
 damaged build is never used, and two machines may write the same build at once.
 """
 
-import functools
 import hashlib
 import io
 import json
 import re
+import shutil
 import tarfile
 import tempfile
+import threading
 import time
 import uuid
 from collections.abc import Callable, Iterable
@@ -45,6 +46,7 @@ class SharedCache:
         self._listing: set[str] = set()
         self._listed_at = float("-inf")
         self._damaged: set[str] = set()  # keys, to be written anew
+        self._of_this_thread = threading.local()
 
     def listed(self) -> set[str]:
         """The keys of its builds."""
@@ -87,19 +89,25 @@ class SharedCache:
             self._damaged.discard(entry.key)
             self._listing.add(entry.key)
 
-    @functools.cached_property
-    def _opened(self) -> tuple[Any, str]:
+    def _connection(self) -> tuple[Any, str]:
+        """A file system, and our folder in it. Each job has its own: an SFTP session can't be shared."""
         import fsspec
 
-        files, root = fsspec.url_to_fs(self._location, use_listings_cache=False, skip_instance_cache=True)
-        return files, root.rstrip("/")
+        own = self._of_this_thread
+        if not hasattr(own, "files"):
+            # No other option is given, since some back ends hand them on to a client that refuses them.
+            own.files, own.root = fsspec.url_to_fs(self._location, skip_instance_cache=True)
+        return own.files, own.root.rstrip("/")
 
     @property
     def _files(self) -> Any:
-        return self._opened[0]
+        files, _ = self._connection()
+        files.invalidate_cache()  # other machines write there too
+        return files
 
     def _path(self, *names: str) -> str:
-        return "/".join([self._opened[1], *names])
+        _, root = self._connection()
+        return "/".join([root, *names])
 
     def _named(self, error: Exception) -> str:
         return f"the shared cache {without_credentials(str(self._location))}: {shorten(str(error), 200).rstrip('.')}"
@@ -140,16 +148,12 @@ class SharedCache:
     def _unpack(self, key: str, folder: Path, at_hand: Iterable[Entry]) -> Facts:
         with tempfile.TemporaryDirectory(dir=folder) as name:
             scratch = Path(name)
-            pointer = self._files.cat_file(self._path("builds", key)).decode(errors="replace")
-            self._download(pointer, scratch / "archive")
+            self._files.get_file(self._path("builds", key), str(scratch / "pointer"))
+            self._download((scratch / "pointer").read_text(errors="replace"), scratch / "archive")
             try:
-                with tarfile.open(scratch / "archive") as tar:
-                    tar.extractall(scratch, filter="data")
-                index = json.loads((scratch / _INDEX).read_text())
-            except (tarfile.TarError, ValueError) as error:
+                index = _extract(scratch / "archive", folder)
+            except (tarfile.TarError, KeyError, ValueError) as error:
                 raise _DamagedBuild(error) from error
-            for path in scratch.glob(f"{_TREE}/*"):
-                path.rename(folder / path.name)
         facts: Facts = index["facts"]
         if index["key"] != key:
             raise _DamagedBuild("it holds another build")
@@ -157,7 +161,7 @@ class SharedCache:
             sha256: entry.path / name for entry in at_hand for name, sha256 in entry.facts.get("hashes", {}).items()
         }
         for name, sha256 in facts["hashes"].items():
-            path = folder / name
+            path = _inside(folder, name)
             if (copy := here.get(sha256)) and copy.is_file() and _sha256(copy) == sha256:
                 outputs.link_or_copy(copy, path)
             else:
@@ -172,6 +176,32 @@ class SharedCache:
         self._files.get_file(self._path("files", sha256), str(into))
         if _sha256(into) != sha256:
             raise _DamagedBuild("a file doesn't match its hash")
+
+
+def _extract(archive: Path, folder: Path) -> Facts:
+    """Returns the archive's index. tarfile's own safe extraction is missing before Python 3.11.4."""
+    with tarfile.open(archive) as tar:
+        for member in tar:
+            if member.name == _INDEX:
+                continue
+            path = _inside(folder, member.name.removeprefix(f"{_TREE}/"))
+            path.parent.mkdir(parents=True, exist_ok=True)
+            if member.issym():
+                _inside(folder, path.parent / member.linkname)
+                path.symlink_to(member.linkname)
+            elif content := tar.extractfile(member):
+                with path.open("wb") as file:
+                    shutil.copyfileobj(content, file)
+                path.chmod(0o644 | member.mode & 0o111)
+        index: Facts = json.load(tar.extractfile(_INDEX) or io.BytesIO())
+    return index
+
+
+def _inside(folder: Path, name: str | Path) -> Path:
+    path = (folder / name).resolve()
+    if not path.is_relative_to(folder.resolve()):
+        raise _DamagedBuild(f"{name} is outside the build")
+    return path
 
 
 def _sha256(path: Path) -> str:
