@@ -220,3 +220,20 @@ def test_damage_to_the_users_repository_is_not_taken_for_ours(tmp_path):
     with pytest.raises(MachineFault, match=f"Can't fetch {repo.path}"):
         copy_of(repo.path, notices := [])
     assert not notices
+
+
+def test_a_file_that_the_users_repository_lacks_makes_only_its_commit_untestable(tmp_path):
+    repo = line(tmp_path / "repo", 2)
+    sha = git(repo.path, "rev-parse", "main^:n")
+    (repo.path / ".git/objects" / sha[:2] / sha[2:]).rename("lost")
+    repository = copy_of(repo.path, notices := [])
+
+    with pytest.raises(IncompleteCheckout, match=f"{repo.path} lacks the object {sha}"):
+        content(repository, "main^", "n")
+    with pytest.raises(MachineFault, match=f"{repo.path} lacks the object {sha}"):
+        repository.git("diff-tree", "-p", "main")
+    assert content(repository, "main", "n") == "2\n"
+    assert not notices
+
+    Path("lost").rename(repo.path / ".git/objects" / sha[:2] / sha[2:])
+    assert content(copy_of(repo.path), "main^", "n") == "1\n"

@@ -11,7 +11,7 @@ from typing import TypeVar
 from ..errors import MachineFault
 from .git import GitFailed, git, git_bytes
 from .partial_clones import reading_from
-from .repository import Repository, without_credentials
+from .repository import MissingObject, Repository, without_credentials
 
 # Our copy has no remote for the user's LFS filter to download from, so a checkout leaves pointers to fill in.
 _LFS_OFF = [*(f"filter.lfs.{name}=" for name in ("process", "smudge", "clean")), "filter.lfs.required=false"]
@@ -21,7 +21,7 @@ Choice = TypeVar("Choice")
 
 
 class IncompleteCheckout(Exception):
-    """A submodule or a Git LFS file of this commit is nowhere to be had."""
+    """A file, a submodule or a Git LFS file of this commit is nowhere to be had."""
 
 
 def check_out(repository: Repository, folder: Path, sha: str) -> None:
@@ -30,10 +30,9 @@ def check_out(repository: Repository, folder: Path, sha: str) -> None:
         _switch(repository, folder, sha)
     except (GitFailed, FileNotFoundError):  # new, or damaged by a kill or a probe
         try:
-            _start_over(repository, folder, sha)
-        except GitFailed:
-            repository.repair()
-            _start_over(repository, folder, sha)
+            _start_over_or_repair(repository, folder, sha)
+        except MissingObject as error:
+            raise IncompleteCheckout(str(error)) from error
     if (folder / ".gitmodules").is_file():
         _fill_submodules(repository, folder, sha)
     if _uses_lfs(folder, sha):
@@ -53,6 +52,14 @@ def _make_writable(folder: Path) -> None:
     for child in folder.iterdir():
         if child.is_dir() and not child.is_symlink():
             _make_writable(child)
+
+
+def _start_over_or_repair(repository: Repository, folder: Path, sha: str) -> None:
+    try:
+        _start_over(repository, folder, sha)
+    except GitFailed as error:
+        repository.repair(str(error))
+        _start_over(repository, folder, sha)
 
 
 def _start_over(repository: Repository, folder: Path, sha: str) -> None:

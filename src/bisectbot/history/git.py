@@ -33,8 +33,8 @@ _SIGNS_OF_DAMAGE = re.compile(
     r"unable to (read|unpack|parse)|[Cc]ould not read [0-9a-f]{40}|index file|packed-refs|not a git repository|"
     r"missing (blob|object)|cannot change to"
 )
-# For each of our own copies, a function that makes it anew if it is damaged, and returns whether it did.
-repairers: dict[Path, Callable[[], bool]] = {}
+# For each of our own copies, its `Repository.repair`.
+repairers: dict[Path, Callable[[str], bool]] = {}
 
 
 class GitFailed(MachineFault):
@@ -56,7 +56,7 @@ def git_bytes(
     """`settings` are git's, as NAME=VALUE."""
     status, output, complaint = _execute(folder, words, feed, variables, settings)
     # Whatever the status: some commands only warn of a damaged file, and answer as if it weren't there.
-    if folder in repairers and _SIGNS_OF_DAMAGE.search(complaint) and repairers[folder]():
+    if folder in repairers and _SIGNS_OF_DAMAGE.search(complaint) and repairers[folder](complaint):
         status, output, complaint = _execute(folder, words, feed, variables, settings)
     if status:
         faults.raise_if_faulty(complaint, (faults.DISK, faults.NETWORK))

@@ -32,8 +32,14 @@ class Commit:
     tags: tuple[str, ...]
 
 
+class MissingObject(GitFailed):
+    """The user's own repository lacks a file of some commit."""
+
+
 def without_credentials(url: str) -> str:
-    return re.sub(r"(https?://)[^/@\s]*@", r"\1", url)
+    """Over HTTP a user's name may be a token. Elsewhere, as in ssh://git@host, only a password is secret."""
+    url = re.sub(r"(https?://)[^/@\s]*@", r"\1", url)
+    return re.sub(r"(://[^/@:\s]*):[^/\s]*@", r"\1@", url)
 
 
 def enclosing_repository(folder: Path) -> Path | None:
@@ -72,10 +78,19 @@ class Repository:
             self._copy_from_a_partial_clone("--branches", "--tags")
             self._fetch(self._source, "--prune", "--update-shallow", *_OWN_REFS)
 
-    def repair(self) -> bool:
-        """Make our copy anew if it is damaged, as by a power cut. Returns whether a failed command may work now."""
+    def repair(self, complaint: str) -> bool:
+        """Make our copy anew if it is damaged, as by a power cut.
+
+        `complaint` is what git said. Returns whether the failed command may work now.
+        """
         if self._repairing == threading.get_ident():
             return False
+        for name in re.findall(r"\b[0-9a-f]{40,64}\b", complaint):
+            if name in self._lacking_at_the_source:  # a new copy would lack it too
+                raise MissingObject(
+                    f"{self.name} lacks the object {name}. Get it with `git fetch --refetch` there, "
+                    "or give the project's URL as --repo."
+                )
         with self._cloning():
             self._repairing = threading.get_ident()
             try:
@@ -85,6 +100,14 @@ class Repository:
             finally:
                 self._repairing = None
         return True  # also if it is whole: another job may just have repaired it
+
+    @cached_property
+    def _lacking_at_the_source(self) -> set[str]:
+        """The objects that the user's history names, but their repository doesn't have."""
+        if not self.local or self._promisor_url:
+            return set()
+        listing = git_or_none(self.local, "rev-list", "--all", "--objects", "--quiet", "--missing=print")
+        return {line[1:] for line in (listing or "").splitlines() if line.startswith("?")}
 
     def _make_anew(self) -> None:
         self.notice(f"bisectbot's own copy of {self.name} is damaged. Making it anew.")
