@@ -7,9 +7,10 @@ import sys
 import pytest
 
 from bisectbot.bisect.prior import weights
-from bisectbot.bisect.prior.diffs import TOP_LEVEL, read_diffs
+from bisectbot.bisect.prior.diffs import read_diffs
 from bisectbot.bisect.prior.user_hints import suspected_commits
 from bisectbot.errors import Mistake
+from bisectbot.history.hunks import TOP_LEVEL
 from bisectbot.history.repository import Repository
 from bisectbot.probe.code_run import frames_in, install_tracer, read_trace
 from support.repositories import Repo

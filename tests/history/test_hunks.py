@@ -1,7 +1,7 @@
 import os
 
-from bisectbot.history.hunks import diff_of, hunks_between
-from bisectbot.history.patches import applied, diff_as_text
+from bisectbot.history.hunks import TOP_LEVEL, diff_of, hunks_between, parse
+from bisectbot.history.patches import applied, diff_as_text, diff_between
 from bisectbot.history.repository import Repository
 from support.repositories import Repo, git
 
@@ -69,3 +69,36 @@ def test_a_hunk_lands_in_its_own_place_though_every_line_repeats(tmp_path):
     made = applied(copy, diff_of(hunks[number] for number in chosen), repo[0], "some", merge=False)
 
     assert copy.read([(made, "file")]) == [text(chosen)]
+
+
+def test_a_hunk_has_its_lines_with_their_numbers_and_its_function(tmp_path):
+    repo = Repo(tmp_path / "repo")
+    repo.commit({"a.py": "A = 1\ndef step():\n    one\n    two\n    three\n"})
+    repo.commit({"a.py": "A = 2\nB = 3\ndef step():\n    one\n    2\n    three\n"})
+    top, inner = parse(diff_between(copy_of(repo.save(), tmp_path), repo[0], repo[1], context=0))
+
+    assert (top.changed("-"), top.changed("+")) == ({1: "A = 1"}, {1: "A = 2", 2: "B = 3"})
+    assert (inner.changed("-"), inner.changed("+")) == ({4: "    two"}, {5: "    2"})
+    assert (top.function, inner.function) == (TOP_LEVEL, "step")
+
+
+def test_any_path_is_read_back_whether_its_file_changes_or_moves(tmp_path):
+    names = [ODD, "x b/x", "back\\slash", "new\nline", os.fsdecode(b"caf\xe9"), "a/a/b", "é", "end "]
+    repo = Repo(tmp_path / "repo")
+
+    def commit(content_of):
+        git(repo.path, "rm", "-rqf", "--ignore-unmatch", ".")
+        for name, text in content_of.items():
+            (repo.path / name).parent.mkdir(parents=True, exist_ok=True)
+            (repo.path / name).write_text(text)
+        git(repo.path, "add", "-A")
+        git(repo.path, "-c", "user.name=t", "-c", "user.email=t@example.invalid", "commit", "-qm", "x")
+
+    commit(dict.fromkeys(names, "old\n"))
+    commit({name: f"{number}\n" for number, name in enumerate(names)})
+    commit({f"moved {name}": f"{number}\n" for number, name in enumerate(names)})
+    copy = copy_of(repo, tmp_path)
+
+    assert {hunk.path for hunk in hunks_between(copy, "main~2", "main~1")} == set(names)
+    moves = {hunk.old_path: hunk.path for hunk in hunks_between(copy, "main~1", "main")}
+    assert moves == {name: f"moved {name}" for name in names}

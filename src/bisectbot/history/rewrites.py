@@ -5,12 +5,14 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
+from . import hunks
 from .git import git, git_bytes, git_paths
 from .repository import Repository
 
-_DIFF = ("-p", "-U1", "-M", "--no-ext-diff", "--no-textconv", "--ignore-submodules=none")
-_PREFIXES = ("--src-prefix=a/", "--dst-prefix=b/")
-_HEADER = re.compile(r'diff --git "?a/(.*?)"? "?b/(.*?)"?\n')
+_DIFF = (
+    *("-p", "-U1", "-M", "--no-ext-diff", "--no-textconv", "--ignore-submodules=none"),
+    *("--src-prefix=a/", "--dst-prefix=b/"),
+)
 _WHOLE_FILE = ""  # stands in for the lines of a binary or empty file
 # A file that most commits rewrite, such as a version stamp or a change log, counts for this little.
 _BOOKKEEPING = 0.05
@@ -49,22 +51,25 @@ def rewrites(repository: Repository, parent: str, commit: str, until: str) -> li
     changed = git_paths(folder, "diff-tree", "-r", "-z", "--name-only", parent, commit)
     if not later or not changed:
         return []
-    own = dict(_edits(git_bytes(folder, "diff-tree", *_DIFF, *_PREFIXES, parent, commit).decode(errors="replace")))
+    own = _edits(git_bytes(folder, "diff-tree", *_DIFF, parent, commit))
     moves = git_paths(folder, "diff-tree", "-r", "-z", "-M", "--diff-filter=R", "--name-status", commit, until)
     old_name = {new: old for old, new in zip(moves[1::3], moves[2::3], strict=True) if old in own}
-    paths = "".join(f":(literal){path}\n" for path in ["", *changed, *old_name] if path and path.isprintable())
-    options = "--stdin", "--full-history", "--topo-order", "--reverse", "--no-color", "--format=%x00%H"
-    log = git(folder, "log", *options, *_DIFF, *_PREFIXES, *span, feed=f"--\n{paths}")
+    paths = "".join(f":(literal){path}\n" for path in [*changed, *old_name] if path.isprintable())
+    options = "--stdin", "--full-history", "--topo-order", "--reverse", "--no-color", "--format=%H"
+    log = git_bytes(folder, "log", *options, *_DIFF, *span, feed=f"--\n{paths}".encode())
 
     lines_undone: dict[str, Counter[str]] = defaultdict(Counter)
     nearby = {path: edit.added | edit.context for path, edit in own.items()}
-    for piece in f"\n{log}\n".split("\n\0")[1:]:
-        for name, edit in _edits(piece):
-            if (path := old_name.get(name, name)) in own:
-                undone = len(edit.removed & own[path].added) + len(edit.added & own[path].removed)
-                if undone or nearby[path] & (edit.removed | edit.context):
-                    lines_undone[piece.partition("\n")[0]][path] = undone
-                    nearby[path] |= edit.added if nearby[path] & edit.removed else set()
+    for sha, diff in hunks.by_commit(log).items():
+        for name, edit in _edits(diff).items():
+            path = old_name.get(name, name)
+            if path not in own:
+                continue
+            undone = len(edit.removed & own[path].added) + len(edit.added & own[path].removed)
+            if undone or nearby[path] & (edit.removed | edit.context):
+                lines_undone[sha][path] = undone
+            if nearby[path] & edit.removed:
+                nearby[path] |= edit.added
 
     edits_of = Counter(path for counts in lines_undone.values() for path in counts)
     weight = {path: _BOOKKEEPING if edits_of[path] > max(1, 0.7 * len(later)) else 1.0 for path in own}
@@ -101,16 +106,21 @@ def _called_reverts(repository: Repository, commit: str, span: tuple[str, ...]) 
     return repository.git("rev-list", "-E", "-i", f"--grep=revert.*({names})", *span).split()
 
 
-def _edits(diff: str) -> Iterator[tuple[str, _Edit]]:
-    for part in re.split(r"^(?=diff --git )", diff, flags=re.M)[1:]:
-        head, _, hunks = part.partition("\n@@")
-        if not (names := _HEADER.match(f"{head}\n")) or (not hunks and "\nsimilarity index 100%" in head):
-            continue
-        edit = _Edit()
-        for line in hunks.split("\n")[1:]:
-            kind = {"+": edit.added, "-": edit.removed, " ": edit.context}.get(line[:1])
-            if kind is not None and re.search(r"\w", line):  # a bracket or a blank line could be from anywhere
-                kind.add(line[1:].strip())
+def _edits(diff: bytes) -> dict[str, _Edit]:
+    """By path. A file that only moves has none."""
+    edits: dict[str, _Edit] = defaultdict(_Edit)
+    for hunk in hunks.parse(diff):
+        if hunk.body or b"\nsimilarity index 100%" not in hunk.header:
+            edit = edits[hunk.path]
+            edit.added |= _telling(hunk.changed("+"))
+            edit.removed |= _telling(hunk.changed("-"))
+            edit.context |= _telling(hunk.context())
+    for edit in edits.values():
         if not edit.added and not edit.removed:
             edit.added, edit.removed = {_WHOLE_FILE}, {_WHOLE_FILE}
-        yield names[2], edit
+    return dict(edits)
+
+
+def _telling(lines: dict[int, str]) -> set[str]:
+    """A bracket or a blank line could be from anywhere."""
+    return {line.strip() for line in lines.values() if re.search(r"\w", line)}

@@ -1,16 +1,16 @@
 """What each commit changes: files, functions, words and how many lines."""
 
-import re
+import os
 import string
 import tempfile
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
+from ...history import hunks
 from ...history.git import GitFailed, git_bytes
 from ...history.repository import Repository
 
-TOP_LEVEL = "<module>"  # as Python names it
 # Reading the lines takes about two seconds for every 1,000 commits. A longer range gets only the paths.
 _MOST_READ_IN_FULL = 5000
 _AT_ONCE = 250  # commits, to bound the memory
@@ -18,11 +18,6 @@ _READERS = 4  # most of the time is git's
 _DRIVERS = b"*.py diff=python\n*.rs diff=rust\n*.go diff=golang\n"
 _IN_A_WORD = (string.ascii_letters + string.digits + "_").encode()
 _TO_WORDS = bytes(bytes([byte]).lower()[0] if byte in _IN_A_WORD else 32 for byte in range(256))
-_COMMIT = re.compile(rb"\n([0-9a-f]{40,64})(?=\n)")
-_PATH = re.compile(rb'\n:\d[^\t\n]*\t"?([^\n"]*)')
-_CONTEXT = re.compile(rb"@@ (?:[^\n(]*?(\w+) ?\(|\s*class )")
-_DEFINITION = re.compile(rb"\n[-+][ \t]*(?:async )?def (\w+)")
-_UNINDENTED = re.compile(rb"\n[-+](?!def |async |class )[A-Za-z_@]")
 
 
 @dataclass
@@ -40,7 +35,8 @@ def read_diffs(repository: Repository, commits: Sequence[str], ignored: Sequence
     """A merge has an empty one: its branch's commits hold its changes."""
     diffs = {sha: Diff() for sha in commits}
     command = ["diff-tree", "--stdin", "-r", "--raw", "--no-renames"]
-    lines = ["--patch", "--unified=0", "--no-ext-diff", "--no-textconv"] * (len(commits) <= _MOST_READ_IN_FULL)
+    if len(commits) <= _MOST_READ_IN_FULL:
+        command += ["--patch", "--unified=0", "--no-ext-diff", "--no-textconv"]
     paths = ["--", *(f":(exclude,literal){path}" for path in ignored)]
     # A short range is shared among the readers too: its commits may be whole releases.
     batch = min(_AT_ONCE, max(1, len(commits) // _READERS))
@@ -49,11 +45,10 @@ def read_diffs(repository: Repository, commits: Sequence[str], ignored: Sequence
         feed = "".join(f"{sha}\n" for sha in commits[start : start + batch]).encode()
         settings = [f"core.attributesFile={attributes.name}", "core.bigFileThreshold=1m"]
         try:
-            output = git_bytes(repository.path, *command, *lines, *paths, feed=feed, settings=settings)
+            output = git_bytes(repository.path, *command, *paths, feed=feed, settings=settings)
         except GitFailed:  # a partial clone may lack the files, and a search can do without clues
             return {}
-        _, *pieces = _COMMIT.split(b"\n" + output.removesuffix(b"\n"))
-        return {sha.decode(): _parse(text) for sha, text in zip(pieces[::2], pieces[1::2], strict=True)}
+        return {sha: _summary(text) for sha, text in hunks.by_commit(output).items()}
 
     with tempfile.NamedTemporaryFile(buffering=0) as attributes, ThreadPoolExecutor(_READERS) as pool:
         attributes.write(_DRIVERS)
@@ -62,24 +57,20 @@ def read_diffs(repository: Repository, commits: Sequence[str], ignored: Sequence
     return diffs
 
 
-def _parse(text: bytes) -> Diff:
-    listing, *patches = text.split(b"\ndiff --git ")
-    paths = _PATH.findall(listing)
-    diff, words = Diff({path.decode(errors="replace"): set() for path in paths}), words_in(b" ".join(paths))
-    for patch in patches:
-        head, *hunks = patch.split(b"\n@@ ")
-        path = head.partition(b"\n")[0].rpartition(b" b/")[2].decode(errors="replace")
-        functions = diff.files.get(path, set())
-        for hunk in hunks:
-            diff.lines += hunk.count(b"\n")
-            if b"def " in hunk:  # far quicker than the pattern, and most hunks have none
-                functions.update(name.decode() for name in _DEFINITION.findall(hunk))
-            around = _CONTEXT.search(hunk.partition(b"\n")[0])
-            if around and around[1] and b"@@ class " not in around[0]:
-                functions.add(around[1].decode())
-                if not _UNINDENTED.search(hunk):
-                    continue
-            functions.add(TOP_LEVEL)
-        words |= words_in(b" ".join(hunks))
-    diff.words = b" ".join(words)
-    return diff
+def _summary(text: bytes) -> Diff:
+    """`text` lists one commit's files, and then has their patches unless the range is too long."""
+    listing = text.partition(b"\ndiff --git ")[0]
+    paths = [line.partition(b"\t")[2] for line in listing.split(b"\n") if line.startswith(b":")]
+    files: dict[str, set[str]] = {hunks.unquoted(path): set() for path in paths}
+    bodies = []
+    for hunk in hunks.parse(text):
+        if hunk.body:
+            files[hunk.path] |= hunk.functions()
+            bodies.append(hunk.body)
+    changes = b"".join(bodies)
+    return Diff(
+        # Paths are shown and stored, so they must be valid text.
+        files={os.fsencode(path).decode(errors="replace"): own for path, own in files.items()},
+        lines=changes.count(b"\n") - len(bodies),
+        words=b" ".join(words_in(b" ".join([*paths, changes]))),
+    )

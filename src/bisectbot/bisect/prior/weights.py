@@ -7,9 +7,10 @@ from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
 
+from ...history.hunks import TOP_LEVEL
 from ...stats import prior
 from ...text import listed
-from .diffs import TOP_LEVEL, Diff, words_in
+from .diffs import Diff, words_in
 
 Diffs = Mapping[str, Diff]
 Code = Mapping[str, Collection[str]]  # the functions in each file
