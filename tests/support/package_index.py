@@ -34,7 +34,7 @@ def wheel(name, version, files=None, requires=(), tag="py3-none-any"):
 class FileServer:
     """`pages` maps a path to its body, to (status, headers, body), or to a list of those, one for each request.
 
-    `asked` has each path that was asked for.
+    For None, it hangs up. `asked` has each path that was asked for.
     """
 
     def __init__(self, missing=404):
@@ -46,6 +46,8 @@ class FileServer:
                 outer.asked.append(path := unquote(self.path))
                 page = outer.pages.get(path, (missing, {}, b""))
                 page = page.pop(0) if isinstance(page, list) else page
+                if page is None:
+                    return
                 status, headers, body = page if isinstance(page, tuple) else (200, {}, page)
                 body = body.encode() if isinstance(body, str) else body
                 self.send_response(status)

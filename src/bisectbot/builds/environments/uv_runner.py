@@ -17,6 +17,8 @@ from ...system.processes import Finished, Launcher
 from ...text import shorten
 from ..cache import Cache, Kind
 
+# With --verbose, uv also logs the failures that it got over, each with its causes.
+_LOG_RECORD = re.compile(r"^(DEBUG|TRACE|INFO|WARN) .*\n( +Caused by: .*\n)*", re.M)
 _OWN_ADDRESS = re.compile(r"Failed to [\w ]+ `\S+ @ (git\+|https?:)")
 # uv reports most of these as "no solution", which would pass for a release that doesn't exist.
 _INDEX_FAULTS = {
@@ -51,15 +53,19 @@ class Uv:
             writable=[self.downloads, self.folder, *writable],
         )
         if not done.ok:
-            # The index serves every commit, but a requirement's own address may be gone.
-            if _OWN_ADDRESS.search(done.output) and (claim := faults.claim_in(done.output, (faults.NETWORK,))):
-                raise faults.SuspectedFault(claim, self.log)
-            faults.raise_if_faulty(done.output, (faults.DISK, faults.MEMORY, faults.NETWORK), self.log)
-            faults.require_disk(self.downloads)
-            for sign, cause in _INDEX_FAULTS.items():
-                if found := re.search(sign, " ".join(done.output.split())):
-                    raise MachineFault(f"{cause.format(found[0])} The log: {self.log}")
+            self._raise_for_a_fault(_LOG_RECORD.sub("", done.output))
         return done
+
+    def _raise_for_a_fault(self, output: str) -> None:
+        # The index serves every commit, but a requirement's own address may be gone.
+        claim = faults.claim_in(output, (faults.NETWORK,))
+        if claim and _OWN_ADDRESS.search(output):
+            raise faults.SuspectedFault(claim, self.log)
+        faults.raise_if_faulty(output, (faults.DISK, faults.MEMORY, faults.NETWORK), self.log)
+        faults.require_disk(self.downloads)
+        for sign, cause in _INDEX_FAULTS.items():
+            if found := re.search(sign, " ".join(output.split())):
+                raise MachineFault(f"{cause.format(found[0])} The log: {self.log}")
 
     def write(self, name: str, lines: Sequence[str]) -> Path:
         path = self.folder / name
