@@ -9,7 +9,9 @@ import pytest
 
 from bisectbot.builds.vllm import wheel_site
 from bisectbot.errors import MachineFault
+from bisectbot.history.repository import Repository
 from support.package_index import FileServer
+from support.repositories import Repo
 
 COMMIT = "a" * 40
 RIGHT = b"this commit's wheel"
@@ -60,10 +62,11 @@ NOT_ITS_OWN = {
 def download(tmp_path, monkeypatch):
     monkeypatch.setattr("platform.machine", lambda: "x86_64")
 
-    def download(pages, missing=404):
+    def download(pages, missing=404, main_cuda=None, cuda="12.9"):
         with FileServer(missing) as site:
             site.pages = {f"/{COMMIT}/{path}": body for path, body in pages.items()} | {f"/nightly/{OURS}": b"wrong"}
-            url = wheel_site.download(site.url, COMMIT, "0.6.1", "12.9", tmp_path / "wheel", threading.Event())
+            commit = wheel_site.Commit(COMMIT, "0.6.1", main_cuda)
+            url = wheel_site.download(site.url, commit, cuda, tmp_path / "wheel", threading.Event())
         assert "+" not in (url or "")  # the site would read it as a space
         return url and (tmp_path / "wheel").read_bytes()
 
@@ -79,6 +82,36 @@ def test_the_commits_wheel_is_found(download, layout, missing):
 @pytest.mark.parametrize("layout", NOT_ITS_OWN)
 def test_no_other_wheel_is_taken(download, layout):
     assert download(NOT_ITS_OWN[layout]) is None
+
+
+@pytest.mark.parametrize("labelled", [True, False])
+@pytest.mark.parametrize(
+    ("wheels", "torchs", "taken"),
+    [
+        ("13.2", "13.2", True),
+        ("13.2", "13.0", False),
+        ("13.2", "12.9", False),
+        ("13.0", "13.2", True),
+        ("12.9", "13.0", False),
+        ("12.9", "12.8", True),  # as in vLLM 0.12
+        ("12.8", "12.4", False),
+    ],
+)
+def test_a_wheel_must_suit_torchs_cuda(download, wheels, torchs, taken, labelled):
+    wheel = name(f"0.36.1.dev5+gaaaaaaaaa.cu{wheels.replace('.', '')}") if labelled else OURS
+    pages = {"vllm/metadata.json": metadata(wheel), wheel: RIGHT}
+    found = download(pages, main_cuda="11.8" if labelled else wheels, cuda=torchs)
+    assert found == (RIGHT if taken else None)
+
+
+def test_a_commit_says_which_cuda_its_unlabelled_wheel_is_for(tmp_path):
+    repo = Repo(tmp_path / "vllm")
+    repo.commit({"setup.py": 'MAIN_CUDA_VERSION = "12.1"\n', "vllm/version.py": '__version__ = "0.6.1"\n'})
+    repo.commit({"setup.py": "", "vllm/version.py": "", "vllm/envs.py": '    VLLM_MAIN_CUDA_VERSION: str = "13.2"\n'})
+    copy = Repository(str(repo.save().path), tmp_path / "cache")
+    copy.sync()
+    assert wheel_site.describe(copy, repo[0]) == wheel_site.Commit(repo[0], "0.6.1", "12.1")
+    assert wheel_site.describe(copy, repo[1]) == wheel_site.Commit(repo[1], None, "13.2")
 
 
 @pytest.mark.parametrize("published", [f"sha256={SHA256}", f"md5={hashlib.md5(RIGHT).hexdigest()}"])

@@ -8,16 +8,22 @@ import re
 import threading
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from html import unescape
 from pathlib import Path
 from urllib.parse import quote, unquote, urldefrag, urljoin
 
+from packaging.version import Version
+
 from ...errors import Cancelled, MachineFault
+from ...history.repository import Repository
 from ...text import shorten
 
 DEFAULT_SITE = "https://wheels.vllm.ai"
 FIRST_WHEEL = datetime(2024, 7, 12, tzinfo=UTC).timestamp()
+# A wheel's CUDA and an older one of torch's, which vLLM's own releases pair.
+_RELEASED_TOGETHER = (("12.8", "12.6"), ("12.9", "12.8"))
 _LISTING_CHUNKS = 80  # 5 MB
 _WORTH_RETRYING = (429, 500, 502, 503, 504)
 
@@ -26,16 +32,33 @@ class Unreachable(MachineFault):
     pass
 
 
-def download(site: str, commit: str, version: str | None, cuda: str, into: Path, cancel: threading.Event) -> str | None:
-    """Save the commit's own wheel and return its address, or None if it has none."""
+@dataclass(frozen=True)
+class Commit:
+    """What a commit's files say of its wheels."""
+
+    sha: str
+    version: str | None  # up to 0.6.2, its wheel is named for this
+    main_cuda: str | None  # a wheel whose name has no CUDA version was built with this one
+
+
+def describe(repository: Repository, sha: str) -> Commit:
+    paths = ("vllm/version.py", "vllm/envs.py", "setup.py")
+    text = "\n".join(filter(None, repository.read([(sha, path) for path in paths])))
+    version = re.search(r'^__version__ = "(\d[^"]*)"', text, re.M)
+    cuda = re.search(r'MAIN_CUDA_VERSION(?:: str)? = "(\d+\.\d+)"', text)
+    return Commit(sha, version[1] if version else None, cuda[1] if cuda else None)
+
+
+def download(site: str, commit: Commit, cuda: str, into: Path, cancel: threading.Event) -> str | None:
+    """Save the commit's own wheel for a torch of this CUDA. Returns its address, or None if it has none."""
     import requests  # slow to import, and most commands ask no site
 
     try:
-        for url, published in _wheels(f"{site.rstrip('/')}/{commit}/", version, cuda).items():
+        for url, published in _wheels(f"{site.rstrip('/')}/{commit.sha}/", commit, cuda).items():
             try:
-                found = _save(url, commit, into, cancel)
+                found = _save(url, commit.sha, into, cancel)
             except requests.exceptions.ChunkedEncodingError:  # Retry doesn't cover a body that is cut short
-                found = _save(url, commit, into, cancel)
+                found = _save(url, commit.sha, into, cancel)
             if not found:
                 continue
             if not all(_matches(into, fragment) for fragment in published):
@@ -63,17 +86,28 @@ def _matches(path: Path, fragment: str) -> bool:
         return hashlib.file_digest(file, algorithm).hexdigest() == expected.lower()
 
 
-def _wheels(base: str, version: str | None, cuda: str) -> dict[str, set[str]]:
+def _wheels(base: str, commit: Commit, cuda: str) -> dict[str, set[str]]:
     """Where the wheel for this machine and CUDA may be, with each hash that any listing gives for it."""
     found: dict[str, set[str]] = {}
-    for link in _links(base, version, cuda):
+    for link in _links(base, commit.version, cuda):
         url, fragment = urldefrag(link)
         name = unquote(url.rpartition("/")[2])
-        variant = re.search(r"[+.](cpu|xpu|rocm|cu\d\d)\d*-", name)
-        fits = not variant or variant[1] == f"cu{cuda.partition('.')[0]}"
-        if fits and name.startswith("vllm-") and name.endswith(f"{platform.machine()}.whl"):
+        for_this_machine = name.startswith("vllm-") and name.endswith(f"{platform.machine()}.whl")
+        if for_this_machine and _fits(name, commit.main_cuda, cuda):
             found.setdefault(urljoin(url, quote(name)), set()).add(fragment)  # the site takes a bare + for a space
     return found
+
+
+def _fits(name: str, main_cuda: str | None, torchs_cuda: str) -> bool:
+    """A wheel for a newer CUDA than torch's may load, and then fail on a driver that suits torch."""
+    if re.search(r"[+.](cpu|xpu|rocm)\d*-", name):
+        return False
+    label = re.search(r"[+.]cu(\d+)(\d)-", name)
+    built_with = f"{label[1]}.{label[2]}" if label else main_cuda
+    if built_with is None or (built_with, torchs_cuda) in _RELEASED_TOGETHER:
+        return True
+    wheel, torch = Version(built_with), Version(torchs_cuda)
+    return wheel.major == torch.major and wheel <= torch
 
 
 def _links(base: str, version: str | None, cuda: str) -> Iterator[str]:

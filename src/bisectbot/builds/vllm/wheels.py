@@ -124,13 +124,9 @@ class WheelSource:
         return f"vllm {release.version}" if done.ok else None
 
     def _commit(self, site: Site, scratch: Path, environment: Environment, commit: str) -> str | None:
-        written = re.search(
-            r'^__version__ = "(\d[^"]*)"', self._repository.read([(commit, "vllm/version.py")])[0] or "", re.M
-        )
+        described = wheel_site.describe(self._repository, commit)
         wheel, cuda = scratch / "vllm.whl", environment.facts["torch"]["cuda"]
-        url = wheel_site.download(
-            str(self.site), commit, written[1] if written else None, cuda, wheel, site.launcher.cancel
-        )
+        url = wheel_site.download(str(self.site), described, cuda, wheel, site.launcher.cancel)
         if url:
             try:
                 with zipfile.ZipFile(wheel) as archive:
