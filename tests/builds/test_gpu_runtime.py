@@ -1,6 +1,7 @@
 """What a probe needs on a GPU beyond its build: a driver for its CUDA, and compilers for Triton and FlashInfer."""
 
 import json
+import os
 import subprocess
 from urllib.parse import quote
 
@@ -77,7 +78,7 @@ def test_an_older_driver_gets_the_cuda_12_variant(lab, tmp_path):
 
 
 @pytest.mark.slow
-def test_flashinfer_gets_an_nvcc_on_a_wheel_and_keeps_its_kernels_by_version(lab, tmp_path, monkeypatch):
+def test_flashinfer_gets_an_nvcc_on_a_wheel_and_keeps_its_kernels_for_the_same_files(lab, tmp_path, monkeypatch):
     for version in ("0.6.8", "0.6.9"):
         lab.index.add(*wheel("flashinfer_python", version, {"flashinfer/__init__.py": f"v = {version!r}"}), START)
     changes = [["flashinfer-python==0.6.8"], ["flashinfer-python==0.6.8", "transformers"], ["flashinfer-python==0.6.9"]]
@@ -95,6 +96,27 @@ def test_flashinfer_gets_an_nvcc_on_a_wheel_and_keeps_its_kernels_by_version(lab
 
     assert first[:3] == [str(fitting), str(fitting / "bin/nvcc"), "0.6.8"] and lab.compiles == []
     assert first == same_flashinfer and all(old != new for old, new in zip(first[2:], newer[2:], strict=True))
+
+
+def test_flashinfers_kernels_are_dropped_when_one_version_is_installed_with_other_sources(lab, tmp_path):
+    python, packages = own_environment(tmp_path / "own")
+    (packages / "flashinfer_python-0.6.8.dist-info").mkdir()
+    (packages / "flashinfer_python-0.6.8.dist-info/METADATA").write_text("Name: flashinfer-python\nVersion: 0.6.8\n")
+    (packages / "flashinfer").mkdir()
+    (packages / "flashinfer/__init__.py").touch()
+    kernel = packages / "flashinfer/kernel.cu"
+    kernel.write_text("old")
+    probe = lab.probe("import os, flashinfer; print(os.environ['FLASHINFER_WORKSPACE_BASE'])")
+    bench = Bench(history(tmp_path / "vllm", 1), probe, {"python": python, "target": "cuda"}, builds="none")
+
+    def kernels_at(number):
+        return bench.says(number).splitlines()[-1]
+
+    before = kernels_at(0)
+    assert kernels_at(1) == before
+    kernel.write_text("new")
+    os.utime(kernel, (START, START))  # older than any compiled kernel, so Ninja would keep those
+    assert kernels_at(1) != before
 
 
 def test_what_triton_and_flashinfer_lack_is_found_before_any_run(lab, tmp_path):

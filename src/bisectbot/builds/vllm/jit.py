@@ -1,6 +1,8 @@
 """What vLLM needs to compile kernels while it runs, even from a wheel. Triton and FlashInfer both do that."""
 
 import importlib.metadata
+import os
+import re
 import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -19,6 +21,13 @@ from . import toolkits
 
 _FLASHINFER = "flashinfer-python"
 _HEADERS_FROM = (_FLASHINFER, "apache-tvm-ffi")  # the packages whose files FlashInfer compiles
+_SOURCES = (".py", ".cu", ".cuh", ".cc", ".cpp", ".h", ".hpp", ".inc", ".inl", ".jinja")
+_WHERE_THEY_ARE = """
+from importlib.util import find_spec
+for spec in filter(None, map(find_spec, ["flashinfer", "tvm_ffi"])):
+    for folder in spec.submodule_search_locations or ():
+        print("sources:", folder)
+"""
 _OLDEST_GCC = Version("9")
 
 
@@ -26,7 +35,10 @@ def missing_for_triton(include: str, variables: Mapping[str, str]) -> list[str]:
     """Triton compiles a small C extension for each kernel. `include` is the Python's folder of headers."""
     candidates = variables["CC"].split()[:1] if variables.get("CC") else ["gcc", "clang"]
     found = any(compilers.program_exists(name, variables.get("PATH")) for name in candidates)
-    return candidates[:1] * (not found) + ["Python.h"] * (not Path(include, "Python.h").exists())
+    missing = [] if found else candidates[:1]
+    if not Path(include, "Python.h").exists():
+        missing.append("Python.h")
+    return missing
 
 
 def require_for_triton(include: str, variables: Mapping[str, str]) -> None:
@@ -51,12 +63,14 @@ def with_flashinfer(
         if "flashinfer-jit-cache" not in packages:  # which holds the kernels, compiled already
             raise MachineFault(f"FlashInfer compiles kernels while vLLM runs. {error}") from error
 
-    # A pin says more than a version where it is a URL.
-    pins = [pin for pin in environment.facts.get("pins", ()) if name_of(pin) in _HEADERS_FROM]
     version = packages[_FLASHINFER]
-    key = "flashinfer-" + digest(version, pins or environment.python, torch["version"], chosen, site.cold)
+    if environment.root:
+        python_path = sources = [_at_a_fixed_path(site, environment, environment.root)]
+    else:
+        python_path, sources = [], _installed_folders(site, environment.python)
+    # FlashInfer trusts a kernel that is newer than its source. So the kernels serve only these very files.
+    key = "flashinfer-" + digest(version, _file_stamps(sources), torch["version"], chosen, site.cold)
     kernels = site.held.enter_context(site.cache.growing(Kind.RUNTIME, key, f"FlashInfer {version}'s kernels"))
-    python_path = (_at_a_fixed_path(site, environment, environment.root, pins),) if environment.root and pins else ()
     return replace(
         prepared,
         variables=prepared.variables | chosen | {"FLASHINFER_WORKSPACE_BASE": str(kernels)},
@@ -66,15 +80,47 @@ def with_flashinfer(
     )
 
 
-def _at_a_fixed_path(site: Site, environment: Environment, root: Path, pins: Sequence[str]) -> Path:
-    """FlashInfer compiles again whenever the path of its sources changes, so all environments use one copy."""
+def _at_a_fixed_path(site: Site, environment: Environment, root: Path) -> Path:
+    """FlashInfer compiles again whenever the path of its sources changes.
+
+    So all environments that have the same files, by the hashes that their wheels list, use one copy.
+    """
+    folders = [str(folder) for folder in root.glob("lib/*/site-packages")]
+    files = [
+        file
+        for installed in importlib.metadata.distributions(path=folders)
+        if name_of(installed.name) in _HEADERS_FROM
+        for file in installed.files or ()
+        if ".." not in file.parts and file.suffix != ".pyc"
+    ]
+    pins = [pin for pin in environment.facts["pins"] if name_of(pin) in _HEADERS_FROM]
 
     def make(folder: Path) -> Facts:
-        for installed in importlib.metadata.distributions(path=list(map(str, root.glob("lib/*/site-packages")))):
-            for file in (installed.files or ()) if name_of(installed.name) in _HEADERS_FROM else ():
-                if ".." not in file.parts and (source := Path(str(file.locate()))).exists():
-                    (folder / file).parent.mkdir(parents=True, exist_ok=True)
-                    shutil.copy2(source, folder / file)
+        for file in files:
+            source = Path(str(file.locate()))
+            if source.exists():
+                (folder / file).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copy2(source, folder / file)
         return {"label": ", ".join(pins)}
 
-    return site.use(Kind.TOOL, f"flashinfer-{digest(pins, environment.facts['version'])}", make).path
+    # An installer adds files of its own to the metadata's folder.
+    own = [file for file in files if not file.parts[0].endswith(".dist-info")]
+    hashes = sorted((str(file), file.hash.value if file.hash else "") for file in own)
+    return site.use(Kind.TOOL, f"flashinfer-{digest(pins, hashes, environment.facts['version'])}", make).path
+
+
+def _installed_folders(site: Site, python: Path) -> list[Path]:
+    printed = site.run([python, "-c", _WHERE_THEY_ARE]).output
+    return [Path(folder) for folder in re.findall(r"^sources: (.*)$", printed, re.M)]
+
+
+def _file_stamps(folders: Sequence[Path]) -> list[tuple[str, int, int]]:
+    """Links are followed, since an editable FlashInfer reaches its sources through them."""
+    stamps = []
+    for folder in folders:
+        for parent, _, names in os.walk(folder, followlinks=True):
+            for path in (Path(parent, name) for name in names):
+                if path.suffix in _SOURCES and path.exists():
+                    status = path.stat()
+                    stamps.append((str(path), status.st_size, status.st_mtime_ns))
+    return sorted(stamps)
