@@ -29,6 +29,17 @@ import probekit
 
 COMPLETIONS, CHAT = "/v1/completions", "/v1/chat/completions"
 USUAL_MAX_TOKENS = 256
+MOST_STOP_STRINGS = 4  # newer servers refuse more
+
+
+def stop_strings(settings: dict[str, Any]) -> list[str]:
+    until = settings.get("until") or []
+    return [text for text in ([until] if isinstance(until, str) else until) if text]
+
+
+def cut_at_the_first(stops: list[str], text: str) -> str:
+    """As the server would, if it had been given them all."""
+    return text[: min((text.index(stop) for stop in stops if stop in text), default=len(text))]
 
 
 class ServedModel(LM):
@@ -52,14 +63,16 @@ class ServedModel(LM):
         bodies = [
             {
                 **({"messages": json.loads(prompt)} if self.chat else {"prompt": prompt}),
-                "stop": settings.get("until") or [],
+                "stop": stop_strings(settings)[:MOST_STOP_STRINGS],
                 "max_tokens": settings.get("max_gen_toks", settings.get("max_tokens", USUAL_MAX_TOKENS)),
                 "temperature": settings.get("temperature", 0),
                 "seed": 0,
             }
             for prompt, settings in (request.args for request in requests)
         ]
-        return [reply.text for reply in self.send(CHAT if self.chat else COMPLETIONS, bodies)]
+        replies = self.send(CHAT if self.chat else COMPLETIONS, bodies)
+        stops = [stop_strings(request.args[1]) for request in requests]
+        return [cut_at_the_first(own, reply.text) for own, reply in zip(stops, replies, strict=True)]
 
     def loglikelihood(self, requests: list[Any]) -> list[tuple[float, bool]]:
         if self.chat:

@@ -31,8 +31,8 @@ def test(params: probekit.Params) -> str:
     requests, concurrency = params.count("requests"), params.count("concurrency")
     # Ragged lengths keep the batch changing shape, and so take Marlin through its tile sizes.
     prompts = probekit.prompts([SHARED + 32 + 53 * index % 400 for index in range(requests)], shared=SHARED)
-    # On an H100, vLLM prefers Machete for the same checkpoints.
-    disabled = [os.environ.get("VLLM_DISABLED_KERNELS"), "MacheteLinearKernel"]
+    # On an H100, vLLM prefers Machete or Humming for the same checkpoints.
+    disabled = [os.environ.get("VLLM_DISABLED_KERNELS"), "MacheteLinearKernel", "HummingLinearKernel"]
     os.environ["VLLM_DISABLED_KERNELS"] = ",".join(filter(None, disabled))
 
     kernels = probekit.watch_kernels()

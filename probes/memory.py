@@ -12,6 +12,7 @@
 #   output_len: {default: 64, help: Tokens generated after each}
 #   concurrency: {default: 8, help: Requests in flight at once}
 # ---
+import math
 import os
 import re
 import subprocess
@@ -23,13 +24,32 @@ import probekit
 ROUNDS, USUAL_BLOCK_SIZE = 2, 16
 
 
-def kv_cache_tokens(cache: dict[str, str]) -> int | None:
-    """The metrics come first: the log's figure has changed its meaning between releases."""
+def kv_cache_tokens(cache: dict[str, str], log: str) -> int | None:
+    """How many tokens of context the cache holds.
+
+    In a hybrid model a token takes room in several blocks, so counting the blocks says too much.
+    Elsewhere that count is preferred, since it is exact and means the same in every release.
+    """
+    in_blocks, usable = tokens_in_blocks(cache, log), usable_tokens(cache, log)
+    if in_blocks and usable and math.isclose(in_blocks, usable, rel_tol=0.01):
+        return in_blocks
+    return usable or in_blocks
+
+
+def usable_tokens(cache: dict[str, str], log: str) -> int | None:
+    """The log comes first. The metric is recent, and the commit that added it must not move the figure."""
+    logged = re.search(r"Maximum concurrency for ([\d,]+) tokens per request: ([\d.]+)x", log)
+    if logged:
+        return round(int(logged[1].replace(",", "")) * float(logged[2]))
+    reported = cache.get("kv_cache_size_tokens", "")
+    return int(reported) if reported.isdecimal() else None
+
+
+def tokens_in_blocks(cache: dict[str, str], log: str) -> int | None:
     blocks, size = cache.get("num_gpu_blocks", ""), cache.get("block_size", "")
     if blocks.isdecimal() and size.isdecimal():
         return int(blocks) * int(size)
     # Early V1 didn't report its blocks, and --disable-log-stats reports nothing.
-    log = Path(os.environ.get("BISECTBOT_SERVER_LOG", os.devnull)).read_text(errors="replace")
     if tokens := re.search(r"KV cache size: ([\d,]+) tokens", log):
         return int(tokens[1].replace(",", ""))
     logged = re.search(r"# \w+ blocks: (\d+)", log)
@@ -61,7 +81,8 @@ def test(params: probekit.Params) -> str:
             peak = max(peak, gpu_memory_mb(gpus) if gpus else host_memory_mb())
         load.result()
 
-    if tokens := kv_cache_tokens(server.cache_config()):
+    log = Path(os.environ.get("BISECTBOT_SERVER_LOG", os.devnull)).read_text(errors="replace")
+    if tokens := kv_cache_tokens(server.cache_config(), log):
         print(f"kv_cache_tokens: {tokens}")
     if peak:
         print(f"peak_memory_mb: {peak:.0f}")

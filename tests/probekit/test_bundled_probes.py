@@ -25,7 +25,7 @@ NO_FP8 = "AssertionError: fp8e4nv isn't supported"
         ("preempt_illegal_access", "", "3 preemptions, with _vllm_fa2_C.varlen_fwd"),
         ("preempt_illegal_access", "v0", "3 preemptions"),
         ("preempt_illegal_access", "early-v1", "3 preemptions"),
-        ("marlin_concurrent", "", "with _C.marlin_gemm"),
+        ("marlin_concurrent", "hopper", "with _C.marlin_gemm"),
         ("fp8_kv_first_request", "", "from a cache in fp8"),
     ],
 )

@@ -32,7 +32,9 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        launch("_C.machete_mm" if "machete" in WORDS else "_C.marlin_gemm", "float16")
+        disabled = os.environ.get("VLLM_DISABLED_KERNELS", "").split(",")
+        outranked = "hopper" in WORDS and not {"MacheteLinearKernel", "HummingLinearKernel"} <= set(disabled)
+        launch("_C.machete_mm" if "machete" in WORDS or outranked else "_C.marlin_gemm", "float16")
         if "crowd-crash" in WORDS and request["max_tokens"] > 1:
             self.server.crowd.wait()  # Only requests that are really in flight together get past this.
             die(RuntimeError("CUDA error: an illegal memory access was encountered"))
