@@ -38,6 +38,16 @@ jobs:
         run: |
           python3 -m venv "$RUNNER_TEMP/bisectbot"
           "$RUNNER_TEMP/bisectbot/bin/pip" install --quiet "${PACKAGE:?Set the variable BISECTBOT_PACKAGE}"
+      - name: Get the sandbox working
+        # If it can't, bisectbot says in the next step what the runner lacks.
+        continue-on-error: true
+        run: |
+          if ! bwrap --unshare-pid --ro-bind / / --proc /proc true && sudo -n true; then
+            command -v bwrap || { sudo apt-get update -q && sudo apt-get install -qy bubblewrap; }
+            if [ -e /proc/sys/kernel/apparmor_restrict_unprivileged_userns ]; then
+              echo 'abi <abi/4.0>, profile bwrap /usr/bin/bwrap flags=(unconfined) { userns, }' | sudo apparmor_parser -r
+            fi
+          fi
       - name: Watch
         env:
           GITHUB_TOKEN: ${{ github.token }}

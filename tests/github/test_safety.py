@@ -1,5 +1,5 @@
+import os
 import shutil
-import sys
 from pathlib import Path
 
 import pytest
@@ -17,6 +17,7 @@ from bisectbot.system.processes import why_no_sandbox
 from support import fake_gpus, fake_vllm
 from support.bot_scene import SEARCH
 from support.command import script
+from support.inside import in_process
 from support.package_index import wheel
 from support.repositories import git, line
 
@@ -48,17 +49,16 @@ def test_no_child_of_the_vllm_recipe_gets_a_secret_or_leaves_the_sandbox(tmp_pat
             script(lab.folder / "bin" / tool, f'(echo {tool} ran; env) >> {seen}; exec {shutil.which(tool)} "$@"')
         script(lab.folder / "bin" / "nvidia-smi", f"(echo nvidia-smi ran; env) >> {seen}; cat {lab.gpus.table}")
         # Every start of the tested environment's Python runs a package's .pth file.
-        look = (
-            f"import os; print('python ran', os.environ, open('{tmp_path}/app.pem').read(), file=open('{seen}', 'a'))"
-        )
+        sees = f"'a-withheld-value' in repr(os.environ) or os.path.exists('{tmp_path}/app.pem')"
+        look = f"import os, sys; sys.looked = True; ({sees}) and os._exit(9)"
         lab.index.add(*wheel("curious", "1.0", {"curious.pth": look}))
         repo = fake_vllm.history(tmp_path / "vllm", 1, lambda _: fake_vllm.requirements("curious"))
-        setup = Setup(repo=str(repo.path), probe=str(lab.probe("assert vllm.native() == 1")))
+        setup = Setup(repo=str(repo.path), probe=str(lab.probe("import sys; assert sys.looked and vllm.native() == 1")))
         sandbox = sandboxing.sandbox_for(Config(sandbox="always"), Home.default())
 
         assert check_commit(setup, "bad", 1, Context(Home.default(), Config(), sandbox=sandbox)).verdict == "good"
 
-    assert all(f"{name} ran" in seen.read_text() for name in ("python", "g++", "ccache", "nvidia-smi", "bwrap"))
+    assert all(f"{name} ran" in seen.read_text() for name in ("g++", "nvidia-smi", "bwrap"))
     assert "a-withheld-value" not in seen.read_text()
     assert (driver / "started").exists() or Path("/dev/nvidia-uvm").exists()  # a sandbox can't load that module
 
@@ -74,26 +74,21 @@ def test_git_gets_secrets_only_to_reach_a_remote(tmp_path, monkeypatch):
 
 
 @needs_bubblewrap
-def test_the_sandbox_keeps_the_store_and_keys_out_of_reach(scene, github, monkeypatch, tmp_path):
-    monkeypatch.setenv("HOME", str(tmp_path / "user"))
-    (tmp_path / "user/.ssh").mkdir(parents=True)
-    for name in ("user/.ssh/id", "app.pem", "open"):
-        (tmp_path / name).write_text(f"content of {name}\n")
-    git(scene.repo.path, "config", "http.extraheader", "content of the checkout's configuration")
-    files = "open user/.ssh/id app.pem code/.git/config home/state/bisectbot.sqlite"
-    python = script(tmp_path / "python", f'cat {tmp_path}/app.pem >> {tmp_path}/read; exec {sys.executable} "$@"')
-    scene.probe.write_text(f"touch here && cd {tmp_path} && cat {files} > seen; touch home/cache/made; exit 125")
-    scene.configure(sandbox="always", more=f"python: {python}")
-    monkeypatch.setattr(sandboxing, "key_file", lambda: tmp_path / "app.pem")
-    scene.handle(SEARCH, repo=str(scene.repo.path))
-    assert (tmp_path / "seen").read_text() == "content of open\n" and (tmp_path / "read").read_text() == ""
-    assert not (tmp_path / "home/cache/made").exists()
-    assert "can't be tested" in github.said()[0] and "Read-only file system" in github.said()[0]
+def test_the_bot_searches_in_the_sandbox_by_default(scene, github, tmp_path):
+    (tmp_path / "private").touch()
+    scene.probe.write_text(f'test -e {tmp_path}/private && exit 125; test "$(cat n)" -lt 3')
+    scene.configure(sandbox="auto")
+    assert scene.handle(SEARCH).result.culprit == scene.culprit
 
 
-def test_where_bubblewrap_fails_only_always_stops(monkeypatch):
-    monkeypatch.setattr(sandboxing, "why_no_sandbox", lambda: "no namespaces")
-    sandbox = sandboxing.sandbox_for(Config(), Home.default())
-    assert (sandbox.confine, sandbox.withhold_secrets) == (False, True)
-    with pytest.raises(MachineFault, match="no namespaces"):
-        sandboxing.sandbox_for(Config(sandbox="always"), Home.default())
+@pytest.mark.parametrize("setting", ["auto", "always"])
+def test_where_bubblewrap_fails_the_bot_and_the_watch_run_nothing(scene, tmp_path, monkeypatch, setting):
+    script(tmp_path / "bin/bwrap", "echo 'bwrap: setting up uid map: Permission denied' >&2; exit 1")
+    monkeypatch.setenv("PATH", f"{tmp_path}/bin:{os.environ['PATH']}")
+    scene.configure(sandbox=setting)
+
+    with pytest.raises(MachineFault, match=r"(?s)uid map.*AppArmor.*container.*sandbox: never"):
+        scene.handle(SEARCH)
+    watch = in_process("watch", "--once", "--repo", str(scene.repo.path), "--probe", "small")
+
+    assert watch.status == 3 and not scene.runs

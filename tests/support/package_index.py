@@ -39,6 +39,7 @@ class FileServer:
 
     def __init__(self, missing=404):
         self.pages, self.asked = {}, []
+        self.authorization = None  # the header that each request must have
         outer = self
 
         class Handler(BaseHTTPRequestHandler):
@@ -49,6 +50,8 @@ class FileServer:
                 if page is None:
                     return
                 status, headers, body = page if isinstance(page, tuple) else (200, {}, page)
+                if outer.authorization not in (None, self.headers["Authorization"]):
+                    status, headers, body = 401, {}, b""
                 body = body.encode() if isinstance(body, str) else body
                 self.send_response(status)
                 for header in ({"Content-Length": len(body)} | headers).items():

@@ -8,7 +8,6 @@ from ..github.client import Client
 from ..history.repository import Repository
 from ..probe.catalog import named_probes
 from ..reports.scrubbing import remember_secrets, scrub
-from ..system.processes import why_no_sandbox
 from .queue import JobQueue
 from .sandboxing import sandbox_for
 from .served_repository import ServedRepository
@@ -44,6 +43,4 @@ def open_bot(
     checkout = Repository(repo, context.home.cache).local if repo else None
     if will_search:
         context = replace(context, sandbox=sandbox_for(config, context.home, checkout))
-        if config.sandbox == "auto" and not context.sandbox.confine:
-            context.listener.notice(f"Builds and probes run without a sandbox: {why_no_sandbox()}")
     return Bot(client, context, ServedRepository(client, repo, clone_url), config_file)

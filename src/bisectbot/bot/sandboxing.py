@@ -1,10 +1,11 @@
 """The sandbox for the unattended builds and probes of the bot and the watch."""
 
 import os
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+from ..builds.prerequisites import install_command
+from ..builds.sandbox_contents import furnished
 from ..config.settings import Config
 from ..errors import MachineFault
 from ..github.auth import key_file
@@ -14,49 +15,47 @@ from ..system.home import Home
 from ..system.processes import why_no_sandbox
 from ..system.sandbox import Sandbox
 
-_CREDENTIALS_IN_HOME = (
-    *(".ssh", ".gnupg", ".aws", ".azure", ".kube", ".docker", ".netrc", ".pypirc", ".git-credentials"),
-    *(".config/gh", ".config/gcloud", ".config/git/credentials", ".cache/huggingface/token"),
-    ".cache/huggingface/stored_tokens",
+_ON_UBUNTU = (
+    "On Ubuntu 24.04 and later, AppArmor must allow it: write `abi <abi/4.0>, profile bwrap /usr/bin/bwrap "
+    "flags=(unconfined) { userns, }` into /etc/apparmor.d/bwrap, and run "
+    "`sudo apparmor_parser -r /etc/apparmor.d/bwrap`."
 )
-# Through these sockets a process could start another outside the sandbox.
-_ESCAPE_SOCKETS = ("/run/docker.sock", "/run/dbus", "/run/systemd/private")
+_IN_A_CONTAINER = (
+    "In a container, start that with `--security-opt seccomp=unconfined --security-opt "
+    "apparmor=unconfined --security-opt systempaths=unconfined`, and as a user other than root."
+)
+_ELSEWHERE = "Elsewhere, `sysctl user.max_user_namespaces` must be above 0."
+
+
+def how_to_mend(problem: str) -> str:
+    """`problem` is what `why_no_sandbox` gave."""
+    if problem.endswith("isn't installed"):
+        return install_command(["bwrap"])
+    return f"Bubblewrap needs user namespaces. {_ON_UBUNTU} {_IN_A_CONTAINER} {_ELSEWHERE}"
 
 
 def sandbox_for(config: Config, home: Home, checkout: Path | None = None) -> Sandbox:
-    """`checkout` is the user's repository, by default the current one: its git configuration may hold a token."""
+    """`checkout` is the user's repository, by default the current one."""
     remember_secrets(config.env | config.build_env)
-    problem = "it is switched off" if config.sandbox == "never" else why_no_sandbox()
-    if problem and config.sandbox == "always":
-        raise MachineFault(f"The configuration says `sandbox: always`, but bubblewrap doesn't work here: {problem}")
-    if problem:
+    if config.sandbox == "never":
         return Sandbox(withhold_secrets=True)
+    if problem := why_no_sandbox():
+        raise MachineFault(
+            f"The bot and the watch run tested code only in a sandbox, and that doesn't work here: "
+            f"{problem}\n{how_to_mend(problem)}\nWith `sandbox: never` in bisectbot.yaml they run "
+            "without one, and tested code can then read all that this user can, the token included."
+        )
     home.state.mkdir(parents=True, exist_ok=True)
-    downloads = home.cache / "sandbox"  # stands in for the caches in the home folder, which is read-only
-    models = [Path(os.environ[name]) for name in ("HF_HOME", "HF_HUB_CACHE") if os.environ.get(name)]
-    return Sandbox(
-        withhold_secrets=True,
-        confine=True,
-        hidden=(home.state, *_paths_to_hide(checkout or Path.cwd())),
-        shared=(*dict.fromkeys((Path("/tmp"), Path(tempfile.gettempdir()))), downloads, *models),
-        guarded=(home.cache,),
-        variables=(("XDG_CACHE_HOME", str(downloads)), ("UV_PYTHON_INSTALL_DIR", str(downloads / "python"))),
-    )
+    hidden = (home.state, *_our_own_secrets(checkout or Path.cwd()))
+    return furnished(Sandbox(withhold_secrets=True, confine=True, hidden=hidden), config, home.cache)
 
 
-def _paths_to_hide(checkout: Path) -> Iterator[Path]:
-    yield from (Path.home() / name for name in _CREDENTIALS_IN_HOME)
-    yield from map(Path, (*_ESCAPE_SOCKETS, f"/run/user/{os.getuid()}/bus", f"/run/user/{os.getuid()}/systemd"))
-    yield from filter(None, [key_file()])
+def _our_own_secrets(checkout: Path) -> Iterator[Path]:
+    """They may lie in a folder that is shown, such as one of probes."""
+    if key := key_file():
+        yield key.absolute()
     if git_folder := git_or_none(checkout, "rev-parse", "--path-format=absolute", "--git-common-dir"):
         yield Path(git_folder, "config")
-    places = {
-        "CREDENTIALS_DIRECTORY": ["."],  # systemd's
-        "SSH_AUTH_SOCK": ["."],
-        "HF_HOME": ["token", "stored_tokens"],
-        "RUNNER_WORKSPACE": ["../../.credentials", "../../.credentials_rsaparams"],  # an Actions runner's own
-    }
-    for variable, names in places.items():
-        yield from (Path(os.environ[variable], name) for name in names if os.environ.get(variable))
-    if temporary := os.environ.get("RUNNER_TEMP"):  # where actions/checkout leaves its token
-        yield from Path(temporary).glob("git-credentials-*")
+    yield from (Path(name).absolute() for name in ("bot.env", ".env", "bisectbot.yaml"))
+    if of_systemd := os.environ.get("CREDENTIALS_DIRECTORY"):
+        yield Path(of_systemd)

@@ -13,8 +13,8 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Any
 
-from ..history.checkouts import remove_tree
 from ..system import locks
+from ..system.untrusted import remove_tree
 
 Facts = dict[str, Any]
 # Environments share their large files through hard links, so these are counted once across entries.

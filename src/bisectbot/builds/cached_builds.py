@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from ..history.checkouts import remove_tree
 from ..history.contents import blobs_at
 from ..system import logs
+from ..system.untrusted import remove_tree
 from ..text import digest
 from . import outputs
 from .cache import Entry, Facts, Kind

@@ -7,8 +7,8 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from ..history.checkouts import remove_tree
 from ..history.git import git_paths
+from ..system import untrusted
 from .cache import Entry, Facts
 
 # Larger files are linked, not copied. `intact` notices a write through a link.
@@ -24,7 +24,7 @@ def files_under(root: Path, patterns: Iterable[str]) -> set[str]:
                 found.add(path)
             else:
                 found.update(inner for inner in path.rglob("*") if inner.is_symlink() or inner.is_file())
-    names = (path.relative_to(root) for path in found)
+    names = (path.relative_to(root) for path in found if untrusted.stays_inside(root, path.parent))
     return {str(name) for name in names if not {".git", "__pycache__"} & set(name.parts)}
 
 
@@ -36,8 +36,7 @@ def made_by_build(checkout: Path, patterns: Sequence[str]) -> set[str]:
 
 def save(source: Path, names: Collection[str], folder: Path) -> Facts:
     for name in names:
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy2(source / name, folder / name, follow_symlinks=False)
+        shutil.copy2(source / name, untrusted.to_write(folder, folder / name), follow_symlinks=False)
     return seal(folder, names)
 
 
@@ -59,11 +58,7 @@ def intact(entry: Entry) -> bool:
 
 def restore(entry: Entry, into: Path, but: Collection[str] = ()) -> None:
     for name in entry.facts["files"].keys() - but:
-        target = into / name
-        if target.is_dir() and not target.is_symlink():
-            remove_tree(target)
-        target.unlink(missing_ok=True)
-        link_or_copy(entry.path / name, target)
+        link_or_copy(entry.path / name, untrusted.to_write(into, into / name))
 
 
 def link_or_copy(source: Path, target: Path) -> None:

@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from ..history.checkouts import remove_tree
 from ..history.repository import Repository
-from ..system import logs
+from ..system import logs, untrusted
+from ..system.untrusted import remove_tree
 from . import outputs
 from .environments import CommitEnvironments, as_installed
 from .environments.backend import Computed, ask_backend
@@ -68,7 +68,7 @@ def _lay_out_one(site: Site, folder: Path, project: PythonProject, computed: Com
         as_installed.write_metadata(folder, replace(metadata, version=metadata.version or str(version)))
     for path in (site.checkout / name for name in project.version_files):
         if path.suffix == ".py" and path.parent.is_dir() and not path.exists():
-            as_installed.write_version_file(path, version)
+            as_installed.write_version_file(untrusted.to_write(site.checkout, path), version)
     for path in (site.checkout / name for name in project.scripts):
-        if path.is_file():
+        if untrusted.is_file(site.checkout, path):
             as_installed.write_script(folder, path.name, path.read_bytes())

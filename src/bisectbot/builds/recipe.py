@@ -120,18 +120,26 @@ class Site:
         )
 
     def run(
-        self, command: Sequence[str | Path], variables: Mapping[str, str] | None = None, writable: Sequence[Path] = ()
+        self,
+        command: Sequence[str | Path],
+        variables: Mapping[str, str] | None = None,
+        writable: Sequence[Path] = (),
+        launcher: Launcher | None = None,
     ) -> Finished:
         """Run a step of the build. If it fails and blames the machine, this raises."""
         logs.note(self.log, "$ " + " ".join(map(str, command)).partition("\n")[0])
         scratch = self.workspace / "tmp"
         scratch.mkdir(exist_ok=True)
-        done = self.launcher.run(
-            command,
-            cwd=self.checkout,
-            variables={"TMPDIR": str(scratch), **(variables or {})},
-            log=self.log,
-            writable=[self.workspace, *writable],
+        done = (
+            (launcher or self.launcher)
+            .showing(self.workspace)
+            .run(
+                command,
+                cwd=self.checkout,
+                variables={"TMPDIR": str(scratch), **(variables or {})},
+                log=self.log,
+                writable=[self.checkout, scratch, *writable],  # not the workspace, or it could replace these
+            )
         )
         if not done.ok:
             output = done.output + ("\nKilled" if done.status in (-9, 137) else "")

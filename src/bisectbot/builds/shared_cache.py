@@ -21,8 +21,8 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
-from ..history.checkouts import remove_tree
 from ..history.repository import without_credentials
+from ..system.untrusted import remove_tree
 from ..text import shorten
 from . import outputs
 from .cache import Entry, Facts

@@ -116,6 +116,7 @@ def _loop(settings: "Watch", setup: "Setup", fresh: bool, as_json: bool, open_ru
 def _tick(settings: "Watch", setup: "Setup", fresh: bool, as_json: bool, open_runner: "OpenRunner | None") -> int:
     from dataclasses import replace
 
+    from ..bot.sandboxing import sandbox_for
     from ..watch.showing import print_tick, tick_json
     from ..watch.tick import Watcher
     from .live import watching
@@ -123,11 +124,9 @@ def _tick(settings: "Watch", setup: "Setup", fresh: bool, as_json: bool, open_ru
 
     with watching(setup.config) as context:
         context, issues = replace(context, open_runner=open_runner or context.open_runner), None
-        if settings.github or context.config.sandbox == "always":
-            from ..bot.sandboxing import sandbox_for
-
-            checkout = Path(settings.repo) if settings.repo and Path(settings.repo).is_dir() else None
-            context = replace(context, sandbox=sandbox_for(context.config, context.home, checkout))
+        checkout = Path(settings.repo) if settings.repo and Path(settings.repo).is_dir() else None
+        sandbox = sandbox_for(context.config.model_copy(update={"watch": settings}), context.home, checkout)
+        context = replace(context, sandbox=sandbox)
         if settings.github:
             from ..github.client import Client
             from ..watch.issues import Issues

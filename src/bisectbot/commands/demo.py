@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..history.checkouts import remove_tree
 from ..history.git import git
 from ..system import locks
+from ..system.untrusted import remove_tree
 from ..text import digest
 
 GOOD, BAD = "v1.0", "v2.0"

@@ -12,6 +12,7 @@ from ..builds.compilers import program_exists
 from ..builds.environments import default_python
 from ..builds.recipe import Prepared, Site, Unbuildable, prepare, ready_keys
 from ..builds.recipes import choose_recipe
+from ..builds.sandbox_contents import downloads_in, furnished
 from ..config.settings import Config
 from ..errors import MachineFault, Mistake
 from ..history.repository import Repository
@@ -19,7 +20,7 @@ from ..model.observations import Observation
 from ..model.variants import Settings, Variant
 from ..probe import needs
 from ..probe.experiment import Stage
-from ..probe.running import run_probe, set_up
+from ..probe.running import run_probe, shell_in
 from ..probe.sanitizer import SANITIZER
 from ..system import cuda_driver
 from ..system.faults import SuspectedFault
@@ -66,7 +67,8 @@ class LocalRunner:
         scheduler: sharing.GpuScheduler | None = None,
     ) -> None:
         """`commit` decides the recipe. With a scheduler, that gives out the GPUs."""
-        self._experiment, self._config, self._sandbox = assignment.experiment, assignment.config, assignment.sandbox
+        self._experiment, self._config = assignment.experiment, assignment.config
+        self._sandbox = furnished(assignment.sandbox, self._config, cache.root).showing([repository.path])
         self._repository, self._cache = repository, cache
         self._locks, self._timing = cache.root / "locks", assignment.timing
         self._with = functools.cache(
@@ -144,8 +146,8 @@ class LocalRunner:
                     prepared = prepare(self.recipe, site)
             except Unbuildable as error:
                 prepared, unbuilt = Prepared(default_python()), f"{error}. The log: {site.log}"
-            variables = set_up(self._experiment, self._stage(handle, site, prepared, Tools(), []))
-            yield Shell(lambda command: site.launcher.interactive(command, site.checkout, variables), unbuilt)
+            stage = self._stage(handle, site, prepared, Tools(), [])
+            yield Shell(shell_in(self._experiment, stage, site.launcher, site.log), unbuilt)
 
     def _site(self, variant: Variant, handle: JobHandle, held: ExitStack) -> Site:
         means = self._repository, self._cache, Launcher(handle.cancel, self._sandbox), handle.log("build")
@@ -175,6 +177,7 @@ class LocalRunner:
             python_path=[*prepared.python_path, *tools.python_path],
             writable=prepared.writable,
             probe_python=tools.python,
+            downloads=downloads_in(self._cache.root),
         )
 
     def _probe(self, job: Job, handle: JobHandle, site: Site, prepared: Prepared, tools: Tools) -> Observation:

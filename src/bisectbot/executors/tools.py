@@ -12,6 +12,7 @@ from ..builds.recipe import Prepared, Site, Unbuildable
 from ..errors import MachineFault
 from ..probe.probe import Probe
 from ..probe.pytest_needs import PytestNeeds, pytest_needs
+from ..system import untrusted
 from ..text import digest, listed
 
 _GRACE = timedelta(days=14)  # a pin can land before its release is uploaded
@@ -61,9 +62,13 @@ def _install(
     installed: Collection[str],
     as_of: str | None,
 ) -> bool:
-    (folder / "constraints.txt").write_text("".join(f"{line}\n" for line in needs.constraints.values()))
+    untrusted.to_write(folder, folder / "constraints.txt").write_text(
+        "".join(f"{line}\n" for line in needs.constraints.values())
+    )
     # A second copy of one of these would come first on the path, and be tested in place of the environment's.
-    (folder / "installed.txt").write_text("".join(f'{name}; sys_platform == "never"\n' for name in installed))
+    untrusted.to_write(folder, folder / "installed.txt").write_text(
+        "".join(f'{name}; sys_platform == "never"\n' for name in installed)
+    )
     words: list[str | Path] = ["--python", python, "--target", folder / "packages"]
     # uv splits these options' values at spaces, which a URL doesn't have.
     words += ["--constraint", (folder / "constraints.txt").as_uri(), "--override", (folder / "installed.txt").as_uri()]

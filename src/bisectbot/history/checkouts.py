@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from ..errors import MachineFault
+from ..system.untrusted import remove_tree
 from .git import GitFailed, git, git_bytes
 from .partial_clones import reading_from
 from .repository import MissingObject, Repository, without_credentials
@@ -37,21 +38,6 @@ def check_out(repository: Repository, folder: Path, sha: str) -> None:
         _fill_submodules(repository, folder, sha)
     if _uses_lfs(folder, sha):
         _fill_lfs_files(repository, folder)
-
-
-def remove_tree(folder: Path) -> None:
-    """Remove a folder, including what a build left read-only."""
-    shutil.rmtree(folder, ignore_errors=True)
-    if folder.exists():
-        _make_writable(folder)
-        shutil.rmtree(folder)
-
-
-def _make_writable(folder: Path) -> None:
-    folder.chmod(0o700)
-    for child in folder.iterdir():
-        if child.is_dir() and not child.is_symlink():
-            _make_writable(child)
 
 
 def _start_over_or_repair(repository: Repository, folder: Path, sha: str) -> None:

@@ -5,6 +5,7 @@ import shutil
 from collections import defaultdict
 from pathlib import Path
 
+from ..system import untrusted
 from ..system.logs import read_tail
 from ..text import without_colours
 
@@ -52,6 +53,8 @@ def read_trace(folder: Path, checkout: Path) -> dict[str, tuple[str, ...]]:
     """The functions that ran in each file of the checkout. A file that was only read has none."""
     ran: dict[str, set[str]] = defaultdict(set)
     roots = f"{checkout}/", f"{checkout.resolve()}/"
+    if not untrusted.is_file(folder.parent, folder / "record"):
+        return {}
     for line in read_tail(folder / "record", _LONGEST_RECORD).splitlines():
         function, _, path = line.partition("\t")
         if root := next(filter(path.startswith, roots), None):

@@ -46,6 +46,7 @@ class Stage:
     writable: Sequence[Path]
     probe_python: Path | None = None  # of the environment that the probe's header asks for
     traced: bool = False
+    downloads: Path | None = None  # for the models that are fetched in a sandbox
 
 
 @dataclass(frozen=True)

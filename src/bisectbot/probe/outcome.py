@@ -10,7 +10,7 @@ from ..logparse import metrics, output
 from ..logparse.causes import failures_of, how_it_ended
 from ..model.failures import Error, Rank
 from ..model.observations import Observation, Reading
-from ..system import faults
+from ..system import faults, untrusted
 from ..text import shorten, without_colours
 from . import probe_trouble
 from .code_run import own_frames
@@ -95,7 +95,7 @@ def _reported(report: Path, log: Path) -> str | None:
     """Why the probe, or the guard on imports, says that there is no verdict."""
     for path in (report.with_name(f"{report.name}.foreign"), report):
         try:
-            said = json.loads(path.read_text(errors="replace")[:100_000])
+            said = json.loads(untrusted.read_text(report.parent, path)[:100_000])
             kind, reason = said["kind"], str(said["reason"])
         except (OSError, ValueError, KeyError, TypeError):
             continue

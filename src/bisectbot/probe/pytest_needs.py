@@ -11,6 +11,7 @@ from pathlib import Path
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
+from ..system import untrusted
 from ..text import decode
 from .probe import Probe
 
@@ -40,7 +41,7 @@ class PytestNeeds:
 
 
 def pytest_needs(probe: Probe, checkout: Path) -> PytestNeeds:
-    file = next((name for name in _FILES if (checkout / name).is_file()), None)
+    file = next((name for name in _FILES if untrusted.is_file(checkout, checkout / name)), None)
     if file is None:
         return PytestNeeds(None, frozenset(["pytest"]), {})
     listed = {str(canonicalize_name(one.name)): one for one in _requirements(decode((checkout / file).read_bytes()))}
@@ -73,7 +74,7 @@ def _test_sources(probe: Probe, checkout: Path) -> dict[Path, str]:
     tests += [test for path in named if not tests for test in path.rglob("test_*.py")]
     tests = tests or list((checkout / "tests").rglob("test_*.py"))
     conftests = {folder / "conftest.py" for test in tests for folder in test.parents if folder.is_relative_to(checkout)}
-    found = {path: decode(path.read_bytes()) for path in {*tests, *conftests} if path.is_file()}
+    found = {path: decode(path.read_bytes()) for path in {*tests, *conftests} if untrusted.is_file(checkout, path)}
     return found | {path: text for path, text in own.items() if path.suffix == ".py"}
 
 
@@ -88,7 +89,7 @@ def _imported(sources: dict[Path, str], checkout: Path) -> set[str]:
             files = [file for root in roots for file in _files_of(root, name.lstrip(".").split("."))]
             if not files and not dots:
                 outside.add(name.partition(".")[0])
-            waiting += [(file, file.read_text(errors="replace")) for file in set(files) - visited]
+            waiting += [(file, untrusted.read_text(checkout, file)) for file in set(files) - visited]
             visited.update(files)
     return outside
 

@@ -5,16 +5,18 @@ import os
 import re
 import shlex
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from ..history.checkouts import remove_tree
 from ..model.observations import Observation
 from ..serving.lifetime import RunCommand, Serving, server_log
+from ..system import untrusted
 from ..system.processes import Finished, Launcher, NotStarted
+from ..system.untrusted import remove_tree
 from .code_run import install_tracer, read_trace
 from .experiment import Experiment, Stage, Transcript
+from .models_in_sandbox import own_caches, showing_models
 from .outcome import observe
 from .probe import PROBEKIT, PYTHON, SERVER_CHECK, File, Probe
 from .sanitizer import UNDER_THE_SANITIZER
@@ -27,11 +29,12 @@ _PYTEST = ("-m", "pytest", "-q", "-p", "no:cacheprovider", "--tb=native", "--col
 def run_probe(
     experiment: Experiment, stage: Stage, launcher: Launcher, log: Path, timeout: float | None
 ) -> Observation:
-    variables, report = set_up(experiment, stage), stage.scratch / _REPORT
+    launcher, own, folders = _surroundings(experiment, stage, launcher, log)
+    variables, report = own | set_up(experiment, stage), stage.scratch / _REPORT
     try:
         # Not in the workspace: vLLM puts sockets there, and a socket's path holds 107 bytes.
         with tempfile.TemporaryDirectory(prefix="bisectbot-", ignore_cleanup_errors=True) as temporary:
-            writable = [stage.checkout, stage.scratch, stage.state, Path(temporary), *stage.writable]
+            writable = [*folders, Path(temporary)]
             common = {"TMPDIR": temporary, **variables}
 
             def run(
@@ -60,6 +63,30 @@ def run_probe(
     return seen.but(server_log=server_log(log).name) if server_log(log).exists() else seen
 
 
+def shell_in(experiment: Experiment, stage: Stage, launcher: Launcher, log: Path) -> Callable[[Sequence[str]], int]:
+    """Gives the function that runs a command on the terminal, with all that a probe would have."""
+    launcher, own, folders = _surroundings(experiment, stage, launcher, log)
+    variables = own | set_up(experiment, stage)
+    return lambda command: launcher.interactive(command, stage.checkout, variables, folders)
+
+
+def _surroundings(
+    experiment: Experiment, stage: Stage, launcher: Launcher, log: Path
+) -> tuple[Launcher, dict[str, str], list[Path]]:
+    """A launcher that shows what the probe reads, variables, and the folders that it may write."""
+    writable = [stage.checkout, stage.scratch, stage.state, *stage.writable]
+    variables = {}
+    if launcher.sandbox.confine:
+        outside = [file.path for file in experiment.probe.files if not file.inside]
+        launcher = launcher.showing(stage.scratch.parent, PROBEKIT, *outside)
+        if stage.downloads:
+            launcher = showing_models(launcher, stage.downloads, log)
+            caches = own_caches(stage.downloads)
+            variables = {name: str(folder) for name, folder in caches.items()}
+            writable += caches.values()
+    return launcher, variables, writable
+
+
 def _transcript(
     experiment: Experiment, stage: Stage, launcher: Launcher, run: RunCommand, log: Path, timeout: float | None
 ) -> Transcript:
@@ -72,8 +99,7 @@ def _transcript(
     _lay_out([file for file in experiment.serve.files if file.inside], stage)
     for name, target in experiment.serve.links:
         if not os.path.lexists(link := stage.checkout / name):
-            link.parent.mkdir(parents=True, exist_ok=True)
-            link.symlink_to(stage.checkout / target)
+            untrusted.to_write(stage.checkout, link).symlink_to(stage.checkout / target)
     ran = Serving(experiment.serve, stage, launcher, run, sanitizer, log, timeout).with_client(command, own)
     return replace(ran, answer=ran.everything) if experiment.probe.name == SERVER_CHECK else ran
 
@@ -104,8 +130,7 @@ def _lay_out(files: Sequence[File], stage: Stage) -> dict[Path, Path]:
         outside = stage.scratch / "probe" / file.path.relative_to("/") if copy else file.path
         place = places[file.path] = stage.checkout / file.inside if file.inside else outside
         if place != file.path and (file.replaces or not place.exists()):
-            place.parent.mkdir(parents=True, exist_ok=True)
-            place.unlink(missing_ok=True)
+            untrusted.to_write(stage.checkout if file.inside else stage.scratch, place)
             place.write_bytes(file.data)
             place.chmod(0o755)
     return places

@@ -146,7 +146,8 @@ class Serving:
         key = self.command.option("api-key") or own.get("VLLM_API_KEY", "")
         direct = ",".join(filter(None, ["localhost,127.0.0.1,::1", own.get("no_proxy") or own.get("NO_PROXY")]))
         variables = {**variables, "no_proxy": direct, "NO_PROXY": direct}  # or curl would ask the proxy for the server
-        start_log = self.stage.scratch / "server.log"  # a sandbox hides the folder of logs
+        # A sandbox hides the folder of logs. Not in the scratch folder, which the server can write.
+        start_log = self.stage.scratch.with_name("server.log")
         start_log.write_bytes(server.log.read_bytes())
         variables = {**variables, "BISECTBOT_SERVER_LOG": str(start_log), "BISECTBOT_API_KEY": key}
         if not self.launcher.sandbox.confine:  # it hides other processes too

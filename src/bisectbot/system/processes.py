@@ -4,7 +4,6 @@
 `Launcher.ask` is for quick questions. The function `ask` is the same for this machine's own tools.
 """
 
-import functools
 import os
 import select
 import signal
@@ -13,7 +12,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ..errors import Cancelled, MachineFault, Mistake
@@ -55,6 +54,10 @@ class Launcher:
     cancel: threading.Event = field(default_factory=threading.Event)
     sandbox: Sandbox = field(default_factory=Sandbox)
 
+    def showing(self, *paths: Path) -> "Launcher":
+        """In a sandbox, its commands can read these too."""
+        return replace(self, sandbox=self.sandbox.showing(paths))
+
     def run(
         self,
         command: Sequence[str | Path],
@@ -68,9 +71,9 @@ class Launcher:
         """`variables` go on top of the inherited ones. `writable` matters only in a sandbox."""
         if self.cancel.is_set():
             raise Cancelled("Cancelled.")
-        words = self.sandbox.wrap([str(word) for word in command], writable)
+        words = self.sandbox.wrap([str(word) for word in command], writable, cwd)
         # Bytecode must lie in the checkout, which is cleaned. Elsewhere it could pass for the next commit's.
-        environment = {**self.sandbox.inherited(), **variables, "PWD": str(cwd), "PYTHONPYCACHEPREFIX": ""}
+        environment = self.sandbox.environment(variables) | {"PWD": str(cwd), "PYTHONPYCACHEPREFIX": ""}
         offset, started = log.stat().st_size if log.exists() else 0, time.monotonic()
         with logs.appending(log) as write:
             how, number, timed_out = self._supervised(words, cwd, environment, write, started + (timeout or 1e9))
@@ -84,12 +87,15 @@ class Launcher:
         output = logs.read_tail(log, log.stat().st_size - offset + 1) if offset else log.read_text(errors="replace")
         return Finished(number, how != "exited", seconds, output)
 
-    def interactive(self, command: Sequence[str], cwd: Path, variables: Mapping[str, str]) -> int:
+    def interactive(
+        self, command: Sequence[str], cwd: Path, variables: Mapping[str, str], writable: Sequence[Path] = ()
+    ) -> int:
         """On the user's terminal, with no log and no limit. Returns the exit status, as a shell gives it."""
-        environment = {**self.sandbox.inherited(), **variables, "PWD": str(cwd), "PYTHONPYCACHEPREFIX": ""}
+        environment = self.sandbox.environment(variables) | {"PWD": str(cwd), "PYTHONPYCACHEPREFIX": ""}
         handler = signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C is for the command
         try:
-            status = subprocess.run(self.sandbox.wrap(list(command), [cwd]), cwd=cwd, env=environment).returncode
+            words = self.sandbox.wrap(list(command), [cwd, *writable], cwd)
+            status = subprocess.run(words, cwd=cwd, env=environment).returncode
         except OSError as error:
             raise Mistake(f"Can't run {command[0]}: {error.strerror}.") from error
         finally:
@@ -100,10 +106,17 @@ class Launcher:
         self, command: Sequence[str | Path], timeout: float = 60, variables: Mapping[str, str] = {}, feed: str = ""
     ) -> Captured:
         """Run a quick command that writes no file. `feed` is its standard input."""
-        words, environment = self.sandbox.wrap(list(map(str, command)), ()), {**self.sandbox.inherited(), **variables}
+        words = self.sandbox.wrap(list(map(str, command)), (), None)
         try:
             done = subprocess.run(
-                words, env=environment, input=feed, capture_output=True, text=True, errors="replace", timeout=timeout
+                words,
+                env=self.sandbox.environment(variables),
+                input=feed,
+                capture_output=True,
+                text=True,
+                errors="replace",
+                timeout=timeout,
+                start_new_session=self.sandbox.confine,  # or it could type on our terminal
             )
         except OSError as error:
             return Captured(NOT_FOUND, stderr=str(error))
@@ -159,10 +172,9 @@ TOOLS = Launcher(sandbox=Sandbox(withhold_secrets=True))
 ask = TOOLS.ask
 
 
-@functools.cache
 def why_no_sandbox() -> str | None:
     """Bubblewrap fails under Docker's default profile and on some distributions, so it is tried, not assumed."""
-    done = Launcher(sandbox=Sandbox(withhold_secrets=True, confine=True)).capture(["true"], timeout=30)
+    done = Launcher(sandbox=Sandbox(confine=True)).capture(["/bin/sh", "-c", ":"], timeout=30)
     if done.status == NOT_FOUND:
         return "bubblewrap isn't installed"
     return None if done.status == 0 else done.stderr or "bubblewrap failed"

@@ -1,11 +1,13 @@
-"""What builds and probes may see: which variables they inherit and, under bubblewrap, which files."""
+"""What builds and probes may see: the variables that they inherit, and the files in a sandbox."""
 
 import functools
 import os
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+
+from . import bubblewrap
 
 # Set by git for hooks and aliases. They would point a build's or probe's git at the user's repository.
 REPOSITORY_VARIABLES = frozenset(
@@ -20,46 +22,80 @@ _GITHUBS_OWN = re.compile(
     r"(GITHUB|GH|GH_ENTERPRISE)_TOKEN|GITHUB_APP_.*|ACTIONS_.*|GITHUB_(ENV|PATH|OUTPUT|STATE|STEP_SUMMARY)"
 )
 SECRET_NAME = re.compile(r"(^|_)(TOKEN|SECRETS?|PASSWORD|PASSWD|CREDENTIALS?|KEY|PAT|AUTH|ASKPASS)($|_(?!\d+$))", re.I)
-_BASE = ["bwrap", "--die-with-parent", "--unshare-pid", "--unshare-ipc", "--cap-drop", "ALL", "--ro-bind", "/", "/"]
-_DEVICES = ["--dev-bind", "/dev", "/dev", "--tmpfs", "/dev/shm", "--proc", "/proc"]
+_ALLOWED = re.compile(
+    r"PATH|LANG|LANGUAGE|LC_\w+|TZ|TERM|NO_COLOR|USER|LOGNAME|CI|DO_NOT_TRACK"
+    r"|(?i:(https?|all|no)_proxy)|SSL_CERT_(FILE|DIR)|(REQUESTS|CURL)_CA_BUNDLE|GIT_SSL_CAINFO"
+    # Compilers and interpreters
+    r"|CC|CXX|(C|CXX|CPP|LD|RUST)FLAGS|CPATH|(C|CPLUS)_INCLUDE_PATH|(LD_)?LIBRARY_PATH|LD_PRELOAD"
+    r"|PKG_CONFIG_PATH|MAX_JOBS|VERBOSE|(CMAKE|NVCC|FETCHCONTENT)_\w+|\w+_SRC_DIR|JAVA_HOME|GOROOT"
+    r"|CCACHE_(DIR|MAXSIZE)|RUSTUP_(HOME|TOOLCHAIN)|PYENV_(ROOT|VERSION)|PYTHON[A-Z]+"
+    # GPUs, vLLM and its libraries
+    r"|CUDA\w+|(NVIDIA|CUBLAS|CUDNN|NCCL|GLOO|ROCM|HIP|OMP|KMP|MKL|OPENBLAS|NVPL)_\w+"
+    r"|(VLLM|TORCH[A-Z]*|PYTORCH|TRITON|FLASHINFER|SAFETENSORS)_\w+|TOKENIZERS_PARALLELISM"
+    r"|HF_ENDPOINT|HF_HUB_(OFFLINE|\w+_TIMEOUT|(DIS|EN)ABLE_\w+)|TRANSFORMERS_OFFLINE"
+)
+# Settings that hold a password although their names don't say so.
+_HOLDS_A_LOGIN = re.compile(r"\w+_CONNECTION_STRING|FSSPEC_\w+")
+LOGIN_IN_URL = re.compile(r"(?<=://)[^/\s]+@")
 
 
 @dataclass(frozen=True)
 class Sandbox:
     """The default confines nothing, and withholds only GitHub's credentials."""
 
-    withhold_secrets: bool = False  # every variable whose name looks like one
-    confine: bool = False  # under bubblewrap: everything is read-only except the folders that a command is given
-    hidden: tuple[Path, ...] = ()
-    shared: tuple[Path, ...] = ()  # writable for every command
-    guarded: tuple[Path, ...] = ()  # read-only, even inside a shared folder
+    withhold_secrets: bool = False  # every variable that looks like one
+    confine: bool = False  # under bubblewrap, with only the allowed variables and folders
+    shown: tuple[Path, ...] = ()  # read-only, besides the system's own folders
+    hidden: tuple[Path, ...] = ()  # even inside a folder that is shown
+    granted: tuple[str, ...] = ()  # the names of more variables to allow
     variables: tuple[tuple[str, str], ...] = ()  # set on top of the inherited ones
+    # The variables to choose from, in place of this process's. They are never stored.
+    shell: Mapping[str, str] | None = field(default=None, repr=False, hash=False, metadata={"exclude": True})
+
+    @property
+    def offered(self) -> Mapping[str, str]:
+        return os.environ if self.shell is None else self.shell
+
+    def showing(self, paths: Iterable[Path]) -> "Sandbox":
+        return replace(self, shown=tuple(dict.fromkeys([*self.shown, *paths])))
 
     def withheld(self) -> set[str]:
         """The names of this process's variables that a child doesn't get."""
-        return {name for name in os.environ if _is_withheld(name, self.withhold_secrets)}
+        return {name for name, value in self.offered.items() if not self._passes(name, value)}
 
     def inherited(self) -> dict[str, str]:
-        withheld = self.withheld()
-        return {name: value for name, value in os.environ.items() if name not in withheld} | dict(self.variables)
+        own = {name: value for name, value in self.offered.items() if self._passes(name, value)}
+        return own | dict(self.variables)
 
-    def wrap(self, command: list[str], writable: Sequence[Path]) -> list[str]:
+    def environment(self, variables: Mapping[str, str]) -> dict[str, str]:
+        """All of a child's variables, with these on top."""
+        if not self.confine:
+            return self.inherited() | dict(variables)
+        # A caller may have copied ours, which must not get them past the list.
+        given = {
+            name: value
+            for name, value in variables.items()
+            if value not in (os.environ.get(name), self.offered.get(name)) or self._passes(name, value)
+        }
+        return {"HOME": bubblewrap.EMPTY_HOME} | self.inherited() | given
+
+    def wrap(self, command: list[str], writable: Sequence[Path], cwd: Path | None) -> list[str]:
         if not self.confine:
             return command
-        words = [*_BASE, *_DEVICES]
-        mounts = {path.resolve(): "--ro-bind" for path in self.guarded}
-        mounts |= {path.resolve(): "--bind" for path in (*self.shared, *writable)}
-        for path, how in sorted(mounts.items()):  # a folder before what lies in it
-            path.mkdir(parents=True, exist_ok=True)
-            words += [how, str(path), str(path)]
-        for path in map(Path.resolve, self.hidden):
-            if os.path.exists(path):  # noqa: PTH110 (pathlib's raises in a folder that we may not enter)
-                words += ["--tmpfs", str(path)] if path.is_dir() else ["--dev-bind", "/dev/null", str(path)]
-        return [*words, "--", *command]
+        return [*bubblewrap.words(self.shown, writable, self.hidden, cwd), "--", *command]
+
+    def _passes(self, name: str, value: str) -> bool:
+        return name in self.granted or _passes(name, value, self.withhold_secrets, self.confine)
 
 
 @functools.cache  # it is asked for every variable of every child
-def _is_withheld(name: str, secrets_too: bool) -> bool:
-    return bool(
-        name in REPOSITORY_VARIABLES or _GITHUBS_OWN.fullmatch(name) or (secrets_too and SECRET_NAME.search(name))
-    )
+def _passes(name: str, value: str, withhold_secrets: bool, confine: bool) -> bool:
+    if name in REPOSITORY_VARIABLES or _GITHUBS_OWN.fullmatch(name):
+        return False
+    if not (withhold_secrets or confine):
+        return True
+    if SECRET_NAME.search(name) or _HOLDS_A_LOGIN.fullmatch(name):
+        return False
+    if confine:
+        return bool(_ALLOWED.fullmatch(name)) and not LOGIN_IN_URL.search(value)
+    return name.lower().endswith("_proxy") or not LOGIN_IN_URL.search(value)

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ...history.git import git_paths
+from ...system import untrusted
 from ...text import digest, last_line
 from .. import outputs
 from ..cache import Entry, Facts, Kind
@@ -59,7 +60,10 @@ def ask_backend(site: Site, commit: str, project: PythonProject, like: Wanted) -
             site.check_out(site.commit)
 
     entry = site.use(Kind.TOOL, "metadata-" + digest(commit, project.folder, like.pythons[0]), make, outputs.intact)
-    return Computed(_read(next((entry.path / "metadata").glob("*.dist-info"))), entry)
+    info = next((entry.path / "metadata").glob("*.dist-info"))
+    if not all(untrusted.is_file(entry.path, path) for path in info.iterdir() if not path.is_dir()):
+        raise Unbuildable("its build backend gave links in place of its metadata", entry.key)
+    return Computed(_read(info), entry)
 
 
 def _run_hooks(site: Site, project: PythonProject, tools: Wanted, into: Path, may_ask: bool = True) -> str | None:

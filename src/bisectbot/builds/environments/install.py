@@ -22,9 +22,9 @@ Examine = Callable[[Path], Facts]  # more facts about a new environment, given i
 
 
 def uv(site: Site, *words: str | Path, writable: Sequence[Path] = ()) -> Finished:
-    """One command, which may write in the workspace too."""
+    """One command, which may write in the workspace's tmp/ too."""
     with running_uv(site.cache, site.launcher, site.log, installs=True) as own:
-        return own.run(*words, writable=[site.workspace, *writable])
+        return own.run(*words, writable=[site.workspace / "tmp", *writable])
 
 
 def resolved(site: Site, key: str, wanted: Callable[[], Wanted]) -> Resolution:

@@ -26,12 +26,13 @@ def list_releases(uv: Uv, question: ResolverInput, prereleases: bool = False) ->
     name = name_of(question.lines[0])
     settings = ["[[dependency-metadata]]", f'name = "{name}"', f'requires-dist = ["{_IMPOSSIBLE}>1,<1"]']
     # uv adds a uv.toml in its folder to the user's settings, unless a variable tells it not to look for one.
-    if named := os.environ.get("UV_CONFIG_FILE"):
+    variables = {} if uv.launcher.sandbox.confine else os.environ  # in a sandbox it gets neither
+    if named := variables.get("UV_CONFIG_FILE"):
         settings.insert(0, Path(named).read_text())
     file = uv.write("listing/uv.toml", settings)
     words: list[str | Path] = ["--directory", file.parent, "--verbose", "pip", "compile"]
     words += [uv.write("wanted.txt", question.lines), f"--prerelease={'allow' if prereleases else 'disallow'}"]
-    words += ["--config-file", file] if named or os.environ.get("UV_NO_CONFIG") else []
+    words += ["--config-file", file] if named or variables.get("UV_NO_CONFIG") else []
     done = uv.run(*words, *(option for option in question.options() if option != "--no-deps"))
     found = {Version(version) for version in re.findall(rf"Selecting: {re.escape(name)}==(\S+)", done.output)}
     if done.status != 1 or (_IMPOSSIBLE in done.output and not found):  # 1 is uv's status for "no solution"

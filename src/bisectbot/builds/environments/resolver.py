@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ...errors import MachineFault
+from ...system import untrusted
 from .lines import versions_in
 from .pythons import interpreter
 from .uv_runner import Uv, explanation
@@ -59,13 +60,14 @@ class NoUploadTimes(MachineFault):
 
 def solve(uv: Uv, question: ResolverInput) -> Answer:
     words: list[str | Path] = [uv.write("wanted.txt", question.lines), *index_files(uv, question.extra_indexes)]
-    for option, lines in (("override", question.overrides), ("constraint", question.constraints)):
+    for option, given in (("override", question.overrides), ("constraint", question.constraints)):
         # By a relative name, since uv splits these options' values at spaces.
-        words += [f"--{option}={uv.write(f'{option}.txt', lines).name}"] if lines else []
+        words += [f"--{option}={uv.write(f'{option}.txt', given).name}"] if given else []
     output = uv.write("resolved.txt", question.preferred)  # uv keeps the versions that it finds in its output file
     done = uv.run("pip", "compile", *words, *question.options(), "--no-header", "--no-annotate", "-o", output)
     if done.ok:
-        return Answer(tuple(line for line in output.read_text().splitlines() if line and not line.startswith("#")))
+        lines = untrusted.to_read(uv.folder, output).read_text().splitlines()
+        return Answer(tuple(line for line in lines if line and not line.startswith("#")))
     if "missing an upload date" in done.output:
         raise NoUploadTimes(
             "The package index gives no upload times, so requirements can't be resolved as of their date. "

@@ -12,10 +12,11 @@ from pathlib import Path
 from uv import find_uv_bin
 
 from ...errors import MachineFault
-from ...system import faults, logs
+from ...system import faults, logs, untrusted
 from ...system.processes import Finished, Launcher
 from ...text import shorten
 from ..cache import Cache, Kind
+from .confined_uv import Start, with_logins
 
 # With --verbose, uv also logs the failures that it got over, each with its causes.
 _LOG_RECORD = re.compile(r"^(DEBUG|TRACE|INFO|WARN) .*\n( +Caused by: .*\n)*", re.M)
@@ -41,17 +42,23 @@ class Uv:
     downloads: Path  # uv's cache
     folder: Path  # for its input files. It runs there, so that a tested commit's uv settings are never read.
     log: Path
+    cache: Cache
 
     def run(self, *words: str | Path, writable: Sequence[Path] = ()) -> Finished:
         """If it fails through the fault of the machine or the index, this raises."""
         logs.note(self.log, "$ uv " + " ".join(map(str, words)))
-        done = self.launcher.run(
-            [uv_program(), "--no-progress", "--color=never", *words],
-            cwd=self.folder,
-            variables={"UV_CACHE_DIR": str(self.downloads), "TMPDIR": str(self.folder), "UV_NO_WRAP": "1"},
-            log=self.log,
-            writable=[self.downloads, self.folder, *writable],
+        plain = Start(
+            self.launcher,
+            [uv_program(), "--no-progress", "--color=never", *map(str, words)],
+            {"UV_CACHE_DIR": str(self.downloads), "TMPDIR": str(self.folder), "UV_NO_WRAP": "1"},
+            [self.downloads, self.folder, *writable],
         )
+        for name in ("uv.toml", "pyproject.toml"):  # a source release's build may have left one
+            untrusted.remove_tree(self.folder / name)
+        with with_logins(plain, self.cache) as start:
+            done = start.launcher.run(
+                start.command, cwd=self.folder, variables=start.variables, log=self.log, writable=start.writable
+            )
         if not done.ok:
             self._raise_for_a_fault(_LOG_RECORD.sub("", done.output))
         return done
@@ -68,8 +75,7 @@ class Uv:
                 raise MachineFault(f"{cause.format(found[0])} The log: {self.log}")
 
     def write(self, name: str, lines: Sequence[str]) -> Path:
-        path = self.folder / name
-        path.parent.mkdir(exist_ok=True)
+        path = untrusted.to_write(self.folder, self.folder / name)
         path.write_text("".join(f"{line}\n" for line in lines))
         return path
 
@@ -83,7 +89,7 @@ def running_uv(cache: Cache, launcher: Launcher, log: Path, installs: bool = Fal
             held.enter_context(cache.growing(Kind.TOOL, "uv", "downloaded packages"))
         folder = Path(tempfile.mkdtemp(prefix="uv-", dir=cache.root))
         try:
-            yield Uv(launcher, Path(os.environ.get("UV_CACHE_DIR", own)).absolute(), folder, log)
+            yield Uv(launcher, Path(os.environ.get("UV_CACHE_DIR", own)).absolute(), folder, log, cache)
         finally:
             shutil.rmtree(folder, ignore_errors=True)
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ...history.git import git_or_none
+from ...system import untrusted
 from ...text import digest
 from .cmake_wrapper import REQUESTED
 from .external_projects import ExternalProject, uses_a_skipped_download
@@ -47,7 +48,7 @@ class Configuration:
             self._read_replies(self._reply(indexes[-1].name)["reply"])
 
     def _read_replies(self, index: Any) -> None:
-        self.requested = json.loads((self._build / REQUESTED).read_text())
+        self.requested = json.loads(untrusted.to_read(self._checkout, self._build / REQUESTED).read_text())
         model = self._reply(index["codemodel-v2"]["jsonFile"])["configurations"][0]
         self._targets = {one["name"]: self._reply(one["jsonFile"]) for one in model["targets"]}
         for folder in model["directories"]:
@@ -56,7 +57,7 @@ class Configuration:
         self._scripts = [one["path"] for one in scripts if not one.get("isExternal") and not one.get("isGenerated")]
 
     def _reply(self, name: str) -> Any:
-        return json.loads((self._replies / name).read_text())
+        return json.loads(untrusted.to_read(self._checkout, self._replies / name).read_text())
 
     @property
     def needs_a_skipped_download(self) -> bool:
@@ -118,6 +119,8 @@ class Configuration:
                 continue
             if download:
                 contents[name] = git_or_none(download, "rev-parse", "HEAD")
+            elif path.is_relative_to(self._checkout) and not untrusted.stays_inside(self._checkout, path):
+                contents[name] = None
             elif path.is_dir():  # one that is installed
                 waiting += path.iterdir()
             elif path.is_file():

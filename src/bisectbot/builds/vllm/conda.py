@@ -9,6 +9,7 @@ from pathlib import Path
 from packaging.version import Version
 
 from ...system import faults
+from ...system.processes import TOOLS, Launcher
 from .. import environments
 from ..recipe import Site
 
@@ -28,7 +29,7 @@ def fetch(site: Site, folder: Path, cuda: Version, gcc: int) -> bool:
     faults.require_disk(folder, _LEAST_BYTES)
     system = "64" if platform.machine() == "x86_64" else platform.machine()
     specs = [f"cuda-version={cuda}", *_PACKAGES, f"gxx_linux-{system}={gcc}"]
-    downloads = str(site.workspace / "tmp" / "conda")
+    downloads = str(site.workspace / "conda")
     variables = {"CONDA_PKGS_DIRS": downloads, "MAMBA_ROOT_PREFIX": downloads, "RATTLER_CACHE_DIR": downloads}
     command: list[str | Path]
     if installer := next(filter(None, map(shutil.which, ("micromamba", "mamba", "conda"))), None):
@@ -41,7 +42,9 @@ def fetch(site: Site, folder: Path, cuda: Version, gcc: int) -> bool:
         command = [environments.uv_program(), "--directory", site.workspace, "run", "--no-project"]
         command += ["--python", sys.executable, "--with", "py-rattler", "python", "-c", _WITH_RATTLER, folder]
     try:
-        if not site.run([*command, *specs], variables, [folder]).ok:
+        # This runs no tested code, and needs the user's channel settings.
+        outside = Launcher(site.launcher.cancel, TOOLS.sandbox) if site.launcher.sandbox.confine else None
+        if not site.run([*command, *specs], variables, [folder], outside).ok:
             return False
     finally:
         shutil.rmtree(downloads, ignore_errors=True)

@@ -4,6 +4,8 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from ...system import untrusted
+
 _FOLDER = "cmake/external_projects"
 # What a downloaded project's own CMake files take from vLLM's.
 _INHERITED = r"CMAKE_(C|CXX|CUDA)_(FLAGS|STANDARD|ARCHITECTURES).*|CMAKE_BUILD_TYPE|VLLM_GPU_.*|CUDA_ARCHS"
@@ -57,28 +59,28 @@ class ExternalProject:
     def leave_out(self, checkout: Path) -> None:
         """In its place, CMake writes down the settings that it would have been built with."""
         script = _RECORD_SETTINGS.format(name=self.name, words=" ".join(sorted(self.words)), inherited=_INHERITED)
-        (checkout / self.script).write_text(script)
+        untrusted.to_write(checkout, checkout / self.script).write_text(script)
 
     def settings(self, build: Path) -> str | None:
         """What `leave_out` had CMake write. None if this target's build never includes the script."""
         record = build / f"{self.name}.settings"
-        return record.read_text(errors="replace") if record.exists() else None
+        return record.read_text(errors="replace") if untrusted.is_file(build, record) else None
 
     def skip_download(self, checkout: Path) -> None:
         """It gets an empty folder. If it turns out to use that, `uses_a_skipped_download` shows it."""
-        (checkout / _EMPTY_DOWNLOAD).mkdir(exist_ok=True)
+        untrusted.new_folder(checkout, checkout / _EMPTY_DOWNLOAD)
         names = set(re.findall(r"FetchContent_Declare\(\s*([\w-]+)", self.code))
         folder = f'"${{CMAKE_SOURCE_DIR}}/{_EMPTY_DOWNLOAD}"'
         lines = [f"set(FETCHCONTENT_SOURCE_DIR_{name.upper()} {folder})" for name in sorted(names)]
-        (checkout / self.script).write_text("\n".join([*lines, self.text]))
+        untrusted.to_write(checkout, checkout / self.script).write_text("\n".join([*lines, self.text]))
 
     def put_back(self, checkout: Path) -> None:
-        (checkout / self.script).write_text(self.text)
+        untrusted.to_write(checkout, checkout / self.script).write_text(self.text)
 
 
 def external_projects(checkout: Path) -> list[ExternalProject]:
     scripts = sorted((checkout / _FOLDER).glob("*.cmake"))
-    return [ExternalProject(f"{_FOLDER}/{path.name}", path.read_text(errors="replace")) for path in scripts]
+    return [ExternalProject(f"{_FOLDER}/{path.name}", untrusted.read_text(checkout, path)) for path in scripts]
 
 
 def uses_a_skipped_download(text: str) -> bool:

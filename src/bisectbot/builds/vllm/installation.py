@@ -6,7 +6,8 @@ import shutil
 import tomllib
 from pathlib import Path
 
-from ...history.checkouts import remove_tree
+from ...system import untrusted
+from ...system.untrusted import remove_tree
 from ...text import last_line
 from ..cache import Facts
 from ..environments import as_installed
@@ -37,8 +38,8 @@ def install(site: Site, target: str) -> Path:
     """Write the version, the package's metadata, its scripts and the import guard. Returns their folder."""
     # vLLM picks the CPU only if "cpu" is in its version.
     version = as_installed.version_from_tags(site.checkout, site.commit, "cpu" if target == "cpu" else "")
-    (site.checkout / "vllm" / "commit_id.py").write_text(f"__commit__ = {site.commit!r}\n")
-    as_installed.write_version_file(site.checkout / "vllm" / "_version.py", version)
+    untrusted.to_write(site.checkout, site.checkout / "vllm/commit_id.py").write_text(f"__commit__ = {site.commit!r}\n")
+    as_installed.write_version_file(untrusted.to_write(site.checkout, site.checkout / "vllm/_version.py"), version)
 
     folder = site.workspace / "site"
     remove_tree(folder)
@@ -62,6 +63,8 @@ def make_up_for_repairs(folder: Path, environment: Environment) -> dict[str, str
 
 def _project_table(checkout: Path) -> Facts:
     try:
-        return dict(tomllib.loads((checkout / "pyproject.toml").read_text()).get("project", {}))
+        return dict(
+            tomllib.loads(untrusted.to_read(checkout, checkout / "pyproject.toml").read_text()).get("project", {})
+        )
     except (OSError, ValueError):
         return {}

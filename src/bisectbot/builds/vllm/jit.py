@@ -11,6 +11,7 @@ from pathlib import Path
 from packaging.version import Version
 
 from ...errors import MachineFault
+from ...system import untrusted
 from ...system.gpus import Gpu
 from ...text import digest
 from .. import compilers, prerequisites
@@ -98,9 +99,8 @@ def _at_a_fixed_path(site: Site, environment: Environment, root: Path) -> Path:
     def make(folder: Path) -> Facts:
         for file in files:
             source = Path(str(file.locate()))
-            if source.exists():
-                (folder / file).parent.mkdir(parents=True, exist_ok=True)
-                shutil.copy2(source, folder / file)
+            if untrusted.is_file(root, source):
+                shutil.copy2(source, untrusted.to_write(folder, folder / file))
         return {"label": ", ".join(pins)}
 
     # An installer adds files of its own to the metadata's folder.

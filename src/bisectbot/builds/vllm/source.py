@@ -12,7 +12,7 @@ from pathlib import Path
 from packaging.version import Version
 
 from ...errors import MachineFault
-from ...system import faults, locks
+from ...system import faults, locks, untrusted
 from ...system.limits import own_limits
 from ...system.processes import Finished
 from ...text import digest
@@ -73,7 +73,7 @@ class SetupScript:
         self._facts: Facts = {}
         self._cxx_runtime: list[Path] = []
         if target == "cuda":
-            gcc = oldest_gcc((site.checkout / "CMakeLists.txt").read_text(errors="replace"), target)
+            gcc = oldest_gcc(untrusted.read_text(site.checkout, site.checkout / "CMakeLists.txt"), target)
             toolkit, compiler = toolkits.choose(site, Version(torch["cuda"]), gcc, chosen, environment.root is not None)
             self._cxx_runtime = _newer_cxx_runtime(toolkit.root, compiler, chosen)
             variables |= toolkit.variables(compiler)
@@ -83,7 +83,7 @@ class SetupScript:
             root = Path(torch["root"])
             if environment.root:
                 root = self._python.parent.parent / root.relative_to(environment.root)
-            folder = site.workspace / "tmp" / "torch"
+            folder = untrusted.new_folder(site.workspace, site.workspace / "tmp" / "torch")
             variables["Torch_ROOT"] = str(torch_stand_in.write(folder, root, torch["version"], torch["cxx11_abi"]))
         if target == "cpu" and platform.machine() == "x86_64":
             self._facts["architectures"] = "AVX2" if chosen.get("VLLM_CPU_DISABLE_AVX512") == "true" else "this CPU"
@@ -108,7 +108,7 @@ class SetupScript:
         """`reused` holds the files of the targets in `skip`, by their names in the checkout."""
         site, staging = self._site, self._site.checkout / _STAGING
         for name, path in reused.items():  # setup.py expects to find them there
-            outputs.link_or_copy(path, staging / name)
+            outputs.link_or_copy(path, untrusted.to_write(site.checkout, staging / name))
         # Each compile is sized to take all of the machine's memory, so only one runs at a time.
         lock = site.cache.root / "locks" / f"compile-{self._target}.lock"
         with locks.exclusive(lock, site.launcher.cancel, lambda: site.activity("waiting to compile")):
@@ -117,9 +117,8 @@ class SetupScript:
         if not done.ok:
             raise compilers.build_failure(done, folder.name, site.checkout)
         for name in outputs.files_under(staging, ["vllm"]):  # an in-place build leaves some of its files behind
-            if not (target := site.checkout / name).exists():
-                target.parent.mkdir(parents=True, exist_ok=True)
-                (staging / name).rename(target)
+            if untrusted.stays_inside(site.checkout, staging) and not (site.checkout / name).exists():
+                (staging / name).rename(untrusted.to_write(site.checkout, site.checkout / name))
 
         made = outputs.made_by_build(site.checkout, ["vllm"]) - set(VERSION_FILES)
         for name in made:  # a reused library is linked, so that it takes no more room
@@ -141,8 +140,7 @@ class SetupScript:
 
 def _cmake_wrapper(site: Site, python: Path) -> Path:
     """A folder to put first on PATH."""
-    folder = site.workspace / "tmp" / "cmake-wrapper"
-    folder.mkdir(parents=True, exist_ok=True)
+    folder = untrusted.new_folder(site.workspace, site.workspace / "cmake-wrapper")
     script = str(shutil.copy(Path(__file__).with_name("cmake_wrapper.py"), folder))
     (folder / "cmake").write_text(f'#!/bin/sh\nexec {shlex.join([str(python), "-I", "-S", script])} "$@"\n')
     (folder / "cmake").chmod(0o755)
@@ -180,9 +178,7 @@ def _path_without(programs: set[str], site: Site, path: str) -> list[str]:
     folders = []
     for folder in map(Path, path.split(os.pathsep)):
         if any((folder / name).exists() for name in programs):
-            copy = site.workspace / "tmp" / digest(folder)
-            shutil.rmtree(copy, ignore_errors=True)
-            copy.mkdir(parents=True)
+            copy = untrusted.new_folder(site.workspace, site.workspace / "path" / digest(folder))
             for program in folder.iterdir():
                 if program.name not in programs:
                     (copy / program.name).symlink_to(program)

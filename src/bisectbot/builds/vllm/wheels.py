@@ -1,6 +1,7 @@
 """Native code from a published wheel, for the commits that have exactly that wheel's native inputs."""
 
 import hashlib
+import os
 import re
 import time
 import zipfile
@@ -11,10 +12,10 @@ from pathlib import Path
 
 from ...config.settings import Wheels
 from ...errors import MachineFault
-from ...history.checkouts import remove_tree
 from ...history.contents import blobs_at
 from ...history.repository import UPSTREAM_VLLM, Repository
-from ...system import logs
+from ...system import logs, untrusted
+from ...system.untrusted import remove_tree
 from .. import environments, outputs
 from ..cache import Cache, Facts, Kind
 from ..recipe import Environment, Site
@@ -79,8 +80,7 @@ class WheelSource:
         for place, commit, download in offers:
             if place in self._down:
                 continue
-            remove_tree(scratch)
-            scratch.mkdir(parents=True)
+            untrusted.new_folder(site.workspace, scratch)
             try:
                 if (name := download(site, scratch, environment)) and (
                     facts := self._keep(site, scratch, commit, folder)
@@ -117,7 +117,9 @@ class WheelSource:
                 site, "pip", "compile", wanted, "--generate-hashes", "--output-file", pinned, *options
             ).ok:
                 return None
-            verify = ["--require-hashes"] * ("--hash=" in pinned.read_text())  # a folder publishes none
+            verify = ["--require-hashes"] * (
+                "--hash=" in untrusted.read_text(site.workspace, pinned)
+            )  # a folder publishes none
             done = environments.uv(site, "pip", "install", *verify, "-r", pinned, "--target", scratch, *options)
         except MachineFault as error:
             raise (wheel_site.Unreachable(str(error)) if str(error).startswith("The network") else error) from None
@@ -159,5 +161,5 @@ class WheelSource:
 
 
 def _blob_id(path: Path) -> str:
-    data = path.read_bytes()
+    data = os.fsencode(path.readlink()) if path.is_symlink() else path.read_bytes()
     return hashlib.sha1(b"blob %d\0%s" % (len(data), data), usedforsecurity=False).hexdigest()

@@ -5,6 +5,7 @@ import re
 import sysconfig
 from collections.abc import Iterator, Mapping, Sequence
 
+from ...bot.sandboxing import how_to_mend
 from ...builds import compilers, environments
 from ...builds.prerequisites import has_header, install_command
 from ...builds.vllm import jit, toolkits
@@ -148,11 +149,11 @@ def _disk(home: Home) -> Diagnosis:
 
 def _sandbox(config: Config) -> Diagnosis:
     if config.sandbox == "never":
-        return Diagnosis("sandbox", "ok", "switched off in the configuration")
+        return Diagnosis("sandbox", "ok", "switched off: tested code can read all that the bot can")
     if not (problem := why_no_sandbox()):
         return Diagnosis("sandbox", "ok", "bubblewrap works")
-    fix = "Allow user namespaces: Docker's default profile and Ubuntu 24.04's AppArmor forbid them."
-    fix = fix if compilers.program_exists("bwrap") else install_command(["bwrap"])
+    # By default a search from the terminal needs none, so the machine is still of use.
+    detail = f"the bot and the watch refuse to run, since {problem}"
     if config.sandbox == "always":
-        return Diagnosis("sandbox", "broken", f"the configuration requires it, but {problem}", fix)
-    return Diagnosis("sandbox", "limited", f"the bot's builds and probes aren't confined: {problem}", fix)
+        return Diagnosis("sandbox", "broken", detail, how_to_mend(problem))
+    return Diagnosis("sandbox", "limited", detail, how_to_mend(problem))
