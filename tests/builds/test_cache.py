@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 from bisectbot.builds import outputs
 from bisectbot.builds.cache import Cache, Kind, total_bytes
+from bisectbot.errors import Mistake
 from bisectbot.system.home import Home
 from support.command import bisectbot
 
@@ -124,3 +125,18 @@ def test_the_commands_list_and_prune(cache):
     assert ([entry["key"] for entry in pruned["removed"]], pruned["bytes"]) == (["[old]"], 2000)
     with cache.use(Kind.BUILD, "busy", filled(1)):
         assert bisectbot("cache", "prune", "--all").out == "Removed 1 of the cache's entries (1 kB). 1 kB remain.\n"
+
+
+@pytest.mark.parametrize("kind", Kind)
+def test_what_we_did_not_make_is_never_removed(cache, kind):
+    folder = cache.root / f"{kind}s"
+    (folder / "mine").mkdir(parents=True)
+    (folder / "mine" / "a.whl").write_text("the user's")
+    (folder / "mine.json").write_text('{"a": 1}')
+
+    for _ in range(2):
+        cache.prune(0)
+        with pytest.raises(Mistake, match="didn't make"), cache.use(kind, "mine", filled(1)):
+            pass
+
+    assert sorted(path.name for path in folder.rglob("*")) == ["a.whl", "mine", "mine.json"]

@@ -1,6 +1,7 @@
 """Folders keyed by content, shared between searches, and evicted least recently used first.
 
 An entry counts only once its marker is written, which is last, so a half-made one is never used.
+Its .use file is written first and never removed. A folder without one isn't ours, and is left alone.
 """
 
 import json
@@ -13,6 +14,7 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Any
 
+from ..errors import Mistake
 from ..system import locks
 from ..system.untrusted import remove_tree
 
@@ -78,6 +80,7 @@ class Cache:
         waiting: Callable[[], None] | None = None,
     ) -> Iterator[Entry]:
         """The entry, made first if need be. It can't be evicted until the block ends."""
+        self._require_ours(kind, key)
         with locks.in_use(self._path(kind, key, ".use")):
             with locks.exclusive(self._path(kind, key, ".lock"), cancel, waiting):
                 entry = self._read(kind, key)
@@ -110,7 +113,7 @@ class Cache:
         """Remove half-made entries, then the least recently used down to `limit` bytes. Returns the latter."""
         for kind in Kind:
             for folder in (self.root / f"{kind}s").glob("*/"):
-                if folder.is_dir() and not self._read(kind, folder.name):
+                if self._is_ours(kind, folder.name) and not self._read(kind, folder.name):
                     self._remove(kind, folder.name, only_half_made=True)
         kept, removed = self.entries(), []
         total = total_bytes(kept)
@@ -125,6 +128,17 @@ class Cache:
 
     def _path(self, kind: Kind, key: str, suffix: str = "") -> Path:
         return self.root / f"{kind}s" / f"{key}{suffix}"
+
+    def _is_ours(self, kind: Kind, key: str) -> bool:
+        return self._path(kind, key, ".use").exists() or self._read(kind, key) is not None
+
+    def _require_ours(self, kind: Kind, key: str) -> None:
+        for path in (self._path(kind, key), self._path(kind, key, ".json")):
+            if os.path.lexists(path) and not self._is_ours(kind, key):
+                raise Mistake(
+                    f"bisectbot needs the name {path} for its cache, but didn't make what is there. "
+                    "Move that, or set BISECTBOT_HOME to a folder of its own."
+                )
 
     def _read(self, kind: Kind, key: str) -> Entry | None:
         marker, folder = self._path(kind, key, ".json"), self._path(kind, key)
