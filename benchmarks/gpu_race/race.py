@@ -76,9 +76,7 @@ def require_idle_machine() -> None:
 
 
 def fresh_start(race: str, line: str, folder: Path, python: Path, work: Path) -> Start:
-    variables = {
-        name: value for name, value in os.environ.items() if not name.startswith(NOT_INHERITED)
-    }
+    variables = {name: value for name, value in os.environ.items() if not name.startswith(NOT_INHERITED)}
     for name in ("HOME", "TMPDIR"):
         (work / name.lower()).mkdir()
         variables[name] = str(work / name.lower())
@@ -90,9 +88,7 @@ def fresh_start(race: str, line: str, folder: Path, python: Path, work: Path) ->
     return start
 
 
-def timed(
-    command: list[str], cwd: Path, variables: dict[str, str], stdout: IO[bytes] | None = None
-) -> float:
+def timed(command: list[str], cwd: Path, variables: dict[str, str], stdout: IO[bytes] | None = None) -> float:
     """Run the command, with a time before each line. `stdout` takes its standard output instead."""
     print("$", shlex.join(command), flush=True)
     started = time.monotonic()
@@ -119,8 +115,7 @@ def install_once(start: Start) -> dict[str, str]:
     script = installed / "bin" / "vllm"
     script.parent.mkdir()
     script.write_text(
-        f"#!{start.python}\nfrom vllm.entrypoints.cli.main import main\n"
-        "if __name__ == '__main__':\n    main()\n"
+        f"#!{start.python}\nfrom vllm.entrypoints.cli.main import main\nif __name__ == '__main__':\n    main()\n"
     )
     script.chmod(0o755)
     path = [str(script.parent), str(start.python.parent), start.variables["PATH"]]
@@ -181,13 +176,9 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("folder", type=Path, help="made by prepare.py")
     parser.add_argument("race", choices=races.RACES)
     parser.add_argument("side", choices=["git", "bisectbot"])
-    parser.add_argument(
-        "--python", type=Path, required=True, help=f"has the requirements of vLLM {VERSION}"
-    )
+    parser.add_argument("--python", type=Path, required=True, help=f"has the requirements of vLLM {VERSION}")
     parser.add_argument("--compiled", action="store_true", help="its packages have their bytecode")
-    parser.add_argument(
-        "--extra", type=shlex.split, default=[], help="options for bisectbot, as --extra=--no-pack"
-    )
+    parser.add_argument("--extra", type=shlex.split, default=[], help="options for bisectbot, as --extra=--no-pack")
     options = parser.parse_args()
     if not (options.folder / "libraries").is_dir():
         parser.error(f"{options.folder} wasn't made by prepare.py")

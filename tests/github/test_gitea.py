@@ -87,7 +87,6 @@ def test_a_comment_leads_to_the_culprit_though_the_bot_is_killed_half_way(gitea,
     project, code = gitea.project(monkeypatch), Project(tmp_path)
     project.push(code.repo)
     project.call("PATCH", "", private=True)  # so git needs the token too
-    code.configure(sandbox="auto")
     issue = project.open_issue(user="maintainer")
     code.hold(at_run=4)
     (saved := tmp_path / "saved").write_text(stale := gitea.url.replace("://", "://x-access-token:stale@") + "\n")

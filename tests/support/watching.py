@@ -20,6 +20,7 @@ class Branch:
         self.folder, self.repo, self.flags = folder, Repo(folder / "project"), []
         self._count, self._files, self._log = 0, {}, folder / "runs.log"
         self._log.touch()
+        (folder / "bisectbot.yaml").write_text("sandbox: never\n")  # the probes write to that log
         self.runner = None
         self.probes = [self.probe("probe.sh")]
         self.push({})

@@ -22,7 +22,7 @@ def branch(tmp_path):
 
 
 def configure(text):
-    Path("bisectbot.yaml").write_text(text)
+    Path("bisectbot.yaml").write_text(f"{text}\nsandbox: never")
 
 
 def test_without_github_it_prints_the_news_once_and_status_shows_the_probe(branch, monkeypatch):
@@ -102,7 +102,9 @@ def test_a_configured_metric_a_new_driver_and_a_crash(branch, tmp_path, monkeypa
     monkeypatch.setenv("PATH", str(tmp_path / "bin"), prepend=":")
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES")
     (tmp_path / "driver").write_text("1")
-    (tmp_path / "settings" / "w.yaml").write_text("watch:\n  probes:\n  - {probe: speed.sh, params: {scale: 4}}")
+    (tmp_path / "settings" / "w.yaml").write_text(
+        "sandbox: never\nwatch:\n  probes:\n  - {probe: speed.sh, params: {scale: 4}}"
+    )
     branch.probes, branch.flags = [], ["--config", "settings/w.yaml", "--confidence", "0.9"]
     branch.push({"speed": "100"})
     assert branch.tick() == GOOD

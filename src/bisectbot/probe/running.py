@@ -11,7 +11,6 @@ from pathlib import Path
 
 from ..model.observations import Observation
 from ..serving.lifetime import RunCommand, Serving, server_log
-from ..system import untrusted
 from ..system.processes import Finished, Launcher, NotStarted
 from ..system.untrusted import remove_tree
 from .code_run import install_tracer, read_trace
@@ -99,7 +98,8 @@ def _transcript(
     _lay_out([file for file in experiment.serve.files if file.inside], stage)
     for name, target in experiment.serve.links:
         if not os.path.lexists(link := stage.checkout / name):
-            untrusted.to_write(stage.checkout, link).symlink_to(stage.checkout / target)
+            link.parent.mkdir(parents=True, exist_ok=True)
+            link.symlink_to(stage.checkout / target)
     ran = Serving(experiment.serve, stage, launcher, run, sanitizer, log, timeout).with_client(command, own)
     return replace(ran, answer=ran.everything) if experiment.probe.name == SERVER_CHECK else ran
 
@@ -130,7 +130,8 @@ def _lay_out(files: Sequence[File], stage: Stage) -> dict[Path, Path]:
         outside = stage.scratch / "probe" / file.path.relative_to("/") if copy else file.path
         place = places[file.path] = stage.checkout / file.inside if file.inside else outside
         if place != file.path and (file.replaces or not place.exists()):
-            untrusted.to_write(stage.checkout if file.inside else stage.scratch, place)
+            place.parent.mkdir(parents=True, exist_ok=True)
+            place.unlink(missing_ok=True)
             place.write_bytes(file.data)
             place.chmod(0o755)
     return places
