@@ -121,7 +121,13 @@ def test_every_line_is_one_that_run_accepts(texts):
         assert_run_accepts(setup := Request(good=given["good"], bad=given["bad"], **named))
         if search.server:
             typed = [word for option in search.server.options for word in option.words]
-            assert as_a_shell_splits(setup.serve) == ["serve", search.server.model or "MODEL", *typed]
+            assert as_a_shell_splits(setup.serve) == [
+                "serve",
+                search.server.model or "MODEL",
+                *typed,
+                "--host",
+                "127.0.0.1",
+            ]
 
 
 @settings(max_examples=25)

@@ -132,7 +132,7 @@ def test_what_gh_prints_reads_as_the_issue():
 
 def test_settings_from_a_comment_without_an_author_are_flagged():
     proposal = propose(["It is much slower", "vllm serve example/m -tp 2"], PROBES, None)
-    assert proposal.search.server.shell_text() == "vllm serve example/m -tp 2"
+    assert proposal.search.server.shell_text() == "vllm serve example/m -tp 2 --host 127.0.0.1"
     assert "comment 1, which may not be the reporter's" in proposal.warnings[-1]
 
 

@@ -20,7 +20,9 @@ def read(text, title="[Bug]: Trouble in 0.9.0 that 0.8.5 didn't have"):
 
 
 def server(text):
-    return read(text).search.server.shell_text()
+    line, loopback, rest = read(text).search.server.shell_text().partition(" --host 127.0.0.1")
+    assert loopback and not rest
+    return line
 
 
 @pytest.mark.parametrize(
@@ -78,7 +80,7 @@ def test_a_server_is_put_together_from_its_log():
     log += "'enable_prefix_caching': False, 'hf_overrides': {'n': 1}}"
     search = read(log).search
     options = """--seed 0 --no-enable-prefix-caching --hf-overrides '{"n": 1}'"""
-    assert search.server.shell_text() == f"vllm serve a/b {options}"
+    assert search.server.shell_text() == f"vllm serve a/b {options} --host 127.0.0.1"
     assert "put together from its log" in search.warnings[0]
 
 
@@ -108,13 +110,13 @@ def test_talk_of_a_server_is_no_command(text):
 @pytest.mark.parametrize(
     ("words", "warning"),
     [
-        ("a/b --trust-remote-code", "loads code of the reporter's choosing through `--trust-remote-code`"),
-        ("a/b --worker_cls x --middleware y", "through `--worker_cls` and `--middleware`"),
-        ("""a/b -O '{"backend": "evil.compile"}'""", "loads code of the reporter's choosing through `-O`"),
-        ("a/b --lora-modules x=/data/x", "names files on the reporter's machine, in `--lora-modules`"),
+        ("a/b --trust-remote-code", "leaves out `--trust-remote-code`, which loads code"),
+        ("a/b --worker_cls x --middleware y", "leaves out `--worker_cls` and `--middleware`"),
+        ("""a/b -O '{"backend": "evil.compile"}'""", "leaves out `-O`, which loads code"),
+        ("a/b --lora-modules x=/data/x", "leaves out `--lora-modules`, which names a file"),
         ("a/b -tp $GPUS", "leaves out `-tp`"),
         ("a/b --nnodes 2", "one of several"),
-        ("/data/b", "model is a folder"),
+        ("/data/b", "`/data/b`, is a folder"),
         ("$MODEL -tp 2", "in place of MODEL"),
     ],
 )
@@ -220,3 +222,27 @@ def test_a_named_suspect(text, suspects):
     proposal = read(text)
     words = shlex.split(proposal.line(proposal.search))
     assert [value for flag, value in pairwise(words) if flag == "--suspect"] == proposal.suspects == suspects
+
+
+@pytest.mark.parametrize(
+    "risky",
+    [
+        "--trust-remote-code",
+        "--trust",
+        "--middle x",
+        "--host 0.0.0.0",
+        "--config server.yaml",
+        "--chat-template mine",
+        "--allowed-local-media-path home",
+        "--generation-config folder",
+        "--tokenizer ./mine",
+        "--eplb-config.initial_placement mine",
+        """--hf-overrides '{"auto_map": {"AutoConfig": "a/b--c.D"}}'""",
+        """-sc '{"model": "c/d", "trust_remote_code": true}'""",
+        "-cc.mode --trust-remote-code",
+        "-cc.mode",
+    ],
+)
+def test_a_strangers_line_loads_no_code_and_names_no_file(risky):
+    kept = "vllm serve a/b --tokenizer-mode auto --spec-model c/d --lora-modules x=e/f"
+    assert server(f"{kept} {risky}") == kept

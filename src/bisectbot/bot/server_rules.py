@@ -2,14 +2,13 @@
 
 import re
 import shlex
-from collections.abc import Iterable
 from itertools import takewhile
 
 from ..config.bot import BotSettings
 from ..errors import Mistake
 from ..probe.variables import is_portable
 from ..serving.options import CommandOption, leaves, parse_json, split_options
-from ..serving.safe_options import MODEL_OPTIONS, SAFE_OPTIONS, SAFE_VARIABLES
+from ..serving.safe_options import MODEL_OPTIONS, SAFE_OPTIONS, SAFE_VARIABLES, matches
 from ..text import shorten
 from ..triage.engines import EngineSetup
 
@@ -27,7 +26,7 @@ _FETCHED_FIELD = re.compile(r"(?:[\w-]+-)?(?:url|image|audio|video)")
 
 def server_line(text: str) -> str:
     """The value of `serve=` as a shell's command, in which each of its words is quoted."""
-    return f'{_read_server(text).shell_text()} --host 127.0.0.1 --port "$BISECTBOT_PORT"'
+    return f'{_read_server(text).shell_text()} --port "$BISECTBOT_PORT"'
 
 
 def check_server(text: str, rules: BotSettings) -> None:
@@ -49,6 +48,9 @@ def _read_server(text: str) -> EngineSetup:
     model, options, rest = split_options(words[2:] if words[:2] == ["vllm", "serve"] else words)
     if rest:
         raise Mistake(f"`serve` takes a model and vLLM's options, and `{shorten(rest[0], 80)}` is neither.")
+    for option in options:
+        if option.lacks_value:  # vLLM would give it our --host, and then listen everywhere
+            raise Mistake(f"`{shorten(option.flag, 80)}` needs a value.")
     if named := [option for option in options if option.name == "model" and not model][:1]:
         model, options = named[0].value, [option for option in options if option is not named[0]]
     if not model:
@@ -58,7 +60,7 @@ def _read_server(text: str) -> EngineSetup:
 
 def check_model(model: str, rules: BotSettings) -> None:
     is_listed = model in rules.models or (
-        _MODEL.fullmatch(model) and ".." not in model and _matches(model, rules.models)
+        _MODEL.fullmatch(model) and ".." not in model and matches(model, rules.models)
     )
     if not is_listed or model.startswith("-"):
         allowed = ", ".join(f"`{name}`" for name in rules.models[:30]) or "nothing"
@@ -77,14 +79,14 @@ def check_option(option: CommandOption, rules: BotSettings) -> None:
         if flag in MODEL_OPTIONS:
             if value not in ("ngram", "[ngram]"):
                 check_model(value, rules)
-        elif ".." in value or not _matches(f"{flag}={value}", (entry for entry in allowed if "=" in entry)):
-            _check_plain(flag, value, is_listed=_matches(flag, allowed))
+        elif ".." in value or not matches(f"{flag}={value}", (entry for entry in allowed if "=" in entry)):
+            _check_plain(flag, value, is_listed=matches(flag, allowed))
 
 
 def check_variable(name: str, value: str, rules: BotSettings) -> None:
-    if ".." in value or not _matches(f"{name}={value}", (entry for entry in rules.server_options if "=" in entry)):
-        is_safe = _matches(name, SAFE_VARIABLES) and is_portable(name, "")
-        _check_plain(name, value, is_listed=is_safe or _matches(name, rules.server_options))
+    if ".." in value or not matches(f"{name}={value}", (entry for entry in rules.server_options if "=" in entry)):
+        is_safe = matches(name, SAFE_VARIABLES) and is_portable(name, "")
+        _check_plain(name, value, is_listed=is_safe or matches(name, rules.server_options))
 
 
 def check_request(name: str, value: str, rules: BotSettings) -> bool:
@@ -97,7 +99,7 @@ def check_request(name: str, value: str, rules: BotSettings) -> bool:
         for path, text in leaves("body", body):
             keys = path.split(".")[1:] or [""]
             fetches = _FETCHED_FIELD.fullmatch(keys[-1]) and not (text.startswith("data:") or text.isalnum())
-            is_allowed = _matches(path, (entry.replace("_", "-") for entry in rules.server_options))
+            is_allowed = matches(path, (entry.replace("_", "-") for entry in rules.server_options))
             if (fetches or any(map(_RISKY_FIELD.fullmatch, keys))) and not is_allowed:
                 raise Mistake(_unlisted(path.replace("-", "_"), "could make the server fetch or load something"))
     return name in ("path", "body", "match", "reject")
@@ -115,8 +117,3 @@ def _check_plain(name: str, value: str, is_listed: bool) -> None:
 
 def _unlisted(name: str, reason: str) -> str:
     return f"`{shorten(name, 80)}` is refused: it {reason}. The configuration's `bot.server_options` can allow it."
-
-
-def _matches(text: str, patterns: Iterable[str]) -> bool:
-    """`*` stands for any letters, digits and simple punctuation, but never for a slash."""
-    return any(re.fullmatch(re.escape(one).replace(r"\*", r"[\w.:@+-]*"), text, re.A) for one in patterns)

@@ -1,7 +1,11 @@
 """The options and variables of vLLM's server that load no code and read no file, in releases 0.6 to 0.35.
 
-A key of a JSON option follows a dot. `--no-X` counts as `--X`.
+A key of a JSON option follows a dot. `--no-X` counts as `--X`. Keys are listed by name wherever a release
+could add one that takes a path.
 """
+
+import re
+from collections.abc import Iterable
 
 
 def _keys(option: str, keys: str) -> list[str]:
@@ -10,7 +14,7 @@ def _keys(option: str, keys: str) -> list[str]:
 
 _PLAIN = """
     dtype seed task runner convert model-impl max-model-len max-logprobs logprobs-mode quantization load-format
-    config-format tokenizer-mode skip-tokenizer-init generation-config enforce-eager disable-sliding-window
+    config-format tokenizer-mode skip-tokenizer-init enforce-eager disable-sliding-window
     disable-cascade-attn rope-theta enable-sleep-mode language-model-only optimization-level performance-mode device
     safetensors-load-strategy
 
@@ -42,11 +46,23 @@ _PLAIN = """
     enable-prompt-tokens-details enable-force-include-usage disable-frontend-multiprocessing disable-log-requests
     enable-log-requests disable-log-stats disable-uvicorn-access-log uvicorn-log-level max-log-len
 
-    rope-scaling.* override-generation-config.* eplb-config.* pooler-config.* override-pooler-config.*
+    rope-scaling.* override-generation-config.*
+"""
+_POOLER_KEYS = """
+    task pooling-type seq-pooling-type tok-pooling-type normalize softmax activation use-activation dimensions
+    enable-chunked-processing max-embed-len logit-bias logit-mean logit-sigma step-tag-id returned-token-ids
 """
 SAFE_OPTIONS = (
     *(f"--{name}" for name in _PLAIN.split()),
     *("--served-model-name=*", "--served-model-name=*/*"),
+    *("--generation-config=auto", "--generation-config=vllm"),  # any other value is a folder
+    *_keys("pooler-config", _POOLER_KEYS),
+    *_keys("override-pooler-config", _POOLER_KEYS),
+    *_keys(
+        "eplb-config",
+        "window-size step-interval num-redundant-experts log-balancedness log-balancedness-interval use-async "
+        "policy communicator",
+    ),
     *_keys(
         "speculative-config",
         "method num-speculative-tokens draft-tensor-parallel-size prompt-lookup-max prompt-lookup-min max-model-len "
@@ -57,7 +73,8 @@ SAFE_OPTIONS = (
         "compilation-config",
         "level mode cudagraph-mode full-cuda-graph use-cudagraph use-inductor use-inductor-graph-partition custom-ops "
         "splitting-ops compile-sizes compile-mm-encoder cudagraph-capture-sizes max-cudagraph-capture-size "
-        "pass-config.*",
+        "pass-config.enable-* pass-config.fuse-* pass-config.eliminate-noops pass-config.*-token-num "
+        "pass-config.fi-allreduce-fusion-max-size-mb",
     ),
     *_keys("attention-config", "backend flash-attn-version use-trtllm-attention mla-prefill-backend"),
     *_keys("kernel-config", "enable-flashinfer-autotune moe-backend linear-backend"),
@@ -81,3 +98,13 @@ SAFE_VARIABLES = (
     *("VLLM_WORKER_MULTIPROC_METHOD", "VLLM_CPU_KVCACHE_SPACE", "CUDA_LAUNCH_BLOCKING", "PYTORCH_CUDA_ALLOC_CONF"),
     *("NCCL_*_DISABLE", "NCCL_*_ENABLE", "NCCL_DEBUG", "OMP_NUM_THREADS"),
 )
+
+
+def names_no_file(name: str, value: str = "") -> bool:
+    """`name` is a variable's, or an option's with its dashes."""
+    return matches(name, SAFE_VARIABLES + SAFE_OPTIONS) or matches(f"{name}={value}", SAFE_OPTIONS)
+
+
+def matches(text: str, patterns: Iterable[str]) -> bool:
+    """`*` stands for any letters, digits and simple punctuation, but never for a slash."""
+    return any(re.fullmatch(re.escape(one).replace(r"\*", r"[\w.:@+-]*"), text, re.A) for one in patterns)

@@ -57,8 +57,12 @@ class EngineSetup:
     said_to_work: bool = False
 
     def shell_text(self, program: Sequence[str] = ("vllm", "serve")) -> str:
-        """Every word is quoted, so a shell runs this one command whatever the words are."""
+        """Every word is quoted, so a shell runs this one command whatever the words are.
+
+        With no `program` it is the value of `serve=` in a comment, where the bot gives the address.
+        """
         words = [*program, self.model or MODEL_PLACEHOLDER, *(word for one in self.options for word in one.words)]
+        words += ["--host", "127.0.0.1"] if program else []  # vLLM's default is every address
         return " ".join(
             [*(f"{name}={shlex.quote(value)}" for name, value in self.variables.items()), shlex.join(words)]
         )

@@ -119,11 +119,15 @@ def _with_its_own_engine(report: ReportedSetup, name: str, header: Header) -> Pr
     given = settings_of(engine.options, engine.variables)
     if lengths := next((load.params for load in report.loads if load.probe == "latency"), None):
         given |= {"batch" if param == "concurrency" else param: value for param, value in lengths.items()}
-    search = ProposedSearch(name, metric=header.metric, default_metric=header.metric)
+    warnings = []
+    if given.pop("trust_remote_code", "") == "true":
+        warnings.append(
+            "The line leaves out `trust_remote_code`, which loads the model's code. Add it if you trust that."
+        )
     if engine.model and is_hub_name(engine.model):
         given["model"] = engine.model
     elif engine.model and "model" in header.params:
-        search = replace(
-            search, warnings=["The report's model is a folder on the reporter's machine, so the probe keeps its own."]
-        )
-    return replace(search, params={param: given[param] for param in header.params if param in given})
+        given.pop("model", None)
+        warnings.append("The report's model is a folder on the reporter's machine, so the probe keeps its own.")
+    params = {param: given[param] for param in header.params if param in given}
+    return ProposedSearch(name, params, metric=header.metric, default_metric=header.metric, warnings=warnings)
