@@ -33,6 +33,7 @@ def hub(tmp_path, monkeypatch):
         folder.mkdir(parents=True, exist_ok=True)
         for name in ("config.json", *hub.weights):
             if any(fnmatch(name, pattern) for pattern in allow_patterns):  # as the library matches them
+                (folder / name).parent.mkdir(exist_ok=True)
                 (folder / name).touch()
         if hub.index:
             (folder / "model.safetensors.index.json").write_text(json.dumps({"weight_map": dict(enumerate(hub.index))}))
@@ -81,8 +82,15 @@ def test_weights_that_the_hub_has_twice_are_fetched_once(hub, wanted, others, in
 @pytest.mark.parametrize("weights", [["model.safetensors"], []], ids=["dummy weights", "only a tokenizer"])
 def test_weights_that_a_server_does_not_load_are_neither_fetched_nor_missed(hub, tmp_path, weights):
     hub.weights = weights
-    server_models.pin(tmp_path / "view", {"owner/name": False})
+    server_models.pin(tmp_path / "view", {"owner/name": "dummy"})
     assert [path.name for path in (tmp_path / "snapshots" / "first").iterdir()] == ["config.json"]
+
+
+def test_a_server_gets_the_format_that_it_asks_for_and_the_models_heads(hub, tmp_path):
+    wanted = ["2_Dense/model.safetensors", "consolidated.safetensors", "sparse_linear.pt"]
+    hub.weights = [*wanted, "model.safetensors", "optimizer.pt"]
+    server_models.pin(tmp_path / "view", {"owner/name": "mistral"})
+    assert [name for name in hub.weights if (tmp_path / "snapshots" / "first" / name).exists()] == wanted
 
 
 def test_a_failed_download_is_the_machines_fault_and_a_wrong_name_the_users(hub):

@@ -38,13 +38,23 @@ def test_each_of_two_servers_gets_one_of_our_gpus():
 @pytest.mark.parametrize(
     ("text", "models"),
     [
-        ("vllm serve $MODEL --revision v2", {"from/shell@v2": True}),
-        ("python3 -m vllm.entrypoints.openai.api_server --model gpt2 --tokenizer a/b", {"gpt2": True, "a/b": False}),
-        ("vllm serve a/b --load-format dummy", {"a/b": False}),
-        ("""vllm serve /m --speculative-config '{"model": "c/d"}' --lora-modules x=e/f""", {"c/d": True, "e/f": True}),
-        ("vllm serve a/b --speculative-model [ngram]", {"a/b": True}),
+        ("vllm serve $MODEL --revision v2", {"from/shell@v2": "auto"}),
+        (
+            "python3 -m vllm.entrypoints.openai.api_server --model gpt2 --tokenizer a/b",
+            {"gpt2": "auto", "a/b": "dummy"},
+        ),
+        ("vllm serve a/b --load-format dummy", {"a/b": "dummy"}),
+        (
+            """vllm serve /m --speculative-config '{"model": "c/d"}' --lora-modules x=e/f""",
+            {"c/d": "auto", "e/f": "auto"},
+        ),
+        ("vllm serve a/b --speculative-model [ngram]", {"a/b": "auto"}),
         ("vllm serve a/b-GGUF:Q4_K_M --tokenizer a/b", {}),
         ("python app.py serve a/b", {}),
+        ("vllm serve --port 8001 a/b --load-format mistral", {"a/b": "mistral"}),
+        ("vllm serve a/b --spec-model c/d", {"a/b": "auto", "c/d": "auto"}),
+        ("vllm serve a/b -sc.model c/d -sc.revision v1", {"a/b": "auto", "c/d@v1": "auto"}),
+        ("vllm serve a/b --port 1 & vllm serve c/d --port 2", {"a/b": "auto", "c/d": "auto"}),
     ],
 )
 def test_models(text, models):
@@ -56,7 +66,7 @@ def test_a_configuration_file_gives_options_and_is_part_of_the_question(tmp_path
     (tmp_path / "out.txt").write_text("from an earlier run")
     text = "vllm serve --config server.yaml -tp 2 --port 9100 > out.txt"
     first = read(text)
-    assert (first.models, first.fixed_port) == ({"a/b": True}, 9100)
+    assert (first.models, first.fixed_port) == ({"a/b": "auto"}, 9100)
 
     (tmp_path / "out.txt").write_text("from a later one")
     assert read(text).digest == first.digest

@@ -14,12 +14,12 @@ from ..engine.request import Request, Setup
 from ..executors.executor import shell_settings
 from ..model.results import Reproduction, Result
 from ..probe.catalog import BUNDLED
-from ..probe.probe import File
 from ..reports.masking import Masker
 from ..reports.public import find_in_logs
 from ..reports.scrubbing import scrub
 from ..store.origin import masked_config
 from ..text import decode
+from ..userfiles.snapshots import File
 from .space import CommitSpace
 
 _LARGEST_FILE, _MOST_FILES = 100_000, 20

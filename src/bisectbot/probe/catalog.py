@@ -12,8 +12,10 @@ from pathlib import Path
 from ..errors import Mistake, did_you_mean
 from ..history.repository import Repository
 from ..text import decode
+from ..userfiles.named import find_named
+from ..userfiles.snapshots import File, snapshot, with_companions
 from .header import read_header
-from .probe import PYTHON, File, Probe, snapshot, with_companions
+from .probe import PYTHON, Probe
 
 _PACKAGE = Path(__file__).parent.parent
 # The wheel has them inside the package; a source checkout, at its top.
@@ -43,11 +45,12 @@ def usable_probes(probe_dirs: Sequence[Path], complain: Callable[[str], None] = 
     return probes
 
 
-def find_probe(text: str, probe_dirs: Sequence[Path], root: Path | None = None) -> Probe:
-    """A name, a file, or a pytest id. `root` is the user's working tree, if there is one."""
+def find_probe(text: str, probe_dirs: Sequence[Path], root: Path | None = None, folder: Path | None = None) -> Probe:
+    """A name, a file, or a pytest id. `root` is the user's working tree, and `folder` is where this was typed."""
+    folder = folder or Path.cwd()
     name, separator, test = text.partition("::")
     known = named_probes(probe_dirs)
-    path = known.get(name) or Path(os.path.expanduser(name)).absolute()  # noqa: PTH111 (pathlib's raises on ~nobody)
+    path = known.get(name) or folder / os.path.expanduser(name)  # noqa: PTH111 (pathlib's raises on ~nobody)
     if not os.path.isfile(path):  # noqa: PTH113 (pathlib's raises on a name that is too long)
         if os.path.isdir(path):  # noqa: PTH112
             raise Mistake(f"The probe '{text}' is a folder. Give a file, or a command after `--`.")
@@ -62,20 +65,22 @@ def find_probe(text: str, probe_dirs: Sequence[Path], root: Path | None = None) 
     words: tuple[str | File, ...] = (PYTHON, file) if is_test else (*_interpreter(file, source), file)
     pytest_id = separator + test if is_test else None
     files = with_companions([file], root, tracked_too=name in known and path.parent.resolve() != root)
-    return Probe(text, words, files, read_header(source, path), pytest_id)
+    files, named = find_named([], folder, root, os.environ, files)
+    return Probe(text, words, files, read_header(source, path), pytest_id, named)
 
 
-def file_of_repository_test(text: str) -> str | None:
+def file_of_repository_test(text: str, folder: Path | None = None) -> str | None:
     """The file of a pytest id that isn't in the current folder, and so may be in the repository that is searched."""
     name, separator, _ = text.partition("::")
     is_test = name.endswith(".py") and (separator or Path(name).name.startswith("test_"))
     inside = os.path.normpath(name)
-    return inside if is_test and not inside.startswith(("/", "~", "..")) and not os.path.exists(name) else None  # noqa: PTH110
+    is_here = os.path.lexists((folder or Path.cwd()) / name)
+    return inside if is_test and not inside.startswith(("/", "~", "..")) and not is_here else None
 
 
 def read_test(text: str, repository: Repository, commits: Sequence[str]) -> Probe:
     """A pytest id of the repository, from the first of `commits` that has the test, or else its working tree."""
-    name, (_, separator, test) = str(file_of_repository_test(text)), text.partition("::")
+    name, (_, separator, test) = os.path.normpath(text.partition("::")[0]), text.partition("::")
     function = test.partition("[")[0].rpartition("::")[2]
     places = [name, f"tests/{name}"]  # vLLM's CI prints ids from inside tests/
     wanted = [(commit, place) for commit in commits for place in places]

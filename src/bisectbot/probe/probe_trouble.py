@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from ..model.failures import Error
-from .probe import File
+from ..userfiles.snapshots import File
 
 _SYNTAX_ERRORS = [
     re.compile(pattern, re.M)

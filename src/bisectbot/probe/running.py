@@ -13,11 +13,13 @@ from ..model.observations import Observation
 from ..serving.lifetime import RunCommand, Serving, server_log
 from ..system.processes import Finished, Launcher, NotStarted
 from ..system.untrusted import remove_tree
+from ..userfiles.placing import place_files, place_named, with_places
+from ..userfiles.snapshots import File
 from .code_run import install_tracer, read_trace
 from .experiment import Experiment, Stage, Transcript
 from .models_in_sandbox import own_caches, showing_models
 from .outcome import observe
-from .probe import PROBEKIT, PYTHON, SERVER_CHECK, File, Probe
+from .probe import PROBEKIT, PYTHON, SERVER_CHECK, Probe
 from .sanitizer import UNDER_THE_SANITIZER
 
 _REPORT = "report.json"
@@ -77,6 +79,7 @@ def _surroundings(
     variables = {}
     if launcher.sandbox.confine:
         outside = [file.path for file in experiment.probe.files if not file.inside]
+        outside += [path for part in (experiment.probe, experiment.serve) if part for path in part.named.in_place]
         launcher = launcher.showing(stage.scratch.parent, PROBEKIT, *outside)
         if stage.downloads:
             launcher = showing_models(launcher, stage.downloads, log)
@@ -90,22 +93,24 @@ def _transcript(
     experiment: Experiment, stage: Stage, launcher: Launcher, run: RunCommand, log: Path, timeout: float | None
 ) -> Transcript:
     command, sanitizer = _command(experiment.probe, stage), UNDER_THE_SANITIZER * experiment.sanitize
+    named = [part.named for part in (experiment.probe, experiment.serve) if part]
+    place_named(named, stage.checkout, stage.scratch.with_name("copies"))
+    command = [with_places(word, named, stage.checkout) for word in command]
     # A probe with an environment of its own gets nothing of the tested one's.
     own = {"PYTHONPATH": str(stage.scratch / "kit")} if stage.probe_python else {}
     if experiment.serve is None:
         done = run(launcher, [*sanitizer, *command], own, log, timeout)
         return Transcript(done, done.output, done.output)
-    _lay_out([file for file in experiment.serve.files if file.inside], stage)
-    for name, target in experiment.serve.links:
-        if not os.path.lexists(link := stage.checkout / name):
-            link.parent.mkdir(parents=True, exist_ok=True)
-            link.symlink_to(stage.checkout / target)
-    ran = Serving(experiment.serve, stage, launcher, run, sanitizer, log, timeout).with_client(command, own)
+    place_files([file for file in experiment.serve.files if file.inside], stage.checkout, stage.scratch)
+    line = replace(experiment.serve.line, text=with_places(experiment.serve.text, named, stage.checkout))
+    server = replace(experiment.serve, line=line)
+    ran = Serving(server, stage, launcher, run, sanitizer, log, timeout).with_client(command, own)
     return replace(ran, answer=ran.everything) if experiment.probe.name == SERVER_CHECK else ran
 
 
 def _command(probe: Probe, stage: Stage) -> list[str]:
-    places, python = _lay_out(probe.files, stage), str(stage.probe_python or stage.python)
+    places = place_files(probe.files, stage.checkout, stage.scratch)
+    python = str(stage.probe_python or stage.python)
     words = [
         str(places[word.path]) if isinstance(word, File) else python if word == PYTHON else word for word in probe.words
     ]
@@ -120,28 +125,6 @@ def _pytest_on_path(stage: Stage) -> Path:
         (folder / name).write_text(f'#!/bin/sh\nexec {shlex.quote(str(stage.python))} -m pytest "$@"\n')
         (folder / name).chmod(0o755)
     return folder
-
-
-def _lay_out(files: Sequence[File], stage: Stage) -> dict[Path, Path]:
-    """A file from outside the repository runs where it is, unless it or a companion is no longer as it was."""
-    copy = not all(file.inside or _unchanged(file) for file in files)
-    places = {}
-    for file in files:
-        outside = stage.scratch / "probe" / file.path.relative_to("/") if copy else file.path
-        place = places[file.path] = stage.checkout / file.inside if file.inside else outside
-        if place != file.path and (file.replaces or not place.exists()):
-            place.parent.mkdir(parents=True, exist_ok=True)
-            place.unlink(missing_ok=True)
-            place.write_bytes(file.data)
-            place.chmod(0o755)
-    return places
-
-
-def _unchanged(file: File) -> bool:
-    try:
-        return file.path.read_bytes() == file.data
-    except OSError:
-        return False
 
 
 def set_up(experiment: Experiment, stage: Stage) -> dict[str, str]:

@@ -14,6 +14,9 @@ from .verdicts import ProbeExit, fault, mistake
 _SMALL_FILES = ["*.json", "*.txt", "*.model", "*.model.v*", "*.tiktoken", "*.jinja", "*.py"]
 # Many repositories hold their weights several times: in shards and consolidated, or in two formats. The first will do.
 _WEIGHTS = ("model*.safetensors", "*.safetensors", "pytorch_model*.bin", "adapter_model.bin", "*.pt")
+_WEIGHTS_BY_FORMAT = {"mistral": "consolidated*.safetensors", "pt": "*.pt", "npcache": "*.bin"}
+# Heads beside the main weights, as in 2_Dense/. Offline, vLLM skips some that are missing without a word.
+_HEADS = ["[0-9]*_*/*.safetensors", "[0-9]*_*/*.bin", "*_linear.pt", "mask_embedding.pt"]
 
 
 @dataclass(frozen=True)
@@ -54,30 +57,31 @@ def _tiny(marlin: bool) -> Path:
         return folder
 
 
-def fetch(name: str, with_weights: bool = True) -> Path:
-    """The snapshot of `NAME` or `NAME@REVISION` that this search uses."""
+def fetch(name: str, load_format: str = "auto") -> Path:
+    """The snapshot of `NAME` or `NAME@REVISION` that this search uses. `load_format` is vLLM's."""
     repository, _, revision = name.partition("@")
     with locked_state() as state:
         pin = state / f"model-{quote(name, safe='')}.json"
         pinned = Path(json.loads(pin.read_text())) if pin.exists() else None
         if pinned is None or not any(file.exists() for file in pinned.glob("*.json")):
             # A snapshot's folder is named for its revision, so an emptied cache is refilled with the same one.
-            pinned = _download(repository, pinned.name if pinned else revision or None, with_weights)
+            pinned = _download(repository, pinned.name if pinned else revision or None, load_format)
             unfinished = pin.with_suffix(".part")
             unfinished.write_text(json.dumps(str(pinned)))
             unfinished.replace(pin)
     return pinned
 
 
-def _download(repository: str, revision: str | None, with_weights: bool) -> Path:
+def _download(repository: str, revision: str | None, load_format: str) -> Path:
     from huggingface_hub import snapshot_download
 
     try:
         folder = Path(snapshot_download(repository, revision=revision, allow_patterns=_SMALL_FILES))
-        if not with_weights:
+        if load_format == "dummy":
             return folder
-        for patterns in [*_indexed_shards(folder), *([kind] for kind in _WEIGHTS)]:
-            snapshot_download(repository, revision=folder.name, allow_patterns=patterns)
+        asked_for = [[_WEIGHTS_BY_FORMAT[load_format]]] if load_format in _WEIGHTS_BY_FORMAT else []
+        for patterns in [*asked_for, *_indexed_shards(folder), *([kind] for kind in _WEIGHTS)]:
+            snapshot_download(repository, revision=folder.name, allow_patterns=[*patterns, *_HEADS])
             if any(any(folder.glob(pattern)) for pattern in patterns):
                 return folder
         raise FileNotFoundError("it has no safetensors or PyTorch weights")

@@ -16,13 +16,13 @@ from .params import Params
 from .verdicts import control
 
 
-def pin(view: Path, wanted: dict[str, bool]) -> None:
-    """`wanted` says of each `NAME` or `NAME@REVISION` whether its weights are needed."""
-    for name, with_weights in wanted.items():
+def pin(view: Path, wanted: dict[str, str]) -> None:
+    """`wanted` gives vLLM's load format for each `NAME` or `NAME@REVISION`."""
+    for name, load_format in wanted.items():
         repository, _, revision = name.partition("@")
         if Path(repository).exists():
             continue
-        snapshot = fetch(name, with_weights)
+        snapshot = fetch(name, load_format)
         own = view / snapshot.parents[1].name
         if not own.exists():
             own.mkdir(parents=True)

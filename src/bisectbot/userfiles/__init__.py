@@ -1,0 +1,1 @@
+"""The user's own files that a workload names. They are only ever read: a run gets copies."""
