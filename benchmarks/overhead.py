@@ -18,15 +18,12 @@ from pathlib import Path
 
 import psutil
 
+from bisectbot.commands.parts import Context, open_loop, open_parts
 from bisectbot.config.settings import Config
-from bisectbot.engine.journal import open_journal
-from bisectbot.engine.loop import Loop
-from bisectbot.engine.request import Setup
 from bisectbot.engine.trials import repeat
 from bisectbot.engine.verdicts import Judge
-from bisectbot.engine.workbench import Context, Workbench
-from bisectbot.executors.executor import Job
-from bisectbot.model.variants import Purpose
+from bisectbot.model.request import Setup
+from bisectbot.model.variants import Job, Purpose
 from bisectbot.system.home import Home
 from made_history import make_history
 
@@ -58,13 +55,13 @@ def measure(*words: object, home: Path | None = None) -> Measured:
 
 def cached_steps(repository: str, ends: list[str]) -> list[float]:
     """Each step moves to the other end, so it is the longest jump that the range has."""
-    bench = Workbench(Setup(command=("true",), repo=repository), Context(Home.default(), Config()), ends)
+    setup, context = Setup(command=("true",), repo=repository), Context(Home.default(), Config())
     seconds = []
-    with open_journal(bench, "overhead", "the overhead benchmark", "", fresh=True) as journal:
-        for number, commit in enumerate(bench.commits * 11):
+    with open_parts(setup, context, ends) as parts, open_loop(parts, "overhead", "overhead", "", anew=True) as loop:
+        for number, commit in enumerate(parts.commits * 11):
             started = time.perf_counter()
-            job = Job(bench.plain(commit), Purpose(kind="check", series=str(number)))
-            (seen,) = repeat(Loop(journal), job, 1, Judge.of_single_runs(bench.setup))
+            job = Job(parts.variant(commit), Purpose(kind="check", series=str(number)))
+            (seen,) = repeat(loop, job, 1, Judge.of_single_runs(parts.rules.criterion))
             if not seen.passed:
                 sys.exit(f"{commit} can't be tested: {seen.untestable}")
             seconds.append(time.perf_counter() - started)

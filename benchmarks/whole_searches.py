@@ -19,14 +19,15 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+from bisectbot.commands.parts import Context
 from bisectbot.commands.run import bisect
 from bisectbot.config.settings import Config
-from bisectbot.engine.request import Request
-from bisectbot.engine.workbench import Context
-from bisectbot.executors.executor import Assignment, Job, JobHandle
-from bisectbot.executors.local import LocalRunner
+from bisectbot.executors.executor import Executor, JobHandle, MachineSpec, Submission
+from bisectbot.executors.machine import Machine
+from bisectbot.executors.threads import ThreadExecutor
 from bisectbot.history.repository import Repository
 from bisectbot.model.observations import Observation
+from bisectbot.model.request import Request
 from bisectbot.system.home import Home
 
 Edits = list[dict[str, str | None]]  # by commit; None removes a file
@@ -90,22 +91,21 @@ def write(folder: Path, edits: Edits) -> list[str]:
     return subprocess.check_output(["git", "-C", folder, "rev-list", "--reverse", "main"], text=True).split()
 
 
-def runner_for(trial: Trial) -> Callable[..., LocalRunner]:
+def executor_for(trial: Trial) -> Callable[..., Executor]:
     dice = random.Random(trial.culprit)
 
-    def open_runner(assignment: Assignment, repository: Repository, commits: Sequence[str], *rest: Any) -> LocalRunner:
-        class Simulated(LocalRunner):
-            def run(self, job: Job, handle: JobHandle) -> Observation:
-                commit = job.variant.commit
-                broken, *texts = repository.read([(commit, path) for path in (BROKEN, *trial.files)])
-                if broken:
-                    return Observation(commit=commit, untestable="the build failed")
-                fails = any(FAULT in text for text in texts if text) and dice.random() < trial.rate
-                return Observation(commit=commit, status=int(fails), seconds=30, probe_log="simulated")
+    def open_executor(spec: MachineSpec, repository: Repository, commits: Sequence[str], *rest: Any) -> Executor:
+        def run(submission: Submission, _: JobHandle) -> Observation:
+            commit = submission.job.variant.commit
+            broken, *texts = repository.read([(commit, path) for path in (BROKEN, *trial.files)])
+            if broken:
+                return Observation(commit=commit, untestable="the build failed")
+            fails = any(FAULT in text for text in texts if text) and dice.random() < trial.rate
+            return Observation(commit=commit, status=int(fails), seconds=30, probe_log="simulated")
 
-        return Simulated(assignment, repository, commits[-1], *rest[:2])
+        return ThreadExecutor(Machine(spec, repository, commits[-1], *rest[:2]), spec.jobs, run)
 
-    return open_runner
+    return open_executor
 
 
 def main() -> None:
@@ -127,7 +127,7 @@ def main() -> None:
         shas = write(folder := Path(scratch, "repository"), edits)
         for number, trial in enumerate(trials):
             request = Request(good=shas[0], bad=shas[-1], command=("true", str(number)), repo=str(folder))
-            result = bisect(request, Context(Home.default(), Config(), open_runner=runner_for(trial)))
+            result = bisect(request, Context(Home.default(), Config(), open_executor=executor_for(trial)))
             truth = shas[trial.culprit]
             named = "right" if result.culprit == truth else "WRONG"
             grades[grade := named if result.culprit else "a candidate" if truth in result.candidates else "MISSED"] += 1

@@ -4,11 +4,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from bisectbot.config.watch import Watch, Watched
-from bisectbot.engine.request import Setup
 from bisectbot.engine.verdicts import Judge
 from bisectbot.logparse.output import errors_in
 from bisectbot.logparse.signatures import Signature
 from bisectbot.model.observations import Observation
+from bisectbot.model.request import Setup
 from bisectbot.model.results import Result, Run
 from bisectbot.stats.graph import Graph
 from bisectbot.stats.model import Ending, Problem, Sample, Step

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 from bisectbot.bisect.older_commits import OlderCommits, next_look
 from bisectbot.commands.run import bisect
-from bisectbot.engine.request import Request
 from bisectbot.errors import Mistake
 from bisectbot.history.repository import Repository
+from bisectbot.model.request import Request
 from support.command import search
 from support.inside import context, in_process
 from support.pretending import BUG, NO_BUILD, OTHER, PASS, SKIP, Pretend
@@ -36,7 +36,7 @@ def walk():
         runner = Pretend(lambda sha, _: outcome(repo.number(sha)) if sha in repo._shas.values() else PASS)
         walk.calls = runner.calls
         request = Request(good="auto", bad="main", command=("true",), repo=str(repo.path), **options)
-        return bisect(request, context(open_runner=runner))
+        return bisect(request, context(open_executor=runner))
 
     return walk
 

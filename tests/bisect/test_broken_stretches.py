@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from bisectbot.commands.run import bisect
-from bisectbot.engine.request import Request
 from bisectbot.errors import Mistake
+from bisectbot.model.request import Request
 from support.inside import context
 from support.pretending import BUG, NO_BUILD, PASS, Pretend
 from support.repositories import Repo, git
@@ -32,7 +32,7 @@ def find(repo, **options):
 
     runner = Pretend(outcome)
     request = Request(good="good", bad="bad", command=("true",), repo=str(repo.path), **options)
-    return bisect(request, context(open_runner=runner))
+    return bisect(request, context(open_executor=runner))
 
 
 def test_the_commit_that_ended_a_stretch_is_carried_into_it(tmp_path):

@@ -3,7 +3,7 @@
 import pytest
 
 from bisectbot.commands.run import bisect
-from bisectbot.engine.request import Request
+from bisectbot.model.request import Request
 from support import fake_vllm
 from support.inside import context
 from support.package_index import wheel

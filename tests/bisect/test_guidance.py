@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from bisectbot.commands.run import bisect
-from bisectbot.engine.request import Request
+from bisectbot.model.request import Request
 from bisectbot.store.store import Store
 from bisectbot.system.home import Home
 from support import fake_gpus
@@ -139,8 +139,8 @@ def test_a_plan_shows_the_suspects_and_a_later_hint_keeps_the_runs(tmp_path):
 
     pretend = Pretend(lambda sha, _: BUG if repo.number(sha) >= 14 else PASS)
     request = Request(repo=str(repo.path), command=("true",), good="good", bad="bad")
-    first = bisect(replace(request, max_runs=3), context(open_runner=pretend))
-    second = bisect(replace(request, hint=("report.txt",), suspect=(repo[30],)), context(open_runner=pretend))
+    first = bisect(replace(request, max_runs=3), context(open_executor=pretend))
+    second = bisect(replace(request, hint=("report.txt",), suspect=(repo[30],)), context(open_executor=pretend))
     assert (second.id, second.culprit) == (first.id, repo[14])
     assert len(pretend.calls) == len(second.runs) <= 14
 

@@ -5,8 +5,8 @@ import math
 import pytest
 
 from bisectbot.commands.run import bisect
-from bisectbot.engine.request import Request
 from bisectbot.model.observations import Observation
+from bisectbot.model.request import Request
 from support.inside import context
 from support.pretending import Pretend
 from support.repositories import line
@@ -27,7 +27,7 @@ def find(tmp_path):
 
         runner = Pretend(outcome)
         request = Request(good="good", bad="bad", command=("true",), repo=str(repo.path), **options)
-        result = bisect(request, context(open_runner=runner))
+        result = bisect(request, context(open_executor=runner))
         return result.culprit and repo.number(result.culprit), {check.name: check.state for check in result.checks}
 
     return find

@@ -5,9 +5,9 @@ import random
 import pytest
 
 from bisectbot.commands.run import bisect
-from bisectbot.engine.request import Request
 from bisectbot.history.repository import Repository
 from bisectbot.history.rewrites import rewrites
+from bisectbot.model.request import Request
 from support.inside import context
 from support.pretending import BUG, PASS, SKIP, Pretend
 from support.repositories import Repo, git
@@ -34,7 +34,7 @@ def find(repo, rate=1.0, fix=False, **options):
 
     runner, ends = Pretend(outcome), ("bad", "good") if fix else ("good", "bad")
     request = Request(good=ends[0], bad=ends[1], command=("true",), repo=str(repo.path), **options)
-    return bisect(request, context(open_runner=runner))
+    return bisect(request, context(open_executor=runner))
 
 
 # The second spell is short, so that a plain search ends at 7.

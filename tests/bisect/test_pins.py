@@ -2,8 +2,8 @@ import pytest
 
 from bisectbot.bisect.checks.pins import moved_pins
 from bisectbot.commands.run import bisect
-from bisectbot.engine.request import Request
 from bisectbot.history.repository import Repository
+from bisectbot.model.request import Request
 from support.inside import context
 from support.pretending import BUG, PASS, Pretend
 from support.repositories import Repo, git, line
@@ -86,6 +86,6 @@ def test_the_result_has_the_culprits_pin_and_no_other(tmp_path, monkeypatch):
     repo = line(tmp_path / "repo", 3, lambda n: {"CMakeLists.txt": declare(tags[n])} if n in tags else {})
     runner = Pretend(lambda sha, _: BUG if sha == repo[3] else PASS)
     result = bisect(
-        Request(good="good", bad="bad", command=("true",), repo=str(repo.path)), context(open_runner=runner)
+        Request(good="good", bad="bad", command=("true",), repo=str(repo.path)), context(open_executor=runner)
     )
     assert [tuple(pin.model_dump().values()) for pin in result.pins] == MOVED

@@ -1,16 +1,16 @@
 import os
-import sqlite3
-from contextlib import closing
 from dataclasses import fields
 from pathlib import Path
+from typing import get_args
 
 import pytest
 
-from bisectbot.commands.reopening import reopen, request_of
+from bisectbot.commands.origin import Origin, origins
+from bisectbot.commands.reopening import reopen
 from bisectbot.commands.run import key_of
-from bisectbot.engine.request import Request
 from bisectbot.errors import Mistake
-from bisectbot.store.origin import origins
+from bisectbot.model.request import Request
+from bisectbot.store.migrations.run_log import _request
 from bisectbot.store.store import Store
 from bisectbot.system.home import Home
 from support.command import script
@@ -20,12 +20,19 @@ from support.repositories import line
 SECRET = "a-very-secret-value"
 
 
+def request_of(command):
+    """As the migration reads a released search's command."""
+    return Origin.model_validate({"request": _request(command)}).request
+
+
 def test_every_field_of_a_request_comes_back_from_its_command_line():
     plain = Request(good="v1", bad="a b", command=("sh", "-c", "echo '--set' $x"), params={"a": "b=c d"})
     assert request_of(plain.command_line()) == plain
     examples = {"bool": True, "tuple[str, ...]": ("--one", "t w o"), "float": 0.75, "int": 7, "Path": Path("a b")}
     for field in fields(Request):
-        kind = str(field.type).removeprefix("<class '").removeprefix("pathlib.").split("'")[0].split(" |")[0]
+        kind = (
+            str(get_args(field.type)[0]).removeprefix("<class '").removeprefix("pathlib.").split("'")[0].split(" |")[0]
+        )
         if field.name in ("command", "params", "fresh", "builds", "probe"):
             continue
         request = Request(good="v1", bad="v2", probe="p")
@@ -54,9 +61,9 @@ def test_a_search_opens_as_it_was_from_another_folder(searched, tmp_path, monkey
     (tmp_path / "work/probe.sh").unlink()
     (tmp_path / "work/bisectbot.yaml").write_text(f"env: {{HF_TOKEN: {SECRET}, MODE: slow}}\n")
     monkeypatch.setenv("VLLM_FLAVOUR", "now")
-    with reopen(searched[:5], context(), jobs=2) as (search, space):
-        assert (key_of(space), space.request.bad, space.request.jobs) == (search.key, "main", 2)
-        assert space.bench.context.config.env == {"HF_TOKEN": SECRET, "MODE": "fast"}
+    with reopen(searched[:5], context(), jobs=2) as (search, parts, space):
+        assert (key_of(parts, space), space.request.bad, space.request.jobs) == (search.key, "main", 2)
+        assert parts.context.config.env == {"HF_TOKEN": SECRET, "MODE": "fast"}
     assert (os.environ["VLLM_FLAVOUR"], Path.cwd()) == ("now", tmp_path)
     assert SECRET.encode() not in Store(Home.default()).path.read_bytes()
 
@@ -64,7 +71,7 @@ def test_a_search_opens_as_it_was_from_another_folder(searched, tmp_path, monkey
 def test_a_secret_that_is_gone_is_asked_for_only_if_something_will_run(searched, tmp_path, monkeypatch):
     (tmp_path / "work/bisectbot.yaml").unlink()
     monkeypatch.delenv("HF_TOKEN", raising=False)
-    with reopen(searched, context(), will_run=False) as (_, space):
+    with reopen(searched, context(), will_run=False) as (_, _, space):
         assert space.span.size == 2
     with pytest.raises(Mistake, match=r"needs env\.HF_TOKEN"), reopen(searched, context()):
         pass
@@ -72,13 +79,11 @@ def test_a_secret_that_is_gone_is_asked_for_only_if_something_will_run(searched,
 
 def test_a_search_with_only_a_command_line_opens_where_it_was_typed(searched, tmp_path, monkeypatch):
     store = Store(Home.default())
-    with closing(sqlite3.connect(store.path)) as db, db:
-        db.execute("DELETE FROM records")
-    assert not origins(store).all()
+    origins(store).change(searched, lambda origin: Origin(request=origin.request))
     with pytest.raises(Mistake, match="folder where this was typed: bisectbot run"), reopen(searched, context()):
         pass
     monkeypatch.chdir(tmp_path / "work")
-    with reopen(searched, context()) as (_, space):
+    with reopen(searched, context()) as (_, _, space):
         assert space.span.size == 2
     script(Path("probe.sh"), "true")
     with pytest.raises(Mistake, match="differs"), reopen(searched, context()):

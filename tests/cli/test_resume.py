@@ -11,8 +11,8 @@ import psutil
 import pytest
 
 from bisectbot.commands.run import bisect
-from bisectbot.engine.request import Request
 from bisectbot.model.observations import Observation
+from bisectbot.model.request import Request
 from support.command import PROGRAM, bisectbot, finish, script, search, start, wait_until
 from support.inside import context
 from support.pretending import PASS, Pretend
@@ -93,7 +93,7 @@ def test_a_raised_min_timeout_tries_again_what_timed_out(tmp_path):
         request = Request(
             good="good", bad="bad", command=("true",), repo=str(repo.path), max_runs=3 if least < 99 else 99
         )
-        return bisect(request, context({"min_timeout": least}, open_runner=runner))
+        return bisect(request, context({"min_timeout": least}, open_executor=runner))
 
     def hang(sha, seconds):
         return Observation(commit=sha, timed_out=True, seconds=seconds, probe_log="probe.log")

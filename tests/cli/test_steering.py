@@ -95,7 +95,7 @@ def test_after_an_edit_of_the_probe_the_old_runs_are_set_aside_and_can_be_kept(s
 
     result = scene.run("--keep-runs", old)
 
-    assert (result["culprit"], result["runs"]) == (scene.repo[7], 7 + len(scene.ran))
+    assert (result["culprit"], result["runs"], result["reused_runs"]) == (scene.repo[7], 1 + len(scene.ran), 6)
     assert (scene.run("--keep-runs", old)["runs"], scene.ran) == (result["runs"], [])
     assert "isn't this search" in scene.run("--keep-runs", old, "--any-failure")["error"]
 

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from bisectbot.commands.env import compare
-from bisectbot.engine.request import Comparison
+from bisectbot.commands.env import find_cause
 from bisectbot.errors import Mistake
+from bisectbot.model.request import EnvRequest
 from support.inside import context
 from support.pretending import BUG, OTHER, PASS, SKIP, Pretend
 from support.repositories import line
@@ -28,8 +28,8 @@ def ask(tmp_path):
         runner = Pretend(lambda _, own: outcome(own.config.env | own.experiment.params))
         ask.calls = runner.calls
         options = {"command": ("true",)} | options
-        request = Comparison(rev="HEAD", good="good", bad="bad", repo=str(repo.path), **options)
-        return compare(request, context(config, open_runner=runner))
+        request = EnvRequest(rev="HEAD", good="good", bad="bad", repo=str(repo.path), **options)
+        return find_cause(request, context(config, open_executor=runner))
 
     return ask
 

@@ -3,18 +3,22 @@
 import json
 import os
 import shutil
+from functools import partial
 from pathlib import Path
 
 import pytest
 from packaging.version import Version
 
-from bisectbot.commands.env import compare
-from bisectbot.engine.request import Comparison
-from bisectbot.engine.workbench import Workbench
+from bisectbot.builds.cache import Cache
+from bisectbot.builds.environments.uv_runner import running_uv
+from bisectbot.commands.env import find_cause
+from bisectbot.commands.parts import open_parts
 from bisectbot.envdiff.fitting import fit
 from bisectbot.envdiff.index import lacking, releases_between
 from bisectbot.envdiff.sides import Side
 from bisectbot.errors import MachineFault
+from bisectbot.model.request import EnvRequest
+from bisectbot.system.processes import Launcher
 from support import fake_vllm
 from support.command import bisectbot
 from support.inside import context
@@ -29,7 +33,7 @@ def write(name, content):
 
 
 def comparison(repo, **options):
-    return Comparison(rev="HEAD", good="good", bad="bad", repo=str(repo.path), **options)
+    return EnvRequest(rev="HEAD", good="good", bad="bad", repo=str(repo.path), **options)
 
 
 def causes(result):
@@ -75,7 +79,7 @@ def test_the_first_bad_release_from_two_freezes(tmp_path, index):
     write("bad", "lib==1.4\nother==2+local\nprivate==2\n")
     probe = ("sh", "-c", "! lib | grep -q '^1.[34]'")
 
-    result = compare(comparison(line(tmp_path / "repo", 1), command=probe, confidence=0.8), context())
+    result = find_cause(comparison(line(tmp_path / "repo", 1), command=probe, confidence=0.8), context())
 
     assert causes(result) == [("packages", "lib", "1.2.post1", "1.3")]
     assert "first bad release is 1.3" in result.summary
@@ -83,12 +87,12 @@ def test_the_first_bad_release_from_two_freezes(tmp_path, index):
 
 
 def test_releases_are_listed_in_either_direction_and_a_dead_index_is_a_fault(tmp_path, index, monkeypatch):
-    bench = Workbench(comparison(line(tmp_path / "repo", 1), command=("true",)), context(), ["HEAD"])
-    assert list(map(str, releases_between(bench, "lib", Version("1.4"), Version("1.1")))) == ["1.3", "1.2.post1", "1.2"]
+    uv = partial(running_uv, Cache(tmp_path / "cache"), Launcher(), tmp_path / "uv.log")
+    assert list(map(str, releases_between(uv, "lib", Version("1.4"), Version("1.1")))) == ["1.3", "1.2.post1", "1.2"]
     index.pages["/lib/"] = (503, {}, "")
     monkeypatch.setenv("UV_HTTP_RETRIES", "0")
     with pytest.raises(MachineFault):
-        lacking(bench, ["lib==1.0"])
+        lacking(uv, ["lib==1.0"])
 
 
 @pytest.mark.slow
@@ -102,7 +106,7 @@ def test_vllm_from_collect_env_text(tmp_path, monkeypatch):
         repo = fake_vllm.history(tmp_path / "vllm", 1)
         probe = lab.probe("assert '8.9' in vllm.architectures()")
 
-        result = compare(comparison(repo, probe=str(probe), confidence=0.8), context())
+        result = find_cause(comparison(repo, probe=str(probe), confidence=0.8), context())
 
         assert causes(result) == [("build_env", "TORCH_CUDA_ARCH_LIST", None, "8.0 9.0+PTX")]
         assert len(lab.compiles) == 2
@@ -112,10 +116,11 @@ def test_vllm_from_collect_env_text(tmp_path, monkeypatch):
 
 def test_a_pin_on_the_commits_own_torch_does_not_rule_out_wheels(tmp_path):
     request = comparison(fake_vllm.history(tmp_path / "vllm", 1), command=("true",))
-    bench = Workbench(request, context(), ["HEAD"])
+    with open_parts(request, context(), ["HEAD"]) as parts:
+        commit = parts.variant(parts.commits[0])
     for versions, kept in ((("2.4.0", "2.4.0"), False), (("2.4.0", "2.5.1"), True), (("2.5.1", "2.5.1"), True)):
         sides = [Side(Path("side"), "yaml", {("packages", "torch"): f"torch=={version}"}) for version in versions]
-        fit(bench, *sides)
+        fit(*sides, commit, parts.builds, None)
         assert [bool(side.settings) for side in sides] == [kept, kept]
 
 
@@ -130,7 +135,7 @@ def test_the_real_release_that_broke_an_unchanged_program(tmp_path):
     for side in ("good", "bad"):
         shutil.copy(EXAMPLE / f"{side}.txt", side)
 
-    result = compare(comparison(repo, command=("python", "greet.py")), context())
+    result = find_cause(comparison(repo, command=("python", "greet.py")), context())
 
     assert causes(result) == [("packages", "markupsafe", "2.0.1", "2.1.0")]
     assert "soft_unicode" in result.failure

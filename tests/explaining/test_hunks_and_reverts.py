@@ -7,9 +7,9 @@ import pytest
 
 from bisectbot.commands.explain import explain
 from bisectbot.commands.run import bisect
-from bisectbot.engine.request import Request
 from bisectbot.errors import Mistake
 from bisectbot.history.patches import applied
+from bisectbot.model.request import Request
 from support.inside import context, in_process
 from support.pretending import BUG, OTHER, PASS, Pretend
 from support.repositories import Repo
@@ -37,7 +37,7 @@ class Planted:
         repo.commit({**files(HUNKS, later), "later": f"{SECOND_CAUSE} on\n" * second_cause}, tag="bad")
         self.seen = []
         self.runner = Pretend(lambda commit, _: self.seen.append(on := self.on(commit)) or outcome(on))
-        self.context = context(config, open_runner=self.runner)
+        self.context = context(config, open_executor=self.runner)
         request = Request(repo=str(repo.save().path), good=ends[0], bad=ends[1], command=("true",), **flags)
         self.result = bisect(request, self.context)
         assert self.result.culprit == repo[1]
@@ -142,7 +142,7 @@ def test_a_search_that_named_no_commit_has_nothing_to_explain(tmp_path):
     repo = Repo(tmp_path / "repo")
     repo.commit({"n": "0"}, tag="good")
     repo.commit({"n": "1"}, tag="bad")
-    here = context(open_runner=Pretend(lambda *_: BUG))
+    here = context(open_executor=Pretend(lambda *_: BUG))
     result = bisect(Request(repo=str(repo.save().path), good="good", bad="bad", command=("true",), max_runs=1), here)
 
     with pytest.raises(Mistake, match="named no commit"):

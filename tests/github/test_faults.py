@@ -9,10 +9,10 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 
 from bisectbot.bot.post_result import bisect_and_post
-from bisectbot.engine.request import Request
 from bisectbot.errors import Cancelled, MachineFault, Mistake
 from bisectbot.github import api
 from bisectbot.github.client import Client
+from bisectbot.model.request import Request
 from support.bot_scene import SEARCH
 from support.command import wait_until
 

@@ -6,12 +6,12 @@ import pytest
 
 from bisectbot.bot import sandboxing
 from bisectbot.commands.check import check_commit
+from bisectbot.commands.parts import Context
 from bisectbot.config.settings import Config
-from bisectbot.engine.request import Setup
-from bisectbot.engine.workbench import Context
 from bisectbot.errors import MachineFault
 from bisectbot.history.checkouts import check_out
 from bisectbot.history.repository import Repository
+from bisectbot.model.request import Setup
 from bisectbot.system.home import Home
 from bisectbot.system.processes import why_no_sandbox
 from support import fake_gpus, fake_vllm

@@ -5,7 +5,7 @@ import shlex
 from pathlib import Path
 
 from bisectbot.commands.run import bisect
-from bisectbot.engine.request import Request
+from bisectbot.model.request import Request
 from bisectbot.reports.html import result_html
 from support.command import script
 from support.inside import context, in_process
@@ -51,7 +51,7 @@ def test_a_commands_files_lose_their_folder_and_the_axes_name_commits(tmp_path):
     runner = Pretend(lambda sha, _: BUG if repo.number(sha) >= 20 else PASS)
     request = Request(repo=str(repo.path), good="good", bad="bad", command=("sh", "-c", f"{probe} && true"), jobs=2)
 
-    result = bisect(request, context(open_runner=runner))
+    result = bisect(request, context(open_executor=runner))
 
     assert result.reproduction.search == "bisectbot run --good good --bad bad -- sh -c './probe.sh && true'"
     close_up = result_html(result).partition("Around the change")[2].partition("</figure>")[0]

@@ -10,8 +10,8 @@ from urllib.parse import quote
 
 import pytest
 
-from bisectbot.engine.request import Request
 from bisectbot.model.analyses import Analysis
+from bisectbot.model.request import Request
 from bisectbot.model.results import Cause, Check, Reproduction, Result, Run
 from bisectbot.reports.as_json import result_json
 from bisectbot.reports.html import result_html

@@ -12,8 +12,8 @@ import psutil
 import pytest
 
 from bisectbot.commands.check import check_commit
-from bisectbot.engine.request import Setup
 from bisectbot.errors import Cancelled, MachineFault
+from bisectbot.model.request import Setup
 from bisectbot.serving import ports
 from bisectbot.system.processes import why_no_sandbox
 from bisectbot.system.sandbox import Sandbox

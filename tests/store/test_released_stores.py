@@ -11,9 +11,9 @@ import pytest
 
 from bisectbot.bot.poller import _Cursor
 from bisectbot.bot.queue import BotJob
+from bisectbot.commands.origin import origins
 from bisectbot.store.analyses import analyses
 from bisectbot.store.migrations import MIGRATIONS
-from bisectbot.store.origin import origins
 from bisectbot.store.store import Records, Store
 from bisectbot.system.home import Home
 from bisectbot.watch.state import tracks_in
@@ -60,7 +60,7 @@ def test_every_result_and_observation_is_kept(stored):
             moved = {"logs": str(store.home.logs(search_id))}
             assert_kept(json.loads(result) | moved, store.search(search_id).result.model_dump(mode="json"))
         rows = stored("SELECT entry FROM observations WHERE search = ? ORDER BY number", search_id)
-        for (text,), entry in zip(rows, store.entries(search_id), strict=True):
+        for (text,), entry in zip(rows, store.runs.entries(search_id), strict=True):
             old = json.loads(text)
             if "phase" in old:  # schema 1
                 assert old.pop("phase") == (entry.purpose.label or entry.purpose.kind)

@@ -24,13 +24,13 @@ def store():
 
 
 def test_a_fresh_search_takes_the_old_ones_place_and_leaves_it_readable(store):
-    first = store.open_search("key", "title", "command", fresh=False)
-    store.add_entry(first, ENTRY)
+    first = store.open_search("key", "title", "command", anew=False)
+    store.runs.add(first, ENTRY)
 
-    second = store.open_search("key", "title", "command", fresh=True)
+    second = store.open_search("key", "title", "command", anew=True)
 
-    assert store.open_search("key", "title", "command", fresh=False) == second != first
-    assert (store.entries(first), store.entries(second)) == ([ENTRY], [])
+    assert store.open_search("key", "title", "command", anew=False) == second != first
+    assert (store.runs.entries(first), store.runs.entries(second)) == ([ENTRY.but(number=1)], [])
 
 
 def test_changes_from_many_threads_are_all_kept(store):
@@ -47,13 +47,13 @@ def test_changes_from_many_threads_are_all_kept(store):
 
 
 def test_a_newer_store_is_refused_and_left_alone(store):
-    store.add_entry("search", ENTRY)
+    store.runs.add("search", ENTRY)
     with closing(sqlite3.connect(store.path)) as connection:
         connection.execute("PRAGMA user_version = 999")
     before = store.path.read_bytes()
 
     with pytest.raises(MachineFault, match="newer bisectbot"):
-        store.add_entry("search", ENTRY)
+        store.runs.add("search", ENTRY)
     assert store.path.read_bytes() == before
 
 

@@ -1,13 +1,14 @@
-"""Test single commits in this process, through the real recipe and runner."""
+"""Test single commits in this process, through the real recipe and machine."""
 
 import threading
 from pathlib import Path
 
+from bisectbot.builds.cache import Cache
+from bisectbot.commands.parts import open_parts
 from bisectbot.commands.run import bisect
-from bisectbot.engine.request import Request, Setup
-from bisectbot.engine.workbench import Workbench
-from bisectbot.executors.executor import Job, JobHandle
-from bisectbot.model.variants import Purpose
+from bisectbot.executors.executor import JobHandle, Submission
+from bisectbot.model.request import Request, Setup
+from bisectbot.model.variants import Job, Purpose
 
 from .inside import context
 
@@ -16,17 +17,26 @@ def search_in_process(repo, probe, config=None, **flags):
     return bisect(Request(repo=str(repo.path), probe=str(probe), good="good", bad="bad", **flags), context(config))
 
 
-class Bench(Workbench):
+class Bench:
+    """It calls the machine itself, so it needs no open executor."""
+
     def __init__(self, repo, probe, config=None, **flags):
-        super().__init__(Setup(repo=str(repo.path), probe=str(probe), **flags), context(config), ["bad"])
+        self.setup, self.context = Setup(repo=str(repo.path), probe=str(probe), **flags), context(config)
+        with open_parts(self.setup, self.context, ["bad"]) as parts:
+            self.parts, self.machine = parts, parts.executor.machines
+        self.repository, self.recipe, self.plain = parts.repository, parts.builds.recipe, parts.variant
+        self.keys_of, self.unmade = parts.builds.keys_of, parts.builds.unmade
         self.repo, self.notices, self.doings = repo, self.context.listener.heard, []
-        self.logs = Path(self.context.home.logs("test"))
+        self.cache, self.logs = Cache(self.context.home.cache), Path(self.context.home.logs("test"))
         self.cancel = threading.Event()
 
+    def check(self, ends, commits=None):
+        self.parts.builds.check(self.plain(""), ends, commits)
+
     def test(self, number, build_only=False, **variant):
-        handle = JobHandle("test", self.logs / str(number), self.cancel, self.doings.append)
         job = Job(self.plain(self.repo[number]).but(**variant), Purpose(kind="check"), build_only=build_only)
-        return self.runner.run(job, handle)
+        submission = Submission(job, self.parts.workloads.load(job.variant.workload), "test", self.logs / str(number))
+        return self.machine.run(submission, JobHandle(self.cancel, self.doings.append))
 
     def says(self, number, **job):
         """What a passing probe printed there."""

@@ -9,8 +9,8 @@ from pathlib import Path
 from bisectbot.bot import actions, poller
 from bisectbot.bot.bot import open_bot
 from bisectbot.bot.events import read_event
+from bisectbot.commands.parts import Context
 from bisectbot.config.settings import load_config
-from bisectbot.engine.workbench import Context
 from bisectbot.system.home import Home
 
 from . import octokit

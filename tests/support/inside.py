@@ -8,8 +8,8 @@ from io import StringIO
 from bisectbot.cli.app import main
 from bisectbot.cli.live import Lines
 from bisectbot.cli.output import console
+from bisectbot.commands.parts import Context
 from bisectbot.config.settings import Config
-from bisectbot.engine.workbench import Context
 from bisectbot.system.home import Home
 
 from .command import Done
@@ -31,13 +31,13 @@ def context(config=None, **more):
     return Context(Home.default(), Config.model_validate(config or {}), Notices(), **more)
 
 
-def in_process(*words, open_runner=None):
+def in_process(*words, open_executor=None):
     """The command's own `main`."""
     handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)}
     argv, sys.argv = sys.argv, ["bisectbot", *map(str, words)]
     try:
         with redirect_stdout(StringIO()) as out, redirect_stderr(StringIO()) as err:
-            main(open_runner)
+            main(open_executor)
     except SystemExit as stop:
         return Done(stop.code, out.getvalue(), err.getvalue())
     finally:

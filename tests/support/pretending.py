@@ -1,6 +1,9 @@
 """Searches whose runs are a function call: real git, store and statistics, but no checkout and no process."""
 
-from bisectbot.executors.local import LocalRunner
+from dataclasses import replace
+
+from bisectbot.executors.machine import Machine
+from bisectbot.executors.threads import ThreadExecutor
 from bisectbot.model.failures import Error, Rank
 from bisectbot.model.observations import Observation
 
@@ -8,25 +11,23 @@ PASS, BUG, OTHER, SKIP, NO_BUILD = "pass", "bug", "other", "skip", "no build"
 
 
 class Pretend:
-    """An `open_runner`. `outcome(commit, assignment)` gives one of the names above, a measurement or an observation."""
+    """An `open_executor`. `outcome(commit, spec)` gives one of the names above, a measurement or an observation."""
 
     def __init__(self, outcome):
         self.outcome, self.calls, self.closed = outcome, [], 0
 
-    def __call__(self, assignment, repository, commits, cache, notice, cancel):
-        pretend = self
+    def __call__(self, spec, repository, commits, cache, notice, cancel):
+        def run(submission, handle):
+            job = submission.job
+            self.calls.append(commit := job.variant.commit)
+            self.repository, self.job = repository, job
+            how = self.outcome(commit, replace(spec, experiment=submission.experiment).varied(job.variant.settings))
+            return how if isinstance(how, Observation) else _observation(commit, how)
 
-        class Runner(LocalRunner):
-            def run(self, job, handle):
-                pretend.calls.append(commit := job.variant.commit)
-                pretend.repository, pretend.job = repository, job
-                how = pretend.outcome(commit, assignment.varied(job.variant.settings))
-                return how if isinstance(how, Observation) else _observation(commit, how)
+        return ThreadExecutor(Machine(spec, repository, commits[-1], cache, notice), spec.jobs, run, self._close)
 
-            def close(self):
-                pretend.closed += 1
-
-        return Runner(assignment, repository, commits[-1], cache, notice)
+    def _close(self):
+        self.closed += 1
 
 
 def _observation(commit, how):

@@ -68,7 +68,7 @@ class Branch:
         return ["watch", "--repo", str(self.repo.path), "--branch", "main", *probes, "--once", *self.flags, *more]
 
     def command(self, *more):
-        return in_process(*self.words(*more), open_runner=self.runner)
+        return in_process(*self.words(*more), open_executor=self.runner)
 
     def tick(self, *more):
         """Each probe's status, and the commit that it names."""

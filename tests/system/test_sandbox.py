@@ -10,9 +10,9 @@ import pytest
 
 from bisectbot.bot.sandboxing import sandbox_for
 from bisectbot.commands.check import check_commit
+from bisectbot.commands.parts import Context
 from bisectbot.config.settings import Config
-from bisectbot.engine.request import Setup
-from bisectbot.engine.workbench import Context
+from bisectbot.model.request import Setup
 from bisectbot.system.home import Home
 from bisectbot.system.processes import Launcher, why_no_sandbox
 from bisectbot.system.sandbox import Sandbox

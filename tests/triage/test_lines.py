@@ -15,10 +15,10 @@ from bisectbot.cli import options
 from bisectbot.cli.app import app
 from bisectbot.config.bot import BotSettings
 from bisectbot.config.settings import Config
-from bisectbot.engine.experiments import experiment_of
-from bisectbot.engine.request import Request
 from bisectbot.history.repository import Repository
+from bisectbot.model.request import Request
 from bisectbot.probe.catalog import usable_probes
+from bisectbot.probe.loading import experiment_of
 from bisectbot.triage.proposal import propose
 
 PROBES = {name: probe.declared for name, probe in usable_probes([]).items()}
@@ -117,8 +117,8 @@ def test_every_line_is_one_that_run_accepts(texts):
         line = proposal.line(search, ["--repo", "my repo"])
         assert line.isprintable() and as_a_shell_splits(line) == shlex.split(line)[1:]
         given = RUN.make_context("run", shlex.split(line)[2:]).params
-        named = options.as_fields({name: given[name] for name in options.RunOptions.__dataclass_fields__})
-        assert_run_accepts(setup := Request(good=given["good"], bad=given["bad"], **named))
+        named = options.as_fields({name: given[name] for name in Request.__dataclass_fields__ if name in given})
+        assert_run_accepts(setup := Request(**named))
         if search.server:
             typed = [word for option in search.server.options for word in option.words]
             assert as_a_shell_splits(setup.serve) == [

@@ -7,12 +7,13 @@ after it, which a lucky pass can't bring about, and all runs at the commits trie
 from typing import Literal
 
 from ..engine.loop import Jobs, Loop, OutOfBudgetError
+from ..engine.marks import skipped_commits
 from ..engine.searching import ProbeNotStarted, search
 from ..engine.space import Evidence
 from ..errors import Mistake
-from ..executors.executor import Job
 from ..history.ranges import range_between
 from ..model.results import Result
+from ..model.variants import Job
 from ..stats.ends import reproduce
 from ..stats.model import Conclusion, Ending, Step, Verdict
 from ..text import plural
@@ -20,7 +21,6 @@ from .conclude import Settled
 from .older_commits import OlderCommits, next_look
 from .result import conclude
 from .space import CommitSpace
-from .steering import skipped_commits
 
 # With growing steps, three stops reach eight times as far back. After so many untestable ones, only the last is tried.
 _UNTESTABLE_IN_A_ROW = 3
@@ -31,12 +31,12 @@ class GoodEndSearch:
     def __init__(self, first: CommitSpace, loop: Loop, past: OlderCommits) -> None:
         self._first, self._loop, self._past = first, loop, past
         self._request, self._journal = first.request, loop.journal
-        self._bench, self._bad = loop.journal.bench, past.line[0]
+        self._repository, self._bad = first.repository, past.line[0]
         self._fails: dict[str, bool] = {self._bad: True}  # False: it can't be tested
 
     def run(self) -> Settled | None:
         """The search whose ending is the answer. None if no older commit is good."""
-        skipped = skipped_commits(self._bench.repository, self._request.skip)
+        skipped = skipped_commits(self._repository, self._request.skip)
         stops, untestable = [sha for sha in self._past.stops() if sha not in skipped], 0
         for sha in stops:
             if untestable < _UNTESTABLE_IN_A_ROW or sha == stops[-1]:
@@ -62,9 +62,7 @@ class GoodEndSearch:
 
     def _visit(self, sha: str) -> Settled | None:
         space, label = self._space(sha), self._journal.commit(sha).label
-        self._bench.context.listener.notice(
-            f"Trying {label} as the good end, {plural(space.span.size, 'commit')} back."
-        )
+        self._journal.listener.notice(f"Trying {label} as the good end, {plural(space.span.size, 'commit')} back.")
         try:
             evidence, conclusion = search(space, self._loop)
         except ProbeNotStarted as error:
@@ -101,7 +99,7 @@ class GoodEndSearch:
             return now().search.out_of_budget()
 
     def _space(self, good: str) -> CommitSpace:
-        return self._first.over(range_between(self._bench.repository, good, self._bad))
+        return self._first.over(range_between(self._repository, good, self._bad))
 
     def never_worked(self) -> Result:
         line = self._past.line

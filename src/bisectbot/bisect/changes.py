@@ -36,9 +36,9 @@ def change_of(repository: Repository, commit: str) -> Change:
     return Change(commit, diff_between(repository, parent, commit), commit)
 
 
-def read_change(repository: Repository, text: str) -> Change:
+def read_change(repository: Repository, text: str, folder: Path) -> Change:
     """From `--patch FILE|REV`."""
-    path = Path(text).expanduser()
+    path = folder / Path(text).expanduser()
     if not path.is_file() and path.suffix not in (".patch", ".diff"):
         return change_of(repository, resolve(repository, text))
     diff = read_bytes(path, "patch", _LARGEST_PATCH).removeprefix("\ufeff".encode())

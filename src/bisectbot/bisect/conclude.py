@@ -48,7 +48,7 @@ def settle(found: Settled, loop: Loop, patches_left: int = _MOST_STRETCHES) -> S
 
 def _mended(found: Settled, suspect: Suspect) -> Iterator[CommitSpace]:
     """With the commit that ended the stretch as a patch, and then with the revert of the one that began it."""
-    space, repository, blocked = found.space, suspect.bench.repository, found.evidence.search.tally.given_up
+    space, repository, blocked = found.space, suspect.repository, found.evidence.search.tally.given_up
     stretch = [node for node in found.conclusion.nodes if blocked[node] and node not in found.evidence.marks]
     if not stretch:
         return

@@ -7,10 +7,10 @@ import numpy as np
 
 from ..builds.cache import Kind
 from ..builds.recipe import Keys, layers_for
+from ..engine.build_catalog import BuildCatalog
 from ..engine.space import Evidence
-from ..engine.workbench import Workbench
 from ..history.contents import Parents
-from ..model.variants import Settings
+from ..model.variants import Variant
 from ..stats.borrowed_choice import misleading
 from ..stats.graph import Floats, Ints
 from ..stats.model import Costs, Layer
@@ -20,6 +20,7 @@ _SECONDS_FOR_THE_DISK = 5.0
 # A steady bug's ends and proof, as the benchmark measures them.
 _RUNS_AT_THE_ENDS = 3
 _RUNS_OF_THE_PROOF = 7
+_RUNS_OF_THE_CHECKS = 2
 
 
 @dataclass(frozen=True)
@@ -39,19 +40,24 @@ class _Needs:
 
 
 class Prices:
-    def __init__(self, bench: Workbench, commits: Parents, settings: Settings) -> None:
-        self._recipe = bench.runner.varied(settings).recipe
-        self._bench, self._commits, self._builds_seen = bench, commits, -1
+    def __init__(self, builds: BuildCatalog, commits: Parents, base: Variant, jobs: int) -> None:
+        self._builds = builds
+        self._commits = commits
+        self._base = base
+        self._jobs = jobs
+        self._builds_seen = -1
 
     def _refresh(self, evidence: Evidence) -> None:
         """Making something changes the typical times, and may show that a wheel is missing."""
         if self._builds_seen == (builds := sum(bool(entry.observation.build_log) for entry in evidence.entries)):
             return
-        self._builds_seen, keys = builds, self._recipe.keys(self._commits)
+        self._builds_seen, keys = builds, self._builds.keys(self._commits, self._base.settings)
         numbers: dict[Keys, int] = {}
         self._keys_of_node = np.array([numbers.setdefault(keys[sha], len(numbers)) for sha in self._commits])
         self._keys = list(numbers)
-        self._seconds = {kind: self._bench.typical_seconds(kind) for kind in (Kind.ENVIRONMENT, Kind.BUILD, Kind.WHEEL)}
+        self._seconds = {
+            kind: self._builds.seconds_to_make(kind) for kind in (Kind.ENVIRONMENT, Kind.BUILD, Kind.WHEEL)
+        }
 
     def costs(self, evidence: Evidence) -> Costs:
         self._refresh(evidence)
@@ -76,15 +82,15 @@ class Prices:
         rate = search.belief.average(search.belief.broken_rate) if search.tally.fails.sum() > 1 else 1.0
         proved = sum(sample.step.suspect == int(chances.argmax()) for sample in search.samples)
         runs = 1.15 * float(_bits(chances).sum()) / rate**1.8 + max(1.0, _RUNS_OF_THE_PROOF / rate**1.6 - proved)
-        runs += max(0, _RUNS_AT_THE_ENDS - len(search.samples))
-        seconds = runs * evidence.probe_seconds / (1 + math.log2(self._bench.setup.jobs))
+        runs += max(0, _RUNS_AT_THE_ENDS - len(search.samples)) + _RUNS_OF_THE_CHECKS
+        seconds = runs * evidence.probe_seconds / (1 + math.log2(self._jobs))
         seconds += sum(count * self._seconds[kind] for kind, count in entries.items())
-        sizes = self._bench.recipe.typical_bytes
+        sizes = self._builds.recipe.typical_bytes
         return Estimate(entries, runs, seconds, sum(count * sizes.get(kind, 0) for kind, count in entries.items()))
 
     def _needs(self) -> list[_Needs]:
-        ready = self._bench.runner.ready()
-        used = [layers_for(keys, self._bench.setup.builds, ready) for keys in self._keys]
+        ready = self._builds.ready()
+        used = [layers_for(keys, self._base.builds, ready) for keys in self._keys]
         layers = []
         for kinds in ((Kind.ENVIRONMENT,), (Kind.BUILD, Kind.WHEEL)):
             entries = [next((entry for entry in own if entry[0] in kinds), None) for own in used]

@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+from collections.abc import Mapping
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
@@ -10,14 +11,14 @@ from typing import Any
 import yaml
 
 from ..config.settings import DEFAULT_FILE
-from ..engine.request import Request, Setup
-from ..executors.executor import shell_settings
+from ..model.request import Request, Setup, part_of
 from ..model.results import Reproduction, Result
 from ..probe.catalog import BUNDLED
+from ..reports.masked_config import masked_config
 from ..reports.masking import Masker
 from ..reports.public import find_in_logs
 from ..reports.scrubbing import scrub
-from ..store.origin import masked_config
+from ..system.shell_variables import shaping_variables
 from ..text import decode
 from ..userfiles.snapshots import File
 from .space import CommitSpace
@@ -27,7 +28,7 @@ _LOCAL_OPTIONS = ("config", "jobs", "ray", "max_time", "max_runs", "keep_runs", 
 _ABOUT_THIS_MACHINE = ("probe_dirs", "cache_limit_gb", "sandbox", "shared_cache", "wheels")
 
 
-def reproduction_of(space: CommitSpace, result: Result) -> Reproduction:
+def reproduction_of(space: CommitSpace, result: Result, shell: Mapping[str, str]) -> Reproduction:
     """Each local file is named as the reader would save it. `reports.public` decides what is shown."""
     files = _files(space)
     request = _portable(space, result, files)
@@ -39,7 +40,7 @@ def reproduction_of(space: CommitSpace, result: Result) -> Reproduction:
     stored = {name: scrub(text) for name, text in texts.items()}
     if config := _config(space):
         stored[str(DEFAULT_FILE)] = config
-    variables = sorted(shell_settings().items())
+    variables = sorted(shaping_variables(shell, space.experiment.text).items())
     return Reproduction(
         files=stored,
         missing=tuple(name for name in files if name not in stored),
@@ -62,7 +63,7 @@ def _secrets(result: Result, files: dict[str, File]) -> set[str]:
 
 def _files(space: CommitSpace) -> dict[str, File]:
     """Those that the reader lacks, by name: not bisectbot's own probes, nor a test that was read from a commit."""
-    probe, server = space.bench.probe, space.bench.assignment.experiment.serve
+    probe, server = space.experiment.probe, space.experiment.serve
     own = [file for file in probe.files if file.path.parent != BUNDLED and str(file.path) != f"/{file.inside}"]
     home = own[0].path.parent if own else Path()
     patches = [Path(text).expanduser() for text in space.request.patch]
@@ -75,7 +76,7 @@ def _files(space: CommitSpace) -> dict[str, File]:
 
 def _portable(space: CommitSpace, result: Result, files: dict[str, File]) -> Request:
     """The request without this machine's paths, ends that move, and options that only change how quickly it ends."""
-    request, repository, probe = space.request, space.bench.repository, space.bench.probe
+    request, repository, probe = space.request, space.repository, space.experiment.probe
     names = {os.path.realpath(file.path): name for name, file in files.items()}
 
     def name_of(path: str) -> str | None:
@@ -104,7 +105,7 @@ def _portable(space: CommitSpace, result: Result, files: dict[str, File]) -> Req
 
 
 def _config(space: CommitSpace) -> str:
-    config = masked_config(space.bench.context.config)
+    config = masked_config(space.builds.config)
     config = {key: value for key, value in config.items() if key not in _ABOUT_THIS_MACHINE}
     if "python" in config:
         config["python"] = "YOUR-ENVIRONMENT/bin/python"
@@ -115,7 +116,7 @@ def _checks(request: Request, result: Result) -> list[str]:
     """None where the two carried patches: `check` takes a commit as it is."""
     if not result.culprit or result.patches:
         return []
-    flags = Setup(**{field.name: getattr(request, field.name) for field in fields(Setup)}).flags()
+    flags = part_of(request, Setup).flags()
     culprit, parent = result.culprit, result.parents[0]
     failing = parent if result.kind == "fix" else culprit
     proof = [run.verdict for run in result.runs if (run.commit, run.phase) == (failing, "proof")]

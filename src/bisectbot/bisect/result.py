@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..engine.journal import Journal
+from ..engine.marks import marks_in
 from ..engine.result import MORE_BUDGET, MOST_DESCRIBED, Explanation, explain, result_of
 from ..engine.space import Evidence
 from ..model.results import Check, Result, Stretch
@@ -15,7 +16,6 @@ from ..text import listed, plural
 from .checks.pins import moved_pins
 from .checks.suspect import CheckResult
 from .space import CommitSpace
-from .steering import marks_in
 
 _WITH_CANDIDATES = (Ending.CULPRIT, Ending.RANGE, Ending.BUDGET, Ending.UNPROVEN)
 _NEARLY_ALL = 0.75  # below this share of a metric's change, other commits matter too
@@ -24,7 +24,7 @@ _NEARLY_ALL = 0.75  # below this share of a metric's change, other commits matte
 def conclude(
     journal: Journal, space: CommitSpace, evidence: Evidence, conclusion: Conclusion, checks: Sequence[CheckResult] = ()
 ) -> Result:
-    span, repository = space.span, space.bench.repository
+    span, repository = space.span, space.repository
     acquittal = next((one for one in checks if one.acquits), None)
     explanation = _acquitted(acquittal) if acquittal else _explain(journal, space, evidence, conclusion)
     explanation = replace(
@@ -120,10 +120,10 @@ def _marks(journal: Journal) -> list[Check]:
 
 def _about_inputs(space: CommitSpace, conclusion: Conclusion) -> list[str]:
     """Advice, if the builds that commits shared misled the search."""
-    if not space.settings.build_each_commit:
+    if not space.base.settings.build_each_commit:
         return []
     ends = (conclusion.before[0], conclusion.after) if conclusion.after else (space.problem.old, space.problem.new)
-    files = space.bench.repository.changed_files(*(space.names[node] for node in ends))
+    files = space.repository.changed_files(*(space.names[node] for node in ends))
     return [f"`build.inputs` lacks a file that the build reads. It may be {listed(files, 12)}."]
 
 

@@ -7,20 +7,22 @@ from typing import Any
 
 from ..builds.environments import records
 from ..builds.recipe import unmade_layers
-from ..engine.request import Request
+from ..engine.build_catalog import BuildCatalog
+from ..engine.marks import Mark, marks_in, skipped_commits
+from ..engine.rules import Rules
 from ..engine.space import Evidence, Space
-from ..engine.workbench import Workbench
-from ..executors.executor import Job
 from ..history.ranges import Range, range_between
+from ..history.repository import Repository
 from ..model.observations import JournalEntry, Observation
-from ..model.variants import Purpose, Settings, Variant
+from ..model.request import Request
+from ..model.variants import Job, Purpose, Variant
+from ..probe.experiment import Experiment
 from ..stats.graph import Graph, depth_first_order
 from ..stats.model import Costs, Loan, Phase, Problem, Step
 from ..text import plural
 from .changes import Change, patched
 from .costs import Prices
 from .prior.guidance import Guidance, learnt_by_borrowing
-from .steering import Mark, marks_in, skipped_commits
 
 
 def graph_of(span: Range) -> tuple[Graph, Sequence[str], dict[str, Any]]:
@@ -42,23 +44,31 @@ class CommitSpace(Space):
 
     def __init__(
         self,
-        bench: Workbench,
         request: Request,
+        rules: Rules,
+        repository: Repository,
+        builds: BuildCatalog,
+        experiment: Experiment,
         span: Range,
-        settings: Settings | None = None,
+        base: Variant | None = None,
         carried: Sequence[Change] = (),
     ) -> None:
-        """Each commit runs with these settings, and with those of the carried changes that apply to it."""
-        self.settings, self.carried = settings or Settings(), tuple(carried)
+        """Each commit runs as `base` does, with those of the carried changes that apply to it."""
+        self.request = request
+        self.repository = repository
+        self.builds = builds
+        self.experiment = experiment
+        self.base = base or Variant(source="", builds=request.builds)
+        self.carried = tuple(carried)
         self._asked_for = {change.name for change in self.carried[: len(request.patch)]}
         self._variants: dict[int, Variant] = {}
         graph, shas, shape = graph_of(span)
         self.span, self.parents = span, {sha: span.parents[sha] for sha in shas}
-        super().__init__(bench, request, graph, shas, **shape)
+        super().__init__(rules, graph, shas, **shape)
 
     @cached_property
     def prices(self) -> Prices:
-        return Prices(self.bench, self.parents, self.settings)
+        return Prices(self.builds, self.parents, self.base, self.request.jobs)
 
     @cached_property
     def guidance(self) -> Guidance:
@@ -91,21 +101,23 @@ class CommitSpace(Space):
 
     def variant(self, node: int) -> Variant:
         if node not in self._variants:
-            plain = self.bench.plain(self.names[node]).but(settings=self.settings)
-            self._variants[node] = patched(self.bench.repository, plain, self.carried)
+            plain = self.base.but(source=self.names[node])
+            self._variants[node] = patched(self.repository, plain, self.carried)
         return self._variants[node]
 
-    def over(self, span: Range, also: Sequence[Change] = ()) -> "CommitSpace":
-        return CommitSpace(self.bench, self.request, span, self.settings, (*self.carried, *also))
+    def over(self, span: Range, also: Sequence[Change] = (), base: Variant | None = None) -> "CommitSpace":
+        """The same search over another range, with more changes carried, or with each commit run another way."""
+        parts = self.request, self.rules, self.repository, self.builds, self.experiment
+        return CommitSpace(*parts, span, base or self.base, (*self.carried, *also))
 
     def starting_at(self, old: str, also: Sequence[Change] = ()) -> "CommitSpace":
         """The rest of the range, from this commit on."""
         ends = (self.span.good, old) if self.span.fix else (old, self.span.bad)
-        return self.over(range_between(self.bench.repository, *ends), also)
+        return self.over(range_between(self.repository, *ends), also)
 
     @cached_property
     def skipped(self) -> dict[int, Mark]:
-        commits = skipped_commits(self.bench.repository, self.request.skip) - {self.span.good, self.span.bad}
+        commits = skipped_commits(self.repository, self.request.skip) - {self.span.good, self.span.bad}
         return {self.nodes[sha]: "skip" for sha in commits if sha in self.nodes}
 
     def marks(self, entries: Sequence[JournalEntry]) -> Mapping[int, Mark]:
@@ -138,13 +150,15 @@ class CommitSpace(Space):
             "size": self.span.size,
             "left": count,
             "span": evidence.search.span_left,
-            "seconds_to_go": self.prices.estimate(evidence).seconds,
+            # Until a run has been timed, any figure would be a guess.
+            "seconds_to_go": self.prices.estimate(evidence).seconds if evidence.steps else None,
         }
 
     def known_untestable(self, entries: Sequence[JournalEntry]) -> Mapping[int, Observation]:
         """Untried commits that need a build that has failed. It may have failed for a file that is no input,
         so unless a compiler named one, that takes failures at two commits."""
-        bench, failures = self.bench, defaultdict(list)
+        builds, mode = self.builds, self.base.builds
+        failures = defaultdict(list)
         own = [entry for entry in entries if self.step_of(entry)]
         for entry in own:
             if entry.observation.broken_entry:
@@ -155,19 +169,19 @@ class CommitSpace(Space):
             if seen[0].surely_broken or len({one.commit for one in seen}) > 1
         }
         unresolved = records.known_failures()  # by `plan --resolve`
-        if not broken and not unresolved and bench.setup.builds != "wheels":
+        if not broken and not unresolved and mode != "wheels":
             return {}
-        ready, keys = bench.runner.ready(), bench.runner.varied(self.settings).recipe.keys(self.parents)
+        ready, keys = builds.ready(), builds.keys(self.parents, self.base.settings)
         causes = {
             needed: broken[key]
             for needed in set(keys.values())
-            for _, key in unmade_layers(needed, bench.setup.builds, ready)
+            for _, key in unmade_layers(needed, mode, ready)
             if key in broken
         }
         found = {sha: causes[needed] for sha, needed in keys.items() if needed in causes}
         for sha in (sha for sha in keys if sha not in found and keys[sha].environment in unresolved):
             found[sha] = Observation(commit=sha, untestable=unresolved[str(keys[sha].environment)])
-        if bench.setup.builds == "wheels":
+        if mode == "wheels":
             reason = "no wheel has its native inputs"
             found |= {sha: Observation(commit=sha, untestable=reason) for sha in keys if not keys[sha].wheel}
         tried = {entry.variant.source for entry in own} | {self.span.good, self.span.bad}
@@ -176,5 +190,5 @@ class CommitSpace(Space):
             return untried
         # A patch that changes what is built may well mend it.
         return {
-            node: seen for node, seen in untried.items() if bench.keys_of(self.variant(node)) == keys[self.names[node]]
+            node: seen for node, seen in untried.items() if builds.keys_of(self.variant(node)) == keys[self.names[node]]
         }

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ..engine.workbench import Context
+from ..commands.parts import Context
 from ..github.client import Client
 from ..history.repository import Repository
 from ..probe.catalog import named_probes

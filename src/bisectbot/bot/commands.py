@@ -10,10 +10,9 @@ from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
 from ..config.settings import Config
-from ..engine.request import Request
 from ..errors import Mistake, did_you_mean
+from ..model.request import BuildMode, Request
 from ..model.stored import Stored
-from ..model.variants import BuildMode
 from ..probe.catalog import find_probe, named_probes, usable_probes
 from ..probe.header import Header
 from ..text import shorten

@@ -8,9 +8,9 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from ..commands.explain import explain
-from ..engine.request import Request
 from ..errors import Mistake
 from ..github.models import marked
+from ..model.request import Request
 from ..model.results import Result
 from ..reports.markdown import analysis_markdown
 from ..store.analyses import analysis_of

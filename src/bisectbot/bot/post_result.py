@@ -1,12 +1,12 @@
 """`run --post`: a local search whose result goes to an issue."""
 
+from ..commands.parts import Context
 from ..commands.run import bisect
-from ..engine.request import Request
-from ..engine.workbench import Context
 from ..errors import MachineFault
 from ..github.api import Unavailable
 from ..github.client import Client
 from ..github.urls import parse_issue
+from ..model.request import Request
 from ..model.results import Result
 from ..reports.markdown import result_markdown
 from ..reports.scrubbing import remember_secrets

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..bisect.older_commits import AUTO
-from ..engine.workbench import Context, choose_repository
+from ..commands.parts import Context, choose_repository
 from ..errors import MachineFault, Mistake
 from ..github.client import Client
 from ..github.urls import web_origin

@@ -27,9 +27,13 @@ _COMPILER_ERROR = re.compile(r"^\S.*\.(c|cc|cpp|cxx|cu|cuh|h|hpp)(:\d+:\d+|\(\d+
 _ANY_ERROR = re.compile(r"^.*(\berror\b|Error\b|not found|undefined reference).*", re.M)
 
 
+def shapes_a_build(name: str) -> bool:
+    return _SHAPES_A_BUILD.fullmatch(name) is not None
+
+
 def shaping(build_env: Mapping[str, str]) -> dict[str, str]:
     """The variables that belong in a build's key: the configured ones, and those of the shell that builds read."""
-    inherited = {name: value for name, value in os.environ.items() if _SHAPES_A_BUILD.fullmatch(name)}
+    inherited = {name: value for name, value in os.environ.items() if shapes_a_build(name)}
     return configured({**inherited, **build_env})
 
 

@@ -13,7 +13,7 @@ from ..history.checkouts import IncompleteCheckout, check_out
 from ..history.contents import Parents, blobs_at
 from ..history.repository import Repository
 from ..model.repairs import Repair
-from ..model.variants import BuildMode
+from ..model.request import BuildMode
 from ..system import faults, logs
 from ..system.processes import Finished, Launcher
 from ..text import shorten

@@ -18,7 +18,7 @@ from ..text import printable
 from . import bot, build, cache, check, demo, doctor, env, explain, probes, report, run, status, steer, triage, watch
 
 if TYPE_CHECKING:
-    from ..executors.choosing import OpenRunner
+    from ..executors.choosing import OpenExecutor
 
 app = typer.Typer(
     rich_markup_mode=None, pretty_exceptions_enable=False, context_settings={"help_option_names": ["-h", "--help"]}
@@ -63,8 +63,8 @@ def bisectbot(
         print(ctx.get_help())
 
 
-def main(open_runner: "OpenRunner | None" = None) -> NoReturn:
-    """The watch uses `open_runner`, if one is given."""
+def main(open_executor: "OpenExecutor | None" = None) -> NoReturn:
+    """The watch uses `open_executor`, if one is given."""
     if sys.getfilesystemencoding() == "ascii":  # no path, argument or variable could hold any other letter
         os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
     # By default a fifth of a short command goes on looking for garbage among the imported modules.
@@ -77,7 +77,7 @@ def main(open_runner: "OpenRunner | None" = None) -> NoReturn:
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
             signal.signal(number, signal.default_int_handler)
     try:
-        exit_status = app(prog_name="bisectbot", standalone_mode=False, obj=open_runner)
+        exit_status = app(prog_name="bisectbot", standalone_mode=False, obj=open_executor)
     except (KeyboardInterrupt, typer.Abort, Cancelled):
         exit_status = Cancelled.exit_status
     except BisectbotError as error:

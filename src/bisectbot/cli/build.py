@@ -33,8 +33,8 @@ def build(
 
     from ..builds.outputs import origins_text
     from ..commands.build import build_commits
-    from ..engine.request import build_mode
     from ..errors import MachineFault
+    from ..model.request import build_mode
     from ..reports.terminal import plain
     from ..text import duration, plural
     from .live import plain_context

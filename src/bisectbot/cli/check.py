@@ -4,10 +4,11 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from ..model.request import Setup
 from . import completion, options
 
 
-@options.taking(options.SetupOptions)
+@options.taking(Setup)
 def check(
     revision: Annotated[str, Argument(metavar="REV", autocompletion=completion.revisions, help="The commit to test.")],
     repeat: Annotated[int, Option(metavar="N", help="Runs of the probe.")] = 1,
@@ -21,7 +22,6 @@ def check(
       bisectbot check v0.6.4 --probe fp8_zero --repeat 5
     """
     from ..commands.check import check_commit
-    from ..engine.request import Setup
     from ..reports import phrases
     from ..reports.terminal import plain, print_rows
     from .live import watching

@@ -12,7 +12,7 @@ def demo(as_json: options.Json = False) -> None:
     """
     from ..commands import demo as project
     from ..commands.run import bisect
-    from ..engine.request import Request
+    from ..model.request import Request
     from ..system.home import Home
     from .live import watching
     from .output import finish

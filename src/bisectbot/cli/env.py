@@ -1,19 +1,13 @@
 """`env`."""
 
-from typing import Annotated, Any
+from typing import Any
 
-from typer import Option
+from ..model.request import EnvRequest
+from . import options
 
-from . import completion, options
 
-
-@options.taking(options.SearchOptions)
+@options.taking(EnvRequest)
 def env(
-    rev: Annotated[
-        str, Option("--rev", metavar="REV", autocompletion=completion.revisions, help="The commit to hold still.")
-    ],
-    good: Annotated[str, Option(metavar="FILE", help="A set-up that passes the probe.")],
-    bad: Annotated[str, Option(metavar="FILE", help="A set-up that fails it.")],
     as_json: options.Json = False,
     **named: Any,
 ) -> None:
@@ -26,12 +20,11 @@ def env(
       bisectbot env --rev v0.6.4 --good mine.yaml --bad theirs.txt --probe fp8_zero
       bisectbot env --rev HEAD --good old-freeze.txt --bad new-freeze.txt -- python app.py
     """
-    from ..commands.env import compare
-    from ..engine.request import Comparison
+    from ..commands.env import find_cause
     from .live import watching
     from .output import finish
 
-    request = Comparison(rev=rev, good=good, bad=bad, **named)
+    request = EnvRequest(**named)
     with watching(request.config) as context:
-        result = compare(request, context)
+        result = find_cause(request, context)
     finish(result, as_json)

@@ -10,9 +10,9 @@ from rich.console import Console, Group
 from rich.live import Live
 from rich.text import Text
 
+from ..commands.parts import Context
 from ..config.settings import load_config
 from ..engine.progress import Listener, Progress
-from ..engine.workbench import Context
 from ..model.results import CommitInfo, Run
 from ..reports import phrases
 from ..reports.terminal import plain, sentence

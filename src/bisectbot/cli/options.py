@@ -1,153 +1,93 @@
-"""Options that mean the same on every command."""
+"""Turn the options that `model/request.py` declares into Typer's parameters."""
 
 import functools
 import inspect
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import MISSING, Field, fields
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
 from typer import Argument, Option
 
+from ..errors import Mistake
+from ..model.request import Criterion, Flag, Request, Setup, Workload, flag_of, parse_params
 from . import completion
 
-Good = Annotated[
-    str,
-    Option(
-        metavar="REV",
-        autocompletion=completion.revisions,
-        help="Passes the probe: a tag, hash, version or date, or `auto`.",
-    ),
-]
-Bad = Annotated[
-    str,
-    Option(
-        metavar="REV",
-        autocompletion=completion.revisions,
-        help="Fails the probe. If it is the older, the fix is found.",
-    ),
-]
-Repo = Annotated[
-    str | None, Option(metavar="PATH|URL", help="By default the current repository, or upstream vLLM for its probes.")
-]
-Config = Annotated[Path | None, Option(metavar="FILE", help="By default ./bisectbot.yaml.")]
-Set = Annotated[
-    list[str] | None, Option("--set", metavar="KEY=VALUE", help="A parameter of the probe. May be repeated.")
-]
-Timeout = Annotated[
-    float | None, Option(metavar="SECONDS", help="For one run. By default ten times the good end's time.")
-]
-Metric = Annotated[str | None, Option(metavar="NAME", help="Follow the number that the probe prints as `NAME: 12.3`.")]
-Serve = Annotated[
-    str | None, Option(metavar="COMMAND", help="Start this server at each commit. Any probe or command is its client.")
-]
-BadIf = Annotated[
-    str | None, Option(metavar="REGEX", help="Output that matches is the failure, whatever the exit status.")
-]
-GoodIf = Annotated[str | None, Option(metavar="REGEX", help="A run whose output doesn't match is a failure.")]
-MetricRegex = Annotated[
-    str | None, Option(metavar="REGEX", help="Follow the number in the first group of the last match.")
-]
-MaxRuns = Annotated[int, Option(metavar="N", help="Stop after this many runs in all.")]
-MaxTime = Annotated[float | None, Option(metavar="SECONDS", help="Stop after this long.")]
-Builds = Annotated[str, Option(metavar="auto|source|wheels|none", help="Where native code comes from.")]
-Jobs = Annotated[int, Option(metavar="N", help="Commits to test at once.")]
-Ray = Annotated[str | None, Option(metavar="ADDRESS", help="Build and probe on this Ray cluster.")]
-Patch = Annotated[
-    list[str] | None, Option(metavar="FILE|REV", help="Apply this at each commit that lacks it. May be repeated.")
-]
+Command = Callable[..., None]
+_COMPLETIONS = {"REV": completion.revisions, "NAME|FILE": completion.probes}
+# A second value for one of these would change what is tested, so it mustn't silently replace the first.
+_GIVEN_ONCE = {
+    option.name for option in (*fields(Workload), *fields(Criterion)) if get_args(option.type)[0] == str | None
+}
+
+
+def _option(declared: Field[Any]) -> Any:
+    flag: Flag = get_args(declared.type)[1]
+    if declared.name == "command":
+        return Argument(metavar=flag.value, help=flag.help, show_default=False)
+    completions = _COMPLETIONS.get(flag.value)
+    return Option(flag_of(declared.name), metavar=flag.value or None, help=flag.help, autocompletion=completions)
+
+
+def option(name: str) -> Any:
+    """One of a request's options, for a command that takes only a few of them."""
+    return _option(next(declared for declared in fields(Request) if declared.name == name))
+
+
+Repo = Annotated[str | None, option("repo")]
+Config = Annotated[Path | None, option("config")]
+Set = Annotated[list[str] | None, option("params")]
+MaxRuns = Annotated[int, option("max_runs")]
+MaxTime = Annotated[float | None, option("max_time")]
+Builds = Annotated[str, option("builds")]
+Patch = Annotated[list[str] | None, option("patch")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object, and nothing else, on standard output.")]
 
 
-@dataclass
-class SetupOptions:
-    """What to run at a commit, and how: for `run`, `plan`, `check` and `env`. Each is named as its field of `Setup`."""
-
-    probe: Annotated[
-        str | None,
-        Option(metavar="NAME|FILE", autocompletion=completion.probes, help="A named probe, a script, or a pytest id."),
-    ] = None
-    command: Annotated[
-        list[str] | None, Argument(metavar="[-- COMMAND...]", help="A command to use as the probe.", show_default=False)
-    ] = None
-    serve: Serve = None
-    repo: Repo = None
-    config: Config = None
-    params: Set = None
-    timeout: Timeout = None
-    metric: Metric = None
-    expect: Annotated[str | None, Option(metavar="REGEX", help="Only a failure whose output matches is bad.")] = None
-    bad_if: BadIf = None
-    good_if: GoodIf = None
-    metric_regex: MetricRegex = None
-    any_failure: Annotated[bool, Option("--any-failure", help="Every failure is bad, not only the bad end's.")] = False
-    tolerate: Annotated[
-        list[str] | None, Option(metavar="ERROR", help="A failure with this class or line passes. May be repeated.")
-    ] = None
-    no_metric: Annotated[bool, Option("--no-metric", help="Follow a failure, not the probe's own metric.")] = False
-    sanitize: Annotated[bool, Option("--sanitize", help="Run the probe under compute-sanitizer.")] = False
-    builds: Builds = "auto"
-    jobs: Jobs = 1
-    ray: Ray = None
-
-
-@dataclass
-class SearchOptions(SetupOptions):
-    """And when a search stops: for `run`, `plan` and `env`."""
-
-    confidence: Annotated[float, Option(metavar="P", help="How sure to be before naming anything.")] = 0.99
-    min_rate: Annotated[
-        float, Option(metavar="P", help="The failure rate to rule out before saying `not_reproduced`.")
-    ] = 0.25
-    max_runs: MaxRuns = 1000
-    max_time: MaxTime = None
-    fresh: Annotated[bool, Option("--fresh", help="Start again, without the verdicts stored for this search.")] = False
-
-
-@dataclass
-class RunOptions(SearchOptions):
-    """And how a search of commits is steered: for `run` and `plan`."""
-
-    hint: Annotated[
-        list[str] | None, Option(metavar="FILE", help="A traceback or report: where to look first. May be repeated.")
-    ] = None
-    suspect: Annotated[
-        list[str] | None, Option(metavar="REV|PATH", help="A commit, #123 or path to look at first. May be repeated.")
-    ] = None
-    no_borrow: Annotated[bool, Option("--no-borrow", help="Run each commit only on its own build and environment.")] = (
-        False
+def _parameter(declared: Field[Any]) -> inspect.Parameter:
+    kind, default = get_args(declared.type)[0], declared.default
+    if declared.name in _GIVEN_ONCE or declared.name == "params" or default == ():
+        kind, default = list[str] | None, None
+    elif declared.name == "builds":  # the request checks it, and suggests the nearest word
+        kind = str
+    return inspect.Parameter(
+        declared.name,
+        inspect.Parameter.KEYWORD_ONLY,
+        default=inspect.Parameter.empty if default is MISSING else default,
+        annotation=Annotated[kind, _option(declared)],
     )
-    skip: Annotated[list[str] | None, Option(metavar="REV|A..B", help="Never test these commits. May be repeated.")] = (
-        None
-    )
-    patch: Patch = None
-    keep_runs: Annotated[
-        str | None, Option(metavar="ID", help="Keep the runs that this search made before an edit of its probe.")
-    ] = None
-    cold: Annotated[bool, Option("--cold", help="Also confirm on new builds of the culprit and its parent.")] = False
 
 
 def as_fields(given: Mapping[str, Any]) -> dict[str, Any]:
-    """Parsed options, as the fields of a request take them."""
-    from ..engine.request import parse_params
+    """Parsed options, as the fields of a request take them. Those that weren't given are left out."""
+    named: dict[str, Any] = {}
+    for name, value in given.items():
+        if name == "params":
+            named[name] = parse_params(value or [])
+        elif name in _GIVEN_ONCE and value:
+            if len(set(value)) > 1:
+                raise Mistake(f"{flag_of(name)} is given twice, as '{value[0]}' and '{value[-1]}'. Give one of them.")
+            named[name] = value[0]
+        elif value is not None and value != []:
+            named[name] = tuple(value) if isinstance(value, list) else value
+    return named
 
-    named = {name: tuple(own) if isinstance(own, list) else own for name, own in given.items() if own is not None}
-    return named | {"params": parse_params(given["params"] or [])}
 
+def taking(request: type[Setup], *only: str) -> Callable[[Command], Command]:
+    """Add a request's options to a command, whose `**` parameter gets them by name."""
+    declared = [one for one in fields(request) if isinstance(get_args(one.type)[-1], Flag)]
+    added = [_parameter(one) for one in declared if not only or one.name in only]
+    names = {one.name for one in added}
 
-def taking(group: type[SetupOptions]) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """Typer has no groups of options. This adds one to a command, whose `**` parameter gets them by name."""
-
-    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+    def decorate(command: Command) -> Command:
         @functools.wraps(command)
         def expanded(**given: Any) -> None:
-            command(**as_fields(given))
+            own = {name: value for name, value in given.items() if name not in names}
+            command(**own, **as_fields({name: given[name] for name in names}))
 
         *own, _ = inspect.signature(command).parameters.values()
-        ordered = sorted(
-            [*own, *inspect.signature(group).parameters.values()],
-            key=lambda one: one in own and one.default is not one.empty,
-        )
+        required = [one for one in (*own, *added) if one.default is one.empty]
+        ordered = required + [one for one in (*added, *own) if one not in required]
         vars(expanded)["__signature__"] = inspect.Signature([one.replace(kind=one.KEYWORD_ONLY) for one in ordered])
         expanded.__annotations__ = {one.name: one.annotation for one in ordered}
         return expanded

@@ -4,7 +4,7 @@ from rich.text import Text
 
 from ..commands.plan import Plan, plan
 from ..commands.resolve import Resolved
-from ..engine.request import Request
+from ..model.request import Request
 from ..reports.terminal import plain, print_rows, sentence
 from ..text import duration, plural, shorten, size
 from .live import watching

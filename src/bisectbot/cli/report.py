@@ -26,6 +26,7 @@ def report(
     Example:
       bisectbot report 3f2a --html result.html
     """
+    from ..commands.origin import origins
     from ..commands.status import is_unfinished, so_far
     from ..config.settings import load_config
     from ..errors import Mistake
@@ -35,7 +36,6 @@ def report(
     from ..reports.scrubbing import remember_secrets
     from ..reports.terminal import plain
     from ..store.analyses import analysis_of
-    from ..store.origin import origins
     from ..store.store import Store
     from ..system.home import Home
     from .output import console, print_json, show_result, write_file

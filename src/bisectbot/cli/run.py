@@ -1,13 +1,11 @@
 """`run` and `plan`, which take the same arguments."""
 
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Context, Option
 
+from ..model.request import Request
 from . import options
-
-if TYPE_CHECKING:
-    from ..engine.request import Request
 
 RUN_HELP = """Find the commit between a good and a bad end. The same command resumes.
 
@@ -24,20 +22,17 @@ Example:
 """
 
 
-@options.taking(options.RunOptions)
+@options.taking(Request)
 def run_or_plan(
     ctx: Context,
-    good: options.Good,
-    bad: options.Bad,
     post: Annotated[str | None, Option(metavar="ISSUE-URL", help="Post the result to this issue.")] = None,
     resolve: Annotated[bool, Option("--resolve", help="With `plan`: resolve each distinct environment.")] = False,
     as_json: options.Json = False,
     **named: Any,
 ) -> None:
-    from ..engine.request import Request
     from ..errors import Mistake
 
-    request = Request(good=good, bad=bad, **named)
+    request = Request(**named)
     if ctx.info_name == "plan":
         from .plan import show_plan
 
@@ -48,7 +43,7 @@ def run_or_plan(
         _run(request, post, as_json)
 
 
-def _run(request: "Request", post: str | None, as_json: bool) -> None:
+def _run(request: Request, post: str | None, as_json: bool) -> None:
     from ..commands.run import bisect
     from .live import watching
     from .output import finish

@@ -9,9 +9,9 @@ from typer import Argument, Exit
 from . import completion, options
 
 if TYPE_CHECKING:
-    from ..bisect.steering import Mark
+    from ..engine.marks import Mark
     from ..model.observations import JournalEntry
-    from ..model.variants import BuildMode
+    from ..model.request import BuildMode
     from ..store.store import Store, StoredSearch
 
 SearchId = Annotated[str, Argument(metavar="ID", help="A search's id, or its start.")]
@@ -68,7 +68,7 @@ def logs(
 
     store = Store(Home.default())
     search = store.search(search_id)
-    entries, folder = store.entries(search.id), store.home.logs(search.id)
+    entries, folder = store.runs.entries(search.id), store.home.logs(search.id)
     if revision:
         entries = _at(revision, entries, search, store)
     rows = [
@@ -76,7 +76,7 @@ def logs(
             "commit": entry.variant.source,
             "purpose": entry.purpose.label or entry.purpose.kind,
             "outcome": _outcome(entry),
-            "path": str(folder / name),
+            "path": os.path.normpath(folder / name),
         }
         for entry in entries
         for name in filter(
@@ -116,14 +116,14 @@ def _outcome(entry: "JournalEntry") -> str:
 
 def _at(revision: str, entries: list["JournalEntry"], search: "StoredSearch", store: "Store") -> list["JournalEntry"]:
     """The start of a hash needs no repository."""
+    from ..commands.origin import origins
     from ..errors import Mistake
     from ..history.repository import Repository
     from ..history.revisions import resolve
-    from ..store.origin import origins
 
     tested = {entry.variant.source for entry in entries if entry.purpose.kind != "mark"}
     found = [sha for sha in tested if len(revision) > 3 and sha.startswith(revision.lower())]
-    if len(found) != 1 and (source := origins(store).get(search.id) or search.result):
+    if len(found) != 1 and (source := search.result or origins(store).get(search.id)) and source.repository:
         repository = Repository(source.repository, store.home.cache)
         repository.sync()
         found = [resolve(repository, revision)]
@@ -150,7 +150,7 @@ def shell(
       bisectbot shell d7bf010 -- python -c 'import vllm; print(vllm.__version__)'
     """
     from ..commands.shell import prepared_shell
-    from ..engine.request import Setup
+    from ..model.request import Setup
     from .live import plain_context
     from .output import warn
 

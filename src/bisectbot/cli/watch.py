@@ -3,21 +3,24 @@
 import sys
 import time
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, cast
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Context, Exit, Option
 
 from ..errors import MachineFault, Mistake
+from ..model.request import Setup, check_confidence
 from ..text import duration, printable
 from . import completion, options
 
 if TYPE_CHECKING:
     from ..config.watch import Watch
-    from ..engine.request import Setup
-    from ..executors.choosing import OpenRunner
-    from ..model.variants import BuildMode
+    from ..executors.choosing import OpenExecutor
 
 
+_OF_EACH_PROBE = ("timeout", "metric", "serve", "bad_if", "good_if", "metric_regex")
+
+
+@options.taking(Setup, "repo", "config", "params", *_OF_EACH_PROBE, "builds", "jobs", "ray")
 def watch(
     ctx: Context,
     branch: Annotated[
@@ -35,21 +38,10 @@ def watch(
     once: Annotated[bool, Option("--once", help="One tick, for cron and Actions.")] = False,
     interval: Annotated[str | None, Option(metavar="TIME", help="Between ticks, such as 6h. By default 1d.")] = None,
     github: Annotated[str | None, Option(metavar="OWNER/REPO", help="Open and close issues there.")] = None,
-    repo: options.Repo = None,
-    config: options.Config = None,
-    params: options.Set = None,
-    timeout: options.Timeout = None,
-    metric: options.Metric = None,
-    serve: options.Serve = None,
-    bad_if: options.BadIf = None,
-    good_if: options.GoodIf = None,
-    metric_regex: options.MetricRegex = None,
     confidence: Annotated[float | None, Option(metavar="P", help="Before naming a commit. By default 0.999.")] = None,
-    builds: options.Builds = "auto",
-    jobs: options.Jobs = 1,
-    ray: options.Ray = None,
     fresh: Annotated[bool, Option("--fresh", help="Forget these probes' findings, history and baselines.")] = False,
     as_json: options.Json = False,
+    **named: Any,
 ) -> None:
     """Test a branch's head on a schedule. When a probe turns bad, find the culprit and say so, once.
 
@@ -60,12 +52,11 @@ def watch(
     """
     from ..config.settings import load_config
     from ..config.watch import Watched, seconds_in
-    from ..engine.request import Setup, check_confidence, parse_params
 
-    settings = load_config(config).watch
+    settings = load_config(named.get("config")).watch
     listed = {watched.label: watched for watched in settings.probes}
     chosen = [listed.get(name) or Watched.model_construct(probe=name) for name in dict.fromkeys(probes or ())]
-    if not (chosen := chosen or settings.probes or [Watched.model_construct()] * (serve is not None)):
+    if not (chosen := chosen or settings.probes or [Watched.model_construct()] * ("serve" in named)):
         raise Mistake("Give a probe to watch: --probe NAME, or `probes` in the configuration's `watch:` section.")
     if confidence is not None:
         check_confidence(confidence)
@@ -73,13 +64,11 @@ def watch(
         seconds = None if interval is None else seconds_in(interval)
     except ValueError as error:
         raise Mistake(f"--interval: {error}") from error
-    shared = _given(
-        timeout=timeout, metric=metric, serve=serve, bad_if=bad_if, good_if=good_if, metric_regex=metric_regex
-    )
-    typed = parse_params(params or [])
-    flags = _given(repo=repo, branch=branch, github=github, interval=seconds, confidence=confidence)
+    shared = _given(**{name: named.pop(name, None) for name in _OF_EACH_PROBE})
+    typed = named.pop("params")
+    flags = _given(repo=named.get("repo"), branch=branch, github=github, interval=seconds, confidence=confidence)
     flags["probes"] = [watched.model_copy(update={**shared, "params": watched.params | typed}) for watched in chosen]
-    setup = Setup(probe=chosen[0].label, repo=repo, config=config, builds=cast("BuildMode", builds), jobs=jobs, ray=ray)
+    setup = Setup(probe=chosen[0].label, **named)
     settings = settings.model_copy(update=flags)
     if once:
         raise Exit(_tick(settings, setup, fresh, as_json, ctx.obj))
@@ -93,14 +82,14 @@ def _given(**flags: Any) -> dict[str, Any]:
     return {name: value for name, value in flags.items() if value is not None}
 
 
-def _loop(settings: "Watch", setup: "Setup", fresh: bool, as_json: bool, open_runner: "OpenRunner | None") -> None:
+def _loop(settings: "Watch", setup: Setup, fresh: bool, as_json: bool, open_executor: "OpenExecutor | None") -> None:
     """A mistake at the start ends it. Whatever goes wrong later may be gone by the next tick."""
 
     first = True
     while True:
         due = time.time() + settings.interval
         try:
-            status = _tick(settings, setup, fresh and first, as_json, open_runner)
+            status = _tick(settings, setup, fresh and first, as_json, open_executor)
             if first and status == Mistake.exit_status:
                 raise Exit(status)
         except (Mistake, MachineFault, OSError) as error:
@@ -113,7 +102,7 @@ def _loop(settings: "Watch", setup: "Setup", fresh: bool, as_json: bool, open_ru
             time.sleep(min(left, 60))
 
 
-def _tick(settings: "Watch", setup: "Setup", fresh: bool, as_json: bool, open_runner: "OpenRunner | None") -> int:
+def _tick(settings: "Watch", setup: Setup, fresh: bool, as_json: bool, open_executor: "OpenExecutor | None") -> int:
     from dataclasses import replace
 
     from ..bot.sandboxing import sandbox_for
@@ -123,7 +112,7 @@ def _tick(settings: "Watch", setup: "Setup", fresh: bool, as_json: bool, open_ru
     from .output import console, print_json
 
     with watching(setup.config) as context:
-        context, issues = replace(context, open_runner=open_runner or context.open_runner), None
+        context, issues = replace(context, open_executor=open_executor or context.open_executor), None
         checkout = Path(settings.repo) if settings.repo and Path(settings.repo).is_dir() else None
         sandbox = sandbox_for(context.config.model_copy(update={"watch": settings}), context.home, checkout)
         context = replace(context, sandbox=sandbox)

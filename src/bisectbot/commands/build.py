@@ -11,14 +11,14 @@ from typing import Literal
 from ..builds.cache import Cache, Kind
 from ..builds.recipe import Recipe, Site, Unbuildable, ready_keys, unmade_layers
 from ..builds.recipes import choose_recipe
-from ..engine.workbench import Context, choose_repository
 from ..errors import Mistake
-from ..executors.local import gpus_in_sight
+from ..executors.machine import gpus_in_sight
 from ..history.ranges import range_between
 from ..history.repository import Repository
 from ..history.revisions import resolve
-from ..model.variants import BuildMode
+from ..model.request import BuildMode
 from ..system.processes import Launcher
+from .parts import Context, choose_repository
 
 
 @dataclass(frozen=True)

@@ -3,18 +3,14 @@
 import shlex
 from dataclasses import dataclass
 
-from ..engine.journal import open_journal
-from ..engine.loop import Loop
-from ..engine.request import Setup
-from ..engine.time_limits import timeout_for
 from ..engine.trials import repeat
 from ..engine.verdicts import Judge
-from ..engine.workbench import Context, Workbench
 from ..errors import Mistake
-from ..executors.executor import Job
 from ..model.repairs import Repair
+from ..model.request import Setup
 from ..model.results import CommitInfo, Run
-from ..model.variants import Purpose
+from ..model.variants import Job, Purpose
+from .parts import Context, open_loop, open_parts
 
 
 @dataclass(frozen=True)
@@ -44,21 +40,24 @@ def check_commit(setup: Setup, revision: str, count: int, context: Context) -> C
     """Each check makes new runs, unless the same one was interrupted."""
     if count < 1:
         raise Mistake(f"--repeat must be above 0, not {count}.")
-    with Workbench(setup, context, [revision]) as bench:
-        (sha,), judge = bench.commits, Judge.of_single_runs(setup)
-        bench.check([sha])
-        key, purpose = bench.key("check", sha), Purpose(kind="check", series=f"of {count}")
-        earlier = bench.store.entries(bench.store.latest_id(key) or "")
+    with open_parts(setup, context, [revision]) as parts:
+        (sha,), store = parts.commits, parts.store
+        judge, variant = Judge.of_single_runs(parts.rules.criterion), parts.variant(sha)
+        parts.builds.check(variant, [sha])
+        key, purpose = parts.key("check", sha), Purpose(kind="check", series=f"of {count}")
+        parts.released.adopt(key, "check", sha)
+        earlier = store.runs.entries(store.latest_id(key) or "")
         same_check = all(one.purpose == purpose and one.observation.probe_log for one in earlier)
         resumes = same_check and 0 < len(earlier) < count
+        title = f"{parts.workloads.own.probe.name} at {revision}"
         command = shlex.join(["bisectbot", "check", revision, *setup.flags()])
-        with open_journal(bench, key, f"{bench.probe.name} at {revision}", command, fresh=not resumes) as journal:
-            job = Job(bench.plain(sha), purpose, timeout_for(setup, [], context.config.min_timeout))
-            last = repeat(Loop(journal), job, count, judge)[-1]
+        with open_loop(parts, key, title, command, anew=not resumes) as loop:
+            journal = loop.journal
+            last = repeat(loop, Job(variant, purpose, parts.rules.time_limit([])), count, judge)[-1]
             if not last.started:
                 raise Mistake(f"At {journal.commit(sha).label}, {last.why_not_started}")
             runs = list(map(judge.run, journal.entries))
             logs = str(journal.logs)
             checked = CheckedCommit(journal.id, journal.commit(sha), runs, last.machine, logs, last.repairs)
-            bench.store.update(journal.id, checked.summary)
+            store.update(journal.id, checked.summary)
             return checked

@@ -2,63 +2,77 @@
 
 from collections import Counter
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
-from ..engine.journal import open_journal
+from ..bisect.advice import with_advice
+from ..builds.cache import Cache
+from ..builds.environments.uv_runner import running_uv
 from ..engine.loop import Loop, OutOfBudgetError
-from ..engine.request import Comparison
 from ..engine.result import Explanation, explain, result_of
 from ..engine.searching import search
+from ..engine.space import Evidence
 from ..engine.trials import Trials
-from ..engine.workbench import Context, Workbench
 from ..envdiff.causes import find_causes
 from ..envdiff.differences import Mixer
 from ..envdiff.fitting import fit
+from ..envdiff.index import OpenUv
 from ..envdiff.reading import read_side
 from ..errors import Mistake
+from ..model.request import EnvRequest
 from ..model.results import Check, Result
 from ..stats.model import Conclusion, Ending
+from ..system.processes import Launcher
 from ..text import listed, plural
+from .parts import Context, open_loop, open_parts
 
 
-def compare(request: Comparison, context: Context) -> Result:
+def find_cause(request: EnvRequest, context: Context) -> Result:
     good, bad = read_side(Path(request.good), "good"), read_side(Path(request.bad), "bad")
-    with Workbench(request, context, [request.rev]) as bench:
-        untried = "; ".join(fit(bench, good, bad))
-        mixer = Mixer(bench, request, good, bad)
+    launcher, log = Launcher(context.cancel, context.sandbox), context.home.logs("index") / "uv.log"
+    open_uv = partial(running_uv, Cache(context.home.cache), launcher, log)
+    with open_parts(request, context, [request.rev]) as parts:
+        builds, experiment, plain = parts.builds, parts.workloads.own, parts.variant(parts.commits[0])
+        untried = "; ".join(fit(good, bad, plain, builds, open_uv))
+        mixer = Mixer(good, bad, plain, builds, experiment, parts.rules)
         if not mixer.differences:
             rest = f" These can't be tried: {untried}." if untried else ""
             raise Mistake(f"{request.good} and {request.bad} don't differ in any setting or package.{rest}")
         sides = [mixer.variant(changes) for changes in ((), mixer.differences)]
         for side in sides:
-            bench.check(bench.commits, like=side)
-        of_the_sides = [bench.key(like=side) for side in sides]
-        key = bench.key("env", bench.commits, of_the_sides, list(map(repr, mixer.differences)))
-        title = f"{bench.probe.name} at {request.rev}, {Path(request.good).name} against {Path(request.bad).name}"
-        with open_journal(bench, key, title, request.command_line(), request.fresh) as journal:
+            builds.check(side, parts.commits)
+        recipes = [parts.executor.machines.recipe(side.settings).identity() for side in sides]
+        key = parts.key("env", [side.key for side in sides], recipes)
+        parts.released.adopt_env(key, sides, mixer.differences, lambda some: (mixer.name_of(some), mixer.variant(some)))
+        title = f"{experiment.probe.name} at {request.rev}, {Path(request.good).name} against {Path(request.bad).name}"
+        command = request.command_line()
+        with open_loop(parts, key, title, command, request.fresh, request.max_runs, request.max_time) as loop:
+            journal = loop.journal
+            if request.fresh:
+                journal.stop_sharing()
             kinds = (f"{count} in {kind}" for kind, count in Counter(one.kind for one in mixer.differences).items())
-            among, commit = plural(len(mixer.differences), "difference"), journal.commit(bench.commits[0])
-            journal.begin(f"the cause among {among} ({', '.join(kinds)}) at {commit.label}")
-            for warning in _warnings(bench, mixer, untried):
+            among, commit = plural(len(mixer.differences), "difference"), journal.commit(parts.commits[0])
+            journal.begin(f"the cause among {among} ({', '.join(kinds)}) at {commit.label}; {builds.recipe.name}")
+            for warning in _warnings(request, mixer, untried):
                 context.listener.notice(warning)
-            mixer.journal = journal
-            result = _investigate(mixer, Loop(journal, request.max_runs, request.max_time))
+            evidence, result = _investigate(mixer, loop, open_uv)
+            result = with_advice(parts.described(result), evidence, parts.repository, builds)
             noted = [Check(name="not tried", state="noted", detail=untried)] if untried else []
-            return journal.finish(result.but(checks=(*result.checks, *noted)))
+            return journal.finish(result.but(command=command, checks=(*result.checks, *noted)))
 
 
-def _warnings(bench: Workbench, mixer: Mixer, untried: str) -> list[str]:
+def _warnings(request: EnvRequest, mixer: Mixer, untried: str) -> list[str]:
     warnings = [f"Not tried: {untried}."] if untried else []
-    if mixer.builds != bench.setup.builds:
+    if mixer.builds != request.builds:
         warnings.append("The sides differ in how they are built, so both are built from source.")
     if inherited := mixer.inherited():
         warnings.append(f"This shell sets {listed(inherited)}, so the side that gives no value takes the shell's.")
-    if any(one.kind == "build_env" for one in mixer.differences) and not bench.keys_of(mixer.variant(())).build:
+    if any(one.kind == "build_env" for one in mixer.differences) and not mixer.catalog.keys_of(mixer.variant(())).build:
         warnings.append("The project has no build step, so `build_env` changes nothing.")
     return warnings
 
 
-def _investigate(mixer: Mixer, loop: Loop) -> Result:
+def _investigate(mixer: Mixer, loop: Loop, open_uv: OpenUv) -> tuple[Evidence, Result]:
     """The sides are first searched as if they were a commit and its parent. That also shows how often each fails."""
     journal, sides = loop.journal, mixer.line([(), mixer.differences], "testing the two sides")
     evidence, conclusion = search(sides, loop)
@@ -67,18 +81,20 @@ def _investigate(mixer: Mixer, loop: Loop) -> Result:
         detail = f"the bad side {on_bad}; the good side {on_good.removeprefix('fails ')}"
         proof = Check(name="interleaved runs", state="confirmed", detail=detail)
         try:
-            blame = find_causes(Trials(loop, evidence, 1, ""), mixer, proof, conclusion.confidence)
+            blame = find_causes(Trials(loop, evidence, 1, ""), mixer, proof, conclusion.confidence, open_uv)
         except OutOfBudgetError:
             conclusion = Conclusion(Ending.BUDGET)
         else:
             explanation = Explanation("environment", blame.summary, tuple(blame.advice))
             found = {"causes": blame.causes, "checks": blame.checks}
             if blame.causes:
-                return result_of(journal, evidence, explanation, blame.confidence, ending="environment", **found)
+                return evidence, result_of(
+                    journal, evidence, explanation, blame.confidence, ending="environment", **found
+                )
             unproven = replace(explanation, outcome="inconclusive")
-            return result_of(journal, evidence, unproven, 0.0, ending=Ending.UNPROVEN, **found)
+            return evidence, result_of(journal, evidence, unproven, 0.0, ending=Ending.UNPROVEN, **found)
     explanation = explain(journal, evidence, conclusion)
     if conclusion.ending is Ending.END_UNTESTABLE and mixer.in_empty_environments:
         advice = "Each side runs in a new environment, with only its own packages and the configuration's."
         explanation = replace(explanation, advice=(*explanation.advice, advice))
-    return result_of(journal, evidence, explanation, conclusion.confidence, ending=conclusion.ending)
+    return evidence, result_of(journal, evidence, explanation, conclusion.confidence, ending=conclusion.ending)

@@ -4,9 +4,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from ..bisect.checks.pins import pin_moves
-from ..engine.journal import open_journal
-from ..engine.loop import Loop, OutOfBudgetError
-from ..engine.workbench import Context
+from ..engine.loop import OutOfBudgetError
 from ..errors import Mistake
 from ..explaining.culprit import Culprit
 from ..explaining.first_release import first_release
@@ -20,6 +18,7 @@ from ..stats.model import Ending
 from ..store.analyses import analyses
 from ..store.store import Store, StoredSearch
 from ..text import digest
+from .parts import Context, open_loop
 from .reopening import reopen
 
 
@@ -45,25 +44,30 @@ def explain(
     store = Store(context.home)
     result = _named(store.search(_named(store.search(search_id)).id))  # the id may be that of an earlier `explain`
     changes = {"max_runs": max_runs, "max_time": max_time} | ({} if jobs is None else {"jobs": jobs})
-    with reopen(result.id, context, True, **changes) as (_, space):
-        bench, culprit, findings = space.bench, str(result.culprit), _Findings()
+    with reopen(result.id, context, True, **changes) as (_, parts, space):
+        culprit, findings = str(result.culprit), _Findings()
         key, title = digest("explain", result.id, culprit), f"{result.label(culprit)}, the culprit of {result.id}"
-        with open_journal(bench, key, title, f"bisectbot explain {result.id}", fresh) as journal:
-            journal.begin(f"explaining {title}")
-            inherited = journal.follow(result.id)
+        with open_loop(parts, key, title, f"bisectbot explain {result.id}", fresh, max_runs, max_time) as loop:
+            journal = loop.journal
+            if fresh:
+                journal.stop_sharing()
+            journal.begin(f"explaining {title}; {parts.builds.recipe.name}")
+            journal.follow(result.id)
             with suppress(OutOfBudgetError):
-                _find(Culprit(Loop(journal, inherited + max_runs, max_time), space, result), findings)
-            own = [entry.observation for entry in store.entries(journal.id)]
+                _find(Culprit(loop, space, result), findings)
+            own = [entry.observation for entry in journal.entries if not entry.reused]
             analysis = _analysis(result, findings).but(
-                first_release=first_release(bench.repository, culprit),
+                first_release=first_release(parts.repository, culprit),
                 runs=sum(bool(seen.probe_log) for seen in own),
                 builds=sum("build" in seen.made for seen in own),
                 seconds=sum(seen.seconds + sum(seen.made.values()) for seen in own),
                 logs=str(journal.logs),
             )
-            analyses(bench.store).put(result.id, analysis)
+            if analysis.inside:
+                analysis = analysis.but(inside=parts.described(analysis.inside))
+            analyses(store).put(result.id, analysis)
             ended = result.but(summary=analysis.summary) if analysis.complete else None
-            bench.store.update(journal.id, analysis.summary, ended)
+            store.update(journal.id, analysis.summary, ended)
     return result, analysis
 
 

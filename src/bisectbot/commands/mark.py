@@ -1,21 +1,21 @@
 """`mark`: a person's verdict on one commit of a search."""
 
 from ..bisect.space import CommitSpace
-from ..bisect.steering import Mark, mark_entry, marks_in
+from ..engine.marks import Mark, mark_entry, marks_in
 from ..engine.space import Evidence
-from ..engine.workbench import Context
 from ..errors import Mistake
 from ..history.revisions import resolve
 from ..stats.model import Verdict
 from ..store.store import StoredSearch
+from .parts import Context
 from .reopening import reopen
 
 
 def mark(search_id: str, revision: str, verdict: Mark | None, context: Context) -> tuple[StoredSearch, str]:
     """None takes a mark back. Returns the search and the commit. A running search sees the mark after its next run."""
-    with reopen(search_id, context, will_run=False) as (search, space):
-        store, sha = space.bench.store, resolve(space.bench.repository, revision)
-        entries = store.entries(search.id)
+    with reopen(search_id, context, will_run=False) as (search, parts, space):
+        store, sha = parts.store, resolve(parts.repository, revision)
+        entries = store.runs.entries(search.id)
         if sha not in space.nodes:
             raise Mistake(f"{revision} ({sha[:9]}) isn't in the range of search {search.id}.")
         if verdict:
@@ -24,9 +24,9 @@ def mark(search_id: str, revision: str, verdict: Mark | None, context: Context) 
         runs = evidence.at(space.nodes[sha])
         if verdict == "good" and Verdict.FAIL in map(evidence.judge.verdict, runs):
             context.listener.notice(f"In its runs it {evidence.judge.tally(runs)}. Your mark takes their place.")
-        store.drop_entries(search.id, lambda entry: entry.purpose.kind == "mark" and entry.variant.source == sha)
+        store.runs.forget(search.id, [one for one in store.runs.marks(search.id) if one.variant.source == sha])
         if verdict:
-            store.add_entry(search.id, mark_entry(sha, verdict))
+            store.runs.add(search.id, mark_entry(sha, verdict))
         if not search.running:
             store.update(search.id, f"stopped after a mark on {sha[:9]}")
         return search, sha

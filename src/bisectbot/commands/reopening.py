@@ -1,119 +1,111 @@
-"""From a search's id back to its request, context and space, for the commands that are given only the id."""
+"""From a search's id back to its parts and its space, for the commands that are given only the id."""
 
 import functools
 import operator
 import os
-import shlex
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, chdir, contextmanager, suppress
-from dataclasses import fields, replace
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
 from typing import Any
 
-from pydantic import TypeAdapter, ValidationError
-
 from ..bisect.space import CommitSpace
+from ..builds import compilers
 from ..config.settings import Config, load_config
-from ..engine.request import Request, parse_params
-from ..engine.workbench import Context
 from ..errors import MachineFault, Mistake
-from ..executors.executor import shell_settings
 from ..history.repository import without_credentials
+from ..model.request import Request
+from ..reports.masked_config import Place, map_texts
 from ..reports.phrases import hardware
 from ..reports.scrubbing import MASK
-from ..store.origin import Origin, Place, experiment_digest, map_texts, origins
 from ..store.store import Store, StoredSearch
 from ..system.sandbox import Sandbox
+from ..system.shell_variables import shaping_variables
+from .origin import Origin, origins
+from .parts import Context, Parts
 from .run import key_of, open_space
 
 
 @contextmanager
 def reopen(
     search_id: str, context: Context, will_run: bool = True, **changes: Any
-) -> Iterator[tuple[StoredSearch, CommitSpace]]:
-    """The search as it was asked: see `space.request` and `space.bench.context`. This takes no lock.
+) -> Iterator[tuple[StoredSearch, Parts, CommitSpace]]:
+    """The search as it was asked. This takes no lock.
 
-    `context` gives the home, the listener and the runner, and its configuration may supply the secrets. `changes` are
-    fields of the request, such as `jobs`. Without `will_run`, neither secrets nor the same hardware are needed.
+    `context` gives the home, the listener and the executor, and its configuration may supply the secrets. `changes`
+    are fields of the request, such as `jobs`. Without `will_run`, neither secrets nor the same hardware are needed.
     """
     store = Store(context.home)
     search = store.search(search_id)
-    if search.started_by != "run":
+    origin = origins(store).get(search.id)
+    if origin is None:
         raise Mistake(f"{search.id} is no search of commits: it was made by `bisectbot {search.started_by}`.")
-    request, origin = replace(request_of(search.command), **changes), origins(store).get(search.id)
+    request = _request(search, origin, changes)
+    # A branch may have moved since, and `--good auto` has settled on a commit.
+    ends = (search.result.good, search.result.bad) if search.result else (origin.good, origin.bad)
+    context = _context(search, origin, context, will_run)
     with ExitStack() as held:
-        if origin:
-            yield search, _as_it_was(search, request, origin, context, will_run, held)
-        else:
-            yield search, _from_its_command(search, request, context, will_run, held)
+        try:
+            parts, space = held.enter_context(open_space(request, context, will_run, ends if all(ends) else None))
+        except Mistake as error:
+            if origin.folder:
+                raise
+            raise Mistake(f"{error} {_where_it_was_typed(search)}") from error
+        if will_run or not origin.folder:
+            _require_the_same_test(search, origin, parts, space)
+        yield search, parts, space
 
 
-def request_of(command: str) -> Request:
-    """The reverse of `Request.command_line`."""
-    options = {"--" + option.name.replace("_", "-"): option for option in fields(Request)}
-    words = iter(shlex.split(command)[2:])
-    given: dict[str, Any] = {"params": {}}
-    try:
-        for flag in words:
-            if flag == "--":
-                given["command"] = list(words)
-            elif flag == "--set":
-                given["params"] |= parse_params([next(words)])
-            elif (option := options[flag]).default == ():
-                given.setdefault(option.name, []).append(next(words))
-            else:
-                given[option.name] = True if option.default is False else next(words)
-        return TypeAdapter(Request).validate_python(given)
-    except (KeyError, StopIteration, ValidationError) as error:
-        raise Mistake(f"This version of bisectbot can't read the search's command: {command}") from error
+def _request(search: StoredSearch, origin: Origin, changes: dict[str, Any]) -> Request:
+    request = replace(origin.request, fresh=False, keep_runs=None, **changes)
+    repository = origin.repository or (search.result.repository if search.result else None)
+    if repository and without_credentials(request.repo or "") != repository:  # else the request may hold its password
+        return replace(request, repo=repository)
+    return request
 
 
-def _as_it_was(
-    search: StoredSearch, request: Request, origin: Origin, context: Context, will_run: bool, held: ExitStack
-) -> CommitSpace:
+def _context(search: StoredSearch, origin: Origin, context: Context, will_run: bool) -> Context:
+    if not origin.folder:
+        reads_a_file = origin.request.config or context.config == Config()
+        return replace(context, config=load_config(origin.request.config)) if reads_a_file else context
     config = _config(search, origin, context.config, will_run)
+    then = {name: value for name, value in origin.shell.items() if MASK not in value}
+    for_builds = {name: then[name] for name in then if compilers.shapes_a_build(name) and os.getenv(name) != then[name]}
+    set_since = shaping_variables(os.environ).keys() - origin.shell.keys()
+    others = {name: value for name, value in os.environ.items() if name not in set_since}
     sandbox = origin.sandbox if context.sandbox == Sandbox() else context.sandbox
-    if without_credentials(request.repo or "") != origin.repository:  # else the command line may hold its password
-        request = replace(request, repo=origin.repository)
-    held.enter_context(_shell_as_it_was(origin.shell))
-    with chdir(origin.folder if origin.folder.is_dir() else "."):  # the command line may name files
-        context = replace(context, config=config, sandbox=sandbox, probe=origin.probe)
-        space = held.enter_context(open_space(request, context, will_run, _ends(search) or (origin.good, origin.bad)))
-    if will_run and experiment_digest(space) != origin.experiment:
-        raise Mistake(
-            f"The probe of search {search.id} has changed. No copy is kept of a server's files, or of a probe that is "
-            "large or holds a secret. Put it back as it was, or search again."
-        )
-    if will_run and (here := space.bench.runner.hardware()) != origin.hardware:
+    return replace(
+        context,
+        config=config.model_copy(update={"build_env": for_builds | config.build_env}),
+        sandbox=replace(sandbox, shell=others | then),
+        folder=origin.folder if origin.folder.is_dir() else context.folder,
+        probe=origin.probe,
+    )
+
+
+def _require_the_same_test(search: StoredSearch, origin: Origin, parts: Parts, space: CommitSpace) -> None:
+    here = parts.executor.machines.hardware()
+    if origin.folder and here != origin.hardware:
         raise MachineFault(
             f"Search {search.id} ran on {hardware(origin.hardware)}, and this is {hardware(here)}. "
             "Its runs can't be compared with new ones, so search again."
         )
-    return space
+    if origin.experiment_digest:
+        if origin.experiment_digest != parts.workloads.own.digest:
+            raise Mistake(
+                f"The probe of search {search.id} has changed. No copy is kept of a server's files, or of a probe "
+                "that is large or holds a secret. Put it back as it was, or search again."
+            )
+    elif not (origin.probe and not space.request.serve) and key_of(parts, space) != parts.store.search(search.id).key:
+        raise Mistake(
+            f"The probe, the configuration or the machine differs from what it had. {_where_it_was_typed(search)}"
+        )
 
 
-def _from_its_command(
-    search: StoredSearch, request: Request, context: Context, will_run: bool, held: ExitStack
-) -> CommitSpace:
-    """Release 0.1.0 stored nothing else. The key shows whether the command still asks the same question here."""
-    if search.result and without_credentials(request.repo or "") != search.result.repository:
-        request = replace(request, repo=search.result.repository)
-    try:
-        config = load_config(request.config) if request.config or context.config == Config() else context.config
-        space = held.enter_context(open_space(request, replace(context, config=config), will_run, _ends(search)))
-        if key_of(space) == search.key:
-            return space
-        problem = "The probe, the configuration or the machine differs from what it had."
-    except Mistake as error:
-        problem = str(error)
-    raise Mistake(
-        f"Search {search.id} is from an older bisectbot, which stored only its command. {problem} "
+def _where_it_was_typed(search: StoredSearch) -> str:
+    return (
+        f"Search {search.id} is from an older bisectbot, which stored less. "
         f"Try again in the folder where this was typed: {search.command}"
     )
-
-
-def _ends(search: StoredSearch) -> tuple[str, str] | None:
-    """A branch may have moved since, and `--good auto` has settled on a commit."""
-    return (search.result.good, search.result.bad) if search.result else None
 
 
 def _config(search: StoredSearch, origin: Origin, present: Config, will_run: bool) -> Config:
@@ -136,19 +128,3 @@ def _config(search: StoredSearch, origin: Origin, present: Config, will_run: boo
 
     config = Config.model_validate(map_texts(origin.config, unmasked))
     return config.model_copy(update={"bot": present.bot, "watch": present.watch})
-
-
-@contextmanager
-def _shell_as_it_was(then: Mapping[str, str]) -> Iterator[None]:
-    now = shell_settings()
-
-    def switch(old: Mapping[str, str], new: Mapping[str, str]) -> None:
-        for name in old.keys() - new.keys():
-            os.environ.pop(name, None)
-        os.environ.update({name: value for name, value in new.items() if MASK not in value})
-
-    switch(now, then)
-    try:
-        yield
-    finally:
-        switch(then, now)

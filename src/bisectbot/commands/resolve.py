@@ -2,18 +2,19 @@
 
 import math
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import islice
 
 from ..bisect.space import CommitSpace
 from ..builds.environments import records
 from ..engine.progress import Progress
-from ..executors.executor import Job, JobHandle
+from ..executors.executor import Executor, Submission
 from ..model.observations import Observation
 from ..model.repairs import Repair
-from ..model.variants import Purpose
-from ..system.cancelling import Cancel
+from ..model.variants import Job, Purpose
 from ..text import plural
+from .parts import Parts
 
 _AT_ONCE = 4  # uv mostly waits for the index
 _REPORTS = 20  # of its progress, each a line in a log
@@ -28,33 +29,49 @@ class Resolved:
     repairs: Counter[Repair]
 
 
-def resolve_environments(space: CommitSpace) -> Resolved:
+def resolve_environments(parts: Parts, space: CommitSpace) -> Resolved:
     """What resolved before keeps its versions, unless the request is for a fresh start. What failed is tried again."""
-    bench, context = space.bench, space.bench.context
-    keys = {sha: own.environment for sha, own in bench.recipe.keys(space.parents).items() if own.environment}
+    context, executor = parts.context, parts.executor
+    needed = parts.builds.recipe.keys(space.parents)
+    keys = {sha: own.environment for sha, own in needed.items() if own.environment}
     examples = {key: sha for sha, key in reversed(keys.items())}  # the oldest, which brought these requirements
-    cancel, unresolved, repairs = Cancel(context.cancel), Counter[str](), Counter[Repair]()
 
-    def resolve(key: str) -> Observation:
+    def submission(key: str) -> Submission:
         if space.request.fresh:
             records.forget(key)
-        handle = JobHandle("plan", context.home.logs("plan") / key, cancel, lambda _: None)
-        handle.log("build").unlink(missing_ok=True)
-        seen = bench.runner.run(Job(bench.plain(examples[key]), Purpose(kind="prepare"), resolve_only=True), handle)
-        records.record_failure(key, seen.untestable if seen.surely_broken else None)
-        return seen
+        job = Job(parts.variant(examples[key]), Purpose(kind="prepare"), resolve_only=True)
+        made = Submission(job, space.experiment, "plan", context.home.logs("plan") / key)
+        made.log("build").unlink(missing_ok=True)
+        return made
 
-    sizes, repaired = Counter(keys.values()), 0
-    context.listener.progress(progress := Progress("plan", f"resolving {plural(len(sizes), 'environment')}"))
-    with ThreadPoolExecutor(max(_AT_ONCE, space.request.jobs)) as pool:
-        try:
-            for done, (key, seen) in enumerate(zip(sizes, pool.map(resolve, sizes), strict=True), 1):
-                unresolved.update({seen.untestable: sizes[key]} if seen.untestable else {})
-                repairs.update(dict.fromkeys(seen.repairs, sizes[key]))
-                repaired += sizes[key] * bool(seen.repairs)
-                if done % math.ceil(len(sizes) / _REPORTS) == 0:
-                    context.listener.progress(replace(progress, stage=f"{progress.stage}: {done:,} done"))
-        finally:
-            cancel.set()
-            pool.shutdown(cancel_futures=True)
+    sizes = Counter(keys.values())
+    unresolved, repairs, repaired = Counter[str](), Counter[Repair](), 0
+    progress = Progress("plan", f"resolving {plural(len(sizes), 'environment')}")
+    context.listener.progress(progress)
+    ended = _run_all(executor, map(submission, sizes), max(_AT_ONCE, space.request.jobs))
+    for done, seen in enumerate(ended, 1):
+        key = keys[seen.commit]
+        records.record_failure(key, seen.untestable if seen.surely_broken else None)
+        if seen.untestable:
+            unresolved[seen.untestable] += sizes[key]
+        if seen.repairs:
+            repairs.update(dict.fromkeys(seen.repairs, sizes[key]))
+            repaired += sizes[key]
+        if done % math.ceil(len(sizes) / _REPORTS) == 0:
+            context.listener.progress(replace(progress, stage=f"{progress.stage}: {done:,} done"))
     return Resolved(unresolved, repaired, repairs)
+
+
+def _run_all(executor: Executor, submissions: Iterator[Submission], at_once: int) -> Iterator[Observation]:
+    """These jobs run no probe and belong to no search, so they need no loop."""
+    tickets: list[str] = []
+    try:
+        while tickets := tickets + [executor.submit(one) for one in islice(submissions, at_once - len(tickets))]:
+            executor.wait(0.2)
+            for ticket in list(tickets):
+                if seen := executor.poll(ticket).observation:
+                    tickets.remove(ticket)
+                    yield seen
+    finally:
+        for ticket in tickets:
+            executor.cancel(ticket)

@@ -1,85 +1,104 @@
 """The whole job, from a request to a result. The command line, the bot and the watch all call this."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 
+from ..bisect.advice import own_requirements, with_advice
 from ..bisect.auto_good import GoodEndSearch
 from ..bisect.changes import read_change
 from ..bisect.conclude import Settled, settle
-from ..bisect.kept_runs import carry_over_runs
 from ..bisect.older_commits import AUTO, OlderCommits
+from ..bisect.prior.user_hints import read_hint
 from ..bisect.reproduction import reproduction_of
 from ..bisect.result import conclude
 from ..bisect.space import CommitSpace
-from ..bisect.steering import skipped_commits
-from ..engine.journal import Journal, open_journal
+from ..engine.journal import Journal
 from ..engine.loop import Loop
-from ..engine.request import Request
-from ..engine.searching import search
-from ..engine.workbench import Context, Workbench
+from ..engine.marks import skipped_commits
+from ..engine.searching import ProbeNotStarted, search
 from ..errors import Mistake
 from ..history.ranges import range_between
 from ..history.revisions import resolve
+from ..model.request import Request
 from ..model.results import Result
-from ..store.origin import remember_origin
 from ..text import plural
+from .kept_runs import carry_over_runs
+from .origin import origin_of, origins
+from .parts import Context, Parts, open_loop, open_parts
 
 
 @contextmanager
 def open_space(
     request: Request, context: Context, will_run: bool = True, ends: tuple[str, str] | None = None
-) -> Iterator[CommitSpace]:
-    """With `--good auto`, the range from the first older commit to try. `ends` are the request's, once resolved."""
+) -> Iterator[tuple[Parts, CommitSpace]]:
+    """With `--good auto`, the range from the first older commit to try. `ends` are those of a reopened search."""
     automatic = request.good == AUTO and not ends
     revisions = ends or ([request.bad] if automatic else [request.good, request.bad])
-    with Workbench(request, context, revisions, will_run) as bench:
-        if automatic and bench.metric:
+    for file in request.hint:
+        with suppress(*([Mistake] if ends else [])):  # a search may be reopened long after its hint has gone
+            request = replace(request, hint_texts=(*request.hint_texts, read_hint(file, context.folder)))
+    with open_parts(request, context, revisions, will_run) as parts:
+        repository, metric = parts.repository, parts.rules.criterion.metric
+        if automatic and metric:
             raise Mistake(
-                f"--good auto can't tell whether an older {bench.metric} is better or worse. Name the good end, "
+                f"--good auto can't tell whether an older {metric} is better or worse. Name the good end, "
                 "or let the probe fail past a limit and add --no-metric."
             )
-        bad = bench.commits[-1]
-        good = OlderCommits(bench.repository, bad).stops()[0] if automatic else bench.commits[0]
-        patches = [read_change(bench.repository, text) for text in request.patch]
+        bad = parts.commits[-1]
+        good = OlderCommits(repository, bad).stops()[0] if automatic else parts.commits[0]
+        patches = [read_change(repository, text, context.folder) for text in request.patch]
         for text in request.skip:
-            if ".." not in text and resolve(bench.repository, text) in bench.commits:
+            if ".." not in text and resolve(repository, text) in parts.commits:
                 raise Mistake(f"--skip {text} is an end of the search. Give another --good or --bad instead.")
-        skipped_commits(bench.repository, request.skip)  # so that a mistake shows before any work
-        yield CommitSpace(bench, request, range_between(bench.repository, good, bad), carried=patches)
+        skipped_commits(repository, request.skip)  # so that a mistake shows before any work
+        span = range_between(repository, good, bad)
+        experiment = parts.workloads.own
+        yield parts, CommitSpace(request, parts.rules, repository, parts.builds, experiment, span, carried=patches)
 
 
-def key_of(space: CommitSpace) -> str:
-    return space.bench.key(*_ends_in_the_key(space))
-
-
-def _ends_in_the_key(space: CommitSpace) -> tuple[str, str]:
-    return AUTO if space.request.good == AUTO else space.span.good, space.span.bad
+def key_of(parts: Parts, space: CommitSpace) -> str:
+    ends = AUTO if space.request.good == AUTO else space.span.good, space.span.bad
+    key = parts.key(*ends)
+    parts.released.adopt(key, *ends)
+    return key
 
 
 def bisect(request: Request, context: Context) -> Result:
-    with open_space(request, context) as space:
-        bench = space.bench
-        space.guidance.check(whole_range=request.good != AUTO)
-        bench.check([space.span.good, space.span.bad], space.parents)
-        title = f"{bench.probe.name}, {request.good} to {request.bad}"
-        with open_journal(bench, key_of(space), title, request.command_line(), request.fresh) as journal:
-            remember_origin(journal.id, space)
-            carry_over_runs(journal, space, _ends_in_the_key(space))
-            journal.begin(_question(space, journal))
-            result = _find(space, Loop(journal, request.max_runs, request.max_time))
-            return journal.finish(result.but(reproduction=reproduction_of(space, result)))
+    with open_space(request, context) as (parts, space):
+        span, probe = space.span, parts.workloads.own.probe
+        space.guidance.check_suspects(context.listener.notice)
+        parts.builds.check(space.base, [span.good, span.bad], space.parents)
+        title, command = f"{probe.name}, {request.good} to {request.bad}", request.command_line()
+        budget = request.max_runs, request.max_time
+        with open_loop(parts, key_of(parts, space), title, command, request.fresh, *budget) as loop:
+            journal, origin = loop.journal, origin_of(request, parts, span.good, span.bad)
+            origins(parts.store).put(journal.id, origin)
+            if request.fresh:
+                journal.stop_sharing()
+            carry_over_runs(journal, space, origin)
+            journal.begin(f"{_question(space, journal)}; {parts.builds.recipe.name}")
+            result = parts.described(_find(space, loop)).but(command=command)
+            return journal.finish(result.but(reproduction=reproduction_of(space, result, context.sandbox.inherited())))
 
 
 def _find(space: CommitSpace, loop: Loop) -> Result:
-    if space.request.good == AUTO:
-        walk = GoodEndSearch(space, loop, OlderCommits(space.bench.repository, space.span.bad))
-        if not (found := walk.run()):
-            return walk.never_worked()
-    else:
-        found = Settled(space, *search(space, loop))
+    journal = loop.journal
+    try:
+        if space.request.good == AUTO:
+            walk = GoodEndSearch(space, loop, OlderCommits(space.repository, space.span.bad))
+            found = walk.run()
+            if not found:
+                return walk.never_worked()
+        else:
+            found = Settled(space, *search(space, loop))
+    except ProbeNotStarted as error:  # what wasn't found may be one of the project's own scripts
+        advice = own_requirements(space.repository, space.builds, space.span.bad)
+        raise Mistake(f"{error}\n{advice}" if advice else str(error)) from error
     asked, settled = found.space.span, settle(found, loop)
-    result = conclude(loop.journal, settled.space, settled.evidence, settled.conclusion, settled.checks)
-    ends = loop.journal.commits([asked.good, asked.bad])
+    result = conclude(journal, settled.space, settled.evidence, settled.conclusion, settled.checks)
+    result = with_advice(result, settled.evidence, space.repository, space.builds)
+    ends = journal.commits([asked.good, asked.bad])
     return result.but(good=asked.good, bad=asked.bad, commits=ends | result.commits)
 
 

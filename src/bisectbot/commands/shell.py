@@ -3,34 +3,37 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from pathlib import Path
 
 from ..bisect.changes import patched, read_change
 from ..config.settings import load_config
-from ..engine.request import Setup
-from ..engine.workbench import Context, Workbench
-from ..executors.executor import JobHandle
-from ..executors.local import LocalRunner, Shell
+from ..executors.executor import JobHandle, Submission
+from ..executors.machine import Machine, Shell
 from ..history.repository import enclosing_repository
-from ..store.origin import origins
+from ..model.request import Setup
+from ..model.variants import Job, Purpose
 from ..store.store import Store
+from .origin import origins
+from .parts import Context, open_parts
 
 
 @contextmanager
 def prepared_shell(setup: Setup, revision: str, patches: Sequence[str], context: Context) -> Iterator[Shell]:
     """Outside a repository, and with no --repo, it is that of the latest search, with its configuration."""
-    if setup.repo is None and not enclosing_repository(Path.cwd()):
+    if setup.repo is None and not enclosing_repository(context.folder):
         store = Store(context.home)
-        if origin := next(filter(None, (origins(store).get(search.id) for search in store.searches())), None):
+        known = (origins(store).get(search.id) for search in store.searches())
+        if origin := next((one for one in known if one and one.repository), None):
             context.listener.notice(f"Using {origin.repository}, as the latest search did.")
             config_file = setup.config or (origin.config_file if origin.config_file.exists() else None)
             setup, context = replace(setup, repo=origin.repository), replace(context, config=load_config(config_file))
-    with Workbench(setup, context, [revision]) as bench:
-        changes = [read_change(bench.repository, text) for text in patches]
-        variant = patched(bench.repository, bench.plain(bench.commits[0]), changes)
-        bench.check([variant.commit])
-        notice, logs = context.listener.notice, context.home.logs("shell") / variant.source[:9]
-        handle = JobHandle("shell", logs, context.cancel, lambda doing: notice(f"{variant.source[:9]}: {doing}"))
-        assert isinstance(bench.runner, LocalRunner)
-        with bench.runner.shell(variant, handle) as shell:
+    with open_parts(setup, context, [revision]) as parts:
+        changes = [read_change(parts.repository, text, context.folder) for text in patches]
+        variant = patched(parts.repository, parts.variant(parts.commits[0]), changes)
+        parts.builds.check(variant, [variant.commit])
+        name, machine = variant.source[:9], parts.executor.machines
+        job = Job(variant, Purpose(kind="prepare"))
+        submission = Submission(job, parts.workloads.own, "shell", context.home.logs("shell") / name)
+        handle = JobHandle(context.cancel, lambda doing: context.listener.notice(f"{name}: {doing}"))
+        assert isinstance(machine, Machine)
+        with machine.shell(submission, handle) as shell:
             yield shell

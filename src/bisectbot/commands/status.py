@@ -4,14 +4,13 @@ from dataclasses import dataclass
 
 from ..bisect.result import conclude
 from ..config.settings import Config
-from ..engine.journal import Journal
 from ..engine.space import Evidence
-from ..engine.workbench import Context
 from ..model.results import Result
 from ..stats.model import Conclusion, Ending
 from ..store.store import StoredSearch
 from ..system.home import Home
 from ..text import duration, plural
+from .parts import Context
 from .reopening import reopen
 
 
@@ -29,12 +28,12 @@ def is_unfinished(search: StoredSearch) -> bool:
 
 
 def so_far(search: StoredSearch) -> SoFar:
-    with reopen(search.id, Context(Home.default(), Config()), will_run=False) as (_, space):
-        journal = Journal(space.bench, search.id)
+    with reopen(search.id, Context(Home.default(), Config()), will_run=False) as (_, parts, space):
+        journal = parts.journal(search.id)
         evidence = Evidence(space, journal.entries)
         belief = evidence.search.belief
         nodes = sorted(set(belief.still_possible.tolist()) - space.problem.bases, key=lambda n: -belief.culprit[n])
-        result = conclude(journal, space, evidence, Conclusion(Ending.BUDGET, tuple(nodes)))
+        result = parts.described(conclude(journal, space, evidence, Conclusion(Ending.BUDGET, tuple(nodes))))
         seconds = space.prices.estimate(evidence).seconds
     left = f"{plural(len(result.candidates), 'candidate')} left, and about {duration(seconds)} to go"
     unfinished = result.but(

@@ -68,8 +68,8 @@ class Watched(Section):
         return self.name or self.probe or "server"
 
     @property
-    def additions(self) -> dict[str, str]:
-        """Those of the options that came after the first release that are used."""
+    def set_options(self) -> dict[str, str]:
+        """Those of its optional settings that are set. They are part of the id that marks its issues."""
         return self.model_dump(include={"serve", "bad_if", "good_if", "metric_regex"}, exclude_none=True)
 
 

@@ -9,9 +9,8 @@ import numpy as np
 from ..model.variants import Variant
 from ..stats.graph import Graph
 from ..stats.model import Costs, Layer, Step
-from .request import Request
+from .rules import Rules
 from .space import Evidence, Space
-from .workbench import Workbench
 
 
 @dataclass(frozen=True)
@@ -23,13 +22,13 @@ class Arm:
     borrowed: bool = False  # its runs are only hints
 
 
-class Line(Space):
+class LinearSpace(Space):
     seconds_each = 0.0  # what a variant's first run costs on top of the probe
     same_failure_as: Space | None = None  # by default the line's own ends show what the failure is
 
-    def __init__(self, bench: Workbench, request: Request, arms: Sequence[Arm], series: str, stage: str) -> None:
+    def __init__(self, rules: Rules, arms: Sequence[Arm], series: str, stage: str) -> None:
         count = len(arms)
-        super().__init__(bench, request, Graph.line(count), list(map(str, range(count))), good=0, bad=count - 1)
+        super().__init__(rules, Graph.line(count), list(map(str, range(count))), good=0, bad=count - 1)
         self.arms, self.series, self._stage = arms, series, stage
         self._node_of = {arm.variant: node for node, arm in enumerate(arms)}
 

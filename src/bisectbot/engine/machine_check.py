@@ -1,27 +1,27 @@
 """A log says that the disk, the memory or the network failed. Is it the machine, or this commit?"""
 
 import uuid
-from collections.abc import Callable
+from collections.abc import Generator
 from dataclasses import replace
 
 from ..errors import MachineFault
-from ..executors.executor import Job
 from ..logparse.log_lines import masked
 from ..model.observations import JournalEntry, Observation
-from ..model.variants import Purpose
+from ..model.variants import Job, Purpose
 from .journal import Journal
 
-Ran = tuple[Job, Observation]
+# It yields each job to run and is sent what that showed. In the end it returns the runs to store.
+Attempts = Generator[Job, Observation, list[tuple[Job, Observation]]]
 # These runs are stored, but are no evidence about any commit.
 _SUSPECTED = Purpose(kind="prepare", label="suspected fault of the machine")
 _CONTROL = Purpose(kind="prepare", label="checking the machine")
 _SOUND = " (at this commit only: one that worked before still does)"
 
 
-def run_and_check_the_machine(job: Job, run: Callable[[Job], Observation], journal: Journal) -> list[Ran]:
+def with_a_check_of_the_machine(job: Job, journal: Journal) -> Attempts:
     """The job's run, after any that checked its claim. Raises unless a commit that worked before still does."""
-    seen = run(job)
-    if not seen.blames_the_machine:
+    seen = yield job
+    if not seen.blames_the_machine or job.purpose.is_a_hint:
         return [(job, seen)]
     entries = list(journal.entries)
     if seen.broken_entry and any(_same_claim(entry, seen) for entry in entries):  # a check would cost two builds
@@ -29,10 +29,10 @@ def run_and_check_the_machine(job: Job, run: Callable[[Job], Observation], journ
     control = _control(job, seen, entries)
     if control is None:
         raise _fault(seen, journal)
-    checked = run(control)
+    checked = yield control
     if checked.blames_the_machine or not checked.probe_log:
         raise _fault(checked if checked.blames_the_machine else seen, journal)
-    again = run(job)  # the fault may have passed
+    again = yield job  # the fault may have passed
     return [(replace(job, purpose=_SUSPECTED), seen), (control, checked), (job, _blaming_the_commit(again))]
 
 
@@ -47,6 +47,7 @@ def _control(job: Job, seen: Observation, entries: list[JournalEntry]) -> Job | 
         and (entry.observation.built_from == "source" or not seen.broken_entry)
         and entry.variant != job.variant
         and not entry.purpose.is_a_hint
+        and not entry.reused
     ]
     if not worked:
         return None

@@ -1,12 +1,11 @@
 """What every search's result holds, and the endings that any space can have, in words."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from ..model.results import Measure, Outcome, Result
 from ..stats.model import Conclusion, Ending, Verdict
 from .journal import Journal
-from .probe_advice import lacking_at_an_end, lacking_in_between, one_build_for_both_ends, varying_statuses
 from .space import Evidence
 
 # The model's arithmetic gives more nines, but runs are never as independent as it takes them to be.
@@ -25,35 +24,23 @@ class Explanation:
 
 def result_of(journal: Journal, evidence: Evidence, explanation: Explanation, confidence: float, **more: Any) -> Result:
     """`more` holds the other fields of `Result`."""
-    bench, request, judge, scale = journal.bench, evidence.space.request, evidence.judge, evidence.search.scale
+    rules, judge, scale = evidence.space.rules, evidence.judge, evidence.search.scale
     good, bad = evidence.space.reference()
     failures = [seen for seen in evidence.at_bad if seen.failed and judge.verdict(seen) is Verdict.FAIL]
     seen = [*(entry.observation for entry in journal.entries), *evidence.at_bad]
     fields: dict[str, Any] = {
-        "repository": bench.repository.name,
         "good": good.source,
         "bad": bad.source,
-        "probe": bench.probe.name,
-        "params": bench.params,
-        "command": request.command_line(),
         "failure": judge.detail(failures[0]) if failures else None,
-        "metric": scale and Measure(name=str(bench.metric), good=scale.good, bad=scale.bad, noise=scale.noise),
-        "machine": next((one.machine for one in reversed(seen) if one.machine), None) or bench.runner.hardware(),
+        "metric": scale
+        and Measure(name=str(rules.criterion.metric), good=scale.good, bad=scale.bad, noise=scale.noise),
+        "machine": next((one.machine for one in reversed(seen) if one.machine), {}),
         "repairs": tuple(dict.fromkeys(repair for one in seen for repair in one.repairs)),
         "logs": str(journal.logs),
         "commits": journal.commits([good.source, bad.source]),
         "runs": tuple(map(judge.run, journal.entries)),
-        "confidence": min(confidence, max(_MOST_CONFIDENCE, request.confidence)),
+        "confidence": min(confidence, max(_MOST_CONFIDENCE, rules.confidence)),
     }
-    if explanation.outcome != "environment" and (lacking := lacking_at_an_end(evidence)):
-        summary, advice = f"{explanation.summary} {lacking[0]}", (lacking[1], *explanation.advice)
-        explanation = replace(explanation, summary=summary, advice=advice)
-    elif explanation.outcome == "range" and (lines := lacking_in_between(evidence)):
-        explanation = replace(explanation, advice=(lines, *explanation.advice))
-    elif explanation.outcome in ("not_reproduced", "good_fails") and (shared := one_build_for_both_ends(evidence)):
-        explanation = replace(explanation, advice=(shared, *explanation.advice))
-    if (statuses := varying_statuses(evidence)) and "--any-failure" not in "".join(explanation.advice):
-        explanation = replace(explanation, advice=(statuses, *explanation.advice))
     return Result(id=journal.id, **vars(explanation), **fields | more)
 
 
@@ -89,18 +76,18 @@ def explain(journal: Journal, evidence: Evidence, conclusion: Conclusion) -> Exp
 
 
 def _not_reproduced(evidence: Evidence, at_bad: str) -> Explanation:
-    space, end, request = evidence.space, evidence.space.end, evidence.space.request
+    end, rules = evidence.space.end, evidence.space.rules
     advice = ["Use the reporter's settings (`--set`) and hardware."]
     if scale := evidence.search.scale:
         summary = (
-            f"The {end}s don't differ by more than noise: {space.bench.metric} is {scale.good:.6g} at the good {end} "
-            f"and {scale.bad:.6g} at the bad {end}, with a noise of {scale.noise:.2g}."
+            f"The {end}s don't differ by more than noise: {rules.criterion.metric} is {scale.good:.6g} "
+            f"at the good {end} and {scale.bad:.6g} at the bad {end}, with a noise of {scale.noise:.2g}."
         )
         advice.append("For a smaller change, make the probe steadier.")
     else:
         summary = (
             f"The bad {end} passes: it {at_bad}, which rules out a failure rate of "
-            f"{request.min_rate * 100:.3g}% at {request.confidence * 100:.6g}% confidence."
+            f"{rules.min_rate * 100:.3g}% at {rules.confidence * 100:.6g}% confidence."
         )
         advice.append("For a rarer failure, lower `--min-rate`.")
     if any(seen.failed for seen in evidence.at_good):
@@ -116,8 +103,8 @@ def _end_untestable(journal: Journal, evidence: Evidence, node: int) -> Explanat
     advice = [f"Mend that and run the same command again, or choose another {space.end}."]
     if seen.failed and space.problem.metric:
         reason = f"it fails, and gives no measurement ({reason})"
-    elif seen.failed and space.request.sought_output:
-        reason = f"its failure doesn't match {'--expect' if space.request.expect else '--bad-if'} ({reason})"
+    elif seen.failed and space.rules.criterion.sought_output:
+        reason = f"its failure doesn't match {'--expect' if space.rules.criterion.expect else '--bad-if'} ({reason})"
     elif seen.failed:
         reason = f"it fails in another way ({reason})"
         advice.append("If every failure is the bug, add `--any-failure`.")

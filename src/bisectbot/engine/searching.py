@@ -1,11 +1,14 @@
 """Search a space: turn each step that the search asks for into a job for the loop."""
 
-from ..bisect.building_ahead import BuildsAhead, has_idle_processors
 from ..errors import Mistake
-from ..executors.executor import Job
+from ..model.observations import JournalEntry
+from ..model.variants import Job, Purpose
 from ..stats.model import Conclusion, Step
+from ..text import plural
+from .building_ahead import BuildsAhead
+from .journal import Journal
 from .loop import Jobs, Loop, OutOfBudgetError
-from .probe_advice import own_requirements
+from .marks import marks_in
 from .space import Evidence, Space
 
 
@@ -17,8 +20,9 @@ class ProbeNotStarted(Mistake):
 
 def search(space: Space, loop: Loop) -> tuple[Evidence, Conclusion]:
     journal, built_ahead = loop.journal, False
+    reuse_runs(space, journal)
     evidence = Evidence(space, journal.entries)
-    ahead = BuildsAhead(space) if has_idle_processors(space) else None
+    ahead = BuildsAhead(space) if loop.executor.builds_while_probing else None
 
     def now() -> Evidence:
         nonlocal evidence
@@ -38,7 +42,7 @@ def search(space: Space, loop: Loop) -> tuple[Evidence, Conclusion]:
             return step
         # The good end's time sets the limit for a hang. Until it is known, a second worker can only build.
         good = space.problem.good
-        too_early = not (space.request.timeout or evidence.at_good or good in (step.node, *evidence.marks))
+        too_early = not (space.rules.timeout or evidence.at_good or good in (step.node, *evidence.marks))
         if too_early and built_ahead:
             return None
         built_ahead |= too_early
@@ -62,6 +66,16 @@ def search(space: Space, loop: Loop) -> tuple[Evidence, Conclusion]:
     return now(), conclusion
 
 
+def reuse_runs(space: Space, journal: Journal) -> None:
+    marked = marks_in(journal.entries)  # a mark replaces the runs before it, so none may come after it
+
+    def purpose_of(entry: JournalEntry) -> Purpose | None:
+        return None if entry.variant.source in marked else space.purpose_of_reused(entry)
+
+    if taken := journal.reuse(space.reference()[1].workload, purpose_of):
+        journal.listener.notice(f"Using {plural(len(taken), 'run')} of earlier commands; `--fresh` makes new ones.")
+
+
 def _require_a_probe_that_starts(evidence: Evidence, loop: Loop) -> None:
     """A shell's "not found" at the bad end alone may be the very bug."""
     space = evidence.space
@@ -70,6 +84,5 @@ def _require_a_probe_that_starts(evidence: Evidence, loop: Loop) -> None:
             if not seen.started and (node == space.problem.good or seen.untestable):
                 label = space.label(node)
                 where = f"On {label}" if label else f"At {loop.journal.commit(seen.commit).label}"
-                advice = own_requirements(space)  # what wasn't found may be one of the project's own scripts
-                message = f"{where}, {seen.why_not_started}" + (f"\n{advice}" if advice else "")
+                message = f"{where}, {seen.why_not_started}"
                 raise ProbeNotStarted(message, node == space.problem.good)

@@ -7,18 +7,15 @@ from functools import cached_property
 from statistics import fmean
 from typing import Any
 
-from ..bisect.steering import SKIPPED, Mark
-from ..executors.executor import Job
 from ..model.observations import JournalEntry, Observation
-from ..model.variants import Purpose, Variant
+from ..model.variants import Job, Purpose, Variant
 from ..stats.decide import Search
 from ..stats.graph import Graph
 from ..stats.model import Costs, Phase, Problem, Sample, Step, Verdict
 from .journal import runs_of
-from .request import Request
-from .time_limits import least_limit, timeout_for
+from .marks import SKIPPED, Mark
+from .rules import Rules
 from .verdicts import Judge
-from .workbench import Workbench
 
 _SECONDS_PER_CHECKOUT = 0.1
 _NEARLY = 0.99
@@ -30,12 +27,13 @@ class Space(ABC):
     end = "end"  # what the user calls the good one and the bad one
     series = ""  # tells this space's runs from those of the other spaces in one journal
 
-    def __init__(self, bench: Workbench, request: Request, graph: Graph, names: Sequence[str], **shape: Any) -> None:
+    def __init__(self, rules: Rules, graph: Graph, names: Sequence[str], **shape: Any) -> None:
         """`names` are the nodes', as stored. `shape` holds the fields of `Problem` for the ends and the prior."""
-        self.bench, self.request, self.names = bench, request, names
+        self.rules = rules
+        self.names = names
         self.nodes = {name: node for node, name in enumerate(names)}
-        metric = bench.metric is not None
-        self.problem = Problem(graph, confidence=request.confidence, min_rate=request.min_rate, metric=metric, **shape)
+        metric = rules.criterion.metric is not None
+        self.problem = Problem(graph, confidence=rules.confidence, min_rate=rules.min_rate, metric=metric, **shape)
 
     @abstractmethod
     def variant(self, node: int) -> Variant: ...
@@ -86,20 +84,28 @@ class Space(ABC):
             return None
         return Step(node, Phase(purpose.kind), self.nodes.get(purpose.suspect or ""))
 
+    def purpose_of_reused(self, entry: JournalEntry) -> Purpose | None:
+        """How another search's run counts in this one, if it does. It is never part of a proof."""
+        if self.hint_of(entry):
+            return entry.purpose
+        node = self.node_of(entry.variant)
+        if node is None:
+            return None
+        is_an_end = node in (self.problem.good, self.problem.bad)
+        return self.run_for(Step(node, Phase.ENDS if is_an_end else Phase.SEARCH))[1]
+
 
 class Evidence:
     """One moment of a space's search."""
 
     def __init__(self, space: Space, entries: Sequence[JournalEntry]) -> None:
         self.space, self.entries = space, list(entries)
-        self._least_limit = least_limit(
-            space.request, space.bench.context.config.min_timeout, entries, space.reference()[1]
-        )
+        self._least_limit = space.rules.least_limit(entries, space.reference()[1])
         entries = self.valid(entries)
         self.at_good, self.at_bad = (runs_of(variant, entries) for variant in space.reference())
         everywhere = [entry.observation for entry in entries if not entry.purpose.is_a_hint]
-        self._judge = Judge.learn(space.request, space.problem.metric, self.at_bad, self.at_good, everywhere)
-        self.timeout = max(timeout_for(space.request, self.at_good, self._least_limit), self._least_limit)
+        self._judge = Judge.learn(space.rules.criterion, self.at_bad, self.at_good, everywhere)
+        self.timeout = max(space.rules.time_limit(self.at_good), self._least_limit)
         self.marks = space.marks(entries)
         self.steps: list[tuple[Step, Observation]] = []
         self.hints: list[tuple[Step, Observation]] = []
@@ -145,7 +151,7 @@ class Evidence:
     @cached_property
     def probe_seconds(self) -> float:
         times = [seen.seconds for _, seen in self.steps if seen.probe_log]
-        return (fmean(times) if times else self.space.bench.typical_probe_seconds()) + _SECONDS_PER_CHECKOUT
+        return (fmean(times) if times else self.space.rules.expected_seconds) + _SECONDS_PER_CHECKOUT
 
     def valid(self, entries: Sequence[JournalEntry]) -> list[JournalEntry]:
         """Without the runs that were stopped at a limit that has proved too short, or has been raised since."""

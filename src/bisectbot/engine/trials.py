@@ -1,10 +1,10 @@
 """Side experiments: is this variant broken, and does it differ from that one? They are stored, so they resume too."""
 
 from dataclasses import dataclass, replace
+from typing import Final
 
-from ..executors.executor import Job
 from ..model.observations import Observation
-from ..model.variants import Purpose, Variant
+from ..model.variants import Job, Purpose, Variant
 from ..stats.one_sample import MOST_RUNS, is_broken, odds_broken
 from ..stats.rates import Counts
 from ..stats.retries import give_up
@@ -56,6 +56,7 @@ class Trials:
 
         If it is `expected` to be broken, or not to be, one run that agrees may be enough.
         """
+        self._reuse(arm)
 
         def decide(running: Jobs) -> Job | TrialResult | None:
             found = self._so_far(arm)
@@ -71,6 +72,7 @@ class Trials:
 
     def seems_broken(self, arm: Arm) -> bool | None:
         """A guess, for answers that a proof will check. For a failure that always shows, it takes one run."""
+        self._reuse(arm)
 
         def decide(running: Jobs) -> Job | TrialResult | None:
             found = self._so_far(arm)
@@ -118,10 +120,15 @@ class Trials:
 
     def _job(self, arm: Arm, series: str = "") -> Job:
         self.journal.tell(stage=self.stage.replace("{arm}", arm.label), seconds_to_go=None)
-        purpose = Purpose(
-            kind="borrowed" if arm.borrowed else "trial", label=arm.label, series=series, suspect=self._suspect
-        )
-        return self.evidence.job(arm.variant, purpose)
+        return self.evidence.job(arm.variant, self._purpose(arm, series))
+
+    def _purpose(self, arm: Arm, series: str = "") -> Purpose:
+        kind: Final = "borrowed" if arm.borrowed else "trial"
+        return Purpose(kind=kind, label=arm.label, series=series, suspect=self._suspect)
+
+    def _reuse(self, arm: Arm) -> None:
+        purpose = self._purpose(arm)
+        self.journal.reuse(arm.variant.workload, lambda entry: purpose if entry.variant == arm.variant else None)
 
     def _so_far(self, arm: Arm, series: str | None = None) -> TrialResult:
         seen, judge = runs_of(arm.variant, self.evidence.valid(self.journal.entries), series), self.judge()

@@ -11,6 +11,7 @@ from ..engine.trials import Trials
 from ..model.results import Cause, Check
 from ..text import listed, plural
 from .differences import Difference, Mixer
+from .index import OpenUv
 from .releases import find_release
 
 _MOST_SETS = 4  # that each cause the failure without the others
@@ -25,12 +26,12 @@ class Blame:
     confidence: float = 0.0
 
 
-def find_causes(trials: Trials, mixer: Mixer, proof_of_the_sides: Check, confidence: float) -> Blame:
+def find_causes(trials: Trials, mixer: Mixer, proof_of_the_sides: Check, confidence: float, open_uv: OpenUv) -> Blame:
     everything = mixer.differences
     narrower: Narrower[Difference] = Narrower(trials, mixer.arm, lambda found: found.name)
     trials.stage = f"searching {plural(len(everything), 'difference')}"
     if len(everything) == 1:
-        return _blame(trials, mixer, [Narrowed(everything, [], proof_of_the_sides, confidence)], [])
+        return _blame(trials, mixer, [Narrowed(everything, [], proof_of_the_sides, confidence)], [], open_uv)
     found = narrower.narrow(mixer.tiers(everything))
     if not found.proven:
         summary = "The sides differ, but no set of their differences stood up to interleaved runs."
@@ -39,7 +40,7 @@ def find_causes(trials: Trials, mixer: Mixer, proof_of_the_sides: Check, confide
     checks: list[Check] = []
     with suppress(OutOfBudgetError):  # what is proved already stands
         _look_for_other_sets(trials, mixer, narrower, sets, checks)
-    return _blame(trials, mixer, sets, checks)
+    return _blame(trials, mixer, sets, checks, open_uv)
 
 
 def _look_for_other_sets(
@@ -53,7 +54,7 @@ def _look_for_other_sets(
         rest.remove(cheapest)
         undone.append(cheapest.name)
         arm, what = mixer.arm(rest), f"with the good side's {listed(undone)}, the bad side"
-        if not trials.has_run(arm.variant) and Kind.BUILD in trials.journal.bench.unmade(arm.variant):
+        if not trials.has_run(arm.variant) and Kind.BUILD in mixer.catalog.unmade(arm.variant):
             checks.append(Check(name="revert", state="skipped", detail=f"{what} would take a new build"))
             return
         state = trials.state_of(arm)
@@ -66,7 +67,9 @@ def _look_for_other_sets(
         sets.append(another)
 
 
-def _blame(trials: Trials, mixer: Mixer, sets: list[Narrowed[Difference]], checks: list[Check]) -> Blame:
+def _blame(
+    trials: Trials, mixer: Mixer, sets: list[Narrowed[Difference]], checks: list[Check], open_uv: OpenUv
+) -> Blame:
     found, *others = sorted(sets, key=lambda own: len(own.changes))
     changes, blame = list(found.changes), Blame("", checks=[found.proof, *checks], confidence=found.confidence)
     sentences = [
@@ -82,7 +85,7 @@ def _blame(trials: Trials, mixer: Mixer, sets: list[Narrowed[Difference]], check
     for place, change in enumerate(found.changes):
         cause = change.cause
         if change.kind == "packages" and change not in found.tied:
-            boundary = find_release(trials, mixer, change, [*changes[:place], *changes[place + 1 :]])
+            boundary = find_release(trials, mixer, change, [*changes[:place], *changes[place + 1 :]], open_uv)
             blame.checks += boundary.checks
             if boundary.narrowed:
                 changes[place] = boundary.narrowed

@@ -8,13 +8,13 @@ from packaging.requirements import Requirement
 
 from ..builds import compilers
 from ..builds.environments import name_of
-from ..engine.journal import Journal
-from ..engine.linear_space import Arm, Line
-from ..engine.request import Request
-from ..engine.workbench import Workbench
+from ..engine.build_catalog import BuildCatalog
+from ..engine.linear_space import Arm, LinearSpace
+from ..engine.rules import Rules
 from ..errors import Mistake
 from ..model.results import Cause
 from ..model.variants import Settings, Variant
+from ..probe.experiment import Experiment
 from ..probe.header import with_defaults
 from ..text import digest, listed, shorten
 from .sides import KINDS, Kind, Name, Side, pinned_version
@@ -49,30 +49,31 @@ class Difference:
 class Mixer:
     """Both sides lie over the configuration and --set. A mixture is the good side with some of the differences."""
 
-    journal: Journal  # once it is open
-
-    def __init__(self, bench: Workbench, request: Request, good: Side, bad: Side) -> None:
-        self._bench, self._request, config, project = bench, request, bench.context.config, bench.recipe.project
+    def __init__(
+        self, good: Side, bad: Side, commit: Variant, catalog: BuildCatalog, experiment: Experiment, rules: Rules
+    ) -> None:
+        self._commit, self.catalog, self._experiment, self._rules = commit, catalog, experiment, rules
+        config, project = catalog.config, catalog.recipe.project
         self._beneath: dict[Name, str] = {("packages", name_of(pin)): pin for pin in config.packages}
         self._beneath |= {("build_env", name): value for name, value in config.build_env.items()}
         self._beneath |= {("env", name): value for name, value in config.env.items()}
-        self._beneath |= {("params", name): value for name, value in bench.params.items()}
+        self._beneath |= {("params", name): value for name, value in experiment.params.items()}
         self._good, theirs = self._settings(good), self._settings(bad)
         names = sorted(self._good.keys() | theirs.keys(), key=lambda name: (KINDS.index(name[0]), name[1]))
         everything = (Difference(*name, self._good.get(name), theirs.get(name)) for name in names)
         self.differences = [found for found in everything if self._is_real(found)]
         self.in_empty_environments = not project.package and any(kind == "packages" for kind, _ in names)
-        self.builds = bench.setup.builds
+        self.builds = commit.builds
         # A wheel ignores build settings, so a mixture without any would run a wheel, and the others a source build.
         if project.package and self.builds != "none" and any(map(self.rebuilds, self.differences)):
-            if bench.setup.builds == "wheels":
+            if commit.builds == "wheels":
                 needing = listed(found.name for found in self.differences if self.rebuilds(found))
                 raise Mistake(f"--builds wheels: no wheel can show a difference in {needing}. Use --builds source.")
             self.builds = "source"
 
     def rebuilds(self, found: Difference) -> bool:
         if found.kind == "packages":
-            return found.name in self._bench.recipe.project.compiled_against
+            return found.name in self.catalog.recipe.project.compiled_against
         return found.kind == "build_env" and bool(compilers.configured({found.name: ""}))
 
     def tiers(self, differences: Iterable[Difference]) -> list[list[Difference]]:
@@ -86,25 +87,22 @@ class Mixer:
         chosen = self._chosen(changes)
         by_kind = {kind: {name: value for (own, name), value in chosen.items() if own == kind} for kind in KINDS}
         pins = sorted(by_kind.pop("packages").values())
-        nothing = self.in_empty_environments and not pins and not self._bench.context.config.packages
+        nothing = self.in_empty_environments and not pins and not self.catalog.config.packages
         settings = Settings.model_validate({"packages": [_NOTHING] if nothing else pins, **by_kind})
-        return Variant(source=self._bench.commits[0], builds=self.builds, settings=settings)
+        return self._commit.but(builds=self.builds, settings=settings)
 
     def arm(self, changes: Collection[Difference]) -> Arm:
-        variant, name = self.variant(changes), self._name(changes)
-        for number, entry in enumerate(self.journal.entries):
-            if entry.variant.settings.schema_1_digest == name:
-                self.journal.entries[number] = entry.but(variant=variant)
+        variant = self.variant(changes)
         side = {frozenset(): "the good side", frozenset(self.differences): "the bad side"}.get(frozenset(changes))
         return Arm(side or f"with {listed(sorted(map(str, changes)), 3)}", variant)
 
-    def line(self, mixtures: Sequence[Collection[Difference]], stage: str) -> Line:
-        series = digest(list(map(self._name, mixtures)))
-        line = Line(self._bench, self._request, list(map(self.arm, mixtures)), series, stage)
+    def line(self, mixtures: Sequence[Collection[Difference]], stage: str) -> LinearSpace:
+        series = digest(list(map(self.name_of, mixtures)))
+        line = LinearSpace(self._rules, list(map(self.arm, mixtures)), series, stage)
         line.end = "side"
         return line
 
-    def _name(self, changes: Iterable[Difference]) -> str:
+    def name_of(self, changes: Iterable[Difference]) -> str:
         return digest(sorted((self._beneath | self._chosen(changes)).items()))
 
     def _chosen(self, changes: Iterable[Difference]) -> dict[Name, str]:
@@ -120,10 +118,10 @@ class Mixer:
         ]
 
     def _settings(self, side: Side) -> dict[Name, str]:
-        probe, settings = self._bench.probe, {}
+        probe, settings = self._experiment.probe, {}
         for (kind, name), value in side.settings.items():
             if kind == "params":
-                engine_arguments = self._bench.assignment.experiment.engine_arguments
+                engine_arguments = self._experiment.engine_arguments
                 known = with_defaults(probe.header, {name: value}, probe.name, engine_arguments)
                 name = name if name in known else name.replace("-", "_")
             settings[kind, name] = value

@@ -4,16 +4,17 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from ..builds.environments import name_of
-from ..engine.workbench import Workbench
+from ..engine.build_catalog import BuildCatalog
 from ..errors import Mistake
+from ..model.variants import Variant
 from ..text import listed
-from .index import lacking
+from .index import OpenUv, lacking
 from .sides import Side, pinned_version, with_version
 
 
-def fit(bench: Workbench, good: Side, bad: Side) -> list[str]:
+def fit(good: Side, bad: Side, commit: Variant, builds: BuildCatalog, open_uv: OpenUv) -> list[str]:
     """Changes the sides. Returns a phrase for each thing that may differ and won't be tried."""
-    config, sides, project = bench.context.config, (good, bad), bench.recipe.project.package
+    config, sides, project = builds.config, (good, bad), builds.recipe.project.package
     # A report's text lists vLLM's packages, which a project with a build command and no environment has no use for.
     only_builds = config.build and not (config.requirements or config.packages)
     for side in sides:
@@ -29,33 +30,33 @@ def fit(bench: Workbench, good: Side, bad: Side) -> list[str]:
         for name in side.packages() if installs_nothing else ():
             side.leave_out(("packages", name), f"`{installs_nothing}` installs nothing")
         if side.form != "yaml":
-            _keep_what_the_index_has(side, bench)
+            _keep_what_the_index_has(side, open_uv)
     # What one side has in a form that can't be repeated isn't missing there. Both then get the other side's.
     for side, other in (sides, sides[::-1]):
         side.settings |= {name: other.settings[name] for name in side.left_out if name in other.settings}
-    _drop_pins_that_change_nothing(bench, sides)
+    _drop_pins_that_change_nothing(sides, commit, builds)
     return _untried(good, bad)
 
 
-def _drop_pins_that_change_nothing(bench: Workbench, sides: Sequence[Side]) -> None:
+def _drop_pins_that_change_nothing(sides: Sequence[Side], commit: Variant, builds: BuildCatalog) -> None:
     """Every freeze has a pin on torch, and any such pin rules out wheels. One that changes nothing isn't worth that."""
-    configured = set(map(name_of, bench.context.config.packages))
-    for own in bench.keys_of(bench.plain(bench.commits[0])).compiled_against:
+    configured = set(map(name_of, builds.config.packages))
+    for own in builds.keys_of(commit).compiled_against:
         given = {pinned_version(pin) for side in sides if (pin := side.packages().get(name_of(own)))}
         if given == {pinned_version(own)} and name_of(own) not in configured:
             for side in sides:
                 side.settings.pop(("packages", name_of(own)), None)
 
 
-def _keep_what_the_index_has(side: Side, bench: Workbench) -> None:
+def _keep_what_the_index_has(side: Side, open_uv: OpenUv) -> None:
     # A local version, as in torch 2.5.1+cu124, names a build that only its maker's index has.
     packages = side.packages()
-    local = lacking(bench, [pin for pin in packages.values() if "+" in pin])
+    local = lacking(open_uv, [pin for pin in packages.values() if "+" in pin])
     for name, pin in packages.items():
         if pin in local and (version := pinned_version(pin)):
             side.settings["packages", name] = with_version(pin, version.partition("+")[0])
             side.facts[f"{name}'s build"] = version.partition("+")[2]
-    lost = lacking(bench, list(side.packages().values()))
+    lost = lacking(open_uv, list(side.packages().values()))
     for name, pin in side.packages().items():
         if pin in lost:
             side.leave_out(("packages", name), "the index has no such release for this machine")

@@ -12,7 +12,7 @@ from ..model.results import Check
 from ..stats.model import Ending
 from ..text import listed, plural
 from .differences import Difference, Mixer
-from .index import releases_between
+from .index import OpenUv, releases_between
 from .sides import with_version
 
 
@@ -23,7 +23,9 @@ class Boundary:
     summary: str = ""
 
 
-def find_release(trials: Trials, mixer: Mixer, package: Difference, others: Sequence[Difference]) -> Boundary:
+def find_release(
+    trials: Trials, mixer: Mixer, package: Difference, others: Sequence[Difference], open_uv: OpenUv
+) -> Boundary:
     """The other causes stay in place meanwhile."""
     ends = [others, [*others, package]]
     installed = [trials.packages_of(mixer.variant(changes)) for changes in ends]
@@ -33,15 +35,15 @@ def find_release(trials: Trials, mixer: Mixer, package: Difference, others: Sequ
         return Boundary()
     if good.public == bad.public:
         return Boundary()
-    bench, name = trials.journal.bench, f"releases of {package.name}"
+    name = f"releases of {package.name}"
     trials.journal.tell(stage=f"listing the {name}")
-    versions = [good, *releases_between(bench, package.name, good, bad), bad]
+    versions = [good, *releases_between(open_uv, package.name, good, bad), bad]
     pins = [with_version(package.bad or package.good or "", str(version)) for version in versions]
     mixtures = [ends[0], *([*others, replace(package, bad=pin)] for pin in pins[1:-1]), ends[1]]
     first, last, confirmed = 0, 1, f"none lies between {good} and {bad}"
     if len(versions) > 2:
         line = mixer.line(mixtures, f"searching {plural(len(versions) - 1, 'release')} of {package.name}")
-        line.seconds_each = bench.typical_seconds(Kind.BUILD if mixer.rebuilds(package) else Kind.ENVIRONMENT)
+        line.seconds_each = mixer.catalog.seconds_to_make(Kind.BUILD if mixer.rebuilds(package) else Kind.ENVIRONMENT)
         line.same_failure_as = trials.space
         evidence, conclusion = search(line, trials.loop)
         if conclusion.ending not in (Ending.CULPRIT, Ending.RANGE) or conclusion.after is None:

@@ -1,8 +1,8 @@
-"""The interface of a runner, which builds and probes a variant, and the jobs that it is given."""
+"""What the loop needs from wherever jobs run: to submit one, to ask after it, and to cancel it."""
 
-import os
-import re
 import threading
+import time
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,39 +13,17 @@ from ..builds.environments import name_of
 from ..builds.recipe import Outline
 from ..config.settings import Config
 from ..model.observations import Observation
-from ..model.variants import Purpose, Settings, Variant
+from ..model.variants import Job, Settings, Variant
 from ..probe import needs
 from ..probe.experiment import Experiment
-from ..probe.header import with_defaults
-from ..system.sandbox import SECRET_NAME, Sandbox
-
-# The shell's variables that change what vLLM does, and so what a verdict means.
-_SHAPES_A_RUN = re.compile(r"(VLLM|TORCH|PYTORCH|TRITON|NCCL)_\w+|CUDA_LAUNCH_BLOCKING")
-
-
-def shell_settings() -> dict[str, str]:
-    return {
-        name: value
-        for name, value in os.environ.items()
-        if _SHAPES_A_RUN.fullmatch(name) and not SECRET_NAME.search(name)
-    }
+from ..system.sandbox import Sandbox
 
 
 @dataclass(frozen=True)
-class Job:
-    variant: Variant
-    purpose: Purpose  # runs for the same suspect share a machine, or a bad machine could pass for a bad commit
-    timeout: float | None = None
-    build_only: bool = False  # and list the environment's packages
-    improvised: bool = False  # we chose these settings, so if they are refused the run is only untestable
-    resolve_only: bool = False  # settle its environment's versions, and install nothing
+class MachineSpec:
+    """What a machine must know before it gets its first job."""
 
-
-@dataclass(frozen=True)
-class Assignment:
-    """What a machine must know to test commits."""
-
-    experiment: Experiment
+    experiment: Experiment  # the request's own, which says what hardware is needed
     config: Config
     sandbox: Sandbox
     jobs: int = 1
@@ -53,8 +31,8 @@ class Assignment:
     ray: str | None = None
     native: bool = True  # False for `--builds none`
 
-    def varied(self, settings: Settings) -> "Assignment":
-        config, probe = self.config, self.experiment.probe
+    def varied(self, settings: Settings) -> "MachineSpec":
+        config = self.config
         pinned = set(map(name_of, settings.packages))
         changes: dict[str, object] = {
             "packages": [*(pin for pin in config.packages if name_of(pin) not in pinned), *settings.packages],
@@ -63,44 +41,46 @@ class Assignment:
         }
         if settings.build_each_commit and config.build:
             changes["build"] = config.build.model_copy(update={"inputs": []})
-        given = {**self.experiment.params, **settings.params}
-        params = with_defaults(probe.header, given, probe.name, self.experiment.engine_arguments)
-        return replace(
-            self, config=config.model_copy(update=changes), experiment=replace(self.experiment, params=params)
-        )
+        experiment = self.experiment.with_params(settings.params)
+        return replace(self, config=config.model_copy(update=changes), experiment=experiment)
 
-    @property
-    def gpus_needed(self) -> int:
+    def gpus_needed(self, experiment: Experiment) -> int:
         """On a CPU, a server's parallel sizes count processes."""
-        serve = None if self.config.target == "cpu" else self.experiment.serve
-        return needs.gpus_needed(self.experiment.probe, self.experiment.params, serve)
-
-    @property
-    def timing(self) -> bool:
-        """A number from a probe that declares nothing may well be a time."""
-        header = self.experiment.probe.header
-        return header.timing if header else self.experiment.metric is not None
+        serve = None if self.config.target == "cpu" else experiment.serve
+        return needs.gpus_needed(experiment.probe, experiment.params, serve)
 
 
 @dataclass(frozen=True)
-class JobHandle:
-    """Where a job puts its logs and says what it is doing, and what stops it."""
+class Submission:
+    """A job with all that it takes to run it. It can be pickled."""
 
+    job: Job
+    experiment: Experiment  # the variant's workload, with its files read
     search_id: str
-    logs: Path  # the start of the logs' names
-    cancel: threading.Event
-    activity: Callable[[str], None]
+    logs: Path  # the start of its logs' names
 
     def log(self, kind: str) -> Path:
         return self.logs.with_name(f"{self.logs.name}-{kind}.log")
 
 
-class Runner(Protocol):
-    @property
-    def recipe(self) -> Outline: ...
+@dataclass(frozen=True)
+class JobHandle:
+    """How a running job says what it is doing, and learns that it should stop."""
 
-    def varied(self, settings: Settings) -> "Runner":
-        """The same machines, to ask about these settings. `run` takes its settings from the job."""
+    cancel: threading.Event
+    activity: Callable[[str], None]
+
+
+@dataclass(frozen=True)
+class JobState:
+    doing: str = ""  # as shown in the progress
+    observation: Observation | None = None  # once the job has ended
+
+
+class Machines(Protocol):
+    """What a search must know of the machines behind an executor, to plan its runs."""
+
+    def recipe(self, settings: Settings) -> Outline: ...
 
     def hardware(self) -> dict[str, str]:
         """Results are compared only while this stays the same."""
@@ -108,10 +88,42 @@ class Runner(Protocol):
     def ready(self) -> Mapping[Kind, set[str]]:
         """The keys of what is cached."""
 
-    def check(self, ends: Sequence[str], needed: Mapping[Kind, Sequence[str]]) -> None:
+    def check(self, settings: Settings, ends: Sequence[str], needed: Mapping[Kind, Sequence[str]]) -> None:
         """Raise now for whatever a build or a probe would find missing."""
 
-    def run(self, job: Job, handle: JobHandle) -> Observation:
-        """Called from several threads. A broken commit is an observation; a broken machine raises."""
 
-    def close(self) -> None: ...
+class Executor(ABC):
+    """Only the loop's thread calls it."""
+
+    builds_while_probing = False  # one job at a time has a GPU, which leaves the processors free for a build
+
+    def __init__(self, machines: Machines, jobs: int) -> None:
+        self.machines = machines
+        self.jobs = jobs
+
+    def capacity(self, variant: Variant) -> int:
+        """How many runs like this one may be under way at once. 0 if it can't run the variant."""
+        return self.jobs
+
+    @abstractmethod
+    def submit(self, submission: Submission) -> str:
+        """Start the job, and return its ticket. The ticket is stored, so a later process may ask after it."""
+
+    @abstractmethod
+    def poll(self, ticket: str) -> JobState:
+        """A broken commit gives an observation, and a broken machine raises `MachineFault`.
+
+        It raises `Cancelled` for a job that was cancelled or lost, and for a ticket that it doesn't know.
+        The loop then submits the job again if it still matters.
+        """
+
+    @abstractmethod
+    def cancel(self, ticket: str) -> None:
+        """The loop goes on polling until the job has ended."""
+
+    def wait(self, seconds: float) -> None:
+        """Pause between two rounds of polls. It may return early when there is news."""
+        time.sleep(seconds)
+
+    def close(self) -> None:  # noqa: B027 (most executors hold nothing)
+        pass

@@ -15,8 +15,8 @@ from ..system.gpus import Gpu
 from .executor import JobHandle
 
 _POLL_SECONDS = 0.05
-# Given a commit, it lends one probe its GPUs, which nothing else gets meanwhile.
-TakeGpus = Callable[[str, JobHandle], AbstractContextManager[list[Gpu]]]
+# Given a count and a commit, it lends one probe its GPUs, which nothing else gets meanwhile.
+TakeGpus = Callable[[int, str, JobHandle], AbstractContextManager[list[Gpu]]]
 
 
 class GpuScheduler(Protocol):
@@ -24,25 +24,26 @@ class GpuScheduler(Protocol):
 
     count: int
 
-    def lender(self, each: int) -> TakeGpus: ...
+    def lender(self, each: int) -> TakeGpus:
+        """Raises unless it can lend this many at once."""
 
 
 class GpuPool:
     """Locks are files, so two searches don't share a GPU either."""
 
-    def __init__(self, gpus: Sequence[Gpu], each: int, folder: Path) -> None:
-        self._gpus, self._each, self._folder = gpus, each, folder
+    def __init__(self, gpus: Sequence[Gpu], folder: Path) -> None:
+        self._gpus, self._folder = gpus, folder
         self._uses: Counter[tuple[str, str]] = Counter()
 
     @contextmanager
-    def take(self, commit: str, handle: JobHandle) -> Iterator[list[Gpu]]:
+    def take(self, count: int, commit: str, handle: JobHandle) -> Iterator[list[Gpu]]:
         for attempt in itertools.count():
             with ExitStack() as held:
                 # A commit's runs move from GPU to GPU, or one bad card could pass for a bad commit.
                 order = sorted(self._gpus, key=lambda gpu: self._uses[commit, gpu.uuid])
                 free = (gpu for gpu in order if held.enter_context(locks.if_unused(self._folder / f"{gpu.uuid}.lock")))
-                taken = list(itertools.islice(free, self._each))
-                if len(taken) == self._each:
+                taken = list(itertools.islice(free, count))
+                if len(taken) == count:
                     self._uses.update((commit, gpu.uuid) for gpu in taken)
                     yield taken
                     return

@@ -1,20 +1,19 @@
 """A named commit, as its search ran it, and the means to try changed versions of it."""
 
 from ..bisect.space import CommitSpace
-from ..engine.linear_space import Arm, Line
+from ..engine.linear_space import Arm, LinearSpace
 from ..engine.loop import Loop, OutOfBudgetError
 from ..engine.searching import search
 from ..engine.space import Evidence
 from ..engine.trials import Trials
 from ..errors import Mistake
-from ..executors.executor import Job
 from ..model.observations import JournalEntry
 from ..model.results import Result
-from ..model.variants import Patch, Variant
+from ..model.variants import Job, Patch, Variant
 from ..stats.model import Ending, Phase, Step
 
 
-class _Pair(Line):
+class _Pair(LinearSpace):
     """The culprit and its parent, with the passing one first. All of a search's runs of them count."""
 
     def step_of(self, run: Job | JournalEntry) -> Step | None:
@@ -26,7 +25,8 @@ class Culprit:
     def __init__(self, loop: Loop, space: CommitSpace, result: Result) -> None:
         assert result.culprit
         self.loop, self.result, self.sha = loop, result, result.culprit
-        self.request, self.bench, self.repository = space.request, space.bench, space.bench.repository
+        self.request, self.rules, self.experiment = space.request, space.rules, space.experiment
+        self.repository, self.builds = space.repository, space.builds
         self.is_fix = result.kind == "fix"  # then its effect is a pass
         self.itself, self.parent = (self._as_it_ran(space, sha) for sha in (self.sha, result.parents[0]))
         self.bad_end = self._as_it_ran(space, result.bad).but(settings=self.itself.settings)
@@ -40,7 +40,7 @@ class Culprit:
         ).split()
         alike = (one for one, own in zip(known, trees, strict=True) if own == tree)
         # The same requirements may resolve to other packages at another commit's date.
-        keys_of = self.bench.keys_of
+        keys_of = self.builds.keys_of
         return next((one for one in alike if keys_of(one).environment == keys_of(variant).environment), variant)
 
     def _as_it_ran(self, space: CommitSpace, sha: str) -> Variant:
@@ -52,7 +52,7 @@ class Culprit:
     def _evidence(self) -> Evidence:
         """What the failure is, and how often it shows."""
         arms = [Arm("its parent", self.parent), Arm("the culprit", self.itself)][:: -1 if self.is_fix else 1]
-        pair = _Pair(self.bench, self.request, arms, "the pair", f"comparing {self.sha[:9]} with its parent")
+        pair = _Pair(self.rules, arms, "the pair", f"comparing {self.sha[:9]} with its parent")
         evidence = Evidence(pair, self.loop.journal.entries)
         if not (evidence.at_good and evidence.at_bad):  # a person's mark stood in for runs
             evidence, conclusion = search(pair, self.loop)

@@ -62,7 +62,7 @@ class Subsets:
 
     def _price(self, paths: list[str]) -> None:
         """Only the recipe knows which files it reads, so ask it about ever smaller groups of them."""
-        keys_of, wanted = self._culprit.bench.keys_of, set(paths)
+        keys_of, wanted = self._culprit.builds.keys_of, set(paths)
         variant = self.variant(frozenset(hunk for hunk in self.hunks if hunk.path in wanted))
         costly = not variant or keys_of(variant) != keys_of(self._base)
         if costly and len(paths) > 1:

@@ -38,7 +38,7 @@ class PinSpace(Space):
         old, new = (_commit_of(project, source.revision) for source in (move.old, move.new))
         self.span: Range = range_between(project, *((new, old) if culprit.is_fix else (old, new)))
         graph, shas, shape = graph_of(self.span)
-        super().__init__(culprit.bench, culprit.request, graph, shas, **shape)
+        super().__init__(culprit.rules, graph, shas, **shape)
         self.series, self.name, self.project = f"inside {move.name}", move.name, project
         self._culprit, self._moved, self._move = culprit, moved, move
         self._revisions = {old: move.old.revision}  # as written, so that this end can use the parent's build
@@ -47,7 +47,7 @@ class PinSpace(Space):
     def variant(self, node: int) -> Variant:
         if node not in self._variants:
             sha = self.names[node]
-            commit = repinned(self.bench.repository, self._moved.commit, self._move, self._revisions.get(sha, sha))
+            commit = repinned(self._culprit.repository, self._moved.commit, self._move, self._revisions.get(sha, sha))
             self._variants[node] = self._culprit.patched(self._moved, f"{self.name} at {sha}", commit)
         return self._variants[node]
 
@@ -61,7 +61,7 @@ class PinSpace(Space):
         return f"{self.name} at {self.names[node][:9]}"
 
     def costs(self, evidence: Evidence) -> Costs:
-        builds = np.full(len(self.names), self.bench.typical_seconds(Kind.BUILD))
+        builds = np.full(len(self.names), self._culprit.builds.seconds_to_make(Kind.BUILD))
         builds[[step.node for step, _ in evidence.steps]] = 0
         return Costs(evidence.probe_seconds, [Layer(np.arange(len(builds)), builds)])
 
@@ -73,11 +73,11 @@ class PinSpace(Space):
 
 def search_inside(culprit: Culprit, moved: Variant, move: PinMove) -> Inside:
     """`moved` has the new pin, and was seen to behave as the culprit does."""
-    name, context = f"inside {move.name}", culprit.bench.context
+    name, journal = f"inside {move.name}", culprit.loop.journal
     if not move.new.url or "${" in move.new.url:
         return Inside(Check(name=name, state="skipped", detail="the build files don't spell out its address"))
     try:
-        project = Repository(move.new.url, context.home.cache, context.listener.notice)
+        project = Repository(move.new.url, journal.store.home.cache, journal.listener.notice)
         project.sync()
         space = PinSpace(culprit, moved, move, project)
     except (Mistake, MachineFault) as error:

@@ -77,10 +77,10 @@ def _idle_lines(text: str, ran: Sequence[str]) -> set[int]:
 
 def _clues(culprit: Culprit) -> set[bytes]:
     """The words of the probe, and of its failure."""
-    setup, failures = culprit.bench.setup, culprit.trials.evidence.at_bad[-1:]
+    setup, failures = culprit.request, culprit.trials.evidence.at_bad[-1:]
     texts = [*setup.command, setup.serve or "", *setup.params, *setup.params.values(), culprit.result.failure or ""]
     texts += [f"{Path(path).stem} {function}" for seen in failures for path, function in seen.frames]
-    scripts = (file.data[:100_000] for file in culprit.bench.probe.files if file.script)
+    scripts = (file.data[:100_000] for file in culprit.experiment.probe.files if file.script)
     return {word for word in words_in(b" ".join([_joined(texts), *scripts])) if len(word) > 2}
 
 

@@ -67,3 +67,13 @@ class JournalEntry(Stored):
     variant: Variant
     purpose: Purpose
     observation: Observation
+    number: int | None = None  # in the run log
+    reused: bool = False  # another search made it
+
+    @property
+    def is_exact(self) -> bool:
+        """Exact runs are the commit's own, made as they were asked for. All others are advisory.
+
+        An advisory run, such as one on a borrowed build, may steer a search. Only exact runs can name a commit.
+        """
+        return not self.purpose.is_a_hint and not self.variant.shortcuts

@@ -35,6 +35,7 @@ class Run(Stored):
     probe_log: str | None = None
     server_log: str | None = None
     donor: str | None = None  # of a borrowed run: whose build it used
+    reused: bool = False  # another search made it
 
     @property
     def is_a_hint(self) -> bool:
@@ -129,6 +130,7 @@ class Result(Stored):
     changed_files: tuple[str, ...] = ()
     machine: dict[str, str] = {}
     logs: str = ""  # the folder
+    elapsed: float | None = None  # seconds on the clock, over all of its starts
 
     size: int = 0  # commits that could have been to blame
     commits: dict[str, CommitInfo] = {}  # the ends, those tested, and the first candidates
@@ -151,16 +153,20 @@ class Result(Stored):
 
     @property
     def borrowed_runs(self) -> int:
-        return sum(run.probe_log is not None for run in self.runs if run.donor)
+        return sum(run.probe_log is not None for run in self.runs if run.donor and not run.reused)
 
     @property
     def probe_runs(self) -> int:
-        return sum(run.probe_log is not None for run in self.runs)
+        return sum(run.probe_log is not None for run in self.runs if not run.reused)
+
+    @property
+    def reused_runs(self) -> int:
+        return sum(run.probe_log is not None for run in self.runs if run.reused)
 
     @property
     def seconds(self) -> dict[str, float]:
         """Where the time went: probes, and each kind of thing made."""
-        spent = {"probe": sum(run.seconds for run in self.runs)}
+        spent = {"probe": sum(run.seconds for run in self.runs if not run.reused)}
         for run in self.runs:
             for kind, seconds in run.made.items():
                 spent[kind] = spent.get(kind, 0.0) + seconds

@@ -1,11 +1,11 @@
 """Everything that one run was made of, and why it was made. These are stored, so a new field needs a default."""
 
+from dataclasses import dataclass
 from typing import Literal
 
 from ..text import digest
+from .request import BuildMode, Workload
 from .stored import Stored
-
-BuildMode = Literal["auto", "source", "wheels", "none"]
 
 
 class Settings(Stored):
@@ -16,7 +16,6 @@ class Settings(Stored):
     env: dict[str, str] = {}
     params: dict[str, str] = {}
     build_each_commit: bool = False  # don't trust `build.inputs` to say which commits can share a build
-    schema_1_digest: str | None = None  # that schema stored only a digest of the others
 
     def __hash__(self) -> int:
         return hash((self.packages, *(frozenset(own.items()) for own in (self.build_env, self.env, self.params))))
@@ -39,6 +38,8 @@ class Variant(Stored):
     cold: str | None = None  # a name for a build made anew, with no help from any cache
     beside: str | None = None  # with builds="source": compile only the libraries that differ from this commit's
     traced: bool = False  # it records which code runs
+    workload: Workload | None = None  # another than the request's own
+    shortcuts: tuple[str, ...] = ()  # how it stands in for the run that was asked for, such as "packed"
 
     @property
     def commit(self) -> str:
@@ -69,3 +70,22 @@ class Purpose(Stored):
     @property
     def is_search(self) -> bool:
         return self.kind in ("ends", "search", "proof")
+
+
+@dataclass(frozen=True)
+class Job:
+    """One run to make."""
+
+    variant: Variant
+    purpose: Purpose  # runs for the same suspect share a machine, or a bad machine could pass for a bad commit
+    timeout: float | None = None
+    build_only: bool = False  # and list the environment's packages
+    improvised: bool = False  # we chose these settings, so if they are refused the run is only untestable
+    resolve_only: bool = False  # settle its environment's versions, and install nothing
+
+
+class Ticket(Stored):
+    """A job that has been submitted, and has not been seen to end."""
+
+    name: str  # the executor's own
+    job: Job

@@ -1,34 +1,53 @@
 """What to run at each commit, where it runs, and what a run leaves behind."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
+from ..model.request import Criterion
 from ..serving.command import ServerCommand
 from ..system.processes import Finished
+from ..text import digest
+from .header import with_defaults
 from .probe import Probe
 
 
 @dataclass(frozen=True)
 class Experiment:
-    """What is the same at every commit."""
+    """A workload with its files read, and the criterion by which its output is read."""
 
     probe: Probe
     params: Mapping[str, str] = field(default_factory=dict)
-    metric: str | None = None
-    expect: str | None = None
+    criterion: Criterion = field(default_factory=Criterion)
     sanitize: bool = False
-    bad_if: str | None = None
-    good_if: str | None = None
-    metric_regex: str | None = None
     serve: ServerCommand | None = None
     engine_arguments: frozenset[str] = frozenset()  # parameters that the probe takes without declaring them
 
+    @cached_property
+    def digest(self) -> str:
+        """Of all that decides what a run shows. Which failures count is decided later, for each search."""
+        reading = replace(self.criterion, any_failure=False, tolerate=())
+        return digest(self.probe.digest, self.params, reading, self.sanitize, self.serve and self.serve.digest)
+
+    @cached_property
+    def text(self) -> str:
+        """Its commands and scripts."""
+        files = [*self.probe.files, *(self.serve.files if self.serve else ())]
+        scripts = [file.data.decode(errors="replace") for file in files if file.script]
+        words = [word for word in self.probe.words if isinstance(word, str)]
+        return "\n".join([*words, self.serve.text if self.serve else "", *scripts])
+
     @property
-    def additions(self) -> list[object]:
-        """For a search's key: the options that came after the first release, only if one is used."""
-        options = [self.bad_if, self.good_if, self.metric_regex, self.serve and self.serve.digest]
-        return [options] if any(options) else []
+    def is_timing(self) -> bool:
+        """A number from a probe that declares nothing may well be a time."""
+        return self.probe.header.timing if self.probe.header else self.criterion.metric is not None
+
+    def with_params(self, params: Mapping[str, str]) -> "Experiment":
+        if not params:
+            return self
+        given = {**self.params, **params}
+        return replace(self, params=with_defaults(self.probe.header, given, self.probe.name, self.engine_arguments))
 
 
 @dataclass(frozen=True)

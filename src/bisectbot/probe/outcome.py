@@ -51,7 +51,7 @@ def observe(experiment: Experiment, stage: Stage, ran: Transcript, report: Path,
     if seen.passed:
         return seen
     text = f"{ran.everything}\n{how_it_ended(seen).line}"
-    if _search(experiment.expect, text) if experiment.expect else matched:
+    if _search(experiment.criterion.expect, text) if experiment.criterion.expect else matched:
         return seen.but(expected=True)
     claim = _blames_the_machine(seen, done.output, stage.checkout, log)
     return seen.but(untestable=claim, blames_the_machine=True) if claim else seen
@@ -71,12 +71,12 @@ def _blames_the_machine(seen: Observation, printed: str, checkout: Path, log: Pa
 
 
 def _verdict_from_output(experiment: Experiment, ran: Transcript) -> Error | None:
-    if experiment.bad_if and _search(experiment.bad_if, ran.everything):
-        line = shorten(f"the output matches '{experiment.bad_if}'", 300)
+    if experiment.criterion.bad_if and _search(experiment.criterion.bad_if, ran.everything):
+        line = shorten(f"the output matches '{experiment.criterion.bad_if}'", 300)
         return Error(rank=Rank.VERDICT, kind="--bad-if", text="", line=line)
     # Not the server's log, which repeats the request. Ranked low, so that an exception is told from a wrong answer.
-    if experiment.good_if and ran.done.ok and not _search(experiment.good_if, ran.answer):
-        line = shorten(f"the output doesn't match '{experiment.good_if}'", 300)
+    if experiment.criterion.good_if and ran.done.ok and not _search(experiment.criterion.good_if, ran.answer):
+        line = shorten(f"the output doesn't match '{experiment.criterion.good_if}'", 300)
         return Error(rank=Rank.MESSAGE, kind="--good-if", text="", line=line)
     return None
 
@@ -86,9 +86,9 @@ def _search(pattern: str, text: str) -> bool:
 
 
 def _readings(experiment: Experiment, text: str) -> tuple[Reading, ...]:
-    if experiment.metric_regex:
-        return metrics.readings_matching(text, experiment.metric_regex)
-    return metrics.readings_in(text, experiment.metric) if experiment.metric else ()
+    if experiment.criterion.metric_regex:
+        return metrics.readings_matching(text, experiment.criterion.metric_regex)
+    return metrics.readings_in(text, experiment.criterion.metric) if experiment.criterion.metric else ()
 
 
 def _reported(report: Path, log: Path) -> str | None:
@@ -115,16 +115,19 @@ def _no_verdict(experiment: Experiment, ran: Transcript, seen: Observation) -> s
         return "the probe skipped it" + (f": {last_line}" if last_line else " (exit status 125)")
     if experiment.probe.is_pytest and not ran.server_failed and (why := _not_tested(experiment, ran, seen)):
         return why
-    if experiment.metric_regex and done.ok and seen.value is None:
-        return f"the probe printed no number that matches '{experiment.metric_regex}'."
-    if experiment.metric and done.ok and seen.value is None:
+    if experiment.criterion.metric_regex and done.ok and seen.value is None:
+        return f"the probe printed no number that matches '{experiment.criterion.metric_regex}'."
+    if experiment.criterion.metric and done.ok and seen.value is None:
         printed = re.findall(r"(?<!\w)(\w{1,60})[ \t]*[:=][ \t]*[-+.\d]", done.output[-100_000:])
-        return f"the probe printed no number for '{experiment.metric}'.{did_you_mean(experiment.metric, printed)}"
+        metric = experiment.criterion.metric
+        return f"the probe printed no number for '{metric}'.{did_you_mean(metric, printed)}"
     return None
 
 
 def _not_tested(experiment: Experiment, ran: Transcript, seen: Observation) -> str | None:
-    if seen.status in _PYTEST_NOT_COLLECTED and not (experiment.expect and _search(experiment.expect, ran.answer)):
+    if seen.status in _PYTEST_NOT_COLLECTED and not (
+        experiment.criterion.expect and _search(experiment.criterion.expect, ran.answer)
+    ):
         cause = failures_of(seen)[0].cause
         # In a command, as for `git bisect run`, code that fails as it is imported is a failure like any other.
         if experiment.probe.pytest_id is not None or cause.rank > Rank.EXCEPTION or cause.kind == "ModuleNotFoundError":

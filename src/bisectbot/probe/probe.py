@@ -1,5 +1,7 @@
 """A probe, fixed as it was when the search began: its command, and a copy of its files."""
 
+import functools
+import hashlib
 import os
 import re
 import shlex
@@ -14,7 +16,6 @@ from ..userfiles.named import NamedPaths, find_named, is_shell_script
 from ..userfiles.snapshots import File, snapshot, with_companions
 from ..userfiles.whose import inside_of, is_built, is_script, is_tracked
 from .header import Header
-from .identity import content_hash, released_probekit
 
 PYTHON = "\0python"  # in a command: the tested environment's Python
 SERVER_CHECK = "the server's start"
@@ -37,11 +38,11 @@ class Probe:
     @cached_property
     def digest(self) -> str:
         words = [word if isinstance(word, str) else word.path.name for word in self.words]
-        contents = [content_hash(file.data) for file in self.files if file.script]
-        kit = released_probekit() if any(b"probekit" in file.data for file in self.files) else []
-        # In 0.1.0 a command got the shell's pytest, so its verdicts then weren't the commit's.
-        own_pytest = ["the commit's pytest"] * (self.uses_pytest and self.pytest_id is None)
-        return digest(words, contents, self.pytest_id, kit, *own_pytest, *filter(None, [self.named.fingerprint]))
+        contents = [hashlib.sha256(file.data).hexdigest() for file in self.files if file.script]
+        uses_the_kit = self.name == SERVER_CHECK or any(b"probekit" in file.data for file in self.files)
+        return digest(
+            words, contents, self.pytest_id, self.named.fingerprint, _probekit_digest() if uses_the_kit else None
+        )
 
     @property
     def is_pytest(self) -> bool:
@@ -69,6 +70,11 @@ class Probe:
 
 
 PROBEKIT = Path(__file__).parent.parent / "probekit"
+
+
+@functools.cache
+def _probekit_digest() -> str:
+    return digest([path.read_text() for path in sorted(PROBEKIT.rglob("*.py"))])
 
 
 def server_check(is_vllm: bool) -> Probe:

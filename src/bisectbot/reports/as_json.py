@@ -26,6 +26,7 @@ def result_json(result: Result) -> dict[str, Any]:
         for stretch in result.stretches
     ]
     counts = {"builds": result.builds, "runs": result.probe_runs, "borrowed_runs": result.borrowed_runs}
+    counts["reused_runs"] = result.reused_runs
     return {"schema": SCHEMA, **{name: stored[name] for name in _AS_STORED}, "untestable": untestable, **counts}
 
 

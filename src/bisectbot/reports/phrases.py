@@ -87,10 +87,10 @@ def as_a_hint(run: Run) -> str:
 
 
 def effort(result: Result) -> str:
-    return (
-        f"{plural(result.builds, 'build')}, {runs(result.probe_runs, result.borrowed_runs)}, "
-        f"{duration(sum(result.seconds.values()))}"
-    )
+    made = runs(result.probe_runs, result.borrowed_runs)
+    reused = f" and {result.reused_runs:,} of earlier commands" if result.reused_runs else ""
+    seconds = result.elapsed or sum(result.seconds.values())
+    return f"{plural(result.builds, 'build')}, {made}{reused}, {duration(seconds)}"
 
 
 def change(metric: Measure) -> str:

@@ -1,4 +1,4 @@
-"""Searches, their observations, how long things take here, and the bot's and the watch's records."""
+"""Searches, the run log, how long things take here, and the bot's and the watch's records."""
 
 import time
 from collections.abc import Callable
@@ -9,12 +9,12 @@ from typing import Any, Generic, TypeVar
 from pydantic import BaseModel
 
 from ..errors import Mistake, did_you_mean
-from ..model.observations import JournalEntry
 from ..model.results import Result
 from ..system import locks
 from ..system.home import Home
 from ..text import digest
 from .database import transaction
+from .run_log import RunLog
 
 _RECENT_TIMINGS = 12
 _ONE_RECORD = "SELECT value FROM records WHERE topic = ? AND key = ?"
@@ -32,7 +32,8 @@ class StoredSearch:
     note: str  # how far it has got, or why it stopped
     result: Result | None
     running: bool
-    key: str = ""
+    key: str
+    seconds: float  # on the clock, over all of its starts
 
     @property
     def started_by(self) -> str:
@@ -44,18 +45,20 @@ class Store:
     def __init__(self, home: Home) -> None:
         self.home = home
         self.path = home.state / "bisectbot.sqlite"
+        self.runs = RunLog(self.path)
 
-    def open_search(self, key: str, title: str, command: str, fresh: bool) -> str:
+    def open_search(self, key: str, title: str, command: str, anew: bool) -> str:
         """The id of the latest search with this key, or of a new one."""
         with transaction(self.path, write=True) as db:
-            latest = db.execute("SELECT max(generation) FROM searches WHERE key = ?", (key,)).fetchone()[0]
-            generation = 0 if latest is None else latest + fresh
+            query = "SELECT id, generation FROM searches WHERE key = ? ORDER BY generation DESC"
+            latest = db.execute(query, (key,)).fetchone()
+            if latest and not anew:
+                db.execute("UPDATE searches SET command = ? WHERE id = ?", (command, latest[0]))
+                return str(latest[0])
+            generation = latest[1] + 1 if latest else 0
             search_id, now = digest(key, generation)[:10], time.time()
-            db.execute(
-                "INSERT INTO searches VALUES (?, ?, ?, ?, ?, ?, ?, '', NULL) "
-                "ON CONFLICT (id) DO UPDATE SET command = excluded.command",
-                (search_id, key, generation, title, command, now, now),
-            )
+            values = (search_id, key, generation, title, command, now, now)
+            db.execute("INSERT INTO searches VALUES (?, ?, ?, ?, ?, ?, ?, '', NULL, 0)", values)
         return search_id
 
     def latest_id(self, key: str) -> str | None:
@@ -80,23 +83,8 @@ class Store:
         hint = did_you_mean(id_or_prefix, (row[0] for row in self.read("SELECT id FROM searches")))
         raise Mistake(f"There is no search '{id_or_prefix}'.{hint or ' `bisectbot status` lists them.'}")
 
-    def add_entry(self, search_id: str, entry: JournalEntry) -> None:
-        text = entry.model_dump_json(exclude_defaults=True)
-        self._write("INSERT INTO observations VALUES (NULL, ?, ?)", search_id, text)
-
-    def entries(self, search_id: str) -> list[JournalEntry]:
-        rows = self.read("SELECT entry FROM observations WHERE search = ? ORDER BY number", search_id)
-        return [JournalEntry.model_validate_json(text) for (text,) in rows]
-
-    def marks(self, search_id: str) -> list[JournalEntry]:
-        query = "SELECT entry FROM observations WHERE search = ? AND json_extract(entry, '$.purpose.kind') = 'mark'"
-        return [JournalEntry.model_validate_json(text) for (text,) in self.read(f"{query} ORDER BY number", search_id)]
-
-    def drop_entries(self, search_id: str, unwanted: Callable[[JournalEntry], bool]) -> None:
-        with transaction(self.path, write=True) as db:
-            rows = db.execute("SELECT number, entry FROM observations WHERE search = ?", (search_id,)).fetchall()
-            numbers = [(number,) for number, text in rows if unwanted(JournalEntry.model_validate_json(text))]
-            db.executemany("DELETE FROM observations WHERE number = ?", numbers)
+    def add_seconds(self, search_id: str, seconds: float) -> None:
+        self._write("UPDATE searches SET seconds = seconds + ? WHERE id = ?", seconds, search_id)
 
     def add_timing(self, scope: str, seconds: float) -> None:
         self._write("INSERT INTO timings VALUES (NULL, ?, ?)", scope, seconds)
@@ -108,12 +96,14 @@ class Store:
         return fmean(seconds for (seconds,) in rows) if rows else None
 
     def _searches(self, clause: str, *values: object) -> list[StoredSearch]:
-        query, found = f"SELECT id, title, command, started, updated, note, key, result FROM searches {clause}", []
-        for search_id, title, command, started, updated, note, key, text in self.read(query, *values):
+        query = f"SELECT id, title, command, started, updated, note, key, seconds, result FROM searches {clause}"
+        found = []
+        for search_id, title, command, started, updated, note, key, seconds, text in self.read(query, *values):
             logs = str(self.home.logs(search_id))  # the folder may have moved with the store
             result = Result.model_validate_json(text).but(logs=logs) if text else None
             with locks.if_unused(self.home.search_lock(search_id)) as idle:
-                found.append(StoredSearch(search_id, title, command, started, updated, note, result, not idle, key))
+                running = not idle
+            found.append(StoredSearch(search_id, title, command, started, updated, note, result, running, key, seconds))
         return found
 
     def read(self, query: str, *values: object) -> list[Any]:
@@ -141,6 +131,9 @@ class Records(Generic[Model]):
 
     def put(self, key: str, value: Model) -> None:
         self.change(key, lambda _: value)
+
+    def remove(self, key: str) -> None:
+        self.change(key, lambda _: None)
 
     def change(self, key: str, update: Callable[[Model | None], Model | None]) -> Model | None:
         """Read and write in one transaction. None stands for no record, both ways."""

@@ -6,23 +6,21 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 
+from ..commands.parts import Parts, open_loop
 from ..commands.run import bisect
 from ..config.watch import Watched
-from ..engine.journal import Journal, open_journal
 from ..engine.loop import Loop
-from ..engine.request import Request
-from ..engine.time_limits import timeout_for
 from ..engine.trials import repeat
 from ..engine.verdicts import Judge
-from ..engine.workbench import Workbench
-from ..executors.executor import Job
 from ..history.git import git_or_none
 from ..history.patches import reverted
 from ..logparse.metrics import comparable
 from ..model.observations import Observation
+from ..model.request import Request
 from ..model.results import Result
-from ..model.variants import Purpose
+from ..model.variants import Job, Purpose
 from ..system.gpus import visible_gpus
+from ..system.shell_variables import shaping_variables
 from ..text import digest
 from .backend import Question
 from .state import Track
@@ -30,35 +28,45 @@ from .state import Track
 _KEPT = 500  # of one probe's runs outside a search, and of their logs
 
 
-def setting_of(bench: Workbench) -> str:
-    """A probe that declares nothing may use a GPU all the same."""
-    return digest(bench.key("watch"), sorted({(gpu.name, gpu.driver) for gpu in visible_gpus()}))
+def setting_of(parts: Parts) -> str:
+    """While this stays the same, the numbers of different ticks can be compared."""
+    gpus = sorted({(gpu.name, gpu.driver) for gpu in visible_gpus()})  # a probe may use one without saying so
+    experiment = parts.workloads.own
+    shell = shaping_variables(parts.context.sandbox.inherited(), experiment.text)
+    machine = parts.builds.recipe.identity(), parts.executor.machines.hardware(), gpus
+    return digest(experiment.digest, parts.context.config.env, shell, parts.setup.builds, machine)
 
 
 class EngineBackend:
     def __init__(
-        self, journal: Journal, track: Track, watched: Watched, confidence: float, unbuilt: dict[str, Observation]
+        self,
+        parts: Parts,
+        loop: Loop,
+        track: Track,
+        watched: Watched,
+        confidence: float,
+        unbuilt: dict[str, Observation],
     ) -> None:
         """`unbuilt` holds this tick's failed builds, so that the next probe doesn't wait for them again."""
-        self._loop, self._track, self._confidence, self._unbuilt = Loop(journal), track, confidence, unbuilt
-        self._bench, self._repository, self._at_a_head = journal.bench, journal.bench.repository, watched.runs
+        self._loop, self._track, self._confidence, self._unbuilt = loop, track, confidence, unbuilt
+        self._parts, self._repository, self._at_a_head = parts, parts.repository, watched.runs
         self._given: Counter[str] = Counter()
 
     def run(self, commit: str) -> Observation:
         """The commit's next run of this tick. After an interruption, the stored ones come first."""
-        bench, passing = self._bench, self._track.passing
+        parts, passing = self._parts, self._track.passing
         if commit in self._unbuilt:
             return self._unbuilt[commit]
         if not self._given[commit]:
             if not self._repository.commit_id(commit):
                 return Observation(commit=commit, untestable="the repository no longer has it")
-            bench.check([commit])
+            parts.builds.check(parts.variant(commit), [commit])
         self._loop.journal.tell(stage=f"probe {self._track.probe} at {commit[:9]}")
-        timeout = timeout_for(bench.setup, [passing] if passing else [], bench.context.config.min_timeout)
-        job = Job(bench.plain(commit), _purpose(self._track), timeout)
+        timeout = parts.rules.time_limit([passing] if passing else [])
+        job = Job(parts.variant(commit), _purpose(self._track), timeout)
         # Once a head has proved testable, the rest of its runs can go side by side.
         wanted = max(self._given[commit] + 1, self._at_a_head if commit == self._track.head else 0)
-        runs = repeat(self._loop, job, wanted, Judge.of_single_runs(bench.setup))
+        runs = repeat(self._loop, job, wanted, Judge.of_single_runs(parts.rules.criterion))
         seen = comparable(runs[min(self._given[commit], len(runs) - 1)], passing)
         self._given[commit] += 1
         if seen.untestable and seen.started and not seen.probe_log:
@@ -66,14 +74,14 @@ class EngineBackend:
         return seen
 
     def search(self, question: Question, fresh: bool) -> Result:
-        bench = self._bench
+        parts = self._parts
         request = Request(
-            **vars(bench.setup), good=question.good, bad=question.bad, confidence=self._confidence, fresh=fresh
+            **vars(parts.setup), good=question.good, bad=question.bad, confidence=self._confidence, fresh=fresh
         )
         if not question.metric:
-            declared = bench.probe.declared.metric is not None
+            declared = parts.workloads.own.probe.declared.metric is not None
             request = replace(request, metric=None, metric_regex=None, no_metric=declared, tolerate=question.tolerated)
-        return bisect(request, bench.context)
+        return bisect(request, parts.context)
 
     def merge_base(self, one: str, other: str) -> str | None:
         return git_or_none(self._repository.path, "merge-base", "--end-of-options", one, other) or None
@@ -90,17 +98,20 @@ def _purpose(track: Track) -> Purpose:
 
 
 @contextmanager
-def watch_journal(bench: Workbench, track: Track, fresh: bool) -> Iterator[Journal]:
+def watch_loop(parts: Parts, track: Track, fresh: bool) -> Iterator[Loop]:
     """One for all of a probe's heads. Each search has its own."""
-    given = {"--probe": bench.setup.probe and track.probe, "--serve": bench.setup.serve}
+    given = {"--probe": parts.setup.probe and track.probe, "--serve": parts.setup.serve}
     what = [word for flag, value in given.items() if value for word in (flag, value)]
     command = shlex.join(["bisectbot", "watch", "--branch", track.branch, *what])
-    key = bench.key("watch", track.branch, track.probe)
-    with open_journal(bench, key, f"{track.probe} on {track.branch}", command) as journal:
+    key = parts.key("watch", track.branch, track.probe)
+    parts.released.adopt(key, "watch", track.branch, track.probe)
+    with open_loop(parts, key, f"{track.probe} on {track.branch}", command) as loop:
+        journal = loop.journal
         stale = journal.entries if fresh else journal.entries[:-_KEPT]
-        journal.forget(stale.__contains__)
+        numbers = {entry.number for entry in stale}
+        journal.forget(lambda entry: entry.number in numbers)
         journal.entries = [entry for entry in journal.entries if entry.purpose == _purpose(track)]
-        yield journal
+        yield loop
         logs = sorted(journal.logs.glob("*.log"), key=lambda log: log.stat().st_mtime_ns)
         for log in logs[:-_KEPT]:
             with suppress(OSError):

@@ -9,19 +9,19 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING
 
+from ..commands.parts import Context, Parts, choose_repository, open_parts
 from ..config.watch import Watch, Watched
-from ..engine.experiments import is_for_vllm
-from ..engine.request import Setup
-from ..engine.workbench import Context, Workbench, choose_repository
 from ..errors import BisectbotError, Cancelled, MachineFault, Mistake
 from ..history.repository import Repository
 from ..history.revisions import resolve
 from ..model.observations import Observation
+from ..model.request import Setup
+from ..probe.loading import is_for_vllm
 from ..store.store import Store
 from ..system import locks
 from ..text import digest
 from .backend import leads_to
-from .engine_backend import EngineBackend, setting_of, watch_journal
+from .engine_backend import EngineBackend, setting_of, watch_loop
 from .policy import Outcome, Policy
 from .state import Track, tracks_in
 
@@ -63,7 +63,9 @@ class Watcher:
 
     def tick(self, fresh: bool = False) -> Tick:
         context, self._unreachable = self._context, None
-        for_vllm = [is_for_vllm(self._setup_of(watched), context.config) for watched in self._watch.probes]
+        for_vllm = [
+            is_for_vllm(self._setup_of(watched), context.config, context.folder) for watched in self._watch.probes
+        ]
         repository = choose_repository(self._watch.repo, any(for_vllm), context)
 
         def waiting() -> None:
@@ -75,12 +77,11 @@ class Watcher:
             head = resolve(repository, self._branch)
             checks = [self._check_of(watched, repository, fresh) for watched in self._watch.probes]
             # All of them first, so that a mistake in the last stops the tick before anything is run.
-            benches = [self._bench_of(check, repository, head) for check in checks]
+            all_parts = [self._open(check, repository, head, opened) for check in checks]
             unbuilt: dict[str, Observation] = {}
-            for check, bench in zip(checks, benches, strict=True):
-                if bench:
-                    opened.enter_context(bench)
-                    self._test(check, bench, head, unbuilt, fresh)
+            for check, parts in zip(checks, all_parts, strict=True):
+                if parts:
+                    self._test(check, parts, head, unbuilt, fresh)
             self._unless_unreachable(partial(self._post, checks))
         errors = [check.error for check in checks if check.error]
         if self._unreachable:
@@ -88,42 +89,43 @@ class Watcher:
         return Tick(self._branch, head, checks, errors)
 
     def _setup_of(self, watched: Watched) -> Setup:
-        own = watched.model_dump(include={"params", "timeout", "metric", *watched.additions})
+        own = watched.model_dump(include={"params", "timeout", "metric", *watched.set_options})
         return replace(self._setup, probe=watched.probe or None, **own)
 
     def _check_of(self, watched: Watched, repository: Repository, fresh: bool) -> ProbeTick:
-        identity = os.path.normpath(watched.label), watched.params, watched.metric, *watched.additions.items()
+        identity = os.path.normpath(watched.label), watched.params, watched.metric, *watched.set_options.items()
         probe_id = digest(*identity)[:10]
         key = digest(repository.key, self._branch, probe_id)
         track = None if fresh else self._tracks.get(key)
         new = Track(repository=repository.name, branch=self._branch, probe=watched.label, recalled=fresh)
         return ProbeTick(watched, probe_id, key, track or new)
 
-    def _bench_of(self, check: ProbeTick, repository: Repository, head: str) -> Workbench | None:
+    def _open(self, check: ProbeTick, repository: Repository, head: str, opened: ExitStack) -> Parts | None:
         repo = self._watch.repo or str(repository.local or repository.name)
         setup = replace(self._setup_of(check.watched), repo=repo)
         try:
-            return Workbench(setup, self._context, [head])
+            return opened.enter_context(open_parts(setup, self._context, [head]))
         except MachineFault as error:  # it may lack a GPU that the other probes don't need
             check.error = error
             return None
 
-    def _test(
-        self, check: ProbeTick, bench: Workbench, head: str, unbuilt: dict[str, Observation], fresh: bool
-    ) -> None:
+    def _test(self, check: ProbeTick, parts: Parts, head: str, unbuilt: dict[str, Observation], fresh: bool) -> None:
         track = check.track
         if self._issues and not track.recalled:
             self._unless_unreachable(partial(self._issues.recall, track, check.probe_id))
-        if bench.repository.is_shallow and track.head not in (None, head):
-            bench.repository.fetch_upstream()
-        changed = track.model_copy(deep=True, update={"metric": bench.metric, "unfinished": None})
+        if parts.repository.is_shallow and track.head not in (None, head):
+            parts.repository.fetch_upstream()
+        setting = setting_of(parts)
+        if track.setting != setting and parts.released.is_watch_setting(track.setting):
+            track.setting = setting
+        changed = track.model_copy(deep=True, update={"metric": parts.rules.criterion.metric, "unfinished": None})
         try:
-            with watch_journal(bench, changed, fresh) as journal:
-                changed.logs = str(journal.logs)
-                backend = EngineBackend(journal, changed, check.watched, self._watch.confidence, unbuilt)
+            with watch_loop(parts, changed, fresh) as loop:
+                changed.logs = str(loop.journal.logs)
+                backend = EngineBackend(parts, loop, changed, check.watched, self._watch.confidence, unbuilt)
                 # A search can outlast a job's time limit. It resumes only if its ends stay the same.
                 heads = [track.unfinished] if track.unfinished and leads_to(backend, track.unfinished, head) else []
-                policy = Policy(backend, check.watched, setting_of(bench), self._watch.untestable_ticks)
+                policy = Policy(backend, check.watched, setting, self._watch.untestable_ticks)
                 if head != track.head:
                     self._tracks.put(check.key, track.model_copy(update={"unfinished": [*heads, head][0]}))
                 check.outcome, check.track = policy.tick(changed, [*heads, head], time.time()), changed

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from ...engine.linear_space import Arm
 from ...model.results import Cause
-from ..space import CommitSpace
 from .suspect import CheckResult, Suspect
 
 # The proof's passes were on a build that may be stale, so these alone stand between a flaky bug and a wrong name.
@@ -17,12 +16,12 @@ _MIXED = "The shared cache holds builds of different compilers. Search again wit
 def check_own_builds(suspect: Suspect, name: str) -> Iterator[CheckResult]:
     """Commits that agree on `build.inputs` share the build of whichever came first. If that list lacks a file,
     a change to the file shows only at the next commit that gets a new build."""
-    space, build, pair = suspect.space, suspect.bench.context.config.build, (suspect.sha, *suspect.parents)
-    if not build or not build.inputs or space.settings.build_each_commit:
+    space, build, pair = suspect.space, suspect.builds.config.build, (suspect.sha, *suspect.parents)
+    if not build or not build.inputs or space.base.settings.build_each_commit:
         return
-    if len({suspect.bench.keys_of(suspect.variant(sha)).build for sha in pair}) == 1:
+    if len({suspect.builds.keys_of(suspect.variant(sha)).build for sha in pair}) == 1:
         return
-    exact = space.settings.but(build_each_commit=True)
+    exact = space.base.settings.but(build_each_commit=True)
     for sha in pair:
         if any("build" in seen.made for seen in suspect.evidence.at(space.nodes[sha])):
             continue
@@ -35,7 +34,7 @@ def check_own_builds(suspect: Suspect, name: str) -> Iterator[CheckResult]:
         if found.broken != fails:
             went = f"can't be tested ({found.why_not})" if found.broken is None else found
             detail = f"on a build made at exactly that commit, {sha[:9]} {went}. So from then on each commit was built"
-            again = CommitSpace(space.bench, space.request, space.span, exact, space.carried)
+            again = space.over(space.span, base=space.base.but(settings=exact))
             yield CheckResult(name, "noted", detail, search_again=again)
             return
     yield CheckResult(name, "confirmed", "it and its parent go the same way on builds made at exactly those commits")
@@ -78,7 +77,7 @@ def check_cold_rebuild(suspect: Suspect, name: str) -> Iterator[CheckResult]:
     compilers = {(seen.machine.get("nvcc"), seen.machine["compiler"]) for seen in runs if "compiler" in seen.machine}
     if not suspect.space.request.cold and len(compilers) < 2:
         return
-    if not suspect.bench.keys_of(suspect.variant(suspect.sha)).build:
+    if not suspect.builds.keys_of(suspect.variant(suspect.sha)).build:
         yield CheckResult(name, "skipped", "there is no build step")
         return
     details = []

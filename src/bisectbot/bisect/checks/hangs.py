@@ -5,10 +5,9 @@ from dataclasses import replace
 
 from ...engine.journal import runs_of
 from ...engine.loop import Jobs
-from ...engine.time_limits import LONGER_LIMIT
-from ...executors.executor import Job
+from ...engine.rules import LONGER_LIMIT
 from ...model.observations import Observation
-from ...model.variants import Purpose
+from ...model.variants import Job, Purpose
 from ...stats.one_sample import MOST_RUNS
 from ...text import duration
 from .suspect import CheckResult, Suspect

@@ -20,7 +20,7 @@ _WHOLE_CHANGE = 0.75  # a commit that makes less of a metric's change can't undo
 
 def check_rewrites(suspect: Suspect, name: str) -> Iterator[CheckResult]:
     """Test at each later commit that undoes or rewrites the suspect's change."""
-    found = rewrites(suspect.bench.repository, suspect.parents[0], suspect.sha, suspect.span.new)
+    found = rewrites(suspect.repository, suspect.parents[0], suspect.sha, suspect.span.new)
     chosen, tested, borrowed, builds = _worth_testing(suspect, found), [], 0, 0
     for rewrite in reversed(chosen):  # the latest first, since the search goes on from where the bug was last absent
         if _is_dear(suspect, rewrite) and (stand_in := _stand_in(suspect, rewrite)):
@@ -54,19 +54,19 @@ def check_rewrites(suspect: Suspect, name: str) -> Iterator[CheckResult]:
 
 def check_revert(suspect: Suspect, name: str) -> Iterator[CheckResult]:
     """Revert it at the newer end or, if later commits overlap it, just before the one that undoes its change."""
-    span, bench = suspect.span, suspect.bench
+    span = suspect.span
     end = where = "the good end" if span.fix else "the bad end"
     if suspect.sha == span.new:
         return
     if not (variant := _without(suspect, suspect.sha, suspect.parents[0], span.new)):
-        later = rewrites(bench.repository, suspect.parents[0], suspect.sha, span.new)
+        later = rewrites(suspect.repository, suspect.parents[0], suspect.sha, span.new)
         last = next((span.parents[one.sha][0] for one in later if one.undoes), suspect.sha)
         worth_trying = last != suspect.sha and not suspect.mark_on(last)
         if not (worth_trying and (variant := _without(suspect, suspect.sha, suspect.parents[0], last))):
             yield CheckResult(name, "skipped", f"later commits overlap it, so it can't be reverted at {end}")
             return
         where = f"{last[:9]}, the last commit that has its change,"
-    without_a_wheel = variant.builds == "wheels" and not bench.keys_of(variant).wheel
+    without_a_wheel = variant.builds == "wheels" and not suspect.builds.keys_of(variant).wheel
     if not suspect.trials.has_run(variant) and (_takes_a_build(suspect, variant) or without_a_wheel):
         yield CheckResult(name, "skipped", f"reverting it at {where} would take a new build")
         return
@@ -83,7 +83,7 @@ def check_revert(suspect: Suspect, name: str) -> Iterator[CheckResult]:
 
 def _second_cause(suspect: Suspect, name: str, detail: str, is_undone: bool) -> CheckResult:
     """A later commit has the same effect. Find it, by searching the later commits with the suspect reverted."""
-    revert = revert_of(suspect.bench.repository, suspect.sha, suspect.parents[0])
+    revert = revert_of(suspect.repository, suspect.sha, suspect.parents[0])
     space = suspect.space.starting_at(suspect.sha, [revert])
     _, conclusion = search(space, suspect.trials.loop)
     if conclusion.ending not in (Ending.CULPRIT, Ending.RANGE) or conclusion.after is None:
@@ -142,7 +142,7 @@ def _first_testable(suspect: Suspect, sha: str) -> tuple[str, list[str]]:
     if suspect.has_the_change(sha) is not None:
         return sha, []
     words = "rev-list", "--ancestry-path", "--topo-order", "--reverse", f"{sha}..{suspect.span.new}"
-    line = [sha, *suspect.bench.repository.git(*words).split()]
+    line = [sha, *suspect.repository.git(*words).split()]
     untestable, testable, stride = 0, len(line) - 1, 1
     while testable - untestable > 1:
         middle = min(untestable + stride, (untestable + testable) // 2)
@@ -154,10 +154,10 @@ def _first_testable(suspect: Suspect, sha: str) -> tuple[str, list[str]]:
 
 
 def _without(suspect: Suspect, commit: str, parent: str, at: str) -> Variant | None:
-    repository, plain = suspect.bench.repository, suspect.variant(at)
+    repository, plain = suspect.repository, suspect.variant(at)
     variant = patched(repository, plain, [revert_of(repository, commit, parent)])
     return None if variant == plain else variant
 
 
 def _takes_a_build(suspect: Suspect, variant: Variant) -> bool:
-    return bool(suspect.bench.unmade(variant) & {Kind.BUILD, Kind.ENVIRONMENT})
+    return bool(suspect.builds.unmade(variant) & {Kind.BUILD, Kind.ENVIRONMENT})

@@ -25,7 +25,7 @@ _Group = tuple[_Move, ...]  # moves that can't be made apart
 
 
 def check_environment(suspect: Suspect, name: str) -> Iterator[CheckResult]:
-    old, new = (suspect.bench.keys_of(suspect.variant(sha)) for sha in (suspect.parents[0], suspect.sha))
+    old, new = (suspect.builds.keys_of(suspect.variant(sha)) for sha in (suspect.parents[0], suspect.sha))
     if old.environment != new.environment:
         yield from _MovedPackages(suspect).check(name)
 
@@ -34,7 +34,7 @@ class _MovedPackages:
     def __init__(self, suspect: Suspect) -> None:
         self._suspect, self._trials, self._fix = suspect, suspect.trials, suspect.span.fix
         self._parent, self._culprit = suspect.variant(suspect.parents[0]), suspect.variant(suspect.sha)
-        compiled_against = suspect.bench.recipe.project.compiled_against
+        compiled_against = suspect.builds.recipe.project.compiled_against
         old, new = map(self._trials.packages_of, (self._parent, self._culprit))
         names = sorted(name for name in old.keys() | new.keys() if old.get(name) != new.get(name))
         for leader in compiled_against.keys() & names:

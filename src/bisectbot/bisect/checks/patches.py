@@ -25,7 +25,7 @@ def check_same_patches(suspect: Suspect, name: str) -> Iterator[CheckResult]:
         return
     for names in (some, common):
         wanted = [replace(change, only=None) for change in changes if change.name in names]
-        own, *parents = (patched(suspect.bench.repository, one.but(patches=()), wanted) for one in pair)
+        own, *parents = (patched(suspect.repository, one.but(patches=()), wanted) for one in pair)
         if all(_names(one) == names for one in (own, *parents)) and all(_differ(suspect, own, one) for one in parents):
             detail = f"it differs from its parent also when both carry {listed(sorted(names)) or 'none'}"
             yield CheckResult(name, "confirmed", detail, patches=tuple(patch.name for patch in own.patches))

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 from ...engine.linear_space import Arm
 from ...engine.loop import Loop
+from ...engine.marks import Mark
 from ...engine.space import Evidence
 from ...engine.trials import Trials
 from ...model.results import Cause, Check, CheckState
 from ...model.variants import Variant
 from ...stats.model import Conclusion, Ending, Phase, Step
 from ..space import CommitSpace
-from ..steering import Mark
 
 # A few lucky passes at a later commit would send the search on from a commit that isn't good.
 _SURE_IT_ENDED = 0.999
@@ -20,7 +20,8 @@ class Suspect:
     def __init__(self, loop: Loop, space: CommitSpace, evidence: Evidence, conclusion: Conclusion) -> None:
         """Of a range, the suspect is the first testable commit after it, and its parents the last ones before."""
         assert conclusion.after is not None
-        self.evidence, self.space, self.span, self.bench = evidence, space, space.span, space.bench
+        self.evidence, self.space, self.span = evidence, space, space.span
+        self.repository, self.builds = space.repository, space.builds
         self.sha, self.parents = space.names[conclusion.after], [space.names[node] for node in conclusion.before]
         self.is_named, self.share = conclusion.ending is Ending.CULPRIT, conclusion.share
         self.label = loop.journal.commit(self.sha).label

@@ -1,6 +1,6 @@
 """All that guides a search of commits and decides nothing: the prior, and what a run may borrow."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
@@ -18,9 +18,10 @@ from ...stats.decide import Search
 from ...stats.graph import Ints
 from ...stats.model import Phase, Problem, Verdict
 from ...stats.prior import Clue, weights_from
+from ..older_commits import AUTO
 from . import weights
 from .diffs import Diff, read_diffs
-from .user_hints import read_hint, suspected_commits
+from .user_hints import suspected_commits
 from .weights import Pointer
 
 if TYPE_CHECKING:
@@ -36,20 +37,18 @@ _LONGEST_PROBE_TEXT = 100_000
 
 class Guidance:
     def __init__(self, space: "CommitSpace") -> None:
-        self._space, self._bench, self._request = space, space.bench, space.request
+        self._space = space
+        self._request = space.request
         self._failure: object = None
         self._pointers: list[Pointer] = []
         self._problem = space.problem
 
-    def check(self, whole_range: bool) -> None:
-        """Refuse a hint or a suspect that doesn't exist, before any work."""
-        for file in self._request.hint:
-            read_hint(file)
+    def check_suspects(self, notice: Callable[[str], None]) -> None:
+        """Refuse a suspect that doesn't exist, before any work."""
         for suspect in self._request.suspect:
-            if not suspected_commits(self._bench.repository, self._diffs, self._subjects, suspect) and whole_range:
-                self._bench.context.listener.notice(
-                    f"--suspect {suspect} names no commit in the range, and is ignored."
-                )
+            named = suspected_commits(self._space.repository, self._diffs, self._subjects, suspect)
+            if not named and self._request.good != AUTO:
+                notice(f"--suspect {suspect} names no commit in the range, and is ignored.")
 
     def problem(self, evidence: Evidence) -> Problem:
         """The space's problem, with what the runs so far add to the prior."""
@@ -62,7 +61,10 @@ class Guidance:
         frames = [frame for frame in failed.frames if frame not in harmless] if failed else []
         errors = "\n".join(error.line for error in failed.errors[-5:]) if failed else ""
         if self._failure != (failure := (frames, errors, ran)):
-            self._failure, words = failure, "\n".join([self._probe_text, *map(without_frames, self._hints), errors])
+            self._failure, words = (
+                failure,
+                "\n".join([self._probe_text, *map(without_frames, self._request.hint_texts), errors]),
+            )
             self._pointers = [
                 *self._by_the_user,
                 weights.by_traceback(self._diffs, frames, "the traceback"),
@@ -94,18 +96,18 @@ class Guidance:
     def _unweighted(self) -> Problem:
         python = sum(any(path.endswith(".py") for path in diff.files) for diff in self._diffs.values())
         problem = replace(self._space.problem, traceable=python >= _MOSTLY_PYTHON * len(self._diffs))
-        build = self._bench.context.config.build
-        every_commit_is_built = self._space.settings.build_each_commit or (build and not build.inputs)
+        build = self._space.builds.config.build
+        every_commit_is_built = self._space.base.settings.build_each_commit or (build and not build.inputs)
         if self._request.no_borrow or every_commit_is_built or not any(groups.any() for groups in self._layers):
             return problem
         # A recipe that names what its native code is compiled against needs no new build for another package.
-        names_them = self._bench.recipe.project.compiled_against
+        names_them = self._space.builds.recipe.project.compiled_against
         fits = [(keys.compiled_against if names_them else ()) or keys.environment for keys in self._keys]
         return replace(problem, borrowable=self._layers, compatible=_numbered(fits))
 
     @cached_property
     def _keys(self) -> list[Keys]:
-        keys = self._bench.runner.varied(self._space.settings).recipe.keys(self._space.parents)
+        keys = self._space.builds.keys(self._space.parents, self._space.base.settings)
         return [keys[sha] for sha in self._space.names]
 
     @cached_property
@@ -122,34 +124,26 @@ class Guidance:
         span = self._space.span
         inside = [sha for sha in self._space.names if sha != span.old and sha not in span.bases]
         # The commit that wrote the probe shares its words and its traceback, and is no likelier for that.
-        own = [file.inside for file in self._bench.probe.files if file.inside and file.script]
-        return read_diffs(self._bench.repository, inside or [span.new], own)
+        own = [file.inside for file in self._space.experiment.probe.files if file.inside and file.script]
+        return read_diffs(self._space.repository, inside or [span.new], own)
 
     @cached_property
     def _subjects(self) -> dict[str, str]:
-        return {sha: commit.subject for sha, commit in self._bench.repository.commits(self._diffs).items()}
+        return {sha: commit.subject for sha, commit in self._space.repository.commits(self._diffs).items()}
 
     @cached_property
     def _probe_text(self) -> str:
-        probe, request = self._bench.probe, self._request
+        probe, request = self._space.experiment.probe, self._request
         scripts = (file.data[:_LONGEST_PROBE_TEXT].decode(errors="replace") for file in probe.files if file.script)
         return "\n".join([*scripts, *request.command, request.serve or "", *map(" ".join, request.params.items())])
-
-    @cached_property
-    def _hints(self) -> Sequence[str]:
-        texts = list(self._request.hint_texts)
-        for file in self._request.hint:
-            with suppress(Mistake):  # a search may be reopened long after
-                texts.append(read_hint(file))
-        return texts
 
     @cached_property
     def _by_the_user(self) -> list[Pointer]:
         named = {}
         for suspect in self._request.suspect:
             with suppress(Mistake):
-                named[suspect] = suspected_commits(self._bench.repository, self._diffs, self._subjects, suspect)
-        frames = [frame for text in self._hints for frame in frames_in(text)]
+                named[suspect] = suspected_commits(self._space.repository, self._diffs, self._subjects, suspect)
+        frames = [frame for text in self._request.hint_texts for frame in frames_in(text)]
         return [weights.by_name(named), weights.by_traceback(self._diffs, frames, "the hint")]
 
 

@@ -14,8 +14,8 @@ from .weights import Diffs, touching
 _LONGEST_HINT = 10_000_000  # bytes
 
 
-def read_hint(file: str) -> str:
-    return read_text(Path(file), "hint", _LONGEST_HINT)
+def read_hint(file: str, folder: Path) -> str:
+    return read_text(folder / Path(file), "hint", _LONGEST_HINT)
 
 
 def suspected_commits(repository: Repository, diffs: Diffs, subjects: Mapping[str, str], suspect: str) -> list[str]:

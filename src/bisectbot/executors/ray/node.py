@@ -1,4 +1,4 @@
-"""What runs on each node, as a Ray actor: the local runner, and updates on its jobs for the driver."""
+"""What runs on each node, as a Ray actor: a `Machine`, and updates on its jobs for the driver."""
 
 import os
 import platform
@@ -21,9 +21,10 @@ from ...history.contents import Parents
 from ...model.observations import Observation
 from ...model.variants import Settings
 from ...system.home import Home
+from ...system.shell_variables import shaping_variables
 from ...text import digest
-from ..executor import Assignment, Job, JobHandle, shell_settings
-from ..local import LocalRunner, examine_machine, gpus_in_sight
+from ..executor import JobHandle, MachineSpec, Submission
+from ..machine import Machine, examine_machine, gpus_in_sight
 from .reservations import RayGpus
 from .shipping import Manifest, NodeRepository
 
@@ -87,46 +88,52 @@ class Node:
     def git(self, method: str, *arguments: Any) -> Any:
         return getattr(self._repository, method)(*arguments)
 
-    def examine(self, assignment: Assignment, gpus_in_ray: float) -> None:
-        config = assignment.config
+    def examine(self, spec: MachineSpec, gpus_in_ray: float) -> None:
+        config = spec.config
         # Ray gives out the GPUs here, and it may have none though the machine has.
         variables = {name: value for name, value in config.env.items() if name != "CUDA_VISIBLE_DEVICES"}
         variables |= {"RAY_ADDRESS": "local"} | ({} if gpus_in_ray else {"CUDA_VISIBLE_DEVICES": ""})
-        self._assignment = replace(
-            assignment,
+        self._spec = replace(
+            spec,
             config=config.model_copy(update={"env": variables}),
-            sandbox=replace(assignment.sandbox, withhold_secrets=True),
+            sandbox=replace(spec.sandbox, withhold_secrets=True),
         )
-        self._gpus = examine_machine(self._assignment, self._notices.put)[: int(gpus_in_ray)]
-        self._scheduler = RayGpus(gpus_in_sight(self._assignment.config), int(gpus_in_ray), assignment.will_run)
+        self._gpus = examine_machine(self._spec, self._notices.put)[: int(gpus_in_ray)]
+        self._scheduler = RayGpus(gpus_in_sight(self._spec.config), int(gpus_in_ray), spec.will_run)
 
     def equip(self, commit: str) -> None:
-        assignment, notice = self._assignment, self._notices.put
-        self._runner = LocalRunner(assignment, self._repository, commit, self._cache, notice, self._scheduler)
-        self._workers = ThreadPoolExecutor(assignment.jobs)
+        spec, notice = self._spec, self._notices.put
+        self._machine = Machine(spec, self._repository, commit, self._cache, notice, self._scheduler)
+        self._workers = ThreadPoolExecutor(spec.jobs)
 
     def profile(self, settings: Settings) -> Profile:
-        runner = self._runner.varied(settings)
-        recipe = runner.recipe
-        kind = digest(runner.hardware(), recipe.identity(), shell_settings(), self._assignment.timing and _processor())
-        at_once = len(self._gpus) // runner.gpus_each if runner.gpus else 0
+        machine = self._machine.varied(settings)
+        recipe = self._machine.recipe(settings)
+        kind = digest(
+            machine.hardware(),
+            recipe.identity(),
+            shaping_variables(os.environ),
+            self._spec.experiment.is_timing and _processor(),
+        )
+        at_once = len(self._gpus) // machine.gpus_each if machine.gpus else 0
         figures = recipe.project, recipe.typical_seconds, recipe.typical_bytes
-        return Profile(kind, runner.hardware(), at_once, recipe.name, *figures, runner.ready())
+        return Profile(kind, machine.hardware(), at_once, recipe.name, *figures, machine.ready())
 
     def keys(self, settings: Settings, commits: Parents) -> dict[str, Keys]:
-        return self._runner.varied(settings).recipe.keys(commits)
+        return self._machine.recipe(settings).keys(commits)
 
     def check(self, settings: Settings, ends: Sequence[str], needed: Mapping[Kind, Sequence[str]]) -> None:
-        self._runner.varied(settings).check(ends, needed)
+        self._machine.check(settings, ends, needed)
 
-    def start(self, ticket: str, job: Job, search_id: str, logs: Path) -> None:
-        """`logs` is the driver's, so that a message names a log where the user will find it."""
+    def start(self, ticket: str, submission: Submission) -> None:
+        """Its logs are named as the driver has them, so that a message names a log where the user will find it."""
+        logs = submission.logs
         task = _Task(Path(tempfile.mkdtemp(prefix="bisectbot-logs-")))
-        handle = JobHandle(search_id, task.folder / logs.name, task.cancel, lambda doing: setattr(task, "doing", doing))
+        handle = JobHandle(task.cancel, lambda doing: setattr(task, "doing", doing))
 
         def run() -> Observation:
             try:
-                return self._runner.run(job, handle)
+                return self._machine.run(replace(submission, logs=task.folder / logs.name), handle)
             except (BisectbotError, OSError) as error:
                 ours = _ours(error)
                 raise type(ours)(str(ours).replace(str(task.folder), str(logs.parent))) from None
@@ -150,7 +157,7 @@ class Node:
         shutil.rmtree(task.folder)
         error = future.exception()
         return JobUpdate(
-            None, added, error if isinstance(error, BisectbotError) else future.result(), self._runner.ready()
+            None, added, error if isinstance(error, BisectbotError) else future.result(), self._machine.ready()
         )
 
     def ping(self) -> None:

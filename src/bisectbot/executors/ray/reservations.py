@@ -44,10 +44,10 @@ class RayGpus:
             raise MachineFault("It has several kinds of GPU, and Ray may give out any of them.")
         if self.count < each and self.will_run:
             raise MachineFault(f"Ray has {self.count} of its GPUs, and the probe needs {each}.")
-        return partial(self._reserve, each, ray.get_runtime_context().get_node_id())
+        return partial(self._reserve, ray.get_runtime_context().get_node_id())
 
     @contextmanager
-    def _reserve(self, each: int, node_id: str, commit: str, handle: JobHandle) -> Iterator[list[Gpu]]:
+    def _reserve(self, node_id: str, each: int, commit: str, handle: JobHandle) -> Iterator[list[Gpu]]:
         holder = _HOLD.options(num_gpus=each, **on_node(node_id)).remote()
         try:
             while not ray.wait([holder], timeout=1)[0]:

@@ -1,12 +1,13 @@
 """Choose the nodes whose results can be compared, and send each job to the one that has its build."""
 
-import copy
+import os
 import threading
 import time
 import uuid
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from importlib.metadata import version
 from typing import TypeVar
 
@@ -18,11 +19,12 @@ from ...errors import BisectbotError, MachineFault
 from ...history.contents import Parents
 from ...history.repository import Repository
 from ...model.observations import Observation
-from ...model.variants import Settings
+from ...model.variants import Job, Settings
 from ...system import logs
 from ...system.cancelling import Cancel
+from ...system.shell_variables import shaping_variables
 from ...text import plural
-from ..executor import Assignment, Job, JobHandle, shell_settings
+from ..executor import JobHandle, MachineSpec, Submission
 from .link import NodeLink
 from .node import JobUpdate, Profile
 from .shipping import Manifest
@@ -33,12 +35,29 @@ _STOPPED_FROM_OUTSIDE = (-9, -15, 137, 143)
 _SECONDS_TO_GO_DOWN = 3
 
 
-class ClusterRunner:
-    """It stands in for the nodes' recipe too, since only they know their compilers and GPUs."""
+class _NodesRecipe:
+    """Stands in for the nodes' recipe, since only they know their compilers and GPUs."""
 
+    def __init__(self, profile: Profile, ask_for_keys: Callable[[Parents], dict[str, Keys]]) -> None:
+        self.name, self.project = profile.name, profile.project
+        self.typical_seconds, self.typical_bytes = profile.typical_seconds, profile.typical_bytes
+        self._kind = profile.kind
+        self._ask_for_keys = ask_for_keys
+        self.known: dict[str, Keys] = {}
+
+    def identity(self) -> object:
+        return self._kind
+
+    def keys(self, commits: Parents) -> dict[str, Keys]:
+        found = self._ask_for_keys(commits)
+        self.known |= found
+        return found
+
+
+class Cluster:
     def __init__(
         self,
-        assignment: Assignment,
+        spec: MachineSpec,
         repository: Repository,
         commits: Sequence[str],
         notice: Callable[[str], None],
@@ -48,81 +67,77 @@ class ClusterRunner:
         self._lock = threading.RLock()
         self._said: set[str] = set()
         self._faults: list[str] = []
-        self._keys: dict[str, Keys] = {}
-        self._settings = Settings()
-        self._varied = {self._settings: self}
         self._places: dict[str, str] = {}  # each suspect's node
         records = sorted((record for record in ray.nodes() if record["Alive"]), key=lambda record: record["NodeID"])
-        self._links = [NodeLink(record, assignment.jobs, self._say_once) for record in records]
+        self._links = [NodeLink(record, spec.jobs, self._say_once) for record in records]
         manifest = Manifest.of(repository)
 
         def prepare(link: NodeLink, cancel: threading.Event) -> Profile:
-            link.call("open", version("bisectbot"), manifest, shell_settings(), cancel=cancel)
-            link.call("examine", assignment, link.gpus_in_ray, cancel=cancel)
+            link.call(
+                "open",
+                version("bisectbot"),
+                manifest,
+                shaping_variables(os.environ, spec.experiment.text),
+                cancel=cancel,
+            )
+            link.call("examine", spec, link.gpus_in_ray, cancel=cancel)
             link.send(repository, [*manifest.tags.values(), *commits], cancel)
             link.call("git", "take_tags", cancel=cancel)
             link.call("equip", commits[-1], cancel=cancel)
-            profile: Profile = link.call("profile", self._settings, cancel=cancel)
+            profile: Profile = link.call("profile", Settings(), cancel=cancel)
             link.ready, link.probes_at_once = profile.ready, profile.probes_at_once
             return profile
 
-        self._profile = chosen = self._keep_one_kind(self._on_each(prepare))
-        self.recipe = self
-        self.name, self.project = chosen.name, chosen.project
-        self.typical_seconds, self.typical_bytes = chosen.typical_seconds, chosen.typical_bytes
+        self._profile = self._keep_one_kind(self._on_each(prepare))
+        self._recipes = {Settings(): _NodesRecipe(self._profile, partial(self._keys, Settings()))}
         notice(f"Using {plural(len(self._links), 'Ray node')}: {', '.join(link.name for link in self._links)}.")
 
-    def varied(self, settings: Settings) -> "ClusterRunner":
-        if settings not in self._varied:
-            other = copy.copy(self)  # the nodes are shared
-            other.recipe, other._settings, other._keys = other, settings, {}
-            other._profile, *_ = self._on_each(lambda link, stop: link.call("profile", settings, cancel=stop)).values()
-            self._varied[settings] = other
-        return self._varied[settings]
+    def recipe(self, settings: Settings) -> _NodesRecipe:
+        if settings not in self._recipes:
+            profile, *_ = self._on_each(lambda link, stop: link.call("profile", settings, cancel=stop)).values()
+            self._recipes[settings] = _NodesRecipe(profile, partial(self._keys, settings))
+        return self._recipes[settings]
 
     def close(self) -> None:
         while self._links:
             self._links.pop().close()
 
-    def identity(self) -> object:
-        return self._profile.kind
-
     def hardware(self) -> dict[str, str]:
         return self._profile.hardware
 
-    def keys(self, commits: Parents) -> dict[str, Keys]:
+    def _keys(self, settings: Settings, commits: Parents) -> dict[str, Keys]:
         def ask(link: NodeLink, cancel: threading.Event) -> dict[str, Keys]:
             link.send(self._repository, commits, cancel)
-            return dict(link.call("keys", self._settings, dict(commits), cancel=cancel))
+            return dict(link.call("keys", settings, dict(commits), cancel=cancel))
 
         first, *others = self._on_each(ask).values()
         for sha, keys in first.items():
             if keys.wheel and not all(theirs[sha].wheel for theirs in others):  # one has found it missing
                 first[sha] = replace(keys, wheel=None)
-        self._keys |= first
         return first
 
     def ready(self) -> Mapping[Kind, set[str]]:
         links = list(self._links)
         return {kind: set().union(*(link.ready[kind] for link in links)) for kind in self._profile.ready}
 
-    def check(self, ends: Sequence[str], needed: Mapping[Kind, Sequence[str]]) -> None:
-        self._on_each(lambda link, cancel: link.call("check", self._settings, ends, needed, cancel=cancel))
+    def check(self, settings: Settings, ends: Sequence[str], needed: Mapping[Kind, Sequence[str]]) -> None:
+        self._on_each(lambda link, cancel: link.call("check", settings, ends, needed, cancel=cancel))
 
-    def run(self, job: Job, handle: JobHandle) -> Observation:
-        varied, commit = self.varied(job.variant.settings), job.variant.native or job.variant.commit
-        keys = varied._keys.get(commit) or varied.keys({commit: ()})[commit]
+    def run(self, submission: Submission, handle: JobHandle) -> Observation:
+        job = submission.job
+        recipe, commit = self.recipe(job.variant.settings), job.variant.native or job.variant.commit
+        keys = recipe.known.get(commit) or recipe.keys({commit: ()})[commit]
         while True:
             with self._lock:
                 layers = layers_for(keys, job.variant.builds, self.ready())
                 link = self._place(job, layers)
                 link.running.append(layers)
             try:
-                return self._run_on(link, job, handle)
+                return self._run_on(link, submission, handle)
             except MachineFault as fault:
                 self._drop(link, str(fault))
                 self._require_a_node()
-                for log in map(handle.log, ("build", "probe")):
+                for log in map(submission.log, ("build", "probe")):
                     if log.exists():
                         logs.note(log, f"{link.name} failed, so the job starts again on another node")
             finally:
@@ -144,16 +159,16 @@ class ClusterRunner:
             self._places[suspect] = link.name
         return link
 
-    def _run_on(self, link: NodeLink, job: Job, handle: JobHandle) -> Observation:
-        variant = job.variant
+    def _run_on(self, link: NodeLink, submission: Submission, handle: JobHandle) -> Observation:
+        variant = submission.job.variant
         link.send(self._repository, filter(None, (variant.commit, variant.environment, variant.native)), handle.cancel)
         ticket, doing = uuid.uuid4().hex, None
-        link.call("start", ticket, job, handle.search_id, handle.logs)
-        handle.logs.parent.mkdir(parents=True, exist_ok=True)
+        link.call("start", ticket, submission)
+        submission.logs.parent.mkdir(parents=True, exist_ok=True)
         while True:
             news: JobUpdate = link.call("news", ticket, handle.cancel.is_set())
             for name, data in news.logs.items():
-                with handle.logs.with_name(name).open("ab") as log:
+                with submission.logs.with_name(name).open("ab") as log:
                     log.write(data)
             if news.doing not in (None, doing):
                 handle.activity(f"{(doing := news.doing)} on {link.name}")

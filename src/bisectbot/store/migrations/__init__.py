@@ -5,6 +5,8 @@ import re
 from sqlite3 import Connection
 from typing import Any
 
+from .run_log import make_one_log
+
 _TABLES = (
     """CREATE TABLE searches (
         id TEXT PRIMARY KEY, key TEXT NOT NULL, generation INTEGER NOT NULL, title TEXT NOT NULL,
@@ -54,4 +56,4 @@ def _typed(old: dict[str, Any], search_id: str, command: str) -> dict[str, Any]:
 
 
 # The schema's version is the number of these that have run. Never edit one that has been released: add another.
-MIGRATIONS = (_create_tables, _add_variants_and_purposes)
+MIGRATIONS = (_create_tables, _add_variants_and_purposes, make_one_log)

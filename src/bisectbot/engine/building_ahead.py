@@ -2,20 +2,12 @@
 
 from collections.abc import Sequence
 
-from ..engine.space import Evidence, Space
-from ..executors.executor import Job
-from ..model.variants import Purpose
+from ..model.variants import Job, Purpose
 from ..stats.ahead import likely_next_build
 from ..stats.model import Costs, Step
+from .space import Evidence, Space
 
 _AHEAD = Purpose(kind="prepare", label="build ahead")
-
-
-def has_idle_processors(space: Space) -> bool:
-    """More jobs use the time themselves. A number may be a time, which a compile beside it would change."""
-    bench = space.bench
-    alone = bench.setup.jobs == 1 and not bench.setup.ray
-    return alone and "gpu" in bench.runner.hardware() and not (bench.metric or bench.assignment.timing)
 
 
 class BuildsAhead:

@@ -1,4 +1,4 @@
-"""Tests on this machine."""
+"""Run one job on this machine: check out, build, probe. Ray's nodes use the same code."""
 
 import functools
 import os
@@ -10,16 +10,16 @@ from dataclasses import dataclass, replace
 from ..builds.cache import Cache, Kind
 from ..builds.compilers import program_exists
 from ..builds.environments import default_python
-from ..builds.recipe import Prepared, Site, Unbuildable, prepare, ready_keys
+from ..builds.recipe import Prepared, Recipe, Site, Unbuildable, prepare, ready_keys
 from ..builds.recipes import choose_recipe
 from ..builds.sandbox_contents import downloads_in, furnished
 from ..config.settings import Config
 from ..errors import MachineFault, Mistake
 from ..history.repository import Repository
 from ..model.observations import Observation
-from ..model.variants import Settings, Variant
+from ..model.variants import Settings
 from ..probe import needs
-from ..probe.experiment import Stage
+from ..probe.experiment import Experiment, Stage
 from ..probe.running import run_probe, shell_in
 from ..probe.sanitizer import SANITIZER
 from ..system import cuda_driver
@@ -27,20 +27,20 @@ from ..system.faults import SuspectedFault
 from ..system.gpus import Gpu, visible_gpus
 from ..system.processes import Launcher
 from . import sharing
-from .executor import Assignment, Job, JobHandle
+from .executor import JobHandle, MachineSpec, Submission
 from .gpu_faults import require_sound_gpus
 from .tools import Tools, tools_for
 
 
-def examine_machine(assignment: Assignment, notice: Callable[[str], None]) -> list[Gpu]:
+def examine_machine(spec: MachineSpec, notice: Callable[[str], None]) -> list[Gpu]:
     """The GPUs that suit the probe. Raises if this machine can't do the work."""
-    config, probe = assignment.config, assignment.experiment.probe
+    config, probe = spec.config, spec.experiment.probe
     if config.python and not os.access(config.python, os.X_OK):
         raise Mistake(f"python: {config.python} isn't a program. Give the path of an environment's bin/python.")
-    count = assignment.gpus_needed
+    count = spec.gpus_needed(spec.experiment)
     if count and config.target == "cpu":
         raise Mistake(f"The probe {probe.name} needs a GPU, but the configuration says `target: cpu`.")
-    gpus = needs.fitting_gpus(probe, count if assignment.will_run else 0, gpus_in_sight(config))
+    gpus = needs.fitting_gpus(probe, count if spec.will_run else 0, gpus_in_sight(config))
     if warning := needs.hardware_warning(probe, gpus):
         notice(warning)
     return gpus
@@ -56,10 +56,10 @@ class Shell:
     unbuilt: str | None  # why it has only the commit's source
 
 
-class LocalRunner:
+class Machine:
     def __init__(
         self,
-        assignment: Assignment,
+        spec: MachineSpec,
         repository: Repository,
         commit: str,
         cache: Cache,
@@ -67,35 +67,38 @@ class LocalRunner:
         scheduler: sharing.GpuScheduler | None = None,
     ) -> None:
         """`commit` decides the recipe. With a scheduler, that gives out the GPUs."""
-        self._experiment, self._config = assignment.experiment, assignment.config
-        self._sandbox = furnished(assignment.sandbox, self._config, cache.root).showing([repository.path])
+        self._spec, self._config = spec, spec.config
+        self._sandbox = furnished(spec.sandbox, self._config, cache.root).showing([repository.path])
         self._repository, self._cache = repository, cache
-        self._locks, self._timing = cache.root / "locks", assignment.timing
+        self._locks = cache.root / "locks"
         self._with = functools.cache(
-            lambda settings: LocalRunner(assignment.varied(settings), repository, commit, cache, notice, scheduler)
+            lambda settings: Machine(spec.varied(settings), repository, commit, cache, notice, scheduler)
         )
-        gpus = examine_machine(assignment, lambda _: None)[: scheduler.count if scheduler else None]
+        self._all_gpus = gpus = examine_machine(spec, lambda _: None)[: scheduler.count if scheduler else None]
         launcher = Launcher(sandbox=self._sandbox)
-        self.recipe = recipe = choose_recipe(
-            repository, commit, self._config, gpus, cache, notice, launcher=launcher, native=assignment.native
+        self._recipe = choose_recipe(
+            repository, commit, self._config, gpus, cache, notice, launcher=launcher, native=spec.native
         )
-        probe = self._experiment.probe
-        self.gpus_each = assignment.gpus_needed
-        if recipe.uses_gpu and not self.gpus_each:
-            # A probe that declares nothing may use every GPU, unless other jobs need theirs.
-            self.gpus_each = 1 if probe.header or self._experiment.serve or assignment.jobs > 1 else len(gpus)
+        self.gpus_each = self._gpus_for(spec.experiment)
         # Others may be using this machine too.
-        self.gpus = sorted(gpus, key=lambda gpu: -round(min(gpu.free_gb, 1e6)))[: self.gpus_each * assignment.jobs]
+        self.gpus = sorted(gpus, key=lambda gpu: -round(min(gpu.free_gb, 1e6)))[: self.gpus_each * spec.jobs]
         self._default_gpu = [] if self._config.target == "cpu" else gpus[:1]  # for a probe that was lent none
-        self._take_gpus: sharing.TakeGpus = sharing.GpuPool(self.gpus, self.gpus_each, self._locks).take
+        self._take_gpus: sharing.TakeGpus = sharing.GpuPool(self.gpus, self._locks).take
         if scheduler and self.gpus:
             self._take_gpus = scheduler.lender(self.gpus_each)
 
-    def varied(self, settings: Settings) -> "LocalRunner":
+    def _gpus_for(self, experiment: Experiment) -> int:
+        count = self._spec.gpus_needed(experiment)
+        if count or not self._recipe.uses_gpu:
+            return count
+        # A probe that declares nothing may use every GPU, unless other jobs need theirs.
+        return 1 if experiment.probe.header or experiment.serve or self._spec.jobs > 1 else len(self._all_gpus)
+
+    def varied(self, settings: Settings) -> "Machine":
         return self if settings == Settings() else self._with(settings)
 
-    def close(self) -> None:
-        pass
+    def recipe(self, settings: Settings) -> Recipe:
+        return self.varied(settings)._recipe
 
     def hardware(self) -> dict[str, str]:
         facts = {"system": f"{platform.system()} {platform.machine()}"}
@@ -104,32 +107,36 @@ class LocalRunner:
         return facts
 
     def ready(self) -> Mapping[Kind, set[str]]:
-        return ready_keys(self._cache, self.recipe.shared)
+        return ready_keys(self._cache, self._recipe.shared)
 
-    def check(self, ends: Sequence[str], needed: Mapping[Kind, Sequence[str]]) -> None:
-        if self._experiment.sanitize and not program_exists(SANITIZER, self._config.env.get("PATH")):
+    def check(self, settings: Settings, ends: Sequence[str], needed: Mapping[Kind, Sequence[str]]) -> None:
+        if self._spec.experiment.sanitize and not program_exists(SANITIZER, self._config.env.get("PATH")):
             raise MachineFault(f"--sanitize needs {SANITIZER} on PATH. It comes with the CUDA toolkit, in its bin/.")
-        self.recipe.check(ends, needed)
+        self.recipe(settings).check(ends, needed)
 
-    def run(self, job: Job, handle: JobHandle) -> Observation:
-        return self.varied(job.variant.settings)._run(job, handle)
+    def run(self, submission: Submission, handle: JobHandle) -> Observation:
+        """Any thread may call this. A broken commit is an observation, and a broken machine raises."""
+        settings = submission.job.variant.settings
+        experiment = submission.experiment.with_params(settings.params)
+        return self.varied(settings)._run(replace(submission, experiment=experiment), handle)
 
-    def _run(self, job: Job, handle: JobHandle) -> Observation:
+    def _run(self, submission: Submission, handle: JobHandle) -> Observation:
+        job = submission.job
         seen = Observation(commit=job.variant.commit)
         with ExitStack() as held:
-            site = self._site(job.variant, handle, held)
+            site = self._site(submission, handle, held)
             try:
                 with sharing.busy(self._locks, handle):
                     if job.resolve_only:
-                        return seen.but(repairs=self.recipe.resolve(site))
-                    prepared = prepare(self.recipe, site)
-                    tools = Tools() if job.build_only else tools_for(self._experiment.probe, site, prepared)
+                        return seen.but(repairs=self._recipe.resolve(site))
+                    prepared = prepare(self._recipe, site)
+                    tools = Tools() if job.build_only else tools_for(submission.experiment.probe, site, prepared)
             except Unbuildable as error:
                 seen = seen.but(untestable=str(error), broken_entry=error.key, surely_broken=error.certain)
             except SuspectedFault as fault:
                 seen = seen.but(untestable=fault.claim, broken_entry=fault.build, blames_the_machine=True)
             else:
-                seen = seen if job.build_only else self._probe(job, handle, site, prepared, tools)
+                seen = seen if job.build_only else self._probe(submission, handle, site, prepared, tools)
                 seen = seen.but(built_from=prepared.built_from, machine=self.hardware() | prepared.facts)
                 seen = seen.but(packages=prepared.packages if job.build_only else {}, repairs=prepared.repairs)
             if site.made:  # while this job's entries are still held
@@ -137,26 +144,29 @@ class LocalRunner:
         return seen.but(made=site.made, build_log=site.log.name if site.log.exists() else None)
 
     @contextmanager
-    def shell(self, variant: Variant, handle: JobHandle) -> Iterator[Shell]:
+    def shell(self, submission: Submission, handle: JobHandle) -> Iterator[Shell]:
         """It holds no GPU, so a running search isn't kept waiting."""
         with ExitStack() as held:
-            site, unbuilt = self._site(variant, handle, held), None
+            site, unbuilt = self._site(submission, handle, held), None
             try:
                 with sharing.busy(self._locks, handle):
-                    prepared = prepare(self.recipe, site)
+                    prepared = prepare(self._recipe, site)
             except Unbuildable as error:
                 prepared, unbuilt = Prepared(default_python()), f"{error}. The log: {site.log}"
-            stage = self._stage(handle, site, prepared, Tools(), [])
-            yield Shell(shell_in(self._experiment, stage, site.launcher, site.log), unbuilt)
+            stage = self._stage(submission, site, prepared, Tools(), [])
+            yield Shell(shell_in(submission.experiment, stage, site.launcher, site.log), unbuilt)
 
-    def _site(self, variant: Variant, handle: JobHandle, held: ExitStack) -> Site:
-        means = self._repository, self._cache, Launcher(handle.cancel, self._sandbox), handle.log("build")
+    def _site(self, submission: Submission, handle: JobHandle, held: ExitStack) -> Site:
+        variant = submission.job.variant
+        means = self._repository, self._cache, Launcher(handle.cancel, self._sandbox), submission.log("build")
         commits = variant.commit, variant.environment or variant.commit, variant.native or variant.commit
         return Site(*means, handle.activity, held, *commits, variant.builds, variant.cold, variant.beside)
 
-    def _stage(self, handle: JobHandle, site: Site, prepared: Prepared, tools: Tools, gpus: Sequence[Gpu]) -> Stage:
+    def _stage(
+        self, submission: Submission, site: Site, prepared: Prepared, tools: Tools, gpus: Sequence[Gpu]
+    ) -> Stage:
         state = site.held.enter_context(
-            self._cache.growing(Kind.RUNTIME, f"probe-{handle.search_id}", "a probe's files")
+            self._cache.growing(Kind.RUNTIME, f"probe-{submission.search_id}", "a probe's files")
         )
         variables = prepared.variables | self._config.env
         if gpus and self._sandbox.confine:
@@ -180,13 +190,16 @@ class LocalRunner:
             downloads=downloads_in(self._cache.root),
         )
 
-    def _probe(self, job: Job, handle: JobHandle, site: Site, prepared: Prepared, tools: Tools) -> Observation:
+    def _probe(
+        self, submission: Submission, handle: JobHandle, site: Site, prepared: Prepared, tools: Tools
+    ) -> Observation:
+        job, experiment = submission.job, submission.experiment
         with ExitStack() as held:
-            gpus = held.enter_context(self._take_gpus(site.commit, handle))
-            held.enter_context((sharing.quiet if self._timing else sharing.busy)(self._locks, handle))
-            stage = replace(self._stage(handle, site, prepared, tools, gpus), traced=job.variant.traced)
+            gpus = held.enter_context(self._take_gpus(self._gpus_for(experiment), site.commit, handle))
+            held.enter_context((sharing.quiet if experiment.is_timing else sharing.busy)(self._locks, handle))
+            stage = replace(self._stage(submission, site, prepared, tools, gpus), traced=job.variant.traced)
             handle.activity("probing")
-            seen = run_probe(self._experiment, stage, site.launcher, handle.log("probe"), job.timeout)
+            seen = run_probe(experiment, stage, site.launcher, submission.log("probe"), job.timeout)
             if (used := gpus or self._default_gpu) and not seen.passed:
-                require_sound_gpus(seen, used, lambda: gpus_in_sight(self._config), handle.log("probe"))
+                require_sound_gpus(seen, used, lambda: gpus_in_sight(self._config), submission.log("probe"))
             return seen
