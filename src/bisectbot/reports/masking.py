@@ -151,14 +151,15 @@ class Masker:
 
     def _word(self, word: str, command: _Command) -> str:
         option, command.option = command.option, ""
-        if is_secret_name(option) and (not word.startswith("--") or looks_like_a_key(word)):
+        is_an_option = _OPTION.fullmatch(word) and not looks_like_a_key(word)
+        if is_secret_name(option) and not is_an_option and not re.match(r"--[\w.-]+=", word):
             if canonical(option) == "api-key":  # vLLM takes several
                 command.option = option
             return self.value(option, word)
         if word == "--" and command.program == "bisectbot":
             command.program = ""
             return word
-        if _OPTION.fullmatch(word) and not looks_like_a_key(word):
+        if is_an_option:
             command.option = _meaning_of(word, command.program)
             return word
         if option == "source":
@@ -257,7 +258,7 @@ class Masker:
         parts |= set(filter(looks_like_a_key, _WORD.findall(value)))
         parts |= set(map(unquote, parts))
         self.secrets |= {part for part in parts if len(part.strip("* ")) >= 4}
-        return MASK
+        return self._hide(value)
 
 
 def _meaning_of(option: str, program: str) -> str:

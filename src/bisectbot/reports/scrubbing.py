@@ -39,7 +39,7 @@ _VALUE = re.compile(
     r"(?:\\?['\"])?(?i:bearer|basic|token) ([^\s'\"\\]{1,5000})"
     r"|\[?\\?'([^'\n]{1,5000}?)\\?'"
     r"|\[?\\?\"([^\"\n]{1,5000}?)\\?\""
-    r"|['\"]?([^\s'\",&;]{1,5000})"
+    r"|['\"]?([^\s'\",&;]{1,2000})"
 )
 # Other names, such as `token` or `cache_key`, are everyday words in a language model's log.
 _SURELY_SECRET = re.compile(
@@ -130,7 +130,10 @@ def _labelled_spans(text: str) -> Iterator[tuple[int, int]]:
         group = login.lastindex or 0
         if login[group] != "git" and not _NO_VALUE.match(login[group]):
             yield login.span(group)
+    masked_until = 0
     for label in _LABEL.finditer(text):
+        if label.end() < masked_until:
+            continue
         before = _START_OF_A_NAME.search(text[max(0, label.start() - 60) : label.start()])
         name = (before[0] if before else "") + label[1]
         is_assigned = "=" in label[2] or ":" in label[2]
@@ -138,10 +141,11 @@ def _labelled_spans(text: str) -> Iterator[tuple[int, int]]:
             continue
         found = _VALUE.match(text, label.end())
         if found and _is_secret(name, found[found.lastindex or 0]):
+            masked_until = found.end()
             yield found.span(found.lastindex or 0)
 
 
 def _is_secret(name: str, value: str) -> bool:
     if len(value) < 4 or _NO_VALUE.match(value):
         return False
-    return bool(_SURELY_SECRET.search(name)) or looks_like_a_key(value)
+    return bool(_SURELY_SECRET.search(name)) or looks_like_a_key(value[:100])
