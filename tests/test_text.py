@@ -9,7 +9,7 @@ from bisectbot.text import decode
 TEXTS = ["", "a", "{}", "GPU", "a: é\n", "“café” – 5 €", "±µ°", "\x1b[31mred\x1b[0m\n", "# coding: latin-1\né\n"]
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32", "utf-16-le", "utf-16-be", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32"])
 def test_short_files(encoding):
     assert [decode(text.replace("\n", "\r\n").encode(encoding)) for text in TEXTS] == TEXTS
 
@@ -18,11 +18,13 @@ def test_short_files(encoding):
     ("data", "text"),
     [
         ("错误".encode("utf-16"), "错误"),
+        *(("a: 错误".encode(unmarked), "a: 错误") for unmarked in ("utf-16-le", "utf-16-be")),
         (codecs.BOM_UTF16_BE + "错误".encode("utf-16-be"), "错误"),
-        ("A=1".encode("utf-16") + b"\n", "A=1\n"),  # a shell added a line end to PowerShell's file
+        ("A=1".encode("utf-16") + b"\n", "A=1\ufffd"),  # a shell added a line end to PowerShell's file
         ("错误，██".encode()[:-1], "错误，█\ufffd"),  # a log that was cut short
         (b"log\0 line \xc3\xa9", "log\0 line é"),
-        (codecs.BOM_UTF8 + b"caf\xe9", "café"),
+        (codecs.BOM_UTF8 + b"caf\xe9", "caf\ufffd"),
+        ("a: 1  # café".encode("cp1252"), "a: 1  # caf\ufffd"),
     ],
 )
 def test_damage_spoils_only_itself(data, text):

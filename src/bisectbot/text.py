@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import math
 import re
 from collections.abc import Iterable
 from pathlib import Path
@@ -14,17 +13,8 @@ _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\u
 
 
 def decode(data: bytes) -> str:
-    """Decode a file as an editor saved it: any byte-order mark, any line ends, UTF-8, UTF-16 or Windows-1252."""
-    from charset_normalizer import from_bytes  # slow to import
-
-    # Given every encoding to choose from, the library reads many short files as Chinese.
-    encodings, data = ["utf_8", "utf_16", "utf_32"], data.removeprefix("\ufeff".encode())
-    if data[:400].count(0) > len(data[:400]) / 4:
-        encodings, data = [*encodings, "utf_16_le", "utf_16_be"], data + b"\0" * (len(data) % 2)
-    elif data.decode(errors="ignore").isascii():  # among real UTF-8, a bad byte is only damage
-        encodings.append("cp1252")
-    readings = map(str, from_bytes(data, cp_isolation=encodings, threshold=math.inf, preemptive_behaviour=False))
-    text = min(readings, key=lambda one: len(one.encode()), default=data.decode(errors="replace"))
+    """A file as an editor or a shell saved it: UTF-8, UTF-16 or UTF-32, with any line ends."""
+    text = data.decode(json.detect_encoding(data), errors="replace")
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
@@ -74,7 +64,9 @@ def listed(items: Iterable[str], most: int = 4) -> str:
     words = list(items)
     if len(words) > most:
         words[most - 1 :] = [f"{len(words) - most + 1:,} more"]
-    return " and ".join(filter(None, (", ".join(words[:-1]), *words[-1:])))
+    if len(words) < 2:
+        return "".join(words)
+    return f"{', '.join(words[:-1])} and {words[-1]}"
 
 
 def duration(seconds: float) -> str:

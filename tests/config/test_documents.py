@@ -28,7 +28,7 @@ VARIANTS = {
     "UTF-16": CLEAN.replace("\n", "\r\n").encode("utf-16"),
     "UTF-16, big end first": codecs.BOM_UTF16_BE + CLEAN.encode("utf-16-be"),
     "UTF-16 with no mark": CLEAN.encode("utf-16-le"),
-    "Windows-1252": CLEAN.encode("cp1252"),
+    "Windows-1252 in a comment": CLEAN.encode().replace("é".encode(), "é".encode("cp1252")),
     "no last line end": CLEAN.rstrip().encode(),
     "trailing spaces": CLEAN.replace("\n", "  \n").encode(),
     "no-break spaces": CLEAN.replace("  ", "\u00a0\u00a0").encode(),
@@ -48,6 +48,11 @@ def test_a_variant_reads_as_the_clean_file(tmp_path, variant):
 
     assert config == loaded(tmp_path, CLEAN)
     assert config.env == {"NAME": "naïve"}
+
+
+def test_a_value_in_another_encoding_is_refused(tmp_path):
+    with pytest.raises(Mistake, match="line 7: this isn't a text file in UTF-8"):
+        loaded(tmp_path, CLEAN.encode("cp1252"))
 
 
 @pytest.mark.parametrize(

@@ -65,6 +65,9 @@ class _Reader:
     def read(self, text: str) -> Any:
         # Chat and web pages turn spaces into no-break ones, which YAML would take as part of a key.
         text = text.replace("\u00a0", " ")
+        for number, line in enumerate(text.split("\n"), 1):
+            if "\ufffd" in line.partition("#")[0]:
+                raise Mistake(f"{self.path}, line {number}: this isn't a text file in UTF-8. Save it as one.")
         try:
             self._refuse_deep_nesting(text)
             roots = [root for root in yaml.compose_all(text, yaml.BaseLoader) if root.value != ""]
