@@ -1,6 +1,5 @@
 import pytest
 
-from bisectbot.github import api
 from support.bot_scene import Scene
 from support.gitea import gitea  # noqa: F401
 from support.github_stand_in import StandIn
@@ -11,7 +10,6 @@ def github(monkeypatch):
     stand_in = StandIn()
     monkeypatch.setenv("GITHUB_API_URL", stand_in.url)
     monkeypatch.setenv("GITHUB_TOKEN", "the-bots-token")
-    monkeypatch.setattr(api, "PAUSES", (0, 0))
     yield stand_in
     stand_in.stop()
 

@@ -10,11 +10,11 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 
 from bisectbot.bot.post_result import bisect_and_post
 from bisectbot.errors import Cancelled, MachineFault, Mistake
-from bisectbot.github import api
 from bisectbot.github.client import Client
 from bisectbot.model.request import Request
 from support.bot_scene import SEARCH
 from support.command import wait_until
+from support.github_stand_in import QuickClock
 
 POST = "issues/create-comment"
 
@@ -38,7 +38,7 @@ def test_an_unclear_post_is_made_once(github, bot, status, stored):
         github.add_comment(1, "Earlier", "stranger")
     github.fail(POST, status, stored=stored)
     github.fail("issues/create", status, stored=stored)
-    client = Client(github.name)
+    client = Client(github.name, clock=QuickClock())
     client.comment_once(1, "key", "Text")
     client.close_issue(client.create_issue_once("key", "Title", "Text").number)
     assert len(github.said()) == 1
@@ -53,20 +53,20 @@ def test_an_unclear_post_is_made_once(github, bot, status, stored):
         (403, {}, "You have exceeded a secondary rate limit", 60),
     ],
 )
-def test_a_rate_limit_is_waited_out(github, monkeypatch, status, headers, message, least):
-    class Clock:
-        slept, time = 0, staticmethod(lambda: 1000)
-
-        def monotonic(self):
-            return self.slept
-
-        def sleep(self, seconds):
-            self.slept += seconds
-
-    monkeypatch.setattr(api, "time", clock := Clock())
+def test_a_rate_limit_is_waited_out(github, status, headers, message, least):
+    clock = QuickClock(1000)
     github.fail(POST, status, headers=headers, message=message)
-    Client(github.name).comment_once(github.open_issue(), "key", "Text")
+    Client(github.name, clock=clock).comment_once(github.open_issue(), "key", "Text")
     assert least <= clock.slept <= least + 1 and len(github.said()) == 1
+
+
+def test_a_netrc_file_never_replaces_the_token(github, monkeypatch, tmp_path):
+    (tmp_path / "netrc").write_text("default login me password another\n")
+    monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
+    client = Client(github.name)
+    github.rename("new-owner/new-name")
+    client.comment_once(github.open_issue(), "key", "Text")
+    assert len(github.said()) == 1
 
 
 def test_nothing_is_asked_during_a_long_rate_limit(github):
@@ -95,8 +95,8 @@ def test_the_search_goes_on_without_github_and_is_posted_later(scene, github, mo
 
 
 def test_it_keeps_trying_if_told_to(scene, github):
-    github.fail("*", 503, times=4)
-    github.fail(POST, 503, times=4)
+    github.fail("*", 503, times=5)
+    github.fail(POST, 503, times=5)
     scene.handle("/bisect status", retry_seconds=100)
     assert len(github.said()) == 1
 
@@ -152,7 +152,7 @@ def test_an_apps_token_is_renewed_when_it_is_refused(scene, github, monkeypatch,
 
 
 def test_run_with_post_checks_first_and_posts_once(scene, github, monkeypatch):
-    request = Request(good="v0.1.0", bad="v0.2.0", probe="small", repo=str(scene.repo.path))
+    request = Request(good="v0.1.0", bad="v0.2.0", probe="small", repo=str(scene.repo.path), confidence=0.6)
     context, url = scene.bot().context, f"https://github.com/{github.name}/issues/1"
     for wrong, named in ((url + "0", "no issue"), ("nonsense", "isn't an issue's address")):
         with pytest.raises(Mistake, match=named):
@@ -162,9 +162,9 @@ def test_run_with_post_checks_first_and_posts_once(scene, github, monkeypatch):
         bisect_and_post(request, context, url)
     assert not scene.runs
 
-    github.fail(POST, times=3)
+    github.fail(POST, times=4)
     with pytest.raises(MachineFault, match="stored, but not posted"):
-        bisect_and_post(request, context, url)
+        bisect_and_post(request, context, url, QuickClock())
     runs = scene.runs
     for again in (request, replace(request, jobs=2)):
         bisect_and_post(again, context, url)
@@ -198,7 +198,7 @@ def test_serve_misses_no_command_and_no_issue_holds_up_another(scene, github):
     for issue in (deleted, locked, 1):
         scene.comment("/bisect status", issue=issue)
     del github.issues[deleted]
-    github.fail("repos/get-collaborator-permission-level", times=3)
+    github.fail("repos/get-collaborator-permission-level", times=4)
     with pytest.raises(MachineFault, match="502"):
         scene.serve_once()
     github.fail(POST, 403, message="Locked")

@@ -15,6 +15,7 @@ from bisectbot.system.home import Home
 
 from . import octokit
 from .command import script, wait_until
+from .github_stand_in import QuickClock
 from .inside import Notices
 from .repositories import Repo
 
@@ -80,7 +81,7 @@ class Scene(Project):
 
     def bot(self, home="home", repo=None, cancel=None):
         context = Context(Home.at(self.folder / home), load_config(), self.log, cancel=cancel or threading.Event())
-        return open_bot(self.name, context, repo, self.repo.path.as_uri())
+        return open_bot(self.name, context, repo, self.repo.path.as_uri(), clock=QuickClock())
 
     def handle(self, event, home="home", repo=None, cancel=None, **options):
         trigger = read_event(event if isinstance(event, Path) else self.comment(event)).trigger()

@@ -4,6 +4,7 @@ import itertools
 import json
 import re
 import threading
+import time
 import traceback
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
@@ -16,6 +17,21 @@ from . import octokit
 from .github_operations import Operations, Refusal
 
 BY_ID = "/repositories/7"  # where GitHub redirects to
+
+
+class QuickClock:
+    """Sleeping takes no time."""
+
+    slept = 0
+
+    def __init__(self, start=None):
+        self.start = start or time.time()
+
+    def now(self):
+        return self.start + self.slept
+
+    def sleep(self, seconds):
+        self.slept += seconds
 
 
 @dataclass

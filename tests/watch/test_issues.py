@@ -112,7 +112,6 @@ def test_a_runner_that_lost_its_state_takes_up_the_issue(branch, project, tmp_pa
 @pytest.mark.slow
 def test_what_happens_while_github_is_down_is_posted_by_the_next_tick(branch, project, monkeypatch, quick):
     regress(branch)
-    monkeypatch.setattr("bisectbot.github.api.PAUSES", ())
     with socket.socket() as deaf, monkeypatch.context() as down:
         deaf.bind(("127.0.0.1", 0))
         down.setenv("GITHUB_API_URL", f"http://127.0.0.1:{deaf.getsockname()[1]}")

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..commands.parts import Context
+from ..github.api import Clock
 from ..github.client import Client
 from ..history.repository import Repository
 from ..probe.catalog import named_probes
@@ -35,9 +36,10 @@ def open_bot(
     clone_url: str | None = None,
     config_file: Path | None = None,
     will_search: bool = True,
+    clock: Clock | None = None,
 ) -> Bot:
     """Errors in the bot's own set-up raise here, so that they aren't posted as a commenter's mistake."""
-    client, config = Client(name), context.config
+    client, config = Client(name, clock=clock), context.config
     remember_secrets(config.env | config.build_env)
     named_probes(config.probe_dirs)
     checkout = Repository(repo, context.home.cache).local if repo else None

@@ -3,7 +3,7 @@
 from ..commands.parts import Context
 from ..commands.run import bisect
 from ..errors import MachineFault
-from ..github.api import Unavailable
+from ..github.api import Clock, Unavailable
 from ..github.client import Client
 from ..github.urls import parse_issue
 from ..model.request import Request
@@ -15,9 +15,9 @@ from ..text import digest
 from .follow_ups import explainable
 
 
-def bisect_and_post(request: Request, context: Context, issue_url: str) -> Result:
+def bisect_and_post(request: Request, context: Context, issue_url: str, clock: Clock | None = None) -> Result:
     address = parse_issue(issue_url)
-    client = Client(address.repository)
+    client = Client(address.repository, clock=clock)
     try:
         client.issue(address.number)
     except Unavailable as error:

@@ -47,7 +47,8 @@ class ServedRepository:
     def give_git_the_token(self) -> None:
         """For a private repository."""
         with suppress(MachineFault):  # git may work while the API is down
-            remember_secrets({"TOKEN": (token := self.client.api.token() or "")})
+            token = self.client.api.retrying(self.client.api.token) or ""
+            remember_secrets({"TOKEN": token})
             use_token(web_origin(), token)
 
 

@@ -13,6 +13,16 @@ class AppCredentials:
     id: str
     key: str = field(repr=False)
 
+    def signed_token(self) -> str:
+        """Proves that a request is the App's own, for a few minutes."""
+        from github.Auth import AppAuth  # slow to import
+        from jwt import PyJWTError
+
+        try:
+            return AppAuth(self.id, self.key).token
+        except PyJWTError as error:
+            raise Mistake(f"The App's key, {key_file()}, can't be used: {error}") from error
+
 
 def key_file() -> Path | None:
     name = os.environ.get("GITHUB_APP_KEY_FILE")

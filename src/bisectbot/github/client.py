@@ -15,7 +15,7 @@ from ..errors import MachineFault, Mistake
 from ..reports.markdown import Links
 from ..reports.scrubbing import scrub
 from ..text import printable, shorten
-from .api import Api, Refused, Unavailable
+from .api import Api, Clock, Refused, Unavailable, json_of
 from .models import Authored, Comment, Issue, Pull, User, marked
 from .urls import parse_issue, parse_repository
 
@@ -25,9 +25,9 @@ Posted = TypeVar("Posted", bound=Authored)
 class Client:
     """Methods raise `Unavailable` or `Refused`, both a MachineFault. Bodies must be escaped already."""
 
-    def __init__(self, repository: str, allow_anonymous: bool = False) -> None:
+    def __init__(self, repository: str, allow_anonymous: bool = False, clock: Clock | None = None) -> None:
         self.repository = parse_repository(repository)
-        self.api = Api(self.repository, allow_anonymous)
+        self.api = Api(self.repository, allow_anonymous, clock or Clock())
         self._root = f"/repos/{self.repository}"
         self._posted_as: set[str] = set()
 
@@ -110,7 +110,7 @@ class Client:
     def react(self, comment: int, content: str) -> None:
         """Errors are ignored, since a reaction is optional."""
         with suppress(MachineFault):
-            self.api.send("POST", f"{self._root}/issues/comments/{comment}/reactions", {"content": content})
+            self.api.send("POST", f"{self._root}/issues/comments/{comment}/reactions", json={"content": content})
 
     def can_write(self, login: str) -> bool:
         try:
@@ -123,8 +123,10 @@ class Client:
 
     def links(self, sha: str | None) -> Links | None:
         """Links to the pull request that merged this commit. None if there is none, or on any error."""
+        if not sha:
+            return None
         with suppress(MachineFault, LookupError, TypeError, ValueError, AttributeError):
-            for pull in self.api.send("GET", f"{self._root}/commits/{sha}/pulls").data if sha else ():
+            for pull in json_of(self.api.send("GET", f"{self._root}/commits/{sha}/pulls")):
                 if pull.get("merged_at", True):
                     user = User.model_validate(pull.get("user") or {})
                     author = user.login if re.fullmatch(r"[\w-]{1,39}", user.login, re.A) and not user.is_bot else None
@@ -150,7 +152,8 @@ class Client:
         for data in self.api.pages(f"{self._root}/pulls", state="all", head=head):  # Gitea lists them all
             pull = _read(Pull, data)
             from_the_branch = pull.head.ref == branch and pull.head.repo.id == pull.base.repo.id
-            found += [pull] if from_the_branch or (key in pull.keys and self.is_ours(pull)) else []
+            if from_the_branch or (key in pull.keys and self.is_ours(pull)):
+                found.append(pull)
         return found
 
     def _post_once(
@@ -164,7 +167,7 @@ class Client:
                 if key in post.keys and (self.is_ours(post) or (sent and post.body == content["body"])):
                     return post
             sent = True
-            return _read(kind, self.api.send("POST", path, content).data)
+            return _read(kind, json_of(self.api.send("POST", path, json=content)))
 
         post = self.api.retrying(attempt)
         self._posted_as.add(post.user.login)

@@ -30,7 +30,7 @@ def _tried_on(client: Client) -> Diagnosis:
         return Diagnosis(_NAME, "broken", f"{client.repository} has no issues", "Switch them on in its settings.")
     if details.get("archived"):
         return Diagnosis(_NAME, "broken", f"{client.repository} is archived, so it takes no comments", "Unarchive it.")
-    scopes = client.api.send("GET", f"{root}/issues", query={"per_page": "1"}).headers.get("x-oauth-scopes")
+    scopes = client.api.send("GET", f"{root}/issues", params={"per_page": "1"}).headers.get("x-oauth-scopes")
     if scopes is not None and not {"repo", "public_repo"} & set(scopes.replace(",", " ").split()):
         return Diagnosis(
             _NAME, "broken", f"its scopes ({scopes or 'none'}) can't write comments", "Add the `repo` scope."
