@@ -27,7 +27,7 @@ def test_the_command_turns_an_event_into_one_comment_with_the_culprit(scene, git
     assert [part for part in wanted if part not in comment] == []
     assert github.reactions == [(1000, "eyes")]
     assert scene.culprit in (tmp_path / "summary").read_text()
-    assert len(list((tmp_path / "logs").iterdir())) == len(scene.runs)
+    assert len(list((tmp_path / "logs").iterdir())) == done.json["result"]["runs"]
 
 
 def test_the_issue_is_the_hint_and_a_skipped_commit_is_never_run(scene, github):

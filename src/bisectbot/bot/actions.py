@@ -32,7 +32,8 @@ def handle(
     _append("GITHUB_OUTPUT", f"search={str(job.state != 'done').lower()}")
     handled = _run(bot, job, gate, logs, retry_seconds)
     while not gate and (follow_up := bot.jobs.get(job.follow_up_key)):
-        _run(bot, job := follow_up, gate, logs, retry_seconds)
+        job = follow_up
+        _run(bot, job, gate, logs, retry_seconds)
     return handled
 
 

@@ -60,4 +60,5 @@ def run_follow_up(bot: Bot, job: BotJob) -> str:
         result, analysis = explain(job.about, context, Request.max_runs, time_left, settings.jobs)
     if analysis.revert and settings.draft_reverts:
         queue_follow_up(bot, job, "revert", job.about)
-    return analysis_markdown(result, analysis) + "\n`/bisect explain` goes on from here." * (not analysis.complete)
+    reply = analysis_markdown(result, analysis)
+    return reply if analysis.complete else f"{reply}\n`/bisect explain` goes on from here."

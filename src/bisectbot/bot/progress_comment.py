@@ -77,7 +77,8 @@ class ProgressComment(Listener):
             try:
                 self._show(replies.headline(self._progress) if self._progress else "Starting", self._progress)
             except MachineFault as error:
-                if complaint != (complaint := str(error)):
+                if str(error) != complaint:
+                    complaint = str(error)
                     self._bot.log(f"The search goes on, but its progress can't be shown: {error}")
 
     def _show_interrupted(self, updater: threading.Thread) -> None:

@@ -83,7 +83,10 @@ def _comment(bot: Bot, job: BotJob, result: Result) -> str:
     out_of_time = result.ending == Ending.BUDGET
     shown = result.but(advice=()) if out_of_time else result
     settings, links = bot.context.config.bot, bot.client.links(result.culprit)
-    parts = [result_markdown(shown, links), replies.how_to_resume(job) * out_of_time, job.note]
+    parts = [result_markdown(shown, links)]
+    if out_of_time:
+        parts.append(replies.how_to_resume(job))
+    parts.append(job.note)
     if settings.mention_author and links and links.author and result.kind != "fix":
         parts.append(f"@{links.author}, this commit came from your pull request.")
     if result.culprit and not settings.explain:

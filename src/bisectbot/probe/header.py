@@ -1,5 +1,6 @@
 """What a probe declares in the comment at its top, so that the driver never has to import it."""
 
+import functools
 import re
 from collections.abc import Collection, Mapping
 from pathlib import Path
@@ -61,6 +62,7 @@ class Header(Section):
     params: dict[str, Param] = {}
 
 
+@functools.lru_cache(maxsize=256)  # the bot lists every probe for each comment
 def read_header(text: str, path: Path) -> Header | None:
     if not (block := _BLOCK.search(text)):
         if re.search(r"^# --- probe *$", text, re.M):

@@ -24,12 +24,15 @@ def patch_lines(diff: str) -> Iterator[tuple[LineKind, str]]:
 def lines_of(diff: str, most: int = 60, characters: int = 50_000) -> list[tuple[LineKind, str]]:
     """Of one hunk, for reading: scrubbed, and cut to size."""
     text, binary, _ = scrub(diff).partition("\nGIT binary patch\n")
+    if binary:
+        text += "\nbinary file"
     lines = [
         (kind, shorten(line.removesuffix("\r"), _LONGEST_LINE))
-        for kind, line in patch_lines(text + "\nbinary file" * bool(binary))
+        for kind, line in patch_lines(text)
         if kind != "header" or not line.startswith(_ONLY_NAMES_THE_FILE)
     ]
     for count, (_, line) in enumerate(lines):
-        if count == most or (characters := characters - len(line)) < 0:
+        characters -= len(line)
+        if count == most or characters < 0:
             return [*lines[:count], ("header", f"… {len(lines) - count:,} more lines")]
     return lines

@@ -1,5 +1,6 @@
 """A result as one page that loads nothing and runs nothing."""
 
+import functools
 from pathlib import Path
 
 import jinja2
@@ -28,21 +29,12 @@ _TITLES = {
 def result_html(result: Result, analysis: Analysis | None = None, embed_files: bool = False) -> str:
     public = Public(result, embed_files)
     result, analysis = public.result, public.masked(analysis)
-    pages = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        finalize=lambda value: value if isinstance(value, Markup) or not isinstance(value, str) else _shown(value),
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    pages.filters |= {"sentence": _sentence, "duration": duration, "plural": plural}
     total = sum(result.seconds.values()) or 1.0
     spent = [
         (_TITLES.get(kind, kind.capitalize()), seconds, seconds / total) for kind, seconds in result.seconds.items()
     ]
     revert = (analysis and analysis.revert) or ""
-    return pages.get_template("page.html").render(
+    return _page().render(
         result=result,
         analysis=analysis,
         revert_is_whole=len(revert) <= _LONGEST_REVERT and _shown(revert) == revert,  # or it would no longer apply
@@ -54,6 +46,25 @@ def result_html(result: Result, analysis: Analysis | None = None, embed_files: b
         spent=spent,
         home=phrases.github_page(result),
     )
+
+
+@functools.cache  # compiling it takes longer than filling it in
+def _page() -> jinja2.Template:
+    pages = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        finalize=_filled_in,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    pages.filters |= {"sentence": _sentence, "duration": duration, "plural": plural}
+    return pages.get_template("page.html")
+
+
+def _filled_in(value: object) -> object:
+    is_plain_text = isinstance(value, str) and not isinstance(value, Markup)
+    return _shown(str(value)) if is_plain_text else value
 
 
 def _shown(text: str) -> str:

@@ -51,19 +51,20 @@ def result_markdown(
         folded(f"Steps: {phrases.effort(result)}", block(_steps(result), 12_000)) if result.runs else "",
         _log(public),
     ]
-    return _fitted(parts)
+    return _within_the_limit(parts)
 
 
 def analysis_markdown(result: Result, analysis: Analysis) -> str:
     """A comment to follow the result's."""
     public = Public(result)
-    return _fitted(analysis_parts(public.result, public.masked(analysis)))
+    return _within_the_limit(analysis_parts(public.result, public.masked(analysis)))
 
 
-def _fitted(parts: Iterable[str]) -> str:
+def _within_the_limit(parts: Iterable[str]) -> str:
     kept, room = [], MAX_BYTES
     for part in filter(None, parts):  # whole parts only: a cut could leave a code block open
-        if (size := len(part.encode()) + 2) <= room:
+        size = len(part.encode()) + 2
+        if size <= room:
             kept.append(part)
             room -= size
     return "\n\n".join(kept) + "\n"
@@ -137,8 +138,10 @@ def _to_repeat(result: Result) -> Iterator[str]:
         return
     shown, room = {}, _ROOM_FOR_FILES
     for name in sorted(recipe.files, key=lambda name: len(recipe.files[name])):
-        if text := whole_block(recipe.files[name], room, _LANGUAGES.get(Path(name).suffix, "text")):
-            shown[name], room = text, room - len(text.encode())
+        language = _LANGUAGES.get(Path(name).suffix, "text")
+        if text := whole_block(recipe.files[name], room, language):
+            shown[name] = text
+            room -= len(text.encode())
     files = {name: shown[name] for name in recipe.files if name in shown}
     missing = (*recipe.missing, *(name for name in recipe.files if name not in shown))
     how = phrases.how_to_repeat(recipe.but(files=files, missing=missing))
@@ -162,7 +165,7 @@ def _steps(result: Result) -> str:
 
 
 def _log(public: Public) -> str:
-    run = _most_telling(public.result)
+    run = _run_to_show(public.result)
     name = run and (run.probe_log or run.build_log)
     if not run or not name:
         return ""
@@ -171,7 +174,7 @@ def _log(public: Public) -> str:
     return folded(title, block("\n".join(shorten(line, 400) for line in lines), 8000)) if any(lines) else ""
 
 
-def _most_telling(result: Result) -> Run | None:
+def _run_to_show(result: Result) -> Run | None:
     """Why a commit can't be tested, if that is what went wrong; else the failure, nearest to the culprit."""
     stuck = [run for run in result.own_runs if run.verdict in ("untestable", "other")]
     failed = [run for run in result.own_runs if run.verdict == "fail"]
