@@ -11,6 +11,7 @@ from pathlib import Path
 
 from ..model.observations import Observation
 from ..serving.lifetime import RunCommand, Serving, server_log
+from ..system import shared_memory
 from ..system.processes import Finished, Launcher, NotStarted
 from ..system.untrusted import remove_tree
 from ..userfiles.placing import place_files, place_named, with_places
@@ -34,9 +35,12 @@ def run_probe(
     variables, report = own | set_up(experiment, stage), stage.scratch / _REPORT
     try:
         # Not in the workspace: vLLM puts sockets there, and a socket's path holds 107 bytes.
-        with tempfile.TemporaryDirectory(prefix="bisectbot-", ignore_cleanup_errors=True) as temporary:
+        with (
+            tempfile.TemporaryDirectory(prefix="bisectbot-", ignore_cleanup_errors=True) as temporary,
+            shared_memory.vllms_buffer(stage.scratch) as named_for_us,
+        ):
             writable = [*folders, Path(temporary)]
-            common = {"TMPDIR": temporary, **variables}
+            common = {"TMPDIR": temporary, **named_for_us, **variables}
 
             def run(
                 launcher: Launcher,

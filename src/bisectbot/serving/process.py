@@ -3,7 +3,6 @@
 import contextlib
 import http.client
 import math
-import re
 import ssl
 import time
 import uuid
@@ -16,6 +15,7 @@ import psutil
 
 from ..errors import Cancelled, MachineFault
 from ..logparse.output import errors_in
+from ..system import shared_memory
 from ..system.cancelling import Cancel
 from ..system.processes import Finished
 from . import ports
@@ -32,6 +32,7 @@ class ServerProcess:
         self._url, self.log, self._stop = urlsplit(url), log, stop
         self._name = f"server-{uuid.uuid4().hex}"  # by which to find it among the processes
         self._ready_at = 0  # in the log
+        self._others_memory = shared_memory.segments()
         log.parent.mkdir(parents=True, exist_ok=True)
         log.write_bytes(b"")
         pool = ThreadPoolExecutor(1)
@@ -75,15 +76,14 @@ class ServerProcess:
 
     def stop(self) -> Finished | None:
         """End every process. Returns how the server ended, if it did so by itself."""
-        segments = self._shared_memory()
+        segments = shared_memory.mapped_by(self.pids()) - self._others_memory
         self._stop.set()
         try:
             return self.running.result()
         except Cancelled:
             return None
         finally:
-            for segment in segments:
-                segment.unlink(missing_ok=True)
+            shared_memory.remove(segments)
 
     def _ends_within(self, seconds: float) -> bool:
         return bool(wait([self.running], seconds).done)
@@ -112,11 +112,3 @@ class ServerProcess:
         deadline, size = time.monotonic() + _LAST_WORDS_SECONDS, -1
         while size != (size := self.log.stat().st_size) and time.monotonic() < deadline:
             self._ends_within(_QUIET_SECONDS)
-
-    def _shared_memory(self) -> set[Path]:
-        """What Python would have removed at an orderly exit. Left there, it would fill /dev/shm for later commits."""
-        found: set[str] = set()
-        for pid in self.pids():
-            with contextlib.suppress(OSError):
-                found.update(re.findall(r"/dev/shm/psm_\w+$", Path(f"/proc/{pid}/maps").read_text("latin-1"), re.M))
-        return set(map(Path, found))
