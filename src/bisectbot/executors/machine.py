@@ -26,6 +26,7 @@ from ..system import cuda_driver
 from ..system.faults import SuspectedFault
 from ..system.gpus import Gpu, visible_gpus
 from ..system.processes import Launcher
+from ..text import digest
 from . import sharing
 from .executor import JobHandle, MachineSpec, Submission
 from .gpu_faults import require_sound_gpus
@@ -168,6 +169,10 @@ class Machine:
         state = site.held.enter_context(
             self._cache.growing(Kind.RUNTIME, f"probe-{submission.search_id}", "a probe's files")
         )
+        commits = site.commit, site.environment_of, site.native_of, site.mode, site.cold, site.beside
+        settings = self._config.model_dump_json(), dict(submission.experiment.params), self._sandbox.confine
+        key = f"home-{digest(submission.search_id, commits, settings)}"
+        home = site.held.enter_context(self._cache.growing(Kind.RUNTIME, key, f"the home of {site.commit[:9]}"))
         variables = prepared.variables | self._config.env
         if gpus and self._sandbox.confine:
             cuda_driver.load_kernel_module()
@@ -187,6 +192,8 @@ class Machine:
             python_path=[*prepared.python_path, *tools.python_path],
             writable=prepared.writable,
             probe_python=tools.python,
+            home=home,
+            environment=prepared.python.parents[1] if prepared.python.is_relative_to(self._cache.root) else None,
             downloads=downloads_in(self._cache.root),
         )
 

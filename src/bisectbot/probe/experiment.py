@@ -65,6 +65,8 @@ class Stage:
     writable: Sequence[Path]
     probe_python: Path | None = None  # of the environment that the probe's header asks for
     traced: bool = False
+    home: Path | None = None  # lasts for this variant's runs
+    environment: Path | None = None  # the folder of `python`'s environment, if we made it
     downloads: Path | None = None  # for the models that are fetched in a sandbox
 
 

@@ -20,7 +20,9 @@ from .code_run import install_tracer, read_trace
 from .experiment import Experiment, Stage, Transcript
 from .models_in_sandbox import own_caches, showing_models
 from .outcome import observe
+from .own_home import enter_home
 from .probe import PROBEKIT, PYTHON, SERVER_CHECK, Probe
+from .python_guard import in_our_environment, in_the_users_environment
 from .sanitizer import UNDER_THE_SANITIZER
 
 _REPORT = "report.json"
@@ -29,6 +31,19 @@ _PYTEST = ("-m", "pytest", "-q", "-p", "no:cacheprovider", "--tb=native", "--col
 
 
 def run_probe(
+    experiment: Experiment, stage: Stage, launcher: Launcher, log: Path, timeout: float | None
+) -> Observation:
+    def run() -> Observation:
+        return _run_once(experiment, stage, launcher, log, timeout)
+
+    if launcher.sandbox.confine:
+        return run()
+    if stage.environment:
+        return in_our_environment(stage.environment, run, launcher.cancel)
+    return in_the_users_environment(stage.python, run)
+
+
+def _run_once(
     experiment: Experiment, stage: Stage, launcher: Launcher, log: Path, timeout: float | None
 ) -> Observation:
     launcher, own, folders = _surroundings(experiment, stage, launcher, log)
@@ -80,7 +95,11 @@ def _surroundings(
 ) -> tuple[Launcher, dict[str, str], list[Path]]:
     """A launcher that shows what the probe reads, variables, and the folders that it may write."""
     writable = [stage.checkout, stage.scratch, stage.state, *stage.writable]
-    variables = {}
+    variables: dict[str, str] = {}
+    if stage.home and "HOME" not in stage.variables:
+        shell = {**launcher.sandbox.offered, **stage.variables}
+        variables |= enter_home(stage.home, shell, launcher.sandbox.confine)
+        writable.append(stage.home)
     if launcher.sandbox.confine:
         outside = [file.path for file in experiment.probe.files if not file.inside]
         outside += [path for part in (experiment.probe, experiment.serve) if part for path in part.named.in_place]
@@ -88,7 +107,7 @@ def _surroundings(
         if stage.downloads:
             launcher = showing_models(launcher, stage.downloads, log)
             caches = own_caches(stage.downloads)
-            variables = {name: str(folder) for name, folder in caches.items()}
+            variables |= {name: str(folder) for name, folder in caches.items()}
             writable += caches.values()
     return launcher, variables, writable
 
