@@ -7,9 +7,9 @@ import tarfile
 
 import pytest
 
-from bisectbot.bot.sandboxing import sandbox_for
 from bisectbot.builds.cache import Cache
 from bisectbot.builds.environments.uv_runner import running_uv
+from bisectbot.commands.sandboxing import sandbox_for
 from bisectbot.config.settings import Config
 from bisectbot.system.home import Home
 from bisectbot.system.processes import Launcher, why_no_sandbox

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from bisectbot.bot import sandboxing
+from bisectbot.commands import sandboxing
 from bisectbot.commands.check import check_commit
 from bisectbot.commands.parts import Context
 from bisectbot.config.settings import Config

@@ -8,8 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from bisectbot.commands.check import check_commit
-from bisectbot.engine.request import Setup
 from bisectbot.errors import MachineFault
+from bisectbot.model.request import Setup
 from bisectbot.probe.own_home import enter_home
 from bisectbot.probe.python_guard import in_our_environment, in_the_users_environment
 from support.command import script

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from bisectbot.bot.sandboxing import sandbox_for
 from bisectbot.commands.check import check_commit
 from bisectbot.commands.parts import Context
+from bisectbot.commands.sandboxing import sandbox_for
 from bisectbot.config.settings import Config
 from bisectbot.model.request import Setup
 from bisectbot.system.home import Home

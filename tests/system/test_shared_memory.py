@@ -3,7 +3,7 @@ import uuid
 from pathlib import Path
 
 from bisectbot.commands.check import check_commit
-from bisectbot.engine.request import Setup
+from bisectbot.model.request import Setup
 from support.command import script
 from support.inside import context
 from support.repositories import line

@@ -4,13 +4,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..commands.parts import Context
+from ..commands.sandboxing import sandbox_for
 from ..github.api import Clock
 from ..github.client import Client
 from ..history.repository import Repository
 from ..probe.catalog import named_probes
 from ..reports.scrubbing import remember_secrets, scrub
 from .queue import JobQueue
-from .sandboxing import sandbox_for
 from .served_repository import ServedRepository
 
 

@@ -105,7 +105,7 @@ def _loop(settings: "Watch", setup: Setup, fresh: bool, as_json: bool, open_exec
 def _tick(settings: "Watch", setup: Setup, fresh: bool, as_json: bool, open_executor: "OpenExecutor | None") -> int:
     from dataclasses import replace
 
-    from ..bot.sandboxing import sandbox_for
+    from ..commands.sandboxing import sandbox_for
     from ..watch.showing import print_tick, tick_json
     from ..watch.tick import Watcher
     from .live import watching

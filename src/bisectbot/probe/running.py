@@ -10,14 +10,15 @@ from dataclasses import replace
 from pathlib import Path
 
 from ..model.observations import Observation
-from ..serving.lifetime import RunCommand, Serving, server_log
 from ..system import shared_memory
+from ..system.needed_folders import may_be_shown
 from ..system.processes import Finished, Launcher, NotStarted
 from ..system.untrusted import remove_tree
 from ..userfiles.placing import place_files, place_named, with_places
 from ..userfiles.snapshots import File
 from .code_run import install_tracer, read_trace
 from .experiment import Experiment, Stage, Transcript
+from .lifetime import RunCommand, Serving, server_log
 from .models_in_sandbox import own_caches, showing_models
 from .outcome import observe
 from .own_home import enter_home
@@ -103,7 +104,7 @@ def _surroundings(
     if launcher.sandbox.confine:
         outside = [file.path for file in experiment.probe.files if not file.inside]
         outside += [path for part in (experiment.probe, experiment.serve) if part for path in part.named.in_place]
-        launcher = launcher.showing(stage.scratch.parent, PROBEKIT, *outside)
+        launcher = launcher.showing(stage.scratch.parent, PROBEKIT, *filter(may_be_shown, outside))
         if stage.downloads:
             launcher = showing_models(launcher, stage.downloads, log)
             caches = own_caches(stage.downloads)

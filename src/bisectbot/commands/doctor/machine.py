@@ -5,7 +5,6 @@ import re
 import sysconfig
 from collections.abc import Iterator, Mapping, Sequence
 
-from ...bot.sandboxing import how_to_mend
 from ...builds import compilers, environments
 from ...builds.prerequisites import has_header, install_command
 from ...builds.vllm import jit, toolkits
@@ -17,6 +16,7 @@ from ...system.gpus import Gpu, driver_fault, visible_gpus
 from ...system.home import Home
 from ...system.processes import TOOLS, ask, why_no_sandbox
 from ...text import size
+from ..sandboxing import how_to_mend
 from .diagnosis import Diagnosis
 
 _OLDEST_GIT = (2, 31)  # for rev-parse --path-format

@@ -14,14 +14,14 @@ from typing import Protocol
 from ..errors import Cancelled
 from ..logparse.output import errors_in
 from ..model.failures import Rank
-from ..probe.experiment import Stage, Transcript
+from ..serving import ports
+from ..serving.command import ServerCommand
+from ..serving.process import ServerProcess
 from ..system import logs
 from ..system.cancelling import Cancel
 from ..system.gpus import visible_gpus
 from ..system.processes import Finished, Launcher
-from . import ports
-from .command import ServerCommand
-from .process import ServerProcess
+from .experiment import Stage, Transcript
 
 _CLIENT_GRACE_SECONDS = 5  # after its server has died
 _GPU_RELEASE_SECONDS, _GPU_SLACK_GB = 5, 0.5
