@@ -28,6 +28,15 @@ def test_a_bare_machine(tmp_path):
     assert all(check["fix"] for check in found.values() if check["state"] != "ok")
 
 
+def test_a_sandbox_that_may_not_start(tmp_path):
+    (tmp_path / "bwrap").write_text("#!/bin/sh\necho 'bwrap: Permission denied' >&2; exit 1\n")
+    (tmp_path / "bwrap").chmod(0o755)
+
+    found = findings(bisectbot("doctor", "--json", env=os.environ | {"PATH": str(tmp_path)}))["sandbox"]
+
+    assert "refuse to run" in found["detail"] and "AppArmor" in found["fix"] and "container" in found["fix"]
+
+
 def test_what_stops_every_search_is_exit_3(tmp_path):
     (tmp_path / "home").write_text("a file")
 

@@ -64,6 +64,18 @@ def test_a_submodule_follows_its_address_from_commit_to_commit(tmp_path):
     assert git("checkout", "status", "--porcelain") == ""
 
 
+def test_a_repository_that_a_build_left_in_a_submodules_place_is_not_used(tmp_path):
+    dependency, repo = line(tmp_path / "dependency", 1), Repo(tmp_path / "repo")
+    pin(repo, dependency.path, dependency[1], "first")
+    repository = copy_of(repo.path)
+    content(repository, "first", "dep/n")
+    shutil.rmtree("checkout/dep")
+    git(tmp_path, "clone", dependency.path, "checkout/dep")
+
+    assert content(repository, "first", "dep/n") == "1\n"
+    assert Path("checkout/dep/.git").is_file()
+
+
 @pytest.fixture
 def lfs(tmp_path):
     """Tags `one` and `two`, with those words in an LFS file."""

@@ -77,7 +77,7 @@ def _fill_submodules(repository: Repository, folder: Path, sha: str) -> None:
     origin = [f"remote.origin.url={without_credentials(repository.addresses[0])}"]  # relative addresses start here
 
     def update(addresses_of: str | None) -> None:
-        if addresses_of:
+        if addresses_of or _has_a_foreign_repository(repository, folder):
             _start_over(repository, folder, sha)
         with repository.lock():  # every checkout shares the remembered addresses
             if addresses_of:
@@ -89,6 +89,12 @@ def _fill_submodules(repository: Repository, folder: Path, sha: str) -> None:
 
     if errors := _until_one_works(update, (None, sha, "main-worktree/HEAD")):
         raise _lacking("its submodules can't be checked out", errors[1])
+
+
+def _has_a_foreign_repository(repository: Repository, folder: Path) -> bool:
+    """A build may have put its own in a submodule's place, and git runs the programs that its settings name."""
+    ours = repository.path.resolve()
+    return not all(_target(link).is_relative_to(ours) for link in folder.rglob(".git"))
 
 
 @functools.lru_cache(maxsize=1024)
