@@ -38,7 +38,9 @@ def applied(repository: Repository, diff: bytes, onto: str, subject: str, merge:
     With `merge`, a diff that names blobs which we have is merged three ways, and so survives changes to the lines
     around it.
     """
-    words = ["apply", "--cached", "--whitespace=nowarn", "--no-ignore-whitespace", *["--3way"] * merge]
+    words = ["apply", "--cached", "--whitespace=nowarn", "--no-ignore-whitespace"]
+    if merge:
+        words.append("--3way")
     try:
         return _child(repository, onto, subject, words, diff)
     except _RefusedError as error:

@@ -48,7 +48,7 @@ def rewrites(repository: Repository, parent: str, commit: str, until: str) -> li
     """Those up to `until`, the oldest first. Lines are known by their text, so it doesn't matter where they move."""
     folder, span = repository.path, ("--ancestry-path", f"{commit}..{until}")
     later = git(folder, "rev-list", "--topo-order", "--reverse", *span).split()
-    changed = git_paths(folder, "diff-tree", "-r", "-z", "--name-only", parent, commit)
+    changed = repository.changed_files(parent, commit)
     if not later or not changed:
         return []
     own = _edits(git_bytes(folder, "diff-tree", *_DIFF, parent, commit))
@@ -91,11 +91,13 @@ def most_telling_first(found: Sequence[Rewrite]) -> Iterator[Rewrite]:
         stretch: list[tuple[Rewrite, float]] = []  # since the last tested one, each with the sum of those up to it
         for one in [*found, Rewrite("the end", 0, 0)]:
             if one in waiting:
-                stretch.append((one, (stretch[-1][1] if stretch else 0) + one.share / one.followed_by))
+                so_far = stretch[-1][1] if stretch else 0
+                stretch.append((one, so_far + one.share / one.followed_by))
             else:
                 worth |= {each: weight * (each.followed_by - one.followed_by) for each, weight in stretch}
                 stretch = []
-        waiting.remove(best := max(worth, key=lambda one: (one.undoes, one.share > 0, worth[one])))
+        best = max(worth, key=lambda one: (one.undoes, one.share > 0, worth[one]))
+        waiting.remove(best)
         yield best
 
 
