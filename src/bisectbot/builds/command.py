@@ -104,7 +104,7 @@ class CommandRecipe(PlainRecipe):
 
     def _build_key(self, commit: str, environment: str | None) -> str:
         """A build may read anything in its environment, such as NumPy's headers."""
-        return digest(self._portable, self._contents[commit], *filter(None, [environment]))
+        return digest(self._portable, self._contents[commit], environment)
 
     def _search_path(self, environment: Environment) -> str:
         rest = self._config.build_env.get("PATH", os.environ.get("PATH", os.defpath))

@@ -32,9 +32,6 @@ def resolved(site: Site, key: str, wanted: Callable[[], Wanted]) -> Resolution:
     with locks.exclusive(site.cache.root / "locks" / f"resolve-{key}.lock", site.launcher.cancel):
         if known := records.recorded(key):
             return known
-        if site.cache.has(Kind.ENVIRONMENT, key):  # one from before records were kept has verdicts too
-            for entry in (one for one in site.cache.entries() if one.key == key and "resolution" not in one.facts):
-                return records.record(key, _as_made(entry))
         site.activity("resolving its requirements")
         with running_uv(site.cache, site.launcher, site.log) as uv, _blaming_the_commit(key):
             return records.record(key, resolve(uv, wanted()))
@@ -54,12 +51,12 @@ def provide(
         facts = describe(python, site.launcher) | examine(python)
         flush(folder)
         dated = f", as of {resolution.as_of[:10]}" if resolution.as_of else ""
-        return facts | {"label": label + dated, "pins": resolution.pins, "resolution": resolution.model_dump()}
+        return facts | {"label": label + dated, "resolution": resolution.model_dump()}
 
     def healthy(entry: Entry) -> bool:
-        if not (entry.path / "bin" / "python").exists():
+        if "resolution" not in entry.facts or not (entry.path / "bin" / "python").exists():
             return False
-        made = _as_made(entry)
+        made = Resolution.model_validate(entry.facts["resolution"])
         return made.pins == (records.recorded(key) or records.record(key, made)).pins
 
     entry = site.use(kind, key, make, healthy)
@@ -107,11 +104,3 @@ def _blaming_the_commit(key: str) -> Iterator[None]:
         yield
     except Unresolvable as error:
         raise Unbuildable(f"its requirements don't resolve: {shorten(str(error), 500)}", key, certain=True) from error
-
-
-def _as_made(entry: Entry) -> Resolution:
-    if "resolution" in entry.facts:
-        return Resolution.model_validate(entry.facts["resolution"])
-    path = entry.path / "resolved.txt"  # from before records were kept
-    lines = [line for line in path.read_text().splitlines() if line[:1].isalnum()] if path.exists() else []
-    return Resolution(python=entry.facts["version"], pins=entry.facts.get("pins", lines))

@@ -86,7 +86,7 @@ class Requirements:
         return next((pin[1] for line in lines if (pin := re.search(r"==\s*([^\s;,]+)", line))), None)
 
     def key(self, pins: Sequence[str]) -> str:
-        """Commits with the same key share an environment."""
+        """Commits with the same key share an environment. Its stored record is found by this."""
         pythons = [project.metadata.requires_python for project in self.projects]
         sources = [self.extras, *map(self.read, self.files)] if self.computed else []
         more = [sorted(self.constraints), pythons, sources, self.unreadable]

@@ -94,7 +94,7 @@ def _at_a_fixed_path(site: Site, environment: Environment, root: Path) -> Path:
         for file in installed.files or ()
         if ".." not in file.parts and file.suffix != ".pyc"
     ]
-    pins = [pin for pin in environment.facts["pins"] if name_of(pin) in _HEADERS_FROM]
+    pins = [pin for pin in environment.facts["resolution"]["pins"] if name_of(pin) in _HEADERS_FROM]
 
     def make(folder: Path) -> Facts:
         for file in files:

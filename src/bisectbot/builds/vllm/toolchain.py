@@ -45,7 +45,7 @@ class Toolchain:
 
     @functools.cached_property
     def identity(self) -> str:
-        """Part of a search's key, so it must stay as it is."""
+        """Stored runs are found by this, so a change to it needs a migration."""
         return digest(self.target, self._python, platform.machine(), self.shaping, self._tools(), self.own_torch)
 
     def _tools(self) -> list[object]:

@@ -137,7 +137,7 @@ def choose(
             raise MachineFault(f"{lack} Fetching CUDA {version} from conda-forge failed. The log: {site.log}")
         return {"label": f"CUDA {version}, gcc {gcc}"}
 
-    entry = site.use(Kind.TOOLKIT, f"cuda-{version}" + f"-gcc-{gcc}" * (gcc != _FETCHED_GCC), make)
+    entry = site.use(Kind.TOOLKIT, f"cuda-{version}-gcc-{gcc}", make)
     toolkit = Toolkit(entry.path, version)
     own = _host_compiler(toolkit, oldest_gcc, variables)
     return toolkit, own or next(entry.path.glob("bin/*-conda-linux-gnu-g++"))
