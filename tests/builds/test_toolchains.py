@@ -163,7 +163,7 @@ def test_with_only_cuda_13_a_cuda_12_is_fetched_once(lab, tmp_path, monkeypatch)
 
     calls = conda(lab, "12.4", gcc="12.4.0")
     assert (bench.says(0), bench.says(1), bench.last.machine["nvcc"]) == ("0", "1", "12.4")
-    fetched = bench.cache.root / "toolkits" / "cuda-12.4"
+    fetched = bench.cache.root / "toolkits" / "cuda-12.4-gcc-12"
     assert lab.compiles == [str(fetched / "bin" / "nvcc")] * 2
     assert (fetched / "include" / "cuda_runtime.h").exists() and (fetched / "lib64").is_dir()
     assert len(calls.read_text().splitlines()) == 1 and "cuda-version=12.4" in calls.read_text()

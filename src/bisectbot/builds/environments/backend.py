@@ -74,8 +74,8 @@ def _run_hooks(site: Site, project: PythonProject, tools: Wanted, into: Path, ma
     except Unbuildable as error:
         return str(error)
     into.mkdir(exist_ok=True)
-    job = json.dumps([project.folder, project.backend, project.backend_path, str(into), may_ask])
-    done = site.run([python, "-B", "-c", _ASK, job], {"PYTHONPATH": ""}, [into])
+    orders = json.dumps([project.folder, project.backend, project.backend_path, str(into), may_ask])
+    done = site.run([python, "-B", "-c", _ASK, orders], {"PYTHONPATH": ""}, [into])
     if done.ok and (more := re.findall(r"^It also requires (.*)", done.output, re.M)):
         return _run_hooks(site, project, replace(tools, lines=[*tools.lines, *json.loads(more[-1])]), into, False)
     return None if done.ok else last_line(done.output)

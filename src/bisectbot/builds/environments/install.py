@@ -75,13 +75,15 @@ def _create(site: Site, folder: Path, resolution: Resolution) -> Resolution:
     unbuildable: dict[str, str] = {}
     with running_uv(site.cache, site.launcher, site.log, installs=True) as uv:
         python = interpreter(resolution.python)
-        if not (done := uv.run("venv", "--no-project", "--python", python, folder, writable=[folder])).ok:
+        done = uv.run("venv", "--no-project", "--python", python, folder, writable=[folder])
+        if not done.ok:
             raise MachineFault(f"uv can't make an environment with Python {python}: {complaint(done.output)}")
         # In a sandbox the environment is read-only to probes, so they couldn't cache bytecode themselves.
-        options = ["--compile-bytecode"] * site.launcher.sandbox.confine
+        options = ["--compile-bytecode"] if site.launcher.sandbox.confine else []
         while not (done := _install(uv, folder, resolution, options)).ok:
             # The index may have lost a release since, and whether a source release builds shows only now.
-            unbuildable |= dict(filter(None, [failed_build(explanation(done.output))]))
+            if failure := failed_build(explanation(done.output)):
+                unbuildable.update([failure])
             with _blaming_the_commit(key):
                 again = resolve_again(uv, resolution, unbuildable)
             if again.pins == resolution.pins:

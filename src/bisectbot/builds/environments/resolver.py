@@ -32,7 +32,9 @@ class ResolverInput:
         return replace(self, lines=(line,), overrides=(), constraints=(), preferred=(), dependencies=False)
 
     def options(self) -> list[str]:
-        words = ["--python", interpreter(self.python), *["--no-deps"] * (not self.dependencies)]
+        words = ["--python", interpreter(self.python)]
+        if not self.dependencies:
+            words.append("--no-deps")
         words += [f"--only-binary={name}" for name in sorted(self.wheels_only)]
         if self.as_of:
             words += [f"--exclude-newer={self.as_of}"]

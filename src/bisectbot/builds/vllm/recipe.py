@@ -82,7 +82,8 @@ class VllmRecipe:
             raise Mistake(
                 f"python: {config.python} has no torch. Install vLLM's requirements there, or remove `python:`."
             )
-        self._python = self._own["version"] if self._own else RUNNING if RUNNING in _PYTHONS else _PYTHONS[0]
+        usual_python = RUNNING if RUNNING in _PYTHONS else _PYTHONS[0]
+        self._python = own["version"] if own else usual_python
         self._probe_variables = TOOLS.sandbox.inherited() | config.env
         chooses_torch = config.python or "torch" in map(environments.name_of, config.packages)
         self._cuda_12 = self.uses_gpu and not chooses_torch and cuda12.is_needed(gpus[0], self._probe_variables)
@@ -120,10 +121,12 @@ class VllmRecipe:
             if name.endswith("_SRC_DIR") or name.startswith("FETCHCONTENT_SOURCE_DIR"):
                 self._notice(f"{name} gives every commit the same source, so a change of that pin can't be found.")
         self._environments.check(ends)
+        room = 0.0
         if unbuilt := needed.get(Kind.BUILD):
             self._native.check_tools(unbuilt)
-        first_environment = bool(needed.get(Kind.ENVIRONMENT)) and not self._cache.keys(Kind.ENVIRONMENT)
-        room = _FIRST_ENVIRONMENT_BYTES * first_environment + source.SCRATCH_BYTES[self.target] * bool(unbuilt)
+            room += source.SCRATCH_BYTES[self.target]
+        if needed.get(Kind.ENVIRONMENT) and not self._cache.keys(Kind.ENVIRONMENT):
+            room += _FIRST_ENVIRONMENT_BYTES
         faults.require_disk(self._cache.root, room)
 
     def resolve(self, site: Site) -> tuple[Repair, ...]:

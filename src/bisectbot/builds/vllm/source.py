@@ -42,7 +42,8 @@ def check_tools(target: str, variables: Mapping[str, str], cpu_scripts: Sequence
     ]
     if target == "cpu" and compiler.split()[0] not in missing:
         # Up to 0.6.3 it links the system's oneDNN; later releases build their own.
-        headers = ["numa.h"] + ["dnnl.h"] * any("dnnl" in text and "FetchContent" not in text for text in cpu_scripts)
+        links_onednn = any("dnnl" in text and "FetchContent" not in text for text in cpu_scripts)
+        headers = ["numa.h", "dnnl.h"] if links_onednn else ["numa.h"]
         missing += [header for header in headers if not prerequisites.has_header(compiler, header, dict(variables))]
         needed, found = oldest_gcc("\n".join(cpu_scripts), target), compilers.gcc_version(compiler.split()[-1])
         if found and found < needed and "clang" not in compiler:
@@ -93,7 +94,9 @@ class SetupScript:
         hidden = {"sccache"} if rust else {"sccache", "cargo", "rustc"}
         path = os.pathsep.join([*map(str, first), *_path_without(hidden, site, chosen["PATH"])])
         missing = [name for name in ("cmake", "ninja") if not compilers.program_exists(name, path)]
-        prerequisites.require(missing + ["Python.h"] * (not Path(environment.facts["include"], "Python.h").exists()))
+        if not Path(environment.facts["include"], "Python.h").exists():
+            missing.append("Python.h")
+        prerequisites.require(missing)
         self._cmake = shutil.which("cmake", path=path)
         self._variables = variables | {"PATH": os.pathsep.join([str(_cmake_wrapper(site, self._python)), path])}
 

@@ -129,7 +129,9 @@ def choose(
     )
     if not may_fetch:
         raise MachineFault(f"{lack} With `python:` set nothing is fetched, so install one and set CUDA_HOME.")
-    version = max(oldest, torch_cuda, *[_OLDEST_FETCHED] * (oldest.major == _OLDEST_FETCHED.major))
+    version = max(oldest, torch_cuda)
+    if oldest.major == _OLDEST_FETCHED.major:
+        version = max(version, _OLDEST_FETCHED)
     gcc = max(_FETCHED_GCC, oldest_gcc.major)
 
     def make(folder: Path) -> Facts:

@@ -49,8 +49,8 @@ class WheelSource:
         self._cache, self._misses = cache, cache.root / "missing-wheels"
         upstream = UPSTREAM_VLLM.removesuffix(".git").partition("github.com/")[2]
         from_upstream = any(re.search(rf"{upstream}(\.git)?/?$", url) for url in (repository.name, *repository.remotes))
-        site = settings.commits or (wheel_site.DEFAULT_SITE if from_upstream else "none")
-        self.site = None if site == "none" else site
+        address = settings.commits or (wheel_site.DEFAULT_SITE if from_upstream else "none")
+        self.site = None if address == "none" else address
         self._down: set[str] = set()  # each would cost its time limit again for every wheel
 
     def expected(self, key: str, releases: Sequence[TaggedRelease], commits: Sequence[str]) -> bool:
@@ -82,9 +82,9 @@ class WheelSource:
                 continue
             untrusted.new_folder(site.workspace, scratch)
             try:
-                if (name := download(site, scratch, environment)) and (
-                    facts := self._keep(site, scratch, commit, folder)
-                ):
+                name = download(site, scratch, environment)
+                facts = self._keep(site, scratch, commit, folder) if name else None
+                if facts:
                     return facts | {"wheel": name}
             except wheel_site.Unreachable as error:
                 if site.mode == "wheels":
@@ -103,24 +103,19 @@ class WheelSource:
 
     def _release(self, site: Site, scratch: Path, environment: Environment, release: TaggedRelease) -> str | None:
         options: list[str | Path] = ["--no-deps", "--no-cache", "--only-binary=:all:", "--python", environment.python]
-        if self._index:
-            local = "://" not in self._index
-            options += (
-                ["--no-index", "--find-links", Path(self._index).absolute().as_uri()]
-                if local
-                else ["--default-index", self._index]
-            )
+        if self._index and "://" in self._index:
+            options += ["--default-index", self._index]
+        elif self._index:
+            options += ["--no-index", "--find-links", Path(self._index).absolute().as_uri()]
         wanted, pinned = scratch / "wanted.txt", scratch / "pinned.txt"
         wanted.write_text(f"vllm==={release.version}\n")
         try:
-            if not environments.uv(
-                site, "pip", "compile", wanted, "--generate-hashes", "--output-file", pinned, *options
-            ).ok:
+            done = environments.uv(site, "pip", "compile", wanted, "--generate-hashes", "-o", pinned, *options)
+            if not done.ok:
                 return None
-            verify = ["--require-hashes"] * (
-                "--hash=" in untrusted.read_text(site.workspace, pinned)
-            )  # a folder publishes none
-            done = environments.uv(site, "pip", "install", *verify, "-r", pinned, "--target", scratch, *options)
+            if "--hash=" in untrusted.read_text(site.workspace, pinned):  # a folder publishes none
+                options.append("--require-hashes")
+            done = environments.uv(site, "pip", "install", "-r", pinned, "--target", scratch, *options)
         except MachineFault as error:
             raise (wheel_site.Unreachable(str(error)) if str(error).startswith("The network") else error) from None
         return f"vllm {release.version}" if done.ok else None
