@@ -18,7 +18,7 @@ from packaging.version import Version
 from bisectbot.builds import compilers, environments
 from bisectbot.builds.cache import Cache
 from bisectbot.builds.environments.lines import versions_in
-from bisectbot.builds.recipe import Site
+from bisectbot.builds.recipe import BuildJob
 from bisectbot.builds.vllm import layout, loading, source
 from bisectbot.builds.vllm.inputs import native_inputs
 from bisectbot.builds.vllm.requirements import add_vllm_files
@@ -71,7 +71,7 @@ def test_its_requirements_resolve_as_of_their_date_with_all_that_setup_imports(r
     assert layout.is_vllm(repository.path, commit) and (set(requirements.files), requirements.torch) == (files, torch)
 
     cache, log = Cache(tmp_path / "cache"), tmp_path / "log"
-    site = Site(repository, cache, Launcher(), log, print, ExitStack(), commit, commit, commit)
+    site = BuildJob(repository, cache, Launcher(), log, print, ExitStack(), commit, commit, commit)
     resolution = environments.resolved(site, tag, lambda: by_commit.wanted(commit))
     print(tag, "as of", resolution.as_of, "with", resolution.repairs)
     resolved = versions_in(resolution.pins)

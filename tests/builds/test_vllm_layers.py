@@ -7,7 +7,7 @@ from contextlib import ExitStack
 import pytest
 
 from bisectbot.builds.cache import Kind
-from bisectbot.builds.recipe import Site, prepare
+from bisectbot.builds.recipe import BuildJob, prepare
 from bisectbot.errors import MachineFault, Mistake
 from bisectbot.system.processes import Launcher
 from support.benches import Bench
@@ -61,7 +61,7 @@ def test_one_run_takes_its_environment_its_build_and_its_source_from_three_commi
     bench = Bench(repo, lab.probe(""))
     for made in ({"environment", "build"}, set()):
         with ExitStack() as held:
-            site = Site(
+            site = BuildJob(
                 bench.repository, bench.cache, Launcher(), tmp_path / "log", print, held, repo[3], repo[1], repo[2]
             )
             python = prepare(bench.recipe, site).python

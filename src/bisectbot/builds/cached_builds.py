@@ -9,12 +9,12 @@ from ..system.untrusted import remove_tree
 from ..text import digest
 from . import outputs
 from .cache import Entry, Facts, Kind
-from .recipe import Site, Unbuildable
+from .recipe import BuildJob, Unbuildable
 from .shared_cache import SharedCache
 
 
 def cached_build(
-    site: Site,
+    job: BuildJob,
     shared: SharedCache,
     key: str,
     build: Callable[[Path], Facts],
@@ -22,7 +22,7 @@ def cached_build(
     misfit: Callable[[Facts], object],
     check: Callable[[Path, Facts], None] = lambda folder, facts: None,
 ) -> Entry:
-    """The build of `site.native_of`, which is checked out only if `build` has to run.
+    """The build of `job.native_of`, which is checked out only if `build` has to run.
 
     A key can't hold what only a build finds out, such as the tracked files that it edits. So an entry records those,
     and where they differ, the difference leads on to another key. `misfit` gives any other difference between an
@@ -34,39 +34,39 @@ def cached_build(
 
     def make(folder: Path) -> Facts:
         nonlocal made_now
-        if not site.cold and (facts := _fetch(site, shared, folder, check)):
+        if not job.cold and (facts := _fetch(job, shared, folder, check)):
             return facts
-        if site.native_of != site.commit:
-            site.check_out(site.native_of)
+        if job.native_of != job.commit:
+            job.check_out(job.native_of)
         facts, made_now = build(folder), True
-        site.check_out(site.commit)  # so the first run, like every later one, sees the outputs and no leftovers
-        return facts | {"commit": site.native_of, "compilers": compilers, "tracked": _tracked(site, facts)}
+        job.check_out(job.commit)  # so the first run, like every later one, sees the outputs and no leftovers
+        return facts | {"commit": job.native_of, "compilers": compilers, "tracked": _tracked(job, facts)}
 
-    key = digest(key, site.cold) if site.cold else key
+    key = digest(key, job.cold) if job.cold else key
     while True:
-        entry = site.use(Kind.BUILD, key, make, outputs.intact)
-        tracked = _tracked(site, entry.facts)
+        entry = job.use(Kind.BUILD, key, make, outputs.intact)
+        tracked = _tracked(job, entry.facts)
         differences = [tracked != entry.facts["tracked"] and [tracked], misfit(entry.facts)]
         differences.append(not entry.facts.get("shared") and entry.facts["compilers"] != compilers and compilers)
-        if not (site.cold or entry.facts.get("bound_to")):
+        if not (job.cold or entry.facts.get("bound_to")):
             shared.publish(entry)
         if made_now or not any(differences):
             return entry
         key = digest(key, differences)
 
 
-def _tracked(site: Site, facts: Facts) -> dict[str, str]:
+def _tracked(job: BuildJob, facts: Facts) -> dict[str, str]:
     """The files outside the key that this build replaces or reads, as the commit has them."""
-    return blobs_at(site.repository, site.native_of, [*facts["files"], *facts.get("also_reads", ())])
+    return blobs_at(job.repository, job.native_of, [*facts["files"], *facts.get("also_reads", ())])
 
 
-def _fetch(site: Site, shared: SharedCache, folder: Path, check: Callable[[Path, Facts], None]) -> Facts | None:
-    if not (facts := shared.fetch(folder.name, folder, site.cache.entries)):
+def _fetch(job: BuildJob, shared: SharedCache, folder: Path, check: Callable[[Path, Facts], None]) -> Facts | None:
+    if not (facts := shared.fetch(folder.name, folder, job.cache.entries)):
         return None
     try:
         check(folder, facts)
     except Unbuildable as error:
-        logs.note(site.log, f"the shared build doesn't work on this machine: {error}")
+        logs.note(job.log, f"the shared build doesn't work on this machine: {error}")
         remove_tree(folder)
         folder.mkdir()
         return None

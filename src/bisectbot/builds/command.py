@@ -18,7 +18,7 @@ from .cache import Entry, Facts, Kind
 from .cached_builds import cached_build
 from .plain import PlainRecipe
 from .prerequisites import require_programs
-from .recipe import Environment, Keys, Site, Unbuildable
+from .recipe import BuildJob, Environment, Keys, Unbuildable
 from .shared_cache import SharedCache
 
 _BUILD_TOOLS = ("ccache", "make", "cmake", "ninja", "cc", "c++", "gcc", "g++", "clang", "nvcc", "cargo", "go")
@@ -73,15 +73,15 @@ class CommandRecipe(PlainRecipe):
         if first and needed.get(Kind.BUILD) and not has_environment:
             require_programs([first[1]], self._search_path(self._existing()))
 
-    def native(self, site: Site, environment: Environment) -> Entry:
-        self.keys({site.native_of: ()})
-        key = self._build_key(site.native_of, environment.root.name if environment.root else None)
-        make = functools.partial(self._run_build, site, self._search_path(environment))
+    def native(self, job: BuildJob, environment: Environment) -> Entry:
+        self.keys({job.native_of: ()})
+        key = self._build_key(job.native_of, environment.root.name if environment.root else None)
+        make = functools.partial(self._run_build, job, self._search_path(environment))
 
         def misfit(facts: Facts) -> object:
-            return [site.checkout] if facts["bound_to"] not in (None, str(site.checkout)) else None
+            return [job.checkout] if facts["bound_to"] not in (None, str(job.checkout)) else None
 
-        return cached_build(site, self.shared, key, make, self._compilers, misfit)
+        return cached_build(job, self.shared, key, make, self._compilers, misfit)
 
     def _check_inputs(self, ends: Sequence[str]) -> None:
         """A mistyped or renamed input would give one build to commits that differ."""
@@ -110,24 +110,24 @@ class CommandRecipe(PlainRecipe):
         rest = self._config.build_env.get("PATH", os.environ.get("PATH", os.defpath))
         return os.pathsep.join([*map(str, self._first_on_path(environment)), rest])
 
-    def _run_build(self, site: Site, search_path: str, folder: Path) -> Facts:
-        site.activity("building")
-        with compilers.ccache(site) as ccache:
-            variables = {**ccache, **self._config.build_env, "PATH": search_path, "BISECTBOT_COMMIT": site.native_of}
-            done = site.run(["/bin/sh", "-c", self._build.command], variables, [compilers.ccache_folder(variables)])
+    def _run_build(self, job: BuildJob, search_path: str, folder: Path) -> Facts:
+        job.activity("building")
+        with compilers.ccache(job) as ccache:
+            variables = {**ccache, **self._config.build_env, "PATH": search_path, "BISECTBOT_COMMIT": job.native_of}
+            done = job.run(["/bin/sh", "-c", self._build.command], variables, [compilers.ccache_folder(variables)])
         if not done.ok:
             require_programs(_MISSING_TOOL.findall(done.output), search_path)
-            raise compilers.build_failure(done, folder.name, site.checkout)
-        names = outputs.made_by_build(site.checkout, self._build.outputs or ["."])
-        if self._build.outputs and not outputs.files_under(site.checkout, self._build.outputs):
+            raise compilers.build_failure(done, folder.name, job.checkout)
+        names = outputs.made_by_build(job.checkout, self._build.outputs or ["."])
+        if self._build.outputs and not outputs.files_under(job.checkout, self._build.outputs):
             raise Unbuildable(f"the build made none of its outputs ({', '.join(self._build.outputs)})", folder.name)
-        facts = outputs.save(site.checkout, names, folder)
-        bound = _points_into(site.checkout, (folder / name for name in names))
-        label = f"{Path(self._repository.name).name} {site.native_of[:9]}"
+        facts = outputs.save(job.checkout, names, folder)
+        bound = _points_into(job.checkout, (folder / name for name in names))
+        label = f"{Path(self._repository.name).name} {job.native_of[:9]}"
         return facts | {
             "label": label,
             "compiler": self._compiler_names,
-            "bound_to": str(site.checkout) if bound else None,
+            "bound_to": str(job.checkout) if bound else None,
         }
 
 

@@ -12,7 +12,7 @@ from packaging.version import Version
 from ..system.processes import Finished, ask
 from ..text import shorten, without_colours
 from .cache import Kind
-from .recipe import Site, Unbuildable
+from .recipe import BuildJob, Unbuildable
 
 # ccache's default is 5 GB, and an evicted CUDA object takes minutes to make again.
 CCACHE_SIZE = "20G"
@@ -67,16 +67,16 @@ def program_exists(name: str, path: str | None = None) -> bool:
 
 
 @contextmanager
-def ccache(site: Site) -> Iterator[dict[str, str]]:
+def ccache(job: BuildJob) -> Iterator[dict[str, str]]:
     """Variables that make ccache hit across commits and workspaces."""
-    with site.cache.growing(Kind.TOOL, "ccache", "compiled objects") as folder:
-        variables = {"CCACHE_BASEDIR": str(site.workspace), "CCACHE_NOHASHDIR": "1", "CCACHE_COMPILERCHECK": "content"}
+    with job.cache.growing(Kind.TOOL, "ccache", "compiled objects") as folder:
+        variables = {"CCACHE_BASEDIR": str(job.workspace), "CCACHE_NOHASHDIR": "1", "CCACHE_COMPILERCHECK": "content"}
         if own := os.environ.get("CCACHE_DIR"):
             variables["CCACHE_DIR"] = own
         else:
             variables |= {"CCACHE_DIR": str(folder), "CCACHE_MAXSIZE": os.environ.get("CCACHE_MAXSIZE", CCACHE_SIZE)}
-        variables["CCACHE_TEMPDIR"] = str(site.workspace / "tmp")
-        yield variables | ({"CCACHE_RECACHE": "1"} if site.cold else {})
+        variables["CCACHE_TEMPDIR"] = str(job.workspace / "tmp")
+        yield variables | ({"CCACHE_RECACHE": "1"} if job.cold else {})
 
 
 def ccache_folder(variables: Mapping[str, str]) -> Path:

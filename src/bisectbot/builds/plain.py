@@ -12,7 +12,7 @@ from ..model.repairs import Repair
 from ..text import digest
 from . import environments, python_project
 from .cache import Entry, Facts, Kind
-from .recipe import Environment, Keys, Prepared, Project, Site
+from .recipe import BuildJob, Environment, Keys, Project, ReadyCheckout
 from .shared_cache import SharedCache
 
 
@@ -52,33 +52,31 @@ class PlainRecipe:
         if self._by_commit:
             self._by_commit.check(ends)
 
-    def resolve(self, site: Site) -> tuple[Repair, ...]:
+    def resolve(self, job: BuildJob) -> tuple[Repair, ...]:
         if self._by_commit:
-            return self._by_commit.resolve(site)
-        return (
-            environments.resolved(site, self._packages_key, self._only_packages).repairs if self._packages_key else ()
-        )
+            return self._by_commit.resolve(job)
+        return environments.resolved(job, self._packages_key, self._only_packages).repairs if self._packages_key else ()
 
-    def environment(self, site: Site) -> Environment:
+    def environment(self, job: BuildJob) -> Environment:
         if self._by_commit:
-            environment = self._by_commit.provide(site, Path(self._repository.name).name)
-            computed = python_project.computed_metadata(site, self._by_commit)  # now, while the checkout holds no build
+            environment = self._by_commit.provide(job, Path(self._repository.name).name)
+            computed = python_project.computed_metadata(job, self._by_commit)  # now, while the checkout holds no build
             return replace(environment, facts=environment.facts | {"computed": computed})
         if self._packages_key:
-            return environments.provide(site, self._packages_key, self._only_packages, ", ".join(self._config.packages))
+            return environments.provide(job, self._packages_key, self._only_packages, ", ".join(self._config.packages))
         return self._existing()
 
-    def native(self, site: Site, environment: Environment) -> Entry | None:
+    def native(self, job: BuildJob, environment: Environment) -> Entry | None:
         return None
 
-    def activate(self, site: Site, environment: Environment, native: Entry | None) -> Prepared:
+    def activate(self, job: BuildJob, environment: Environment, native: Entry | None) -> ReadyCheckout:
         path, variables = self._first_on_path(environment), {}
         python_path: tuple[Path, ...] = ()
         if self._by_commit:
-            projects = self._by_commit.requirements.at(site.commit).projects
-            scripts, python_path = python_project.lay_out(site, projects, environment.facts["computed"])
+            projects = self._by_commit.requirements.at(job.commit).projects
+            scripts, python_path = python_project.lay_out(job, projects, environment.facts["computed"])
             path, variables = (scripts, *path), {"BISECTBOT_PYTHON": str(environment.python)}
-        return Prepared(
+        return ReadyCheckout(
             environment.python,
             variables,
             path=path,

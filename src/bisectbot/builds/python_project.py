@@ -12,7 +12,7 @@ from .environments import CommitEnvironments, as_installed
 from .environments.backend import Computed, ask_backend
 from .environments.projects import PythonProject
 from .environments.requirements import Requirements, RequirementsReader
-from .recipe import Site, Unbuildable
+from .recipe import BuildJob, Unbuildable
 
 
 def lines_to_add(repository: Repository, commit: str) -> str | None:
@@ -33,42 +33,42 @@ def lines_to_add(repository: Repository, commit: str) -> str | None:
     )
 
 
-def computed_metadata(site: Site, environments: CommitEnvironments) -> dict[str, Computed]:
+def computed_metadata(job: BuildJob, environments: CommitEnvironments) -> dict[str, Computed]:
     """By folder, for each project whose files leave some of it to the build backend. This may clean the checkout."""
     found = {}
-    for project in environments.requirements.at(site.commit).projects:
+    for project in environments.requirements.at(job.commit).projects:
         stated = project.metadata
         if None in (stated.name, stated.version, stated.entry_points):
             try:
-                found[project.folder] = ask_backend(site, site.commit, project, environments.wanted(site.commit))
+                found[project.folder] = ask_backend(job, job.commit, project, environments.wanted(job.commit))
             except Unbuildable as error:
-                logs.note(site.log, f"Going on with what the project's files state, since {error}")
+                logs.note(job.log, f"Going on with what the project's files state, since {error}")
     return found
 
 
 def lay_out(
-    site: Site, projects: Sequence[PythonProject], computed: Mapping[str, Computed]
+    job: BuildJob, projects: Sequence[PythonProject], computed: Mapping[str, Computed]
 ) -> tuple[Path, tuple[Path, ...]]:
     """Returns a folder for PATH, and those for PYTHONPATH."""
-    folder = site.workspace / "site"
+    folder = job.workspace / "site"
     remove_tree(folder)
     roots = [folder]
     for project in projects:
-        _lay_out_one(site, folder, project, computed.get(project.folder))
-        roots += [path for root in project.source_roots if (path := site.checkout / root).is_dir()]
+        _lay_out_one(job, folder, project, computed.get(project.folder))
+        roots += [path for root in project.source_roots if (path := job.checkout / root).is_dir()]
     return folder / "bin", tuple(roots)
 
 
-def _lay_out_one(site: Site, folder: Path, project: PythonProject, computed: Computed | None) -> None:
+def _lay_out_one(job: BuildJob, folder: Path, project: PythonProject, computed: Computed | None) -> None:
     metadata = computed.metadata if computed else project.metadata
     if computed:
-        outputs.restore(computed.written, site.checkout)
-    version = as_installed.version_from_tags(site.checkout, site.commit)
+        outputs.restore(computed.written, job.checkout)
+    version = as_installed.version_from_tags(job.checkout, job.commit)
     if metadata.name:
         as_installed.write_metadata(folder, replace(metadata, version=metadata.version or str(version)))
-    for path in (site.checkout / name for name in project.version_files):
+    for path in (job.checkout / name for name in project.version_files):
         if path.suffix == ".py" and path.parent.is_dir() and not path.exists():
-            as_installed.write_version_file(untrusted.to_write(site.checkout, path), version)
-    for path in (site.checkout / name for name in project.scripts):
-        if untrusted.is_file(site.checkout, path):
+            as_installed.write_version_file(untrusted.to_write(job.checkout, path), version)
+    for path in (job.checkout / name for name in project.scripts):
+        if untrusted.is_file(job.checkout, path):
             as_installed.write_script(folder, path.name, path.read_bytes())

@@ -59,8 +59,8 @@ class Unbuildable(Exception):
 
 
 @dataclass
-class Site:
-    """One run being prepared in one workspace. Each step of the recipe may be for a different commit."""
+class BuildJob:
+    """Getting one checkout ready for a run. Each step of the recipe may be for a different commit."""
 
     repository: Repository
     cache: Cache
@@ -158,7 +158,7 @@ class Environment:
 
 
 @dataclass(frozen=True)
-class Prepared:
+class ReadyCheckout:
     python: Path
     variables: dict[str, str] = field(default_factory=dict)
     path: tuple[Path, ...] = ()  # first on PATH
@@ -180,7 +180,7 @@ class Project:
     compiled_against: Mapping[str, str] = field(default_factory=dict)
 
 
-class Outline(Protocol):
+class RecipeInfo(Protocol):
     """What a search needs to know of a recipe, wherever that runs."""
 
     name: str
@@ -194,34 +194,34 @@ class Outline(Protocol):
     def keys(self, commits: Parents) -> dict[str, Keys]: ...
 
 
-class Recipe(Outline, Protocol):
+class Recipe(RecipeInfo, Protocol):
     uses_gpu: bool
     shared: SharedCache
 
     def check(self, ends: Sequence[str], needed: Mapping[Kind, Sequence[str]]) -> None:
         """Raise now for what would stop a build later. `needed` has commits whose entries are yet to be made."""
 
-    def resolve(self, site: Site) -> tuple[Repair, ...]:
-        """Settle the versions of `site.environment_of`, and install nothing."""
+    def resolve(self, job: BuildJob) -> tuple[Repair, ...]:
+        """Settle the versions of `job.environment_of`, and install nothing."""
 
-    def environment(self, site: Site) -> Environment:
-        """The Python and packages of `site.environment_of`."""
+    def environment(self, job: BuildJob) -> Environment:
+        """The Python and packages of `job.environment_of`."""
 
-    def native(self, site: Site, environment: Environment) -> Entry | None:
-        """The build or wheel of `site.native_of`, for that environment. None if the project has no build step."""
+    def native(self, job: BuildJob, environment: Environment) -> Entry | None:
+        """The build or wheel of `job.native_of`, for that environment. None if the project has no build step."""
 
-    def activate(self, site: Site, environment: Environment, native: Entry | None) -> Prepared:
-        """Make the checkout of `site.commit` runnable. The native build's files are already in it."""
+    def activate(self, job: BuildJob, environment: Environment, native: Entry | None) -> ReadyCheckout:
+        """Make the checkout of `job.commit` runnable. The native build's files are already in it."""
 
 
-def prepare(recipe: Recipe, site: Site) -> Prepared:
-    site.check_out(site.commit)
-    environment = recipe.environment(site)
-    if native := recipe.native(site, environment):
+def prepare(recipe: Recipe, job: BuildJob) -> ReadyCheckout:
+    job.check_out(job.commit)
+    environment = recipe.environment(job)
+    if native := recipe.native(job, environment):
         # A build may have edited a tracked file. Where this commit has another version of it, that one stays.
-        own, edited = blobs_at(site.repository, site.commit, native.facts["files"]), native.facts.get("tracked", {})
-        outputs.restore(native, site.checkout, but={name for name in own if own[name] != edited.get(name)})
-    return replace(recipe.activate(site, environment, native), repairs=environment.repairs)
+        own, edited = blobs_at(job.repository, job.commit, native.facts["files"]), native.facts.get("tracked", {})
+        outputs.restore(native, job.checkout, but={name for name in own if own[name] != edited.get(name)})
+    return replace(recipe.activate(job, environment, native), repairs=environment.repairs)
 
 
 def ready_keys(cache: Cache, shared: SharedCache) -> dict[Kind, set[str]]:

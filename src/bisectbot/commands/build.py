@@ -9,7 +9,7 @@ from graphlib import TopologicalSorter
 from typing import Literal
 
 from ..builds.cache import Cache, Kind
-from ..builds.recipe import Recipe, Site, Unbuildable, ready_keys, unmade_layers
+from ..builds.recipe import BuildJob, Recipe, Unbuildable, ready_keys, unmade_layers
 from ..builds.recipes import choose_recipe
 from ..errors import Mistake
 from ..executors.machine import gpus_in_sight
@@ -85,7 +85,7 @@ def _build(
         context.listener.notice(f"{sha[:9]}: {doing}")
 
     with ExitStack() as held:
-        site = Site(
+        site = BuildJob(
             repository, cache, Launcher(context.cancel, context.sandbox), log, activity, held, sha, sha, sha, mode
         )
         try:

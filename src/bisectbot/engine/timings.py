@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from ..builds.cache import Kind
-from ..builds.recipe import Outline
+from ..builds.recipe import RecipeInfo
 from ..model.observations import JournalEntry
 from ..model.variants import Settings
 from ..store.store import Store
@@ -13,7 +13,7 @@ from ..text import digest
 @dataclass(frozen=True)
 class Timings:
     store: Store
-    recipe: Outline
+    recipe: RecipeInfo
     repository_key: str
     experiment_digest: str
 

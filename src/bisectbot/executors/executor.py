@@ -10,7 +10,7 @@ from typing import Protocol
 
 from ..builds.cache import Kind
 from ..builds.environments import name_of
-from ..builds.recipe import Outline
+from ..builds.recipe import RecipeInfo
 from ..config.settings import Config
 from ..model.observations import Observation
 from ..model.variants import Job, Settings, Variant
@@ -80,7 +80,7 @@ class JobState:
 class Machines(Protocol):
     """What a search must know of the machines behind an executor, to plan its runs."""
 
-    def recipe(self, settings: Settings) -> Outline: ...
+    def recipe(self, settings: Settings) -> RecipeInfo: ...
 
     def hardware(self) -> dict[str, str]:
         """Results are compared only while this stays the same."""

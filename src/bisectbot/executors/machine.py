@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from ..builds.cache import Cache, Kind
 from ..builds.compilers import program_exists
 from ..builds.environments import default_python
-from ..builds.recipe import Prepared, Recipe, Site, Unbuildable, prepare, ready_keys
+from ..builds.recipe import BuildJob, ReadyCheckout, Recipe, Unbuildable, prepare, ready_keys
 from ..builds.recipes import choose_recipe
 from ..builds.sandbox_contents import downloads_in, furnished
 from ..config.settings import Config
@@ -153,18 +153,18 @@ class Machine:
                 with sharing.busy(self._locks, handle):
                     prepared = prepare(self._recipe, site)
             except Unbuildable as error:
-                prepared, unbuilt = Prepared(default_python()), f"{error}. The log: {site.log}"
+                prepared, unbuilt = ReadyCheckout(default_python()), f"{error}. The log: {site.log}"
             stage = self._stage(submission, site, prepared, Tools(), [])
             yield Shell(shell_in(submission.experiment, stage, site.launcher, site.log), unbuilt)
 
-    def _site(self, submission: Submission, handle: JobHandle, held: ExitStack) -> Site:
+    def _site(self, submission: Submission, handle: JobHandle, held: ExitStack) -> BuildJob:
         variant = submission.job.variant
         means = self._repository, self._cache, Launcher(handle.cancel, self._sandbox), submission.log("build")
         commits = variant.commit, variant.environment or variant.commit, variant.native or variant.commit
-        return Site(*means, handle.activity, held, *commits, variant.builds, variant.cold, variant.beside)
+        return BuildJob(*means, handle.activity, held, *commits, variant.builds, variant.cold, variant.beside)
 
     def _stage(
-        self, submission: Submission, site: Site, prepared: Prepared, tools: Tools, gpus: Sequence[Gpu]
+        self, submission: Submission, site: BuildJob, prepared: ReadyCheckout, tools: Tools, gpus: Sequence[Gpu]
     ) -> Stage:
         state = site.held.enter_context(
             self._cache.growing(Kind.RUNTIME, f"probe-{submission.search_id}", "a probe's files")
@@ -198,7 +198,7 @@ class Machine:
         )
 
     def _probe(
-        self, submission: Submission, handle: JobHandle, site: Site, prepared: Prepared, tools: Tools
+        self, submission: Submission, handle: JobHandle, site: BuildJob, prepared: ReadyCheckout, tools: Tools
     ) -> Observation:
         job, experiment = submission.job, submission.experiment
         with ExitStack() as held:

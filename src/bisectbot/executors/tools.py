@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ..builds import environments
 from ..builds.cache import Facts, Kind
-from ..builds.recipe import Prepared, Site, Unbuildable
+from ..builds.recipe import BuildJob, ReadyCheckout, Unbuildable
 from ..errors import MachineFault
 from ..probe.probe import Probe
 from ..probe.pytest_needs import PytestNeeds, pytest_needs
@@ -24,11 +24,11 @@ class Tools:
     python: Path | None = None  # for the probe, in place of the tested one
 
 
-def tools_for(probe: Probe, site: Site, prepared: Prepared) -> Tools:
+def tools_for(probe: Probe, site: BuildJob, prepared: ReadyCheckout) -> Tools:
     return Tools(_pytest_folders(probe, site, prepared), _probe_python(probe, site))
 
 
-def _pytest_folders(probe: Probe, site: Site, prepared: Prepared) -> list[Path]:
+def _pytest_folders(probe: Probe, site: BuildJob, prepared: ReadyCheckout) -> list[Path]:
     """A folder for PYTHONPATH with pytest and what the tests import, as far as the environment lacks them."""
     if not probe.uses_pytest:
         return []
@@ -54,7 +54,7 @@ def _pytest_folders(probe: Probe, site: Site, prepared: Prepared) -> list[Path]:
 
 
 def _install(
-    site: Site,
+    site: BuildJob,
     folder: Path,
     python: Path,
     packages: Collection[str],
@@ -76,7 +76,7 @@ def _install(
     return environments.uv(site, "pip", "install", *words, *packages, writable=[folder]).ok
 
 
-def _probe_python(probe: Probe, site: Site) -> Path | None:
+def _probe_python(probe: Probe, site: BuildJob) -> Path | None:
     """The Python of an environment with the packages that the probe's header lists: one for all commits."""
     if not (packages := probe.declared.packages):
         return None

@@ -13,7 +13,7 @@ from ...system import untrusted
 from ...text import digest, last_line
 from .. import outputs
 from ..cache import Entry, Facts, Kind
-from ..recipe import Site, Unbuildable
+from ..recipe import BuildJob, Unbuildable
 from .install import provide
 from .lines import parsed
 from .projects import Metadata, PythonProject
@@ -41,43 +41,43 @@ class Computed:
     written: Entry  # Python files that the backend wrote into the checkout, such as a _version.py
 
 
-def ask_backend(site: Site, commit: str, project: PythonProject, like: Wanted) -> Computed:
-    """Its tools get the date and the Python of `like`. This may check `commit` out, and then `site.commit` anew."""
+def ask_backend(job: BuildJob, commit: str, project: PythonProject, like: Wanted) -> Computed:
+    """Its tools get the date and the Python of `like`. This may check `commit` out, and then `job.commit` anew."""
 
     def make(folder: Path) -> Facts:
-        site.check_out(commit)
+        job.check_out(commit)
         try:
             # Old tools may not run on this Python, and today's may not take an old project.
             for as_of in dict.fromkeys([like.as_of, None]):
                 tools = Wanted(project.build_requires, (), as_of, like.pythons, named_indexes=like.named_indexes)
-                if not (failure := _run_hooks(site, project, tools, folder / "metadata")):
+                if not (failure := _run_hooks(job, project, tools, folder / "metadata")):
                     break
             else:
                 raise Unbuildable(f"its build backend can't give its metadata: {failure}", folder.name)
-            new = git_paths(site.checkout, "ls-files", "-z", "--others", "--", "*.py", ":!build", ":!.eggs")
-            return outputs.save(site.checkout, new, folder) | {"label": f"the metadata of {commit[:9]}"}
+            new = git_paths(job.checkout, "ls-files", "-z", "--others", "--", "*.py", ":!build", ":!.eggs")
+            return outputs.save(job.checkout, new, folder) | {"label": f"the metadata of {commit[:9]}"}
         finally:
-            site.check_out(site.commit)
+            job.check_out(job.commit)
 
-    entry = site.use(Kind.TOOL, "metadata-" + digest(commit, project.folder, like.pythons[0]), make, outputs.intact)
+    entry = job.use(Kind.TOOL, "metadata-" + digest(commit, project.folder, like.pythons[0]), make, outputs.intact)
     info = next((entry.path / "metadata").glob("*.dist-info"))
     if not all(untrusted.is_file(entry.path, path) for path in info.iterdir() if not path.is_dir()):
         raise Unbuildable("its build backend gave links in place of its metadata", entry.key)
     return Computed(_read(info), entry)
 
 
-def _run_hooks(site: Site, project: PythonProject, tools: Wanted, into: Path, may_ask: bool = True) -> str | None:
+def _run_hooks(job: BuildJob, project: PythonProject, tools: Wanted, into: Path, may_ask: bool = True) -> str | None:
     """Returns what went wrong, if anything did."""
     key = "backend-" + digest(sorted(tools.lines), tools.pythons, tools.as_of and f"{tools.as_of:%Y-%m}")
     try:
-        python = provide(site, key, lambda: tools, "a project's build tools", kind=Kind.TOOL).python
+        python = provide(job, key, lambda: tools, "a project's build tools", kind=Kind.TOOL).python
     except Unbuildable as error:
         return str(error)
     into.mkdir(exist_ok=True)
     orders = json.dumps([project.folder, project.backend, project.backend_path, str(into), may_ask])
-    done = site.run([python, "-B", "-c", _ASK, orders], {"PYTHONPATH": ""}, [into])
+    done = job.run([python, "-B", "-c", _ASK, orders], {"PYTHONPATH": ""}, [into])
     if done.ok and (more := re.findall(r"^It also requires (.*)", done.output, re.M)):
-        return _run_hooks(site, project, replace(tools, lines=[*tools.lines, *json.loads(more[-1])]), into, False)
+        return _run_hooks(job, project, replace(tools, lines=[*tools.lines, *json.loads(more[-1])]), into, False)
     return None if done.ok else last_line(done.output)
 
 

@@ -13,7 +13,7 @@ from ...history.contents import Parents
 from ...history.repository import Repository
 from ...model.repairs import Repair
 from ...text import digest
-from ..recipe import Environment, Site, Unbuildable
+from ..recipe import BuildJob, Environment, Unbuildable
 from . import install, pythons, records
 from .backend import ask_backend
 from .lines import name_of
@@ -57,12 +57,12 @@ class CommitEnvironments:
                 for extra in (extra for extra in extras if name_of(extra) not in map(name_of, offered)):
                     raise Mistake(f"requirements: {path} has no extra '{extra}'.{did_you_mean(extra, offered)}")
 
-    def resolve(self, site: Site) -> tuple[Repair, ...]:
+    def resolve(self, job: BuildJob) -> tuple[Repair, ...]:
         """Installs nothing, unless a build backend has to be asked."""
-        return install.resolved(site, *self._key_and_wanted(site)).repairs
+        return install.resolved(job, *self._key_and_wanted(job)).repairs
 
-    def provide(self, site: Site, label: str, examine: install.Examine = lambda _: {}) -> Environment:
-        return install.provide(site, *self._key_and_wanted(site), label, examine)
+    def provide(self, job: BuildJob, label: str, examine: install.Examine = lambda _: {}) -> Environment:
+        return install.provide(job, *self._key_and_wanted(job), label, examine)
 
     def wanted(self, commit: str) -> Wanted:
         """Without the dependencies that only a build backend knows."""
@@ -78,8 +78,8 @@ class CommitEnvironments:
             named_indexes=self._config.named_indexes,
         )
 
-    def _key_and_wanted(self, site: Site) -> tuple[str, Callable[[], Wanted]]:
-        commit = site.environment_of
+    def _key_and_wanted(self, job: BuildJob) -> tuple[str, Callable[[], Wanted]]:
+        commit = job.environment_of
         own = self.requirements.at(commit)
         key = self.key(own)
         if own.unreadable:
@@ -87,7 +87,7 @@ class CommitEnvironments:
         if not own.computed:
             return key, functools.partial(self.wanted, commit)
         wanted = self.wanted(commit)
-        asked = {project.folder: ask_backend(site, commit, project, wanted).metadata for project in own.computed}
+        asked = {project.folder: ask_backend(job, commit, project, wanted).metadata for project in own.computed}
         lines = {*wanted.lines, *(line for folder, one in asked.items() for line in one.lines(own.extras[folder]))}
         provided = sorted({*wanted.provided, *(name_of(str(one.name)) for one in asked.values())})
         required = [asked.get(project.folder, project.metadata).requires_python for project in own.projects]

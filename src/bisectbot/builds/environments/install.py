@@ -9,7 +9,7 @@ from ...system import locks
 from ...system.processes import Finished, ask
 from ...text import shorten
 from ..cache import Entry, Facts, Kind
-from ..recipe import Environment, Site, Unbuildable
+from ..recipe import BuildJob, Environment, Unbuildable
 from . import records
 from .explanations import failed_build
 from .pythons import describe, interpreter
@@ -21,24 +21,24 @@ from .uv_runner import Uv, complaint, explanation, running_uv
 Examine = Callable[[Path], Facts]  # more facts about a new environment, given its Python
 
 
-def uv(site: Site, *words: str | Path, writable: Sequence[Path] = ()) -> Finished:
+def uv(job: BuildJob, *words: str | Path, writable: Sequence[Path] = ()) -> Finished:
     """One command, which may write in the workspace's tmp/ too."""
-    with running_uv(site.cache, site.launcher, site.log, installs=True) as own:
-        return own.run(*words, writable=[site.workspace / "tmp", *writable])
+    with running_uv(job.cache, job.launcher, job.log, installs=True) as own:
+        return own.run(*words, writable=[job.workspace / "tmp", *writable])
 
 
-def resolved(site: Site, key: str, wanted: Callable[[], Wanted]) -> Resolution:
+def resolved(job: BuildJob, key: str, wanted: Callable[[], Wanted]) -> Resolution:
     """Installs nothing."""
-    with locks.exclusive(site.cache.root / "locks" / f"resolve-{key}.lock", site.launcher.cancel):
+    with locks.exclusive(job.cache.root / "locks" / f"resolve-{key}.lock", job.launcher.cancel):
         if known := records.recorded(key):
             return known
-        site.activity("resolving its requirements")
-        with running_uv(site.cache, site.launcher, site.log) as uv, _blaming_the_commit(key):
+        job.activity("resolving its requirements")
+        with running_uv(job.cache, job.launcher, job.log) as uv, _blaming_the_commit(key):
             return records.record(key, resolve(uv, wanted()))
 
 
 def provide(
-    site: Site,
+    job: BuildJob,
     key: str,
     wanted: Callable[[], Wanted],
     label: str,
@@ -46,9 +46,9 @@ def provide(
     kind: Kind = Kind.ENVIRONMENT,
 ) -> Environment:
     def make(folder: Path) -> Facts:
-        resolution = _create(site, folder, resolved(site, key, wanted))
+        resolution = _create(job, folder, resolved(job, key, wanted))
         python = folder / "bin" / "python"
-        facts = describe(python, site.launcher) | examine(python)
+        facts = describe(python, job.launcher) | examine(python)
         flush(folder)
         dated = f", as of {resolution.as_of[:10]}" if resolution.as_of else ""
         return facts | {"label": label + dated, "resolution": resolution.model_dump()}
@@ -59,7 +59,7 @@ def provide(
         made = Resolution.model_validate(entry.facts["resolution"])
         return made.pins == (records.recorded(key) or records.record(key, made)).pins
 
-    entry = site.use(kind, key, make, healthy)
+    entry = job.use(kind, key, make, healthy)
     resolution = records.recorded(key)
     return Environment(entry.path / "bin" / "python", entry.facts, entry.path, resolution.repairs if resolution else ())
 
@@ -69,17 +69,17 @@ def flush(folder: Path) -> None:
     ask(["sync", "--file-system", folder], timeout=600)
 
 
-def _create(site: Site, folder: Path, resolution: Resolution) -> Resolution:
-    site.activity("making the environment")
+def _create(job: BuildJob, folder: Path, resolution: Resolution) -> Resolution:
+    job.activity("making the environment")
     key = folder.name
     unbuildable: dict[str, str] = {}
-    with running_uv(site.cache, site.launcher, site.log, installs=True) as uv:
+    with running_uv(job.cache, job.launcher, job.log, installs=True) as uv:
         python = interpreter(resolution.python)
         done = uv.run("venv", "--no-project", "--python", python, folder, writable=[folder])
         if not done.ok:
             raise MachineFault(f"uv can't make an environment with Python {python}: {complaint(done.output)}")
         # In a sandbox the environment is read-only to probes, so they couldn't cache bytecode themselves.
-        options = ["--compile-bytecode"] if site.launcher.sandbox.confine else []
+        options = ["--compile-bytecode"] if job.launcher.sandbox.confine else []
         while not (done := _install(uv, folder, resolution, options)).ok:
             # The index may have lost a release since, and whether a source release builds shows only now.
             if failure := failed_build(explanation(done.output)):

@@ -11,7 +11,7 @@ from packaging.version import Version
 from ...system import faults
 from ...system.processes import TOOLS, Launcher
 from .. import environments
-from ..recipe import Site
+from ..recipe import BuildJob
 
 _PACKAGES = ("cuda-nvcc", "cuda-libraries-dev", "cuda-nvtx", "cuda-nvtx-dev", "cuda-nvml-dev", "cuda-profiler-api")
 _LEAST_BYTES = 3e9
@@ -24,12 +24,12 @@ asyncio.run(main(*sys.argv[1:]))
 """
 
 
-def fetch(site: Site, folder: Path, cuda: Version, gcc: int) -> bool:
-    site.activity(f"fetching CUDA {cuda}")
+def fetch(job: BuildJob, folder: Path, cuda: Version, gcc: int) -> bool:
+    job.activity(f"fetching CUDA {cuda}")
     faults.require_disk(folder, _LEAST_BYTES)
     system = "64" if platform.machine() == "x86_64" else platform.machine()
     specs = [f"cuda-version={cuda}", *_PACKAGES, f"gxx_linux-{system}={gcc}"]
-    downloads = str(site.workspace / "conda")
+    downloads = str(job.workspace / "conda")
     variables = {"CONDA_PKGS_DIRS": downloads, "MAMBA_ROOT_PREFIX": downloads, "RATTLER_CACHE_DIR": downloads}
     command: list[str | Path]
     if installer := next(filter(None, map(shutil.which, ("micromamba", "mamba", "conda"))), None):
@@ -39,12 +39,12 @@ def fetch(site: Site, folder: Path, cuda: Version, gcc: int) -> bool:
     else:
         variables["UV_CACHE_DIR"] = downloads
         # From the workspace, so that a tested commit's uv settings are never read.
-        command = [environments.uv_program(), "--directory", site.workspace, "run", "--no-project"]
+        command = [environments.uv_program(), "--directory", job.workspace, "run", "--no-project"]
         command += ["--python", sys.executable, "--with", "py-rattler", "python", "-c", _WITH_RATTLER, folder]
     try:
         # This runs no tested code, and needs the user's channel settings.
-        outside = Launcher(site.launcher.cancel, TOOLS.sandbox) if site.launcher.sandbox.confine else None
-        if not site.run([*command, *specs], variables, [folder], outside).ok:
+        outside = Launcher(job.launcher.cancel, TOOLS.sandbox) if job.launcher.sandbox.confine else None
+        if not job.run([*command, *specs], variables, [folder], outside).ok:
             return False
     finally:
         shutil.rmtree(downloads, ignore_errors=True)

@@ -8,7 +8,7 @@ from ...system import cuda_driver
 from ...system.gpus import Gpu
 from ...text import listed
 from ..environments import CommitEnvironments, Requirements, records
-from ..recipe import Site
+from ..recipe import BuildJob
 
 VARIANT = "cu129"
 _FIRST_ON_CUDA_13 = (2, 11)
@@ -37,15 +37,15 @@ def is_cuda_12_variant(torch: str) -> bool:
     return torch.endswith(f"+{VARIANT}")
 
 
-def require_its_torch(site: Site, environments: CommitEnvironments, gpu: Gpu) -> None:
+def require_its_torch(job: BuildJob, environments: CommitEnvironments, gpu: Gpu) -> None:
     """Where no index has the CUDA 12 builds, a repair falls back on those for CUDA 13. That must not be remembered."""
-    requirements = environments.requirements.at(site.environment_of)
+    requirements = environments.requirements.at(job.environment_of)
     if not is_cuda_12_variant(requirements.torch or ""):
         return
-    repairs = [one for one in environments.resolve(site) if one.name in _BUILT_FOR_A_CUDA]
+    repairs = [one for one in environments.resolve(job) if one.name in _BUILT_FOR_A_CUDA]
     if lacking := [one.name for one in repairs if not is_cuda_12_variant(one.used or "")]:
         records.forget(environments.key(requirements))
         raise MachineFault(
             f"{cuda_driver.too_old(13, gpu)}. vLLM's CUDA 12 variant would do, but no index that can be reached has "
-            f"{listed(lacking)} built for {VARIANT}. {cuda_driver.cure(13)} The log: {site.log}"
+            f"{listed(lacking)} built for {VARIANT}. {cuda_driver.cure(13)} The log: {job.log}"
         )

@@ -12,7 +12,7 @@ from ...text import last_line
 from ..cache import Facts
 from ..environments import as_installed
 from ..environments.projects import Metadata
-from ..recipe import Environment, Site, Unbuildable
+from ..recipe import BuildJob, Environment, Unbuildable
 
 _ABOUT_TORCH = """
 import json, os, torch
@@ -25,8 +25,8 @@ print(json.dumps({
 _OLD_SCRIPTS = {"vllm": "vllm.scripts:main"}
 
 
-def describe_torch(site: Site, python: Path) -> Facts:
-    done = site.run([python, "-c", _ABOUT_TORCH])
+def describe_torch(job: BuildJob, python: Path) -> Facts:
+    done = job.run([python, "-c", _ABOUT_TORCH])
     if not done.ok:
         raise Unbuildable(f"its torch can't be imported: {last_line(done.output)}")
     # Warnings can come before it, and after.
@@ -34,16 +34,16 @@ def describe_torch(site: Site, python: Path) -> Facts:
     return facts
 
 
-def install(site: Site, target: str) -> Path:
+def install(job: BuildJob, target: str) -> Path:
     """Write the version, the package's metadata, its scripts and the import guard. Returns their folder."""
     # vLLM picks the CPU only if "cpu" is in its version.
-    version = as_installed.version_from_tags(site.checkout, site.commit, "cpu" if target == "cpu" else "")
-    untrusted.to_write(site.checkout, site.checkout / "vllm/commit_id.py").write_text(f"__commit__ = {site.commit!r}\n")
-    as_installed.write_version_file(untrusted.to_write(site.checkout, site.checkout / "vllm/_version.py"), version)
+    version = as_installed.version_from_tags(job.checkout, job.commit, "cpu" if target == "cpu" else "")
+    untrusted.to_write(job.checkout, job.checkout / "vllm/commit_id.py").write_text(f"__commit__ = {job.commit!r}\n")
+    as_installed.write_version_file(untrusted.to_write(job.checkout, job.checkout / "vllm/_version.py"), version)
 
-    folder = site.workspace / "site"
+    folder = job.workspace / "site"
     remove_tree(folder)
-    project = _project_table(site.checkout)
+    project = _project_table(job.checkout)
     groups = {"console_scripts": project.get("scripts", _OLD_SCRIPTS), **project.get("entry-points", {})}
     as_installed.write_metadata(folder, Metadata("vllm", str(version), entry_points=groups))
     shutil.copy(Path(__file__).with_name("import_guard.py"), folder / "sitecustomize.py")

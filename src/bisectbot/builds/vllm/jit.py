@@ -17,7 +17,7 @@ from ...text import digest
 from .. import compilers, prerequisites
 from ..cache import Facts, Kind
 from ..environments import name_of
-from ..recipe import Environment, Prepared, Site
+from ..recipe import BuildJob, Environment, ReadyCheckout
 from . import toolkits
 
 _FLASHINFER = "flashinfer-python"
@@ -47,8 +47,8 @@ def require_for_triton(include: str, variables: Mapping[str, str]) -> None:
 
 
 def with_flashinfer(
-    prepared: Prepared, site: Site, environment: Environment, gpus: Sequence[Gpu], variables: Mapping[str, str]
-) -> Prepared:
+    prepared: ReadyCheckout, job: BuildJob, environment: Environment, gpus: Sequence[Gpu], variables: Mapping[str, str]
+) -> ReadyCheckout:
     """Without an nvcc, vLLM crashes at its start or silently does without FlashInfer. Either would blame a commit."""
     packages, torch = environment.facts["packages"], environment.facts["torch"]
     if _FLASHINFER not in packages:
@@ -56,9 +56,7 @@ def with_flashinfer(
     chosen, path = {}, tuple[Path, ...]()
     try:
         for_these = {**variables, "TORCH_CUDA_ARCH_LIST": " ".join(str(gpu.capability) for gpu in gpus)}
-        toolkit, compiler = toolkits.choose(
-            site, Version(torch["cuda"]), _OLDEST_GCC, for_these, bool(environment.root)
-        )
+        toolkit, compiler = toolkits.choose(job, Version(torch["cuda"]), _OLDEST_GCC, for_these, bool(environment.root))
         chosen, path = toolkit.variables(compiler), (toolkit.root / "bin",)
     except MachineFault as error:
         if "flashinfer-jit-cache" not in packages:  # which holds the kernels, compiled already
@@ -66,12 +64,12 @@ def with_flashinfer(
 
     version = packages[_FLASHINFER]
     if environment.root:
-        python_path = sources = [_at_a_fixed_path(site, environment, environment.root)]
+        python_path = sources = [_at_a_fixed_path(job, environment, environment.root)]
     else:
-        python_path, sources = [], _installed_folders(site, environment.python)
+        python_path, sources = [], _installed_folders(job, environment.python)
     # FlashInfer trusts a kernel that is newer than its source. So the kernels serve only these very files.
-    key = "flashinfer-" + digest(version, _file_stamps(sources), torch["version"], chosen, site.cold)
-    kernels = site.held.enter_context(site.cache.growing(Kind.RUNTIME, key, f"FlashInfer {version}'s kernels"))
+    key = "flashinfer-" + digest(version, _file_stamps(sources), torch["version"], chosen, job.cold)
+    kernels = job.held.enter_context(job.cache.growing(Kind.RUNTIME, key, f"FlashInfer {version}'s kernels"))
     return replace(
         prepared,
         variables=prepared.variables | chosen | {"FLASHINFER_WORKSPACE_BASE": str(kernels)},
@@ -81,7 +79,7 @@ def with_flashinfer(
     )
 
 
-def _at_a_fixed_path(site: Site, environment: Environment, root: Path) -> Path:
+def _at_a_fixed_path(job: BuildJob, environment: Environment, root: Path) -> Path:
     """FlashInfer compiles again whenever the path of its sources changes.
 
     So all environments that have the same files, by the hashes that their wheels list, use one copy.
@@ -106,11 +104,11 @@ def _at_a_fixed_path(site: Site, environment: Environment, root: Path) -> Path:
     # An installer adds files of its own to the metadata's folder.
     own = [file for file in files if not file.parts[0].endswith(".dist-info")]
     hashes = sorted((str(file), file.hash.value if file.hash else "") for file in own)
-    return site.use(Kind.TOOL, f"flashinfer-{digest(pins, hashes, environment.facts['version'])}", make).path
+    return job.use(Kind.TOOL, f"flashinfer-{digest(pins, hashes, environment.facts['version'])}", make).path
 
 
-def _installed_folders(site: Site, python: Path) -> list[Path]:
-    printed = site.run([python, "-c", _WHERE_THEY_ARE]).output
+def _installed_folders(job: BuildJob, python: Path) -> list[Path]:
+    printed = job.run([python, "-c", _WHERE_THEY_ARE]).output
     return [Path(folder) for folder in re.findall(r"^sources: (.*)$", printed, re.M)]
 
 

@@ -8,7 +8,7 @@ from ...errors import MachineFault
 from ...system.gpus import visible_gpus
 from ...text import last_line
 from ..cache import Facts, Kind
-from ..recipe import Environment, Site, Unbuildable
+from ..recipe import BuildJob, Environment, Unbuildable
 from . import toolkits
 from .source import library_path
 from .toolchain import Toolchain
@@ -28,7 +28,7 @@ for library in libraries:
 """
 
 
-def check_libraries(site: Site, environment: Environment, toolchain: Toolchain, folder: Path, facts: Facts) -> None:
+def check_libraries(job: BuildJob, environment: Environment, toolchain: Toolchain, folder: Path, facts: Facts) -> None:
     names = {
         Path(name).name.partition(".")[0]: folder / name
         for name in facts["files"]
@@ -40,9 +40,9 @@ def check_libraries(site: Site, environment: Environment, toolchain: Toolchain, 
         raise Unbuildable("the build made no native library", folder.name)
     libraries = [str(names[name]) for name in ("_core_C", *core) if name in names]
     roots = [toolkit.root for toolkit in toolkits.installed_toolkits(toolchain.variables)]
-    roots += [entry.path for entry in site.cache.entries() if entry.kind is Kind.TOOLKIT]
+    roots += [entry.path for entry in job.cache.entries() if entry.kind is Kind.TOOLKIT]
     stubs = [str(stub) for root in roots for stub in sorted(root.glob("lib*/stubs/libcuda.so"))]
-    done = site.run([environment.python, "-c", _LOAD, json.dumps(libraries), json.dumps(stubs)], library_path(folder))
+    done = job.run([environment.python, "-c", _LOAD, json.dumps(libraries), json.dumps(stubs)], library_path(folder))
     if "libcuda.so.1: cannot open" in done.output:
         if visible_gpus(None):  # a machine that only builds has no driver, and can't tell
             raise MachineFault("vLLM's CUDA libraries need NVIDIA's libcuda.so.1, which can't be found.")

@@ -14,7 +14,7 @@ from ...text import digest
 from .. import compilers, environments, outputs
 from ..cache import Cache, Entry, Facts, Kind
 from ..cached_builds import cached_build
-from ..recipe import Environment, Keys, Site, Unbuildable, layers_for, ready_keys
+from ..recipe import BuildJob, Environment, Keys, Unbuildable, layers_for, ready_keys
 from ..shared_cache import SharedCache
 from . import loading, source
 from .inputs import outside
@@ -67,127 +67,127 @@ class NativeCode:
             compiled_against=(f"torch=={pin}",) if pin else (),
         )
 
-    def keys_at(self, site: Site) -> Keys:
-        return self.keys(self._survey.at(site.native_of).native, self._survey.at(site.environment_of))
+    def keys_at(self, job: BuildJob) -> Keys:
+        return self.keys(self._survey.at(job.native_of).native, self._survey.at(job.environment_of))
 
     def check_tools(self, commits: Sequence[str]) -> None:
         names = ("CMakeLists.txt", "cmake/cpu_extension.cmake") if self._toolchain.target == "cpu" else ()
         scripts = self._repository.read([(sha, name) for sha in commits for name in names])
         source.check_tools(self._toolchain.target, self._toolchain.variables, [text or "" for text in scripts])
 
-    def get(self, site: Site, environment: Environment) -> Entry:
-        keys = self.keys_at(site)
-        if site.cold or site.mode == "source":
-            built = keys.build in ready_keys(site.cache, self.shared)[Kind.BUILD]
-            beside = [site.beside] if site.beside and keys.incremental and not (site.cold or built) else []
-            if donors := self._donors(site, environment, beside):
-                theirs = self.keys_at(_site_of(site, donors[0].commit))
-                return self._build(site, environment, digest(keys.incremental, theirs.build), donors)
-            return self._build(site, environment, str(keys.build), [])
+    def get(self, job: BuildJob, environment: Environment) -> Entry:
+        keys = self.keys_at(job)
+        if job.cold or job.mode == "source":
+            built = keys.build in ready_keys(job.cache, self.shared)[Kind.BUILD]
+            beside = [job.beside] if job.beside and keys.incremental and not (job.cold or built) else []
+            if donors := self._donors(job, environment, beside):
+                theirs = self.keys_at(_job_for(job, donors[0].commit))
+                return self._build(job, environment, digest(keys.incremental, theirs.build), donors)
+            return self._build(job, environment, str(keys.build), [])
         with suppress(_NotBuilt):
-            return self._existing(site, environment)
-        if site.mode == "wheels":
+            return self._existing(job, environment)
+        if job.mode == "wheels":
             raise Unbuildable("no wheel has its native inputs", keys.wheel, certain=True)
         # A build that is listed may still not serve. Then one of the same kind takes its place.
-        kind, listed = self._layer(site) or (None, None)
+        kind, listed = self._layer(job) or (None, None)
         whole = not keys.incremental or listed == keys.build
-        donors = [] if whole else self._donors(site, environment, self._nearby(site))
+        donors = [] if whole else self._donors(job, environment, self._nearby(job))
         key = listed if kind is Kind.BUILD else keys.incremental if donors else keys.build
-        return self._build(site, environment, str(key), donors)
+        return self._build(job, environment, str(key), donors)
 
-    def _layer(self, site: Site) -> tuple[Kind, str] | None:
+    def _layer(self, job: BuildJob) -> tuple[Kind, str] | None:
         """The wheel that may be had for this commit, or its build if that is made already."""
-        ready = ready_keys(site.cache, self.shared)
-        layers = layers_for(self.keys_at(site), site.mode, ready)
+        ready = ready_keys(job.cache, self.shared)
+        layers = layers_for(self.keys_at(job), job.mode, ready)
         return next((one for one in layers if one[0] is Kind.WHEEL or one[1] in ready[Kind.BUILD]), None)
 
-    def _existing(self, site: Site, environment: Environment) -> Entry:
+    def _existing(self, job: BuildJob, environment: Environment) -> Entry:
         """Compiles nothing."""
-        if not (layer := self._layer(site)):
+        if not (layer := self._layer(job)):
             raise _NotBuilt
         kind, key = layer
         if kind is Kind.BUILD:
-            return self._build(site, environment, key, None)
+            return self._build(job, environment, key, None)
         try:
-            return site.use(kind, key, functools.partial(self._unpack_wheel, site, environment), outputs.intact)
+            return job.use(kind, key, functools.partial(self._unpack_wheel, job, environment), outputs.intact)
         except NoWheel:
             raise _NotBuilt from None
 
-    def _unpack_wheel(self, site: Site, environment: Environment, folder: Path) -> Facts:
-        inputs = self._survey.at(site.native_of).native, self._survey.at(site.environment_of).torch
-        commits = sorted(self._survey.commits_like(*inputs), key=lambda sha: sha != site.native_of)
-        facts = self._wheels.unpack(site, folder, environment, self._survey.releases_like(*inputs), commits)
+    def _unpack_wheel(self, job: BuildJob, environment: Environment, folder: Path) -> Facts:
+        inputs = self._survey.at(job.native_of).native, self._survey.at(job.environment_of).torch
+        commits = sorted(self._survey.commits_like(*inputs), key=lambda sha: sha != job.native_of)
+        facts = self._wheels.unpack(job, folder, environment, self._survey.releases_like(*inputs), commits)
         try:
-            loading.check_libraries(site, environment, self._toolchain, folder, facts)
+            loading.check_libraries(job, environment, self._toolchain, folder, facts)
         except Unbuildable as error:
             self._notice(f"The wheel {facts['wheel']} doesn't fit this environment: {error}")
             self._wheels.record_miss(folder.name)
             raise NoWheel from error
-        return facts | {"label": f"{self._toolchain.name} {site.native_of[:9]}"}
+        return facts | {"label": f"{self._toolchain.name} {job.native_of[:9]}"}
 
-    def _build(self, site: Site, environment: Environment, key: str, donors: Sequence[Donor] | None) -> Entry:
+    def _build(self, job: BuildJob, environment: Environment, key: str, donors: Sequence[Donor] | None) -> Entry:
         """If `donors` is None, nothing may be compiled."""
         toolchain = self._toolchain
-        check = functools.partial(loading.check_libraries, site, environment, toolchain)
+        check = functools.partial(loading.check_libraries, job, environment, toolchain)
         # The key has only the requirement, and torch>=2.5 doesn't say which torch. A repair may have changed Python.
         made_for = {"torch": environment.facts["torch"]["version"], "python": environment.facts["version"]}
 
         def build(folder: Path) -> Facts:
             if donors is None:
                 raise _NotBuilt
-            self.check_tools([site.native_of])
-            setup = source.SetupScript(site, environment, toolchain.target, toolchain.variables, toolchain.rust)
-            records_key = functools.partial(self._records_key, site, environment)
-            reused = Reuse(site, setup, self._survey.inputs, records_key).prepare(donors) if donors else Reused()
+            self.check_tools([job.native_of])
+            setup = source.SetupScript(job, environment, toolchain.target, toolchain.variables, toolchain.rust)
+            records_key = functools.partial(self._records_key, job, environment)
+            reused = Reuse(job, setup, self._survey.inputs, records_key).prepare(donors) if donors else Reused()
             facts = setup.compile_into(folder, reused.files, reused.targets)
             check(folder, facts)
             return facts | {
-                "label": f"{toolchain.name} {site.native_of[:9]}",
+                "label": f"{toolchain.name} {job.native_of[:9]}",
                 "made_for": made_for,
                 "libraries": reused.origins,
-                "also_reads": sorted(setup.configuration().files_read() & outside(self._survey.inputs, site.checkout)),
+                "also_reads": sorted(setup.configuration().files_read() & outside(self._survey.inputs, job.checkout)),
             }
 
         def misfit(facts: Facts) -> object:
             return made_for if facts["made_for"] != made_for else None
 
-        return cached_build(site, self.shared, key, build, toolchain.compilers, misfit, check)
+        return cached_build(job, self.shared, key, build, toolchain.compilers, misfit, check)
 
-    def _records_key(self, site: Site, environment: Environment, commit: str) -> str:
+    def _records_key(self, job: BuildJob, environment: Environment, commit: str) -> str:
         tools = self._toolchain.identity, self._config.python, environment.facts["packages"].get("cmake")
-        return "libraries-" + digest(self.keys_at(_site_of(site, commit)).build, environment.facts["version"], tools)
+        return "libraries-" + digest(self.keys_at(_job_for(job, commit)).build, environment.facts["version"], tools)
 
-    def _nearby(self, site: Site) -> list[str]:
+    def _nearby(self, job: BuildJob) -> list[str]:
         """Commits that may share libraries with this one: earlier ones, those built lately, and releases."""
-        log = ["log", "--first-parent", f"--max-count={_NEAREST}", "--format=%H", site.native_of]
+        log = ["log", "--first-parent", f"--max-count={_NEAREST}", "--format=%H", job.native_of]
         earlier = self._repository.git(*log, "--", *self._survey.inputs).split()
-        built = [entry.facts.get("commit") for entry in site.cache.entries() if entry.kind is Kind.BUILD]
+        built = [entry.facts.get("commit") for entry in job.cache.entries() if entry.kind is Kind.BUILD]
         ours = [sha for sha in built[-_NEAREST:] if sha and self._repository.commit_id(sha)]
-        releases = self._survey.releases_with(self._survey.at(site.environment_of).torch)
+        releases = self._survey.releases_with(self._survey.at(job.environment_of).torch)
         return [*earlier, *ours, *(release.commit for release in releases)]
 
-    def _donors(self, site: Site, environment: Environment, commits: Sequence[str]) -> list[Donor]:
+    def _donors(self, job: BuildJob, environment: Environment, commits: Sequence[str]) -> list[Donor]:
         """Those with a wheel or a build: first what is on this machine, and then the most alike."""
 
-        def entry(theirs: Site) -> Entry | None:
+        def entry(theirs: BuildJob) -> Entry | None:
             with suppress(_NotBuilt):
                 return self._existing(theirs, environment)
             return None
 
         by_inputs, ranked = {self._survey.at(sha).native: sha for sha in commits}, []
-        by_inputs.pop(self._survey.at(site.native_of).native, None)
+        by_inputs.pop(self._survey.at(job.native_of).native, None)
         for sha in by_inputs.values():
-            if layer := self._layer(theirs := _site_of(site, sha)):
-                diff = ["diff-tree", "-r", "-z", "--name-only", "--no-renames", sha, site.native_of]
+            if layer := self._layer(theirs := _job_for(job, sha)):
+                diff = ["diff-tree", "-r", "-z", "--name-only", "--no-renames", sha, job.native_of]
                 changed = frozenset(git_paths(self._repository.path, *diff, "--", *self._survey.inputs))
-                rank = not site.cache.has(*layer), len(changed)
+                rank = not job.cache.has(*layer), len(changed)
                 ranked.append((rank, Donor(sha, changed, functools.partial(entry, theirs))))
         return [donor for _, donor in sorted(ranked, key=lambda pair: pair[0])]
 
 
-def _site_of(site: Site, commit: str) -> Site:
+def _job_for(job: BuildJob, commit: str) -> BuildJob:
     """The same workspace and environment, to look up another commit's native code."""
-    other = copy.copy(site)
+    other = copy.copy(job)
     other.commit = other.native_of = commit
     other.mode = "auto"
     return other

@@ -20,7 +20,7 @@ from ...text import digest
 from .. import environments, outputs
 from ..cache import Cache, Entry, Facts, Kind
 from ..environments.pythons import RUNNING
-from ..recipe import Environment, Keys, Prepared, Project, Site, Unbuildable
+from ..recipe import BuildJob, Environment, Keys, Project, ReadyCheckout, Unbuildable
 from ..shared_cache import SharedCache
 from . import cuda12, installation, jit, source, toolkits
 from .inputs import native_inputs
@@ -129,35 +129,35 @@ class VllmRecipe:
             room += _FIRST_ENVIRONMENT_BYTES
         faults.require_disk(self._cache.root, room)
 
-    def resolve(self, site: Site) -> tuple[Repair, ...]:
-        return () if self._own else self._environments.resolve(site)
+    def resolve(self, job: BuildJob) -> tuple[Repair, ...]:
+        return () if self._own else self._environments.resolve(job)
 
-    def environment(self, site: Site) -> Environment:
-        if site.mode == "wheels" and not self._native.keys_at(site).wheel:
+    def environment(self, job: BuildJob) -> Environment:
+        if job.mode == "wheels" and not self._native.keys_at(job).wheel:
             raise Unbuildable("no wheel has its native inputs")
         if self._own and self._config.python:
-            self._own_torch = self._own_torch or installation.describe_torch(site, self._config.python)
+            self._own_torch = self._own_torch or installation.describe_torch(job, self._config.python)
             return Environment(self._config.python, self._own | {"torch": self._own_torch}, None)
         if self._cuda_12:
-            cuda12.require_its_torch(site, self._environments, self._gpus[0])
+            cuda12.require_its_torch(job, self._environments, self._gpus[0])
         return self._environments.provide(
-            site, self._toolchain.name, lambda python: {"torch": installation.describe_torch(site, python)}
+            job, self._toolchain.name, lambda python: {"torch": installation.describe_torch(job, python)}
         )
 
-    def native(self, site: Site, environment: Environment) -> Entry | None:
+    def native(self, job: BuildJob, environment: Environment) -> Entry | None:
         if self.target == "cuda":
             toolkits.check_gpus(self._gpus, environment.facts["torch"], self._probe_variables)
         if self.uses_gpu:
             jit.require_for_triton(environment.facts["include"], self._probe_variables)
-        return self._native.get(site, environment) if self._has_native_code else None
+        return self._native.get(job, environment) if self._has_native_code else None
 
-    def activate(self, site: Site, environment: Environment, native: Entry | None) -> Prepared:
+    def activate(self, job: BuildJob, environment: Environment, native: Entry | None) -> ReadyCheckout:
         torch = environment.facts["torch"]
-        extras = installation.install(site, self.target)
+        extras = installation.install(job, self.target)
 
         layers = environment.root and environment.root.name, native and native.key
-        runtime_key = digest(site.commit, *layers, self._config.env)
-        runtime = site.held.enter_context(site.cache.growing(Kind.RUNTIME, runtime_key, f"vLLM {site.commit[:9]}"))
+        runtime_key = digest(job.commit, *layers, self._config.env)
+        runtime = job.held.enter_context(job.cache.growing(Kind.RUNTIME, runtime_key, f"vLLM {job.commit[:9]}"))
         variables = _QUIET | {name: str(runtime / name.lower()) for name in _RUNTIME_CACHES}
         variables |= installation.make_up_for_repairs(extras, environment)
         variables["CUDA_CACHE_PATH"] = str(runtime / "ptx")
@@ -169,7 +169,7 @@ class VllmRecipe:
             variables["VLLM_CPU_KVCACHE_SPACE"] = os.environ.get("VLLM_CPU_KVCACHE_SPACE", str(gigabytes))
             variables["CUDA_VISIBLE_DEVICES"] = ""
         facts = {"torch": torch["version"], "cuda": torch["cuda"] if self.target == "cuda" else None}
-        prepared = Prepared(
+        prepared = ReadyCheckout(
             environment.python,
             variables,
             path=(extras / "bin", environment.python.parent),
@@ -179,14 +179,14 @@ class VllmRecipe:
             packages=environment.facts["packages"],
         )
         if native:
-            prepared = _with_native_code(prepared, site, native)
-        return self._for_the_gpu(prepared, site, environment) if self.uses_gpu else prepared
+            prepared = _with_native_code(prepared, job, native)
+        return self._for_the_gpu(prepared, job, environment) if self.uses_gpu else prepared
 
-    def _for_the_gpu(self, prepared: Prepared, site: Site, environment: Environment) -> Prepared:
+    def _for_the_gpu(self, prepared: ReadyCheckout, job: BuildJob, environment: Environment) -> ReadyCheckout:
         cuda = Version(environment.facts["torch"]["cuda"])
         compat = cuda_driver.variables_for(cuda.major, self._gpus[0], self._probe_variables | prepared.variables)
         prepared = replace(prepared, variables=prepared.variables | (compat or {}))
-        return jit.with_flashinfer(prepared, site, environment, self._gpus, self._probe_variables)
+        return jit.with_flashinfer(prepared, job, environment, self._gpus, self._probe_variables)
 
 
 def _choose_target(config: Config, has_gpu: bool, native: bool) -> str:
@@ -201,10 +201,10 @@ def _choose_target(config: Config, has_gpu: bool, native: bool) -> str:
     return "cpu"
 
 
-def _with_native_code(prepared: Prepared, site: Site, native: Entry) -> Prepared:
+def _with_native_code(prepared: ReadyCheckout, job: BuildJob, native: Entry) -> ReadyCheckout:
     # On an H100 the driver compiles FlashAttention 2 and Marlin from PTX, for minutes.
     # That depends on no Python, so all commits with this native code share the result.
-    ptx = site.held.enter_context(site.cache.growing(Kind.RUNTIME, f"ptx-{native.key}", "compiled PTX"))
+    ptx = job.held.enter_context(job.cache.growing(Kind.RUNTIME, f"ptx-{native.key}", "compiled PTX"))
     variables = source.library_path(native.path) | {"CUDA_CACHE_PATH": str(ptx)}
     facts = {name: native.facts.get(name) for name in ("wheel", "nvcc", "compiler", "architectures")}
     facts["libraries"] = outputs.origins_text(native.facts.get("libraries", {}))

@@ -7,7 +7,7 @@ from pathlib import Path
 from ...history.contents import blobs_at
 from ...system import logs
 from ..cache import Entry, Facts, Kind
-from ..recipe import Site
+from ..recipe import BuildJob
 from .cmake_wrapper import STOPPED
 from .components import Component, owners
 from .external_projects import ExternalProject, external_projects
@@ -40,17 +40,17 @@ class _NoRecords(Exception):
 
 class Reuse:
     def __init__(
-        self, site: Site, setup: SetupScript, inputs: Sequence[str], records_key: Callable[[str], str]
+        self, job: BuildJob, setup: SetupScript, inputs: Sequence[str], records_key: Callable[[str], str]
     ) -> None:
-        """`site.native_of` is checked out. `records_key` gives the key under which a commit's components are kept."""
-        self._site, self._setup, self._inputs, self._records_key = site, setup, inputs, records_key
+        """`job.native_of` is checked out. `records_key` gives the key under which a commit's components are kept."""
+        self._job, self._setup, self._inputs, self._records_key = job, setup, inputs, records_key
         self._configured: str | None = None  # the commit that the checkout is configured for
         self._projects: list[ExternalProject] = []  # that commit's
 
     def prepare(self, donors: Sequence[Donor]) -> Reused:
         """Leaves the checkout ready to compile the rest. The donors come nearest first."""
-        site, reused = self._site, Reused()
-        wanted, skip_downloads = self._components(site.native_of)
+        job, reused = self._job, Reused()
+        wanted, skip_downloads = self._components(job.native_of)
         missing, tried = {one.name: one for one in wanted}, 0
         for donor in donors:
             hopeful = [one for one in missing.values() if one.fingerprint and donor.differs_in.isdisjoint(one.reads)]
@@ -59,12 +59,12 @@ class Reuse:
                 if entry := donor.entry():
                     for name in self._take(hopeful, donor, entry, reused):
                         del missing[name]
-        if self._configured != site.native_of or not reused.origins:
-            site.check_out(site.native_of)
-            self._projects = _set_aside(site.checkout, skip_downloads) if reused.origins else []
+        if self._configured != job.native_of or not reused.origins:
+            job.check_out(job.native_of)
+            self._projects = _set_aside(job.checkout, skip_downloads) if reused.origins else []
         for project in self._projects:
             if project.name in missing:
-                project.put_back(site.checkout)
+                project.put_back(job.checkout)
         to_build = {name for one in missing.values() for name in one.targets}
         reused.targets = sorted({name for one in wanted for name in one.targets} - to_build)
         reused.origins = dict.fromkeys(missing, "compiled") | reused.origins
@@ -83,7 +83,7 @@ class Reuse:
         ]
         # The rest is setup.py's own work, or that of a script which we couldn't follow. A file that is made again wins.
         same_setup = bool(taken) and "setup.py" not in donor.differs_in
-        tracked = blobs_at(self._site.repository, self._site.native_of, list(made_by))
+        tracked = blobs_at(self._job.repository, self._job.native_of, list(made_by))
         for file, names in made_by.items():
             edited_otherwise = tracked.get(file) != entry.facts.get("tracked", {}).get(file)
             if (names.intersection(taken) or (same_setup and not names)) and not edited_otherwise:
@@ -98,15 +98,15 @@ class Reuse:
         """And whether its build does without the downloads of the scripts that have to run. Empty if unsure."""
 
         def make(_: Path) -> Facts:
-            self._site.activity(f"listing the libraries of {commit[:9]}")
+            self._job.activity(f"listing the libraries of {commit[:9]}")
             for skip_downloads in (True, False):
-                self._site.check_out(commit)
-                self._configured, self._projects = commit, _set_aside(self._site.checkout, skip_downloads)
+                self._job.check_out(commit)
+                self._configured, self._projects = commit, _set_aside(self._job.checkout, skip_downloads)
                 stopped = STOPPED in self._setup.configure().output
                 configuration = self._setup.configuration()
                 if stopped and not configuration.needs_a_skipped_download:
                     # These records serve every commit with the same inputs, whatever its other files hold.
-                    unkeyed = outside(self._inputs, self._site.checkout)
+                    unkeyed = outside(self._inputs, self._job.checkout)
                     found = [
                         asdict(one if unkeyed.isdisjoint(one.reads) else replace(one, fingerprint=None))
                         for one in configuration.components(self._projects)
@@ -117,9 +117,9 @@ class Reuse:
             raise _NoRecords
 
         try:
-            facts = self._site.use(Kind.TOOL, self._records_key(commit), make).facts
+            facts = self._job.use(Kind.TOOL, self._records_key(commit), make).facts
         except _NoRecords:
-            logs.note(self._site.log, f"CMake's records of {commit} can't be had, so none of its libraries is reused")
+            logs.note(self._job.log, f"CMake's records of {commit} can't be had, so none of its libraries is reused")
             return [], False
         return [Component(**one) for one in facts["components"]], facts["skip"]
 

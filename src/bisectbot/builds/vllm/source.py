@@ -18,7 +18,7 @@ from ...system.processes import Finished
 from ...text import digest
 from .. import compilers, outputs, prerequisites
 from ..cache import Facts
-from ..recipe import Environment, Site
+from ..recipe import BuildJob, Environment
 from . import toolkits, torch_stand_in
 from .components import Configuration
 from .layout import VERSION_FILES, oldest_gcc
@@ -60,12 +60,12 @@ class SetupScript:
     """Runs the checkout's setup.py with the right compilers."""
 
     def __init__(
-        self, site: Site, environment: Environment, target: str, chosen: Mapping[str, str], rust: bool
+        self, job: BuildJob, environment: Environment, target: str, chosen: Mapping[str, str], rust: bool
     ) -> None:
         """`chosen` holds the inherited and configured variables."""
-        faults.require_disk(site.cache.root, SCRATCH_BYTES[target])
-        self._site, self._target, self._chosen = site, target, chosen
-        self._python, torch = _at_a_fixed_path(site, environment), environment.facts["torch"]
+        faults.require_disk(job.cache.root, SCRATCH_BYTES[target])
+        self._job, self._target, self._chosen = job, target, chosen
+        self._python, torch = _at_a_fixed_path(job, environment), environment.facts["torch"]
         first = [self._python.parent]
         # Release, as vLLM's own wheels are built: debug information makes CUDA builds several times larger.
         variables = {"CMAKE_BUILD_TYPE": "Release", "NVCC_THREADS": "1", **chosen}
@@ -74,8 +74,8 @@ class SetupScript:
         self._facts: Facts = {}
         self._cxx_runtime: list[Path] = []
         if target == "cuda":
-            gcc = oldest_gcc(untrusted.read_text(site.checkout, site.checkout / "CMakeLists.txt"), target)
-            toolkit, compiler = toolkits.choose(site, Version(torch["cuda"]), gcc, chosen, environment.root is not None)
+            gcc = oldest_gcc(untrusted.read_text(job.checkout, job.checkout / "CMakeLists.txt"), target)
+            toolkit, compiler = toolkits.choose(job, Version(torch["cuda"]), gcc, chosen, environment.root is not None)
             self._cxx_runtime = _newer_cxx_runtime(toolkit.root, compiler, chosen)
             variables |= toolkit.variables(compiler)
             first.append(toolkit.root / "bin")
@@ -84,7 +84,7 @@ class SetupScript:
             root = Path(torch["root"])
             if environment.root:
                 root = self._python.parent.parent / root.relative_to(environment.root)
-            folder = untrusted.new_folder(site.workspace, site.workspace / "tmp" / "torch")
+            folder = untrusted.new_folder(job.workspace, job.workspace / "tmp" / "torch")
             variables["Torch_ROOT"] = str(torch_stand_in.write(folder, root, torch["version"], torch["cxx11_abi"]))
         if target == "cpu" and platform.machine() == "x86_64":
             self._facts["architectures"] = "AVX2" if chosen.get("VLLM_CPU_DISABLE_AVX512") == "true" else "this CPU"
@@ -92,40 +92,40 @@ class SetupScript:
 
         # Older setup.py takes sccache whenever it is on PATH, and newer compiles Rust whenever that is.
         hidden = {"sccache"} if rust else {"sccache", "cargo", "rustc"}
-        path = os.pathsep.join([*map(str, first), *_path_without(hidden, site, chosen["PATH"])])
+        path = os.pathsep.join([*map(str, first), *_path_without(hidden, job, chosen["PATH"])])
         missing = [name for name in ("cmake", "ninja") if not compilers.program_exists(name, path)]
         if not Path(environment.facts["include"], "Python.h").exists():
             missing.append("Python.h")
         prerequisites.require(missing)
         self._cmake = shutil.which("cmake", path=path)
-        self._variables = variables | {"PATH": os.pathsep.join([str(_cmake_wrapper(site, self._python)), path])}
+        self._variables = variables | {"PATH": os.pathsep.join([str(_cmake_wrapper(job, self._python)), path])}
 
     def configure(self) -> Finished:
         """Run setup.py up to where it would compile."""
         return self._run(only_configure=True)
 
     def configuration(self) -> Configuration:
-        return Configuration(self._site.checkout, self._variables.get("FETCHCONTENT_BASE_DIR"))
+        return Configuration(self._job.checkout, self._variables.get("FETCHCONTENT_BASE_DIR"))
 
     def compile_into(self, folder: Path, reused: Mapping[str, Path], skip: Sequence[str]) -> Facts:
         """`reused` holds the files of the targets in `skip`, by their names in the checkout."""
-        site, staging = self._site, self._site.checkout / _STAGING
+        job, staging = self._job, self._job.checkout / _STAGING
         for name, path in reused.items():  # setup.py expects to find them there
-            outputs.link_or_copy(path, untrusted.to_write(site.checkout, staging / name))
+            outputs.link_or_copy(path, untrusted.to_write(job.checkout, staging / name))
         # Each compile is sized to take all of the machine's memory, so only one runs at a time.
-        lock = site.cache.root / "locks" / f"compile-{self._target}.lock"
-        with locks.exclusive(lock, site.launcher.cancel, lambda: site.activity("waiting to compile")):
-            site.activity(f"compiling for {self._facts.get('architectures', 'the CPU')}")
+        lock = job.cache.root / "locks" / f"compile-{self._target}.lock"
+        with locks.exclusive(lock, job.launcher.cancel, lambda: job.activity("waiting to compile")):
+            job.activity(f"compiling for {self._facts.get('architectures', 'the CPU')}")
             done = self._run(skip=skip)
         if not done.ok:
-            raise compilers.build_failure(done, folder.name, site.checkout)
+            raise compilers.build_failure(done, folder.name, job.checkout)
         for name in outputs.files_under(staging, ["vllm"]):  # an in-place build leaves some of its files behind
-            if untrusted.stays_inside(site.checkout, staging) and not (site.checkout / name).exists():
-                (staging / name).rename(untrusted.to_write(site.checkout, site.checkout / name))
+            if untrusted.stays_inside(job.checkout, staging) and not (job.checkout / name).exists():
+                (staging / name).rename(untrusted.to_write(job.checkout, job.checkout / name))
 
-        made = outputs.made_by_build(site.checkout, ["vllm"]) - set(VERSION_FILES)
+        made = outputs.made_by_build(job.checkout, ["vllm"]) - set(VERSION_FILES)
         for name in made:  # a reused library is linked, so that it takes no more room
-            own = site.checkout / name
+            own = job.checkout / name
             unchanged = name in reused and not own.is_symlink() and filecmp.cmp(own, reused[name], shallow=False)
             outputs.link_or_copy(reused[name] if unchanged else own, folder / name)
         for library in self._cxx_runtime:
@@ -134,16 +134,16 @@ class SetupScript:
 
     def _run(self, only_configure: bool = False, skip: Sequence[str] = ()) -> Finished:
         orders = {"program": self._cmake, "only_configure": only_configure, "skip": skip}
-        with compilers.ccache(self._site) as ccache:
+        with compilers.ccache(self._job) as ccache:
             jobs = str(own_limits().parallel_jobs(BYTES_PER_JOB[self._target]))
             variables = {"MAX_JOBS": jobs, **self._variables, **ccache, "BISECTBOT_CMAKE": json.dumps(orders)}
             command: list[str | Path] = [self._python, "setup.py", "build_ext", "--inplace", "--build-lib", _STAGING]
-            return self._site.run(command, variables, [compilers.ccache_folder(variables)])
+            return self._job.run(command, variables, [compilers.ccache_folder(variables)])
 
 
-def _cmake_wrapper(site: Site, python: Path) -> Path:
+def _cmake_wrapper(job: BuildJob, python: Path) -> Path:
     """A folder to put first on PATH."""
-    folder = untrusted.new_folder(site.workspace, site.workspace / "cmake-wrapper")
+    folder = untrusted.new_folder(job.workspace, job.workspace / "cmake-wrapper")
     script = str(shutil.copy(Path(__file__).with_name("cmake_wrapper.py"), folder))
     (folder / "cmake").write_text(f'#!/bin/sh\nexec {shlex.join([str(python), "-I", "-S", script])} "$@"\n')
     (folder / "cmake").chmod(0o755)
@@ -166,22 +166,22 @@ def _newer_cxx_runtime(toolkit: Path, compiler: Path, chosen: Mapping[str, str])
     return []
 
 
-def _at_a_fixed_path(site: Site, environment: Environment) -> Path:
+def _at_a_fixed_path(job: BuildJob, environment: Environment) -> Path:
     """ccache hits only while torch's headers keep their path, so each environment is reached through one link."""
     if environment.root is None:
         return environment.python
-    link = site.workspace / "environment"
+    link = job.workspace / "environment"
     link.unlink(missing_ok=True)
     link.symlink_to(environment.root)
     return link / "bin" / "python"
 
 
-def _path_without(programs: set[str], site: Site, path: str) -> list[str]:
+def _path_without(programs: set[str], job: BuildJob, path: str) -> list[str]:
     """A folder that holds one of these programs is replaced by links to everything else there."""
     folders = []
     for folder in map(Path, path.split(os.pathsep)):
         if any((folder / name).exists() for name in programs):
-            copy = untrusted.new_folder(site.workspace, site.workspace / "path" / digest(folder))
+            copy = untrusted.new_folder(job.workspace, job.workspace / "path" / digest(folder))
             for program in folder.iterdir():
                 if program.name not in programs:
                     (copy / program.name).symlink_to(program)

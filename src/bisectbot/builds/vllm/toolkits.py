@@ -16,7 +16,7 @@ from ...system.gpus import Gpu
 from ...system.processes import ask
 from ..cache import Facts, Kind
 from ..compilers import gcc_version
-from ..recipe import Site
+from ..recipe import BuildJob
 from . import conda
 
 # conda-forge's earlier CUDA 12 packages are untried, and any 12.x serves a torch built with 12.
@@ -114,7 +114,7 @@ def oldest_fitting(torch_cuda: Version, architectures: str) -> Version:
 
 
 def choose(
-    site: Site, torch_cuda: Version, oldest_gcc: Version, variables: Mapping[str, str], may_fetch: bool
+    job: BuildJob, torch_cuda: Version, oldest_gcc: Version, variables: Mapping[str, str], may_fetch: bool
 ) -> tuple[Toolkit, Path]:
     oldest = oldest_fitting(torch_cuda, variables["TORCH_CUDA_ARCH_LIST"])
     installed = installed_toolkits(variables)
@@ -135,11 +135,11 @@ def choose(
     gcc = max(_FETCHED_GCC, oldest_gcc.major)
 
     def make(folder: Path) -> Facts:
-        if not conda.fetch(site, folder, version, gcc):
-            raise MachineFault(f"{lack} Fetching CUDA {version} from conda-forge failed. The log: {site.log}")
+        if not conda.fetch(job, folder, version, gcc):
+            raise MachineFault(f"{lack} Fetching CUDA {version} from conda-forge failed. The log: {job.log}")
         return {"label": f"CUDA {version}, gcc {gcc}"}
 
-    entry = site.use(Kind.TOOLKIT, f"cuda-{version}-gcc-{gcc}", make)
+    entry = job.use(Kind.TOOLKIT, f"cuda-{version}-gcc-{gcc}", make)
     toolkit = Toolkit(entry.path, version)
     own = _host_compiler(toolkit, oldest_gcc, variables)
     return toolkit, own or next(entry.path.glob("bin/*-conda-linux-gnu-g++"))

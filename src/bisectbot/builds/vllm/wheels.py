@@ -18,7 +18,7 @@ from ...system import logs, untrusted
 from ...system.untrusted import remove_tree
 from .. import environments, outputs
 from ..cache import Cache, Facts, Kind
-from ..recipe import Environment, Site
+from ..recipe import BuildJob, Environment
 from . import wheel_site
 from .inputs import RUST_OUTPUT
 from .layout import VERSION_FILES
@@ -66,28 +66,28 @@ class WheelSource:
 
     def unpack(
         self,
-        site: Site,
+        job: BuildJob,
         folder: Path,
         environment: Environment,
         releases: Sequence[TaggedRelease],
         commits: Sequence[str],
     ) -> Facts:
         """Fill `folder` from the first of these wheels that exists."""
-        site.activity("fetching a wheel")
-        scratch = site.workspace / "tmp" / "wheel"
+        job.activity("fetching a wheel")
+        scratch = job.workspace / "tmp" / "wheel"
         offers = [(_INDEX, one.commit, partial(self._release, release=one)) for one in releases]
         offers += [(_SITE, sha, partial(self._commit, commit=sha)) for sha in commits[:_COMMITS_TRIED] if self.site]
         for place, commit, download in offers:
             if place in self._down:
                 continue
-            untrusted.new_folder(site.workspace, scratch)
+            untrusted.new_folder(job.workspace, scratch)
             try:
-                name = download(site, scratch, environment)
-                facts = self._keep(site, scratch, commit, folder) if name else None
+                name = download(job, scratch, environment)
+                facts = self._keep(job, scratch, commit, folder) if name else None
                 if facts:
                     return facts | {"wheel": name}
             except wheel_site.Unreachable as error:
-                if site.mode == "wheels":
+                if job.mode == "wheels":
                     raise
                 self._notice(f"{str(error).splitlines()[0]} Going on without {place}.")
                 self._down.add(place)
@@ -101,7 +101,7 @@ class WheelSource:
         self._misses.mkdir(parents=True, exist_ok=True)
         (self._misses / key).touch()
 
-    def _release(self, site: Site, scratch: Path, environment: Environment, release: TaggedRelease) -> str | None:
+    def _release(self, job: BuildJob, scratch: Path, environment: Environment, release: TaggedRelease) -> str | None:
         options: list[str | Path] = ["--no-deps", "--no-cache", "--only-binary=:all:", "--python", environment.python]
         if self._index and "://" in self._index:
             options += ["--default-index", self._index]
@@ -110,20 +110,20 @@ class WheelSource:
         wanted, pinned = scratch / "wanted.txt", scratch / "pinned.txt"
         wanted.write_text(f"vllm==={release.version}\n")
         try:
-            done = environments.uv(site, "pip", "compile", wanted, "--generate-hashes", "-o", pinned, *options)
+            done = environments.uv(job, "pip", "compile", wanted, "--generate-hashes", "-o", pinned, *options)
             if not done.ok:
                 return None
-            if "--hash=" in untrusted.read_text(site.workspace, pinned):  # a folder publishes none
+            if "--hash=" in untrusted.read_text(job.workspace, pinned):  # a folder publishes none
                 options.append("--require-hashes")
-            done = environments.uv(site, "pip", "install", "-r", pinned, "--target", scratch, *options)
+            done = environments.uv(job, "pip", "install", "-r", pinned, "--target", scratch, *options)
         except MachineFault as error:
             raise (wheel_site.Unreachable(str(error)) if str(error).startswith("The network") else error) from None
         return f"vllm {release.version}" if done.ok else None
 
-    def _commit(self, site: Site, scratch: Path, environment: Environment, commit: str) -> str | None:
+    def _commit(self, job: BuildJob, scratch: Path, environment: Environment, commit: str) -> str | None:
         described = wheel_site.describe(self._repository, commit)
         wheel, cuda = scratch / "vllm.whl", environment.facts["torch"]["cuda"]
-        url = wheel_site.download(str(self.site), described, cuda, wheel, site.launcher.cancel)
+        url = wheel_site.download(str(self.site), described, cuda, wheel, job.launcher.cancel)
         if url:
             try:
                 with zipfile.ZipFile(wheel) as archive:
@@ -134,7 +134,7 @@ class WheelSource:
                 raise wheel_site.Unreachable(f"{url} is damaged: {error}.") from error
         return url
 
-    def _keep(self, site: Site, unpacked: Path, commit: str, folder: Path) -> Facts | None:
+    def _keep(self, job: BuildJob, unpacked: Path, commit: str, folder: Path) -> Facts | None:
         """A tag's name proves nothing, and a wheel holds no native source, so its Python must be the commit's."""
         # Unless Rust is among the inputs, this wheel serves commits whose Rust is different.
         names = {name for name in outputs.files_under(unpacked, ["vllm"]) if self._rust or not RUST_OUTPUT.match(name)}
@@ -148,7 +148,7 @@ class WheelSource:
         own = [name for name in shared if not name.startswith(("vllm/vllm_flash_attn/", "vllm/third_party/"))]
         different = sorted(name for name in own if _blob_id(unpacked / name) != tracked[name])
         if different or not own:
-            logs.note(site.log, f"the wheel wasn't built from {commit}: {', '.join(different[:5])} differ")
+            logs.note(job.log, f"the wheel wasn't built from {commit}: {', '.join(different[:5])} differ")
             return None
         overwritten = {name for name in set(shared) - set(own) if _blob_id(unpacked / name) != tracked[name]}
         facts = outputs.save(unpacked, (names - tracked.keys() - set(VERSION_FILES)) | overwritten, folder)
