@@ -6,8 +6,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from bisectbot.builds.environments import Requirements
+from bisectbot.builds.vllm.inputs import wants_rust
+from bisectbot.builds.vllm.requirements import add_vllm_files
+from bisectbot.config.settings import Config
 from bisectbot.errors import Mistake
 from bisectbot.serving.command import read_server_command
+from bisectbot.serving.needs import config_for
 
 
 def read(text, **environment):
@@ -88,3 +93,26 @@ def test_any_text_is_read_or_refused(text):
 def test_a_quoted_value_is_passed_as_it_is(value):
     text = shlex.join(["vllm", "serve", "a/b", "--chat-template", f"x {value} \\ -x; docker run", "--port", "9000"])
     assert (read(text).text, read(text).fixed_port) == (text, 9000)
+
+
+def test_the_rust_front_end_is_built_for_a_server_that_turns_it_on():
+    assert wants_rust(config_for(Config(), read("VLLM_USE_RUST_FRONTEND=1 vllm serve a/b"), {}).env)
+    assert not wants_rust(config_for(Config(), read("VLLM_USE_RUST_FRONTEND=0 vllm serve a/b"), {}).env)
+
+
+def test_the_ray_back_end_gets_ray_and_the_machines_address():
+    with_ray = {"BISECTBOT_NEEDS_RAY": "1", "VLLM_HOST_IP": ""}
+    assert config_for(Config(), read("vllm serve a/b -dpb ray"), {}).env == with_ray
+    assert config_for(Config(), None, {"distributed_executor_backend": "ray"}).env == with_ray
+    assert config_for(Config(), read("vllm serve a/b --distributed-executor-backend mp"), {}).env == {}
+    for listed, wanted in (("numpy", "ray[cgraph]"), ("ray>=2.9", "ray>=2.9")):
+        requirements = Requirements({"requirements/cuda.txt": listed}.get)
+        add_vllm_files("cuda", [], requirements, ray=True)
+        assert [line for line in requirements.lines if line.startswith("ray")] == [wanted]
+
+
+def test_an_edited_line_is_read_again():
+    command = read("vllm serve a/b")
+    edited = command.with_line(command.line.with_option("port", "$BISECTBOT_PORT").with_model("c/d"))
+    assert (edited.fixed_port, edited.models) == (None, {"c/d": "auto"})
+    assert edited.digest != command.digest

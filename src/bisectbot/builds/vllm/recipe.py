@@ -87,7 +87,8 @@ class VllmRecipe:
         self._probe_variables = TOOLS.sandbox.inherited() | config.env
         chooses_torch = config.python or "torch" in map(environments.name_of, config.packages)
         self._cuda_12 = self.uses_gpu and not chooses_torch and cuda12.is_needed(gpus[0], self._probe_variables)
-        fill = functools.partial(add_vllm_files, self.target, config.requirements, cuda_12=self._cuda_12)
+        ray = "BISECTBOT_NEEDS_RAY" in config.env
+        fill = functools.partial(add_vllm_files, self.target, config.requirements, cuda_12=self._cuda_12, ray=ray)
         pythons = tuple(dict.fromkeys([self._python, *_PYTHONS]))
         self._environments = environments.CommitEnvironments(repository, config, fill, pythons)
 

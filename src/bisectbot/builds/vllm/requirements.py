@@ -10,7 +10,9 @@ from .cuda12 import switch_to_cuda_12
 _BUILD_TOOLS = ("cmake>=3.26", "ninja", "packaging", "setuptools", "setuptools-scm", "wheel", "jinja2")
 
 
-def add_vllm_files(target: str, more: Sequence[str], requirements: Requirements, cuda_12: bool = False) -> None:
+def add_vllm_files(
+    target: str, more: Sequence[str], requirements: Requirements, cuda_12: bool = False, ray: bool = False
+) -> None:
     """`more` are the user's files."""
     running = [f"requirements/{target}.txt", f"requirements-{target}.txt"]
     building = [f"requirements/build/{target}.txt", f"requirements/{target}-build.txt"]
@@ -30,6 +32,8 @@ def add_vllm_files(target: str, more: Sequence[str], requirements: Requirements,
         requirements.constraints |= other.constraints
         requirements.fill_in(_for_the_default_index(other.lines))
     requirements.fill_in(_BUILD_TOOLS)
+    if ray:  # where the commit lists it, its own line stays
+        requirements.fill_in(["ray[cgraph]" if target == "cuda" else "ray"])
     if cuda_12:
         switch_to_cuda_12(requirements)
     # 0.5.4 takes the CUDA build of torch for a sign of a GPU, and then imports NVIDIA's library.
