@@ -54,6 +54,14 @@ def test_variables_are_set_and_dropped():
     assert line.with_variable("D", "a b").with_variable("A", "5").text.endswith("; A=5 D='a b' vllm serve m")
 
 
+def test_an_option_is_replaced_in_any_spelling():
+    line = ServeLine("vllm serve m --tensor_parallel_size=2 --enable-lora")
+    assert (
+        line.with_option("tp", "4").with_option("no_enable_lora").text
+        == "vllm serve m --tensor-parallel-size 4 --no-enable-lora"
+    )
+
+
 def test_a_script_is_not_edited():
     with pytest.raises(Mistake, match="no `vllm serve` line"):
         ServeLine("./start.sh").with_option("seed", "1")

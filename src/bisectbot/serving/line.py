@@ -20,7 +20,17 @@ from functools import cached_property
 
 from ..errors import Mistake
 from ..system.shell import Command, Word, every_command, split_commands, variables_of
-from .options import POSITIONAL, CommandOption, configured_options, json_of, option, read_options, set_key, values_of
+from .options import (
+    POSITIONAL,
+    CommandOption,
+    configured_options,
+    json_of,
+    long_name,
+    option,
+    read_options,
+    set_key,
+    values_of,
+)
 
 _MODULE = re.compile(r"(?:.*/)?vllm[./]entrypoints[./][\w./]+")
 _MODEL_NAMES = ("model", "model-tag")
@@ -55,7 +65,7 @@ class ServeLine:
         return {name: value for command in commands for name, value in variables_of(command).items()}
 
     def values(self, name: str) -> tuple[str, ...] | None:
-        """By the long name without dashes, which may be dotted. None if absent, () for a switch."""
+        """By any spelling of its name, which may be dotted. None if absent, () for a switch."""
         return values_of(self.options, name)
 
     def value(self, name: str) -> str | None:
@@ -64,11 +74,13 @@ class ServeLine:
 
     def with_option(self, name: str, *values: str) -> "ServeLine":
         """Replaces every spelling of it. A dotted name sets one key, and keeps the others."""
+        name = long_name(name)
         if "." in name:
             return self._with_key(name, values[0])
         return self._replacing(name, [option(name, *values)])
 
     def without_option(self, name: str) -> "ServeLine":
+        name = long_name(name)
         if "." in name:
             return self if self.values(name) is None else self._with_key(name, None)
         return self._replacing(name, [])

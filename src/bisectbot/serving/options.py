@@ -84,6 +84,12 @@ def option(name: str, *values: str) -> CommandOption:
     return CommandOption(name, values, (f"--{name}", *values))
 
 
+def long_name(name: str) -> str:
+    """`tp` and `tensor_parallel_size` both give `tensor-parallel-size`. Keys after a dot stay as they are."""
+    top, dot, keys = name.lstrip("-").partition(".")
+    return _SHORT.get(top, top).replace("_", "-") + dot + keys
+
+
 def read_options(words: Sequence[str]) -> list[CommandOption]:
     """Every word lands in exactly one option, in order, so their `words` are the command again."""
     options: list[CommandOption] = []
@@ -140,7 +146,7 @@ def configured_options(text: str) -> list[CommandOption]:
 
 def values_of(options: Iterable[CommandOption], name: str) -> tuple[str, ...] | None:
     """What vLLM ends up with: the last value given. `name` may reach into JSON, as in `a.b`."""
-    top, *keys = name.split(".")
+    top, *keys = long_name(name).split(".")
     given = [one for one in options if one.name.partition(".")[0] in (top, f"no-{top}")]
     if not keys and not any("." in one.name for one in given):
         return given[-1].values if given and given[-1].name == top else None

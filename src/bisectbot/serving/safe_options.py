@@ -4,6 +4,7 @@ A key of a JSON option follows a dot. `--no-X` counts as `--X`. Keys are listed 
 could add one that takes a path.
 """
 
+import functools
 import re
 from collections.abc import Iterable
 
@@ -107,4 +108,10 @@ def names_no_file(name: str, value: str = "") -> bool:
 
 def matches(text: str, patterns: Iterable[str]) -> bool:
     """`*` stands for any letters, digits and simple punctuation, but never for a slash."""
-    return any(re.fullmatch(re.escape(one).replace(r"\*", r"[\w.:@+-]*"), text, re.A) for one in patterns)
+    return _any_of(tuple(patterns)).fullmatch(text) is not None
+
+
+@functools.lru_cache(maxsize=32)
+def _any_of(patterns: tuple[str, ...]) -> re.Pattern[str]:
+    choices = [re.escape(one).replace(r"\*", r"[\w.:@+-]*") for one in patterns]
+    return re.compile("|".join(choices) or "(?!)", re.A)
