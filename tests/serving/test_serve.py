@@ -290,3 +290,9 @@ def test_the_watch_finds_the_commit_that_stops_a_server(project):
     git(served.repo.path, "branch", "--force", "watched", "bad")
 
     assert served.repo[1] in served.call(tick).out
+
+
+def test_what_a_server_needs_reaches_the_run(project):
+    client = '[ "$BISECTBOT_NEEDS_RAY" = 1 ] && [ -z "$VLLM_HOST_IP" ]'
+    serve = "true --distributed-executor-backend ray; python -m http.server -b 127.0.0.1 $BISECTBOT_PORT"
+    assert project("", "").check("--", "sh", "-c", client, serve=serve)["verdict"] == "good"

@@ -27,6 +27,7 @@ from ..model.results import Result
 from ..model.variants import Settings, Variant
 from ..probe.loading import WorkloadLoader, is_for_vllm, needs_repository
 from ..probe.probe import Probe
+from ..serving.needs import config_for
 from ..store.migrations.released_keys import ReleasedKeys
 from ..store.store import Store
 from ..system import locks
@@ -103,7 +104,8 @@ def open_parts(setup: Setup, context: Context, revisions: Sequence[str], will_ru
     def load(commits: Sequence[str]) -> tuple[WorkloadLoader, MachineSpec]:
         workloads = WorkloadLoader(setup, config, repository, commits, folder, context.probe)
         native = setup.builds != "none"
-        return workloads, MachineSpec(workloads.own, config, context.sandbox, setup.jobs, will_run, setup.ray, native)
+        needed = config_for(config, workloads.own.serve, workloads.own.params)
+        return workloads, MachineSpec(workloads.own, needed, context.sandbox, setup.jobs, will_run, setup.ray, native)
 
     check_early = not (context.probe or needs_repository(setup, config, folder))
     if check_early:  # before the repository is copied, which can take minutes

@@ -51,7 +51,7 @@ class WorkloadLoader:
     def _read(self, workload: Workload, probe: Probe | None) -> Experiment:
         repository = self._repository
         serve = _server(workload, self._config, repository.local, self._folder)
-        if not probe and workload.probe and _is_repository_test(workload):
+        if not probe and workload.probe and _is_repository_test(workload, self._folder):
             probe = read_test(workload.probe, repository, self._commits[::-1])
         probe = probe or _probe(workload, self._config, repository.local, self._folder, serve)
         if probe.declared.client and not serve:
@@ -71,14 +71,16 @@ def is_for_vllm(workload: Workload, config: Config, folder: Path) -> bool:
     serve = _server(workload, config, None, folder)
     if serve and serve.is_vllm:
         return True
-    if _is_repository_test(workload):
+    if workload.command or _is_repository_test(workload, folder):
         return False
     return _probe(workload, config, None, folder, serve).declared.project == "vllm"
 
 
 def needs_repository(workload: Workload, config: Config, folder: Path) -> bool:
     """Whether the probe's file, or the names of its parameters, must be read from the commits."""
-    if _is_repository_test(workload):
+    if workload.command:
+        return False
+    if _is_repository_test(workload, folder):
         return True
     probe = _probe(workload, config, None, folder, None)
     undeclared = {name.replace("-", "_") for name in workload.params} - probe.declared.params.keys()
@@ -101,8 +103,8 @@ def _probe(workload: Workload, config: Config, root: Path | None, folder: Path, 
     return server_check(bool(serve and serve.is_vllm))
 
 
-def _is_repository_test(workload: Workload) -> bool:
-    return file_of_repository_test(workload.probe or "") is not None
+def _is_repository_test(workload: Workload, folder: Path) -> bool:
+    return file_of_repository_test(workload.probe or "", folder) is not None
 
 
 def _engine_arguments(repository: Repository, commits: Sequence[str]) -> frozenset[str]:

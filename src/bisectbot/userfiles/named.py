@@ -202,7 +202,8 @@ def _mentions(command: Command) -> Iterator[tuple[str, str]]:
     """Each text that may be a path, and its use: `read`, `write`, `change`, or `setting` for a variable's folder."""
     yield from ((name, "read") for name in command.reads if name)
     yield from ((name, "write") for name in command.writes if name)
-    words = [word.text for word in command.words if word != command.script]
+    script = command.script  # its own commands are read by themselves
+    words = [word.text for word in command.words if word != script]
     program = next((word for word in words if word != "env" and not ASSIGNMENT.fullmatch(word)), "")
     assigned = {word.text for word in command.assignments}
     for before, word in zip(["", *words], words, strict=False):
