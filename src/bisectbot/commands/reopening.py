@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 from ..bisect.space import CommitSpace
+from ..bisect.stand_ins import as_last_searched
 from ..builds import compilers
 from ..config.settings import Config, load_config
 from ..errors import MachineFault, Mistake
@@ -52,7 +53,7 @@ def reopen(
             raise Mistake(f"{error} {_where_it_was_typed(search)}") from error
         if will_run or not origin.folder:
             _require_the_same_test(search, origin, parts, space)
-        yield search, parts, space
+        yield search, parts, as_last_searched(space, store.runs.entries(search.id))
 
 
 def _request(search: StoredSearch, origin: Origin, changes: dict[str, Any]) -> Request:

@@ -7,16 +7,17 @@ from dataclasses import replace
 from ..bisect.advice import own_requirements, with_advice
 from ..bisect.auto_good import GoodEndSearch
 from ..bisect.changes import read_change
-from ..bisect.conclude import Settled, settle
+from ..bisect.conclude import settle
 from ..bisect.older_commits import AUTO, OlderCommits
 from ..bisect.prior.user_hints import read_hint
 from ..bisect.reproduction import reproduction_of
 from ..bisect.result import conclude
 from ..bisect.space import CommitSpace
+from ..bisect.stand_ins import find
 from ..engine.journal import Journal
 from ..engine.loop import Loop
 from ..engine.marks import skipped_commits
-from ..engine.searching import ProbeNotStarted, search
+from ..engine.searching import ProbeNotStarted
 from ..errors import Mistake
 from ..history.ranges import range_between
 from ..history.revisions import resolve
@@ -90,12 +91,13 @@ def _find(space: CommitSpace, loop: Loop) -> Result:
             found = walk.run()
             if not found:
                 return walk.never_worked()
+            asked, settled = found.space.span, settle(found, loop)
         else:
-            found = Settled(space, *search(space, loop))
+            stand_ins = [space.base.but(shortcuts=cheaper) for cheaper in loop.executor.shortcuts()]
+            asked, settled = space.span, find(space, stand_ins, loop)
     except ProbeNotStarted as error:  # what wasn't found may be one of the project's own scripts
         advice = own_requirements(space.repository, space.builds, space.span.bad)
         raise Mistake(f"{error}\n{advice}" if advice else str(error)) from error
-    asked, settled = found.space.span, settle(found, loop)
     result = conclude(journal, settled.space, settled.evidence, settled.conclusion, settled.checks)
     result = with_advice(result, settled.evidence, space.repository, space.builds)
     ends = journal.commits([asked.good, asked.bad])

@@ -85,6 +85,11 @@ class Trials:
 
         return self.loop.run(decide, self.judge).broken
 
+    def agrees(self, arm: Arm, expected: bool) -> TrialResult:
+        """Whether a variant goes as a like one has been proved to. For a steady failure, one run is enough."""
+        guess = self.seems_broken(arm)
+        return replace(self._so_far(arm), broken=guess) if guess == expected else self.state_of(arm)
+
     def differ(self, broken: Arm, healthy: Arm) -> tuple[float, TrialResult, TrialResult]:
         """The confidence that the first fails and the second doesn't, or 0 if that isn't shown.
 

@@ -82,5 +82,6 @@ class Judge:
             return Run(commit=entry.variant.source, phase="mark", verdict=verdict, detail="a person's verdict")
         phase = purpose.kind if purpose.is_a_hint else purpose.label or purpose.kind
         kept["reused"] = entry.reused
+        kept["shortcuts"] = entry.variant.shortcuts
         kept["donor"] = entry.variant.native if purpose.kind == "borrowed" else None
         return Run(commit=entry.variant.source, phase=phase, verdict=verdict, detail=self.detail(seen), **kept)

@@ -102,8 +102,12 @@ class Executor(ABC):
         self.jobs = jobs
 
     def capacity(self, variant: Variant) -> int:
-        """How many runs like this one may be under way at once. 0 if it can't run the variant."""
+        """How many runs like this one may be under way at once."""
         return self.jobs
+
+    def shortcuts(self) -> Sequence[tuple[str, ...]]:
+        """Its cheaper ways to run the request's workload, as a variant's `shortcuts`. The cheapest comes first."""
+        return ()
 
     @abstractmethod
     def submit(self, submission: Submission) -> str:

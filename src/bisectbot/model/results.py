@@ -36,6 +36,7 @@ class Run(Stored):
     server_log: str | None = None
     donor: str | None = None  # of a borrowed run: whose build it used
     reused: bool = False  # another search made it
+    shortcuts: tuple[str, ...] = ()  # how it differed from the run that was asked for
 
     @property
     def is_a_hint(self) -> bool:

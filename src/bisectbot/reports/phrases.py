@@ -83,7 +83,8 @@ def runs(count: int, borrowed: int) -> str:
 
 def as_a_hint(run: Run) -> str:
     """What sets the run apart from the commit's own, if anything."""
-    return f"on the build of {run.donor[:9]}" if run.donor else "traced" if run.is_a_hint else ""
+    how = f"on the build of {run.donor[:9]}" if run.donor else "traced" if run.is_a_hint else ""
+    return ", ".join(filter(None, [how, *run.shortcuts]))
 
 
 def effort(result: Result) -> str:

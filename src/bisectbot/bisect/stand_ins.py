@@ -1,0 +1,100 @@
+"""Search with cheaper runs first, such as several servers on one GPU, and confirm what they find with exact runs.
+
+A stand-in is a way to run every commit that isn't quite what was asked for, so all its runs are advisory. It gets
+a whole search of its own, which begins by seeing that the ends still differ. Whatever it finds counts only once the
+exact runs agree. Otherwise the next stand-in is tried, and in the end the search is made with exact runs alone.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from ..engine.linear_space import Arm, LinearSpace
+from ..engine.loop import Loop, OutOfBudgetError
+from ..engine.searching import ProbeNotStarted, search
+from ..engine.trials import Trials
+from ..model.observations import JournalEntry
+from ..model.variants import Variant
+from ..stats.model import Conclusion, Ending
+from ..text import listed
+from .checks.suspect import CheckResult
+from .conclude import Settled, settle
+from .space import CommitSpace
+
+_NAME = "as reported"
+
+
+def find(space: CommitSpace, stand_ins: Sequence[Variant], loop: Loop) -> Settled:
+    """Each of `stand_ins` is the space's base variant with shortcuts. The cheapest comes first."""
+    for base in stand_ins:
+        how = listed(base.shortcuts)
+        try:
+            found = _search(space.over(space.span, base=base), loop)
+        except ProbeNotStarted:  # exact runs will say whose fault that is
+            continue
+        if found.conclusion.ending is Ending.BUDGET:
+            return found
+        why = "found no culprit"
+        if found.names_a_commit or found.conclusion.ending is Ending.RANGE:
+            try:
+                check = _confirm(found, space.base, loop)
+            except OutOfBudgetError:
+                return replace(found, conclusion=Conclusion(Ending.BUDGET, found.conclusion.nodes))
+            if check.state == "confirmed":
+                return replace(found, checks=(*found.checks, check))
+            why = f"were contradicted by exact ones ({check.detail})"
+        loop.journal.listener.notice(f"The {how} runs {why}, so the search starts again with runs closer to yours.")
+    return _search(space, loop)
+
+
+def as_last_searched(space: CommitSpace, entries: Sequence[JournalEntry]) -> CommitSpace:
+    """The space of the stand-in that a stored search had come to, if it had come to one."""
+    steps = (entry.variant for entry in reversed(entries) if entry.purpose.is_search and not entry.purpose.series)
+    last = next(steps, space.base)
+    if not last.shortcuts:
+        return space
+    return space.over(space.span, base=space.base.but(shortcuts=last.shortcuts, workload=last.workload))
+
+
+def _search(space: CommitSpace, loop: Loop) -> Settled:
+    return settle(Settled(space, *search(space, loop)), loop)
+
+
+def _confirm(found: Settled, exact: Variant, loop: Loop) -> CheckResult:
+    space, conclusion = found.space, found.conclusion
+    assert conclusion.after is not None
+    trials = Trials(loop, found.evidence, conclusion.after, f"confirming {space.names[conclusion.after][:9]}: {{arm}}")
+
+    def arm(node: int, who: str) -> Arm:
+        return Arm(f"{who}, as reported", space.variant(node).but(shortcuts=(), workload=exact.workload))
+
+    if space.problem.metric:  # a stand-in's numbers lie on another scale
+        return _compare_anew(space, [arm(conclusion.before[0], "its parent"), arm(conclusion.after, "it")], loop)
+    expectations = {conclusion.after: ("it", not space.span.fix)}
+    expectations |= dict.fromkeys(conclusion.before, ("its parent", space.span.fix))
+    # A shortcut can carry the bad end past the failure that was reported, and on to another one.
+    if not space.rules.criterion.sought_output:
+        expectations.setdefault(space.problem.bad, ("the bad end", True))
+    details = []
+    for node, (who, fails) in expectations.items():
+        if node in found.evidence.marks:
+            continue
+        seen = trials.agrees(arm(node, who), expected=fails)
+        details.append(f"{who} {seen}" if seen.broken is not None else f"{who} can't be tested: {seen.why_not}")
+        if seen.broken != fails:
+            return CheckResult(_NAME, "contradicted", details[-1])
+    return CheckResult(
+        _NAME,
+        "confirmed",
+        f"the other runs were {listed(space.base.shortcuts)}; exactly as given, {'; '.join(details)}",
+    )
+
+
+def _compare_anew(space: CommitSpace, arms: list[Arm], loop: Loop) -> CheckResult:
+    """Search the exact parent and culprit as a range of their own."""
+    good_first = arms[::-1] if space.span.fix else arms
+    pair = LinearSpace(space.rules, good_first, f"{_NAME} {arms[1].variant.source}", "confirming it as reported")
+    evidence, conclusion = search(pair, loop)
+    if conclusion.ending is Ending.BUDGET:
+        raise OutOfBudgetError
+    detail = "; ".join(f"{one.label} {evidence.judge.tally(evidence.at(node))}" for node, one in enumerate(good_first))
+    return CheckResult(_NAME, "confirmed" if conclusion.ending is Ending.CULPRIT else "contradicted", detail)
