@@ -60,7 +60,8 @@ def main() -> int:
 
     started = time.monotonic()
     with (options.logs / f"{commit}.log").open("wb") as log:
-        server = subprocess.Popen(shlex.split(options.line), stdout=log, stderr=log, start_new_session=True)
+        command = shlex.split(options.line)
+        server = subprocess.Popen(command, stdout=log, stderr=log, start_new_session=True)
     try:
         if gets_ready(server):
             verdict, said = ask(races.RACES[options.race], ADDRESS)

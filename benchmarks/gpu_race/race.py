@@ -76,7 +76,8 @@ def require_idle_machine() -> None:
 
 
 def fresh_start(race: str, line: str, folder: Path, python: Path, work: Path) -> Start:
-    variables = {name: value for name, value in os.environ.items() if not name.startswith(NOT_INHERITED)}
+    inherited = [name for name in os.environ if not name.startswith(NOT_INHERITED)]
+    variables = {name: os.environ[name] for name in inherited}
     for name in ("HOME", "TMPDIR"):
         (work / name.lower()).mkdir()
         variables[name] = str(work / name.lower())
@@ -88,7 +89,12 @@ def fresh_start(race: str, line: str, folder: Path, python: Path, work: Path) ->
     return start
 
 
-def timed(command: list[str], cwd: Path, variables: dict[str, str], stdout: IO[bytes] | None = None) -> float:
+def timed(
+    command: list[str],
+    cwd: Path,
+    variables: dict[str, str],
+    stdout: IO[bytes] | None = None,
+) -> float:
     """Run the command, with a time before each line. `stdout` takes its standard output instead."""
     print("$", shlex.join(command), flush=True)
     started = time.monotonic()
@@ -176,9 +182,14 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("folder", type=Path, help="made by prepare.py")
     parser.add_argument("race", choices=races.RACES)
     parser.add_argument("side", choices=["git", "bisectbot"])
-    parser.add_argument("--python", type=Path, required=True, help=f"has the requirements of vLLM {VERSION}")
+    parser.add_argument("--python", type=Path, required=True, help="has vLLM's requirements")
     parser.add_argument("--compiled", action="store_true", help="its packages have their bytecode")
-    parser.add_argument("--extra", type=shlex.split, default=[], help="options for bisectbot, as --extra=--no-pack")
+    parser.add_argument(
+        "--extra",
+        type=shlex.split,
+        default=[],
+        help="options for bisectbot, as --extra=--no-pack",
+    )
     options = parser.parse_args()
     if not (options.folder / "libraries").is_dir():
         parser.error(f"{options.folder} wasn't made by prepare.py")

@@ -1,4 +1,4 @@
-"""A stand-in for vLLM's site of per-commit wheels: each commit's Python, with the same libraries."""
+"""A stand-in for vLLM's site of per-commit wheels: each commit's Python, and fixed libraries."""
 
 import contextlib
 import io
