@@ -121,7 +121,7 @@ def test_a_change_of_compiler_between_two_shared_builds_is_not_blamed_on_a_commi
     config = configured(tmp_path, shared_cache="shared", build={"command": "cc --version > out"})
     monkeypatch.setenv("PATH", f"{tmp_path / 'bin'}{os.pathsep}{os.environ['PATH']}")
     for revision, compiler in (("bad", "buggy"), ("good", "sound")):
-        monkeypatch.setenv("BISECTBOT_HOME", str(tmp_path / compiler))
+        monkeypatch.setenv("BISECTBOT_HOME", str(tmp_path / f"home-{compiler}"))
         script(tmp_path / "bin" / "cc", f"echo {compiler}")
         assert in_process("build", revision, "--repo", repo.path, *config).status == 0
     done = in_process(*search(repo, "--confidence", "0.9", *config, "--", "grep", "sound", "out"))
