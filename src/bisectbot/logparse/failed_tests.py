@@ -1,9 +1,13 @@
-"""Which tests failed, by the reports of the common test runners, and which output belongs to each."""
+"""Which tests failed, by what the common test runners print, and which output belongs to each.
+
+A pytest that we start records its tests instead. Its patterns here are for pasted and stored logs,
+and to set its report apart from the rest of the output.
+"""
 
 import re
 from dataclasses import dataclass, field
 
-_MOST_TESTS = 100
+MOST_TESTS = 200  # whose errors are kept
 
 
 @dataclass(frozen=True)
@@ -65,6 +69,7 @@ class FailedTest:
     how: str = ""
     output: list[str] = field(default_factory=list)
     outer: bool = False
+    by_pytest: bool = False
 
 
 def split_by_test(output: str) -> tuple[str, list[FailedTest]]:
@@ -82,7 +87,7 @@ def split_by_test(output: str) -> tuple[str, list[FailedTest]]:
                 continue
             current = None
         lines.append((current, line))
-    failed = _innermost([test for test in tests.values() if test.line])[:_MOST_TESTS]
+    failed = _innermost([test for test in tests.values() if test.line])[:MOST_TESTS]
     kept, rest = set(map(id, failed)), list[str]()
     for owner, line in lines:
         (owner.output if owner and id(owner) in kept else rest).append(line)
@@ -102,6 +107,7 @@ def _named(
         test.name = name
     else:
         test = tests.setdefault(name, FailedTest(name, outer=heading.outer))
+    test.by_pytest = heading in (_PYTEST_SECTION, _PYTEST_SUMMARY)
     if heading.fails:
         test.line, test.how = test.line or match.string.strip(), test.how or how.strip(" :-")
     return test

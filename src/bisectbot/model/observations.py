@@ -3,6 +3,7 @@
 from typing import Literal
 
 from .failures import Error
+from .outcomes import Outcomes
 from .repairs import Repair
 from .stored import Stored
 from .variants import Purpose, Variant
@@ -26,6 +27,7 @@ class Observation(Stored):
     status: int = 0  # negative for a signal
     timed_out: bool = False
     errors: tuple[Error, ...] = ()
+    tests: Outcomes | None = None  # None where no pytest recorded them
     frames: tuple[tuple[str, str], ...] = ()  # the files and functions in its tracebacks
     ran: dict[str, tuple[str, ...]] = {}  # of a traced run: the functions that ran in each file of the checkout
     expected: bool = False  # the output matched --expect or --bad-if
@@ -54,6 +56,10 @@ class Observation(Stored):
     def skipped(self) -> bool:
         """The probe ran and gave no verdict. Unlike a failed build, that may be an accident."""
         return self.untestable is not None and self.probe_log is not None
+
+    def errors_of(self, test: str) -> tuple[Error, ...]:
+        """Empty if the runner died or hung in it, or if hundreds of tests had failed before it."""
+        return tuple(error for error in self.errors if error.test == test)
 
     @property
     def why_not_started(self) -> str:

@@ -8,6 +8,7 @@ from pathlib import Path
 from ..errors import MachineFault, Mistake, did_you_mean
 from ..logparse import metrics, output
 from ..logparse.causes import failures_of, how_it_ended
+from ..logparse.junit import outcomes_of
 from ..model.failures import Error, Rank
 from ..model.observations import Observation, Reading
 from ..system import faults, untrusted
@@ -15,6 +16,7 @@ from ..text import shorten, without_colours
 from . import probe_trouble
 from .code_run import own_frames
 from .experiment import Experiment, Stage, Transcript
+from .pytest_records import recorded_tests
 from .rereading import READER
 
 SKIP = 125
@@ -32,12 +34,15 @@ def observe(experiment: Experiment, stage: Stage, ran: Transcript, report: Path,
         raise Mistake(f"The probe has a syntax error: {where}")
     unparsed = not done.ok and probe_trouble.syntax_error_in_inline_code(done.output)
     readings = _readings(experiment, ran.everything) if done.ok else ()
+    tests = recorded_tests(stage.scratch)
+    printed = ran.everything if done.ok else done.output
     seen = Observation(
         commit=stage.commit,
         status=done.status,
         timed_out=done.timed_out,
         # The errors of a passing run are those to ignore in a failing one, so none may be left out.
-        errors=(*filter(None, [verdict]), *output.errors_in(ran.everything if done.ok else done.output)),
+        errors=(*filter(None, [verdict]), *output.errors_in(printed, tests or ())),
+        tests=None if tests is None else outcomes_of(tests),
         value=readings[0].value if readings else None,
         readings=readings,
         reader=READER,
@@ -113,7 +118,8 @@ def _no_verdict(experiment: Experiment, ran: Transcript, seen: Observation) -> s
     last_line = without_colours(done.output[-1000:]).strip().rpartition("\n")[2]
     if done.status == SKIP:
         return "the probe skipped it" + (f": {last_line}" if last_line else " (exit status 125)")
-    if experiment.probe.is_pytest and not ran.server_failed and (why := _not_tested(experiment, ran, seen)):
+    ran_pytest = experiment.probe.is_pytest or (seen.tests is not None and not seen.tests.that("passed"))
+    if ran_pytest and not ran.server_failed and (why := _not_tested(experiment, ran, seen)):
         return why
     if experiment.criterion.metric_regex and done.ok and seen.value is None:
         return f"the probe printed no number that matches '{experiment.criterion.metric_regex}'."
@@ -135,9 +141,9 @@ def _not_tested(experiment: Experiment, ran: Transcript, seen: Observation) -> s
     elif seen.status in (0, 1):
         if missing := re.search(r"fixture '\w+' not found|async def functions are not natively supported", ran.answer):
             return f"the test didn't run: {missing[0]}"
-        summaries = re.findall(r"^[= ]*(\d+ \w.* in \d[^=\n]*?)[= ]*$", without_colours(ran.answer[-5000:]), re.M)
-        if summaries and not re.search(r"\d (passed|failed|error)", summaries[-1]):
-            return f"the test didn't run: {summaries[-1]}"
-        if not summaries and experiment.probe.pytest_id is not None:
-            return "the test didn't run: pytest ended before its summary"
+        if seen.tests is not None and not seen.tests.that("passed") and not seen.tests.that("failed"):
+            skipped = len(seen.tests.that("skipped"))
+            return f"the test didn't run: {skipped} skipped" if skipped else "the test didn't run: pytest ran none"
+        if seen.status == 0 and seen.tests is not None and not seen.tests.that("passed") and not seen.errors:
+            return "the test didn't run: pytest ended in the middle of it"
     return None

@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import shlex
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -23,12 +22,13 @@ from .models_in_sandbox import own_caches, showing_models
 from .outcome import observe
 from .own_home import enter_home
 from .probe import PROBEKIT, PYTHON, SERVER_CHECK, Probe
+from .pytest_records import PLUGIN, install_recorder, pytest_script
 from .python_guard import in_our_environment, in_the_users_environment
 from .sanitizer import UNDER_THE_SANITIZER
 
 _REPORT = "report.json"
 _TRACER = "tracer"
-_PYTEST = ("-m", "pytest", "-q", "-p", "no:cacheprovider", "--tb=native", "--color=no")
+_PYTEST = ("-m", "pytest", "-q", "-p", "no:cacheprovider", "-p", PLUGIN, "--tb=native", "--color=no")
 
 
 def run_probe(
@@ -146,7 +146,7 @@ def _pytest_on_path(stage: Stage) -> Path:
     folder = stage.scratch / "bin"
     folder.mkdir()
     for name in ("pytest", "py.test"):
-        (folder / name).write_text(f'#!/bin/sh\nexec {shlex.quote(str(stage.python))} -m pytest "$@"\n')
+        (folder / name).write_text(pytest_script(stage.python, stage.scratch / "kit"))
         (folder / name).chmod(0o755)
     return folder
 
@@ -157,6 +157,7 @@ def set_up(experiment: Experiment, stage: Stage) -> dict[str, str]:
     (stage.scratch / "kit").mkdir(parents=True)
     (stage.scratch / "kit" / "probekit").symlink_to(PROBEKIT)  # importable without the rest of bisectbot
     variables = {"PYTHONUNBUFFERED": "1", **stage.variables}
+    variables |= install_recorder(stage.scratch, stage.scratch / "kit")
     sources = [stage.checkout, *(folder for folder in [stage.checkout / "src"] if folder.is_dir())]
     path = [_pytest_on_path(stage), *stage.path] if experiment.probe.uses_pytest else stage.path
     tracer = [install_tracer(stage.scratch / _TRACER)] if stage.traced else []
