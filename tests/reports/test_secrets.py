@@ -172,6 +172,23 @@ def test_an_ordinary_log_is_shown_as_it_is():
     assert Masker().text(log) == log
 
 
+def test_what_the_shells_variables_hold_is_masked_in_logs(monkeypatch):
+    for name, value in {"HF_TOKEN_PROD": "dummyone", "FIRST": "dummytwo", "SECOND": "dummythree"}.items():
+        monkeypatch.setenv(name, value)
+    masker, command = Masker(), 'tool --api-key "$FIRST" --odd ${SECOND}'
+    assert masker.command(command) == command
+    assert masker.text("dummyone dummytwo dummythree") == "*** *** ***"
+
+
+def test_the_log_of_a_run_from_another_search_is_uploaded_too(tmp_path):
+    (tmp_path / "ours").mkdir()
+    script(tmp_path / "theirs/1.log", "got dummy111")
+    run = Run(commit=SHA, phase="ends", verdict="fail", probe_log="../theirs/1.log")
+    result = Result(id="ours", outcome="inconclusive", command="tool --api-key dummy111", runs=[run])
+    copy_logs(result, tmp_path / "ours", tmp_path / "uploaded")
+    assert "got ***" in (tmp_path / "uploaded/theirs-1.log").read_text()
+
+
 def test_json_masks_secrets_but_for_the_command_that_repeats_the_search():
     command = "bisectbot run --good a --bad b --set odd=some-value -- tool --api-key dummy111"
     fields = {"probe": "tool --api-key dummy111", "failure": "no dummy111", "params": {"odd": "some-value"}}

@@ -59,7 +59,8 @@ def _push(bot: Bot, result: Result, analysis: Analysis, branch: str) -> str:
     # and Actions' token may never make one.
     commit = applied(repository, analysis.revert.encode(), f"refs/heads/{base}", _subject(analysis))
     if not commit:
-        raise _NoDraftError(f"It doesn't apply to {code(base)} any more, which may have a revert or a fix by now.")
+        why = "which may have a revert or a fix by now"
+        raise _NoDraftError(f"It doesn't apply to {code(base)} any more, {why}.")
     if repository.git("ls-remote", "--", bot.repository.url, f"refs/heads/{branch}"):
         return base  # an earlier try pushed it, and somebody may have signed it since
     try:
@@ -118,7 +119,8 @@ def _how_to_sign(branch: str) -> str:
 def _description(issue: int, result: Result, analysis: Analysis, branch: str) -> str:
     public = Public(result)
     result, analysis = public.result, public.masked(analysis)
-    proof = next(check for check in analysis.checks if check.name.startswith("revert") and check.state == "confirmed")
+    confirmed = (check for check in analysis.checks if check.state == "confirmed")
+    proof = next(check for check in confirmed if check.name.startswith("revert"))
     tested = prose(f"{proof.name}: {proof.detail}", 400)
     facts = [
         f"**Culprit:** {analysis.culprit} {code(result.commits[analysis.culprit].subject)}",

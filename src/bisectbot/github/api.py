@@ -23,6 +23,7 @@ from .urls import api_url
 _PAUSES = (1.0, 2.0, 4.0)  # between tries
 _LONGEST_WAIT = 90.0  # for a rate limit; a longer one raises Unavailable
 _DEFAULT_WAIT = 60.0  # GitHub's advice for a limit that gives no time
+_ADVICE = {401: " The token has expired, or is wrong.", 403: " The token may lack a permission."}
 Value = TypeVar("Value")
 
 
@@ -78,14 +79,15 @@ class Api:
         self.url, self._repository, self._clock = api_url(), repository, clock
         self._app, self._token = auth.app(), auth.token()
         if not (self._app or self._token or allow_anonymous):
-            raise Mistake("Set GITHUB_TOKEN, or GITHUB_APP_ID and GITHUB_APP_KEY_FILE, to write to GitHub.")
+            needed = "GITHUB_TOKEN, or GITHUB_APP_ID and GITHUB_APP_KEY_FILE"
+            raise Mistake(f"Set {needed}, to write to GitHub.")
         self._session = _Session(self.url)
         self._lock = threading.RLock()  # GitHub asks for one request at a time
         self._token_expires = self._limited_until = self._next_write = 0.0
         self._last_pages: dict[str, tuple[Mapping[str, str], Response]] = {}
 
     def retrying(self, attempt: Callable[[], Value]) -> Value:
-        """Not urllib3's Retry: before it posts again, an attempt must look whether the last arrived."""
+        """Not urllib3's Retry: an attempt to post must first look whether the last one arrived."""
         for pause in _PAUSES:
             try:
                 return attempt()
@@ -111,7 +113,7 @@ class Api:
             count += len(items)
             if "next" in response.links:
                 query = dict(parse_qsl(urlsplit(response.links["next"]["url"]).query))
-            elif items and count < _number(response, "x-total-count"):  # some of Gitea's have no links
+            elif items and count < _number(response, "x-total-count"):  # Gitea may give no link
                 query = {**query, "page": str(int(query.get("page", 1)) + 1)}
             else:
                 return
@@ -163,7 +165,7 @@ class Api:
         wait = self._limited_until - self._clock.now()
         if wait > 0:
             raise Unavailable(f"GitHub's rate limit lasts another {duration(wait)}.")
-        if verb != "GET" and self.url.startswith("https:"):  # GitHub asks for a second between writes
+        if verb != "GET" and self.url.startswith("https:"):  # GitHub wants writes a second apart
             self._clock.sleep(max(0.0, self._next_write - self._clock.now()))
             self._next_write = self._clock.now() + 1
         if token:
@@ -171,7 +173,7 @@ class Api:
         try:
             response = self._session.request(verb, self.url + path, timeout=30, **options)
         except requests.TooManyRedirects as error:
-            raise Refused(f"GitHub's redirects of {verb} {path} go round in a circle.", 307) from error
+            raise Refused(f"The redirects of {verb} {path} go in a circle.", 307) from error
         except OSError as error:
             raise Unavailable(f"{self.url} can't be reached: {shorten(str(error), 300)}") from error
         if response.status_code < 300 or response.status_code == 304:
@@ -181,7 +183,7 @@ class Api:
     def _error_for(self, what: str, response: Response) -> MachineFault:
         status, data = response.status_code, json_of(response)
         detail = shorten(str(data.get("message", "")), 200) if isinstance(data, dict) else ""
-        message = f"GitHub answered {status} to {what}" + (f": {detail.rstrip('.')}." if detail else ".")
+        message = f"GitHub answered {status} to {what}: {detail}".rstrip(": .") + "."
         if wait := _rate_limit(response, detail, self._clock.now()):
             self._limited_until = self._clock.now() + wait
             return Unavailable(f"{message} Its rate limit lasts {duration(wait)}.")
@@ -191,8 +193,7 @@ class Api:
             return Locked(message, status)
         if response.is_redirect:
             message += " Its redirect isn't followed. Is GITHUB_API_URL right?"
-        advice = {401: " The token has expired, or is wrong.", 403: " The token may lack a permission."}
-        return Refused(message + advice.get(status, ""), status)
+        return Refused(message + _ADVICE.get(status, ""), status)
 
 
 def json_of(response: Response) -> Any:

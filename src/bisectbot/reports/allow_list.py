@@ -53,15 +53,16 @@ _VARIABLES = (
     *("PATH", "PYTHONPATH", "LD_LIBRARY_PATH", "MODEL", "MODEL_NAME"),
 )
 _SECRET_NAME = re.compile(
-    r"secret|passw(or)?d|passphrase|credential|connection-string"
-    r"|(token|apikey|accesskey|authorization|cookie)$"
-    r"|(^|-)(key|api-keys|pass|pw|auth|bearer|signature|sig|pat|dsn)$|-pwd$"
+    r"secret|passw(or)?d|passphrase|credential|connection-string|(api|access|private)-?key"
+    r"|(token|authorization|cookie)$"
+    r"|(^|-)(key|pass|pw|auth|bearer|signature|sig|pat|dsn)$|-pwd$"
 )
 _SWITCH = re.compile(r"true|false|yes|no|on|off|none|null|auto|0|1|", re.I)
 _NUMBERS = re.compile(r"([-+]?\d{1,12}(e[-+]?\d+|[kmg]i?b?|m?s|%)?([,;: .]+|$))+", re.I)
 _FILE = re.compile(
     r"@?(\.{0,2}|~|\$\{?\w+\}?)/[\w./+@*-]*|\.{1,2}|[\w.-]+(/[\w.-]+)+/?"
-    r"|@?[\w./+*-]+\.(py|sh|bash|jsonl?|ya?ml|toml|txt|csv|log|jinja|patch|diff|gguf|so|wav|png|jpg)(::\S+)?"
+    r"|@?[\w./+*-]+\.(py|sh|bash|jsonl?|ya?ml|toml|txt|csv|log|jinja|patch|diff"
+    r"|gguf|so|wav|png|jpg)(::\S+)?"
 )
 _CLASS_NAME = re.compile(r"([A-Z]{1,4}[a-z]{2,}\d{0,2}){2,}[A-Z]{0,4}\d{0,2}")
 _ONE_WORD = re.compile(r"[A-Za-z][a-z]{0,23}|[A-Z]{1,24}|[a-z]{2,12}([A-Z][a-z]{2,12})+|\d{1,12}")
@@ -89,7 +90,7 @@ def looks_like_a_key(text: str) -> bool:
 
 
 def is_safe(name: str, value: str) -> bool:
-    """Whether an option, a variable or a field may be shown with this value. `name` may be empty."""
+    """Whether an option, a variable or a field may be shown with this value."""
     key = canonical(name)
     if is_switch(value):
         return True

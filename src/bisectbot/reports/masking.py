@@ -32,7 +32,10 @@ _URL = re.compile(r"([\w+]+://|(?=\$|localhost|127\.))(?:(\S*)@)?([^/?#\s]*)([^?
 _HOST_WITH_PUBLIC_PATHS = re.compile(
     r"(localhost|127\.0\.0\.1|0\.0\.0\.0|\[::1\]|\$\{?\w+\}?|github\.com|huggingface\.co)(:\S+)?"
 )
-_VARIABLE_IN_TEXT = re.compile(r"(?<![\w-])([A-Z][A-Z\d_]{1,100})=('[^'\n]*'|\"[^\"\n]*\"|[^\s'\"`;,)]+)")
+_VARIABLE_IN_TEXT = re.compile(
+    r"(?<![\w-])([A-Z][A-Z\d_]{1,100})="  # a name in capitals
+    r"('[^'\n]*'|\"[^\"\n]*\"|[^\s'\"`;,)]+)"
+)
 _WORD = re.compile(r"[\w+/-]{10,}")
 _LONG_RUN = re.compile(r"(?<![\w+/])[A-Za-z0-9][A-Za-z0-9+/]{23,}")
 _SHELLS = ("sh", "bash", "zsh", "dash")
@@ -109,8 +112,12 @@ class Masker:
         if value in (MASK, "$") or allow_list.is_switch(value):
             return value
         if reference := _REFERENCE.fullmatch(value):
+            # The variable's name is safe to show, but a log may echo what it held.
+            held = os.environ.get(reference[1], "")
             if is_secret_name(name):
-                self._hide_secret(os.environ.get(reference[1], ""))
+                self._hide_secret(held)
+            elif not is_safe(name, held):
+                self._hide(held)
             return value
         if is_secret_name(name):
             return self._hide_secret(value)

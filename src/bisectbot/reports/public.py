@@ -112,11 +112,14 @@ def with_texts_changed(value: Any, change: Callable[[str], str]) -> Any:
 
 
 def copy_logs(result: Result, source: Path, target: Path) -> None:
-    """Masked copies of a search's logs."""
+    """Masked copies of a search's logs, and of those that it took over from other searches."""
     masker = Public(result).masker
     target.mkdir(parents=True, exist_ok=True)
-    for log in sorted(source.glob("*.log")):
-        (target / log.name).write_text(masker.text(log.read_text("utf-8", "replace")), "utf-8")
+    own = {log.name for log in source.glob("*.log")}
+    for name in sorted(own | _log_names(result)):
+        with suppress(FileNotFoundError):
+            text = masker.text((source / name).read_text("utf-8", "replace"))
+            (target / name.removeprefix("../").replace("/", "-")).write_text(text, "utf-8")
 
 
 def find_in_logs(result: Result, secrets: Iterable[str]) -> tuple[LogSpan, ...]:
@@ -126,15 +129,19 @@ def find_in_logs(result: Result, secrets: Iterable[str]) -> tuple[LogSpan, ...]:
     learns what to mask, and yet the store holds no secret.
     """
     sought = {one.encode(errors="replace") for secret in secrets for one in spellings(secret)}
-    names = {name for run in result.runs for name in (run.build_log, run.server_log, run.probe_log)}
     spans = []
-    for name in sorted(filter(None, names)) if sought else ():
+    for name in sorted(_log_names(result)) if sought else ():
         with suppress(OSError):
             log = (Path(result.logs) / name).read_bytes()
             for secret in sorted(one for one in sought if one in log):
                 spans.append(LogSpan(log=name, start=log.index(secret), length=len(secret)))
                 sought.remove(secret)
     return tuple(spans)
+
+
+def _log_names(result: Result) -> set[str]:
+    logs = ((run.build_log, run.server_log, run.probe_log) for run in result.runs)
+    return {name for names in logs for name in names if name}
 
 
 def _read_spans(folder: Path, spans: Iterable[LogSpan]) -> Iterator[str]:

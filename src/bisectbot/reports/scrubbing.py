@@ -12,6 +12,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from urllib.parse import quote, quote_plus
 
+from ..system.sandbox import SECRET_NAME
 from .allow_list import is_secret_name, looks_like_a_key
 
 MASK = "***"
@@ -93,7 +94,7 @@ def without_patterns(text: str) -> str:
 
 
 def labelled_values(text: str) -> set[str]:
-    """The secrets that the text itself points out, as in `password=…` or `https://me:…@host`."""
+    """The secrets that the text points out, as in `password=…` or `https://me:…@host`."""
     found = {text[start:end] for start, end in _labelled_spans(text)}
     passwords = {value.partition(":")[2] for value in found}
     return {value for value in found | passwords if len(value) >= _SHORTEST}
@@ -119,7 +120,7 @@ def spellings(value: str) -> frozenset[str]:
 @functools.lru_cache(maxsize=4096)
 def _secrets_of_variable(name: str, value: str) -> frozenset[str]:
     found = labelled_values(value)
-    if is_secret_name(name):
+    if is_secret_name(name) or SECRET_NAME.search(name):
         lines = (line.strip() for line in value.split("\n"))
         found |= {line for line in lines if len(line) >= _SHORTEST}
     return frozenset(found)
