@@ -32,6 +32,11 @@ FOR_BOTH = {
     "VLLM_USE_DEEP_GEMM": "0",
     "no_proxy": "127.0.0.1,localhost",
 }
+VLLM_SCRIPT = """
+from vllm.entrypoints.cli.main import main
+if __name__ == "__main__":
+    main()
+"""
 COMPILE_PACKAGES = """
 import compileall, sys
 for folder in filter(None, sys.path):
@@ -120,9 +125,7 @@ def install_once(start: Start) -> dict[str, str]:
     metadata.write_text(f"Metadata-Version: 2.1\nName: vllm\nVersion: {VERSION}\n")
     script = installed / "bin" / "vllm"
     script.parent.mkdir()
-    script.write_text(
-        f"#!{start.python}\nfrom vllm.entrypoints.cli.main import main\nif __name__ == '__main__':\n    main()\n"
-    )
+    script.write_text(f"#!{start.python}\n{VLLM_SCRIPT}")
     script.chmod(0o755)
     path = [str(script.parent), str(start.python.parent), start.variables["PATH"]]
     return {"PYTHONPATH": f"{start.clone}:{installed}", "PATH": ":".join(path)}
