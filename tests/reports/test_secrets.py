@@ -135,7 +135,8 @@ def test_no_planted_secret_is_published(tmp_path, seed):
         "VLLM_USE_V1=1 VLLM_ATTENTION_BACKEND=FLASH_ATTN vllm serve Qwen/Qwen2.5-0.5B-Instruct -tp 2 -q fp8",
         "vllm serve gpt2 --kv-cache-dtype=fp8_e4m3 --gpu-memory-utilization 0.9 --port $BISECTBOT_PORT -O3",
         """vllm serve --seed 1 a/b --speculative-config '{"method": "ngram", "num_speculative_tokens": 3}'""",
-        """vllm serve a/b --hf-overrides '{"architectures": ["Qwen2ForCausalLM"]}' --revision """ + "a1" * 20,
+        """vllm serve a/b --hf-overrides '{"architectures": ["DeepseekV32ForCausalLM"]}' --revision """ + "a1" * 20,
+        """vllm serve a/b --kv-transfer-config '{"kv_connector": "P2pNcclConnector", "kv_role": "kv_both"}'""",
         "python -m vllm.entrypoints.openai.api_server --model /models/tiny --long-prefill-token-threshold 8",
         """curl -s "$BISECTBOT_URL/v1/chat/completions" -H 'Content-Type: application/json' """
         """-H "Authorization: Bearer $KEY" -d '{"messages": [{"role": "user", "content": "Hi!"}], "n": 2}'""",

@@ -39,6 +39,8 @@ _SETTINGS = _names("""
     inputs outputs requirements packages target python
     task score path operands
     model host chat-template lora-modules backend dataset-name endpoint request method
+    kv-connector kv-role kv-load-failure-policy data-parallel-backend lora-target-modules
+    kv-cache-dtype-skip-layers mm-encoder-attn-dtype profiler reasoning-start-str reasoning-end-str
     name type rope-type role encoding-format reasoning-effort
 """)
 _VLLM_OPTIONS = frozenset(
@@ -64,7 +66,10 @@ _FILE = re.compile(
     r"|@?[\w./+*-]+\.(py|sh|bash|jsonl?|ya?ml|toml|txt|csv|log|jinja|patch|diff"
     r"|gguf|so|wav|png|jpg)(::\S+)?"
 )
-_CLASS_NAME = re.compile(r"([A-Z]{1,4}[a-z]{2,}\d{0,2}){2,}[A-Z]{0,4}\d{0,2}")
+_CLASS_NAME = re.compile(
+    r"([A-Z]{1,4}[a-z]{2,}\d{0,2}){2,}[A-Z]{0,4}\d{0,2}"
+    r"|[A-Z]\w+(ForCausalLM|ForConditionalGeneration|Classification|Model|Connector(V\d)?)"
+)
 _ONE_WORD = re.compile(r"[A-Za-z][a-z]{0,23}|[A-Z]{1,24}|[a-z]{2,12}([A-Z][a-z]{2,12})+|\d{1,12}")
 
 
