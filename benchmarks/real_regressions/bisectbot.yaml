@@ -1,0 +1,2 @@
+# Only your own package index is asked, so every machine gets the same environments.
+named_indexes: false
