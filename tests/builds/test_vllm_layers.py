@@ -191,7 +191,7 @@ def test_two_searches_at_once_make_each_entry_once(lab, tmp_path):
     assert sorted(kind for bench in benches for kind in bench.last.made) == ["build", "environment"]
 
 
-def test_run_time_caches_belong_to_one_commit(lab, tmp_path):
+def test_run_time_caches_belong_to_one_commit_unless_they_are_keyed_by_content(lab, tmp_path):
     body = """
 import os, pathlib
 for name in ("VLLM_CACHE_ROOT", "TRITON_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR"):
@@ -200,7 +200,8 @@ for name in ("VLLM_CACHE_ROOT", "TRITON_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR"):
     compiled.mkdir(parents=True, exist_ok=True)
 """
     bench = Bench(history(tmp_path / "vllm", 1), lab.probe(body), {"python": own_environment(tmp_path / "own")[0]})
-    assert [bench.says(number) for number in (0, 1, 0)] == ["miss miss miss", "miss miss miss", "hit hit hit"]
+    assert [bench.says(number) for number in (0, 1, 0)] == ["miss miss miss", "miss hit miss", "hit hit hit"]
+    assert bench.says(1, cold="anew") == "miss miss miss"
 
 
 def test_the_limit_evicts_old_builds_but_never_the_one_in_use(lab, tmp_path):

@@ -13,7 +13,8 @@ PASS, BUG, OTHER, SKIP, NO_BUILD = "pass", "bug", "other", "skip", "no build"
 class Pretend:
     """An `open_executor`. `outcome(commit, spec)` gives one of the names above, a measurement or an observation."""
 
-    def __init__(self, outcome):
+    def __init__(self, outcome, shortcuts=()):
+        self.shortcuts = shortcuts
         self.outcome, self.calls, self.closed = outcome, [], 0
 
     def __call__(self, spec, repository, commits, cache, notice, cancel):
@@ -24,7 +25,9 @@ class Pretend:
             how = self.outcome(commit, replace(spec, experiment=submission.experiment).varied(job.variant.settings))
             return how if isinstance(how, Observation) else _observation(commit, how)
 
-        return ThreadExecutor(Machine(spec, repository, commits[-1], cache, notice), spec.jobs, run, self._close)
+        executor = ThreadExecutor(Machine(spec, repository, commits[-1], cache, notice), spec.jobs, run, self._close)
+        executor.shortcuts = lambda: self.shortcuts
+        return executor
 
     def _close(self):
         self.closed += 1

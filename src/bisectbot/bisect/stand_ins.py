@@ -6,15 +6,17 @@ exact runs agree. Otherwise the next stand-in is tried, and in the end the searc
 """
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from ..engine.linear_space import Arm, LinearSpace
 from ..engine.loop import Loop, OutOfBudgetError
 from ..engine.searching import ProbeNotStarted, search
-from ..engine.trials import Trials
+from ..engine.space import Evidence
+from ..engine.trials import Trials, repeat
 from ..model.observations import JournalEntry
 from ..model.variants import Variant
-from ..stats.model import Conclusion, Ending
+from ..stats.model import Conclusion, Ending, Phase, Step
 from ..text import listed
 from .checks.suspect import CheckResult
 from .conclude import Settled, settle
@@ -44,6 +46,18 @@ def find(space: CommitSpace, stand_ins: Sequence[Variant], loop: Loop) -> Settle
             why = f"were contradicted by exact ones ({check.detail})"
         loop.journal.listener.notice(f"The {how} runs {why}, so the search starts again with runs closer to yours.")
     return _search(space, loop)
+
+
+def offered_stand_ins(space: CommitSpace, loop: Loop) -> list[Variant]:
+    """Those of the executor. If it must see the model first, the good end's exact run fetches that."""
+    if space.request.no_pack:
+        return []
+    if loop.executor.shortcuts() is None:
+        variant, purpose = space.run_for(Step(space.problem.good, Phase.ENDS))
+        evidence = Evidence(space, loop.journal.entries)
+        with suppress(OutOfBudgetError):
+            repeat(loop, evidence.job(variant, purpose), 1, evidence.judge)
+    return [space.base.but(shortcuts=shortcuts) for shortcuts in loop.executor.shortcuts() or ()]
 
 
 def as_last_searched(space: CommitSpace, entries: Sequence[JournalEntry]) -> CommitSpace:

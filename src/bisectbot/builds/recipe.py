@@ -75,6 +75,8 @@ class BuildJob:
     cold: str | None = None  # a name for builds made anew, with no help from any cache
     beside: str | None = None  # with mode "source": take from this commit's build the libraries that are the same
     made: dict[str, float] = field(default_factory=dict)  # seconds, by the kind of entry
+    shortcuts: tuple[str, ...] = ()  # those of the variant
+    isolated: bool = False  # it shares no run-time cache with other commits, not even autotuning's results
 
     @functools.cached_property
     def workspace(self) -> Path:

@@ -13,7 +13,7 @@ from ..bisect.prior.user_hints import read_hint
 from ..bisect.reproduction import reproduction_of
 from ..bisect.result import conclude
 from ..bisect.space import CommitSpace
-from ..bisect.stand_ins import find
+from ..bisect.stand_ins import find, offered_stand_ins
 from ..engine.journal import Journal
 from ..engine.loop import Loop
 from ..engine.marks import skipped_commits
@@ -93,8 +93,7 @@ def _find(space: CommitSpace, loop: Loop) -> Result:
                 return walk.never_worked()
             asked, settled = found.space.span, settle(found, loop)
         else:
-            stand_ins = [space.base.but(shortcuts=cheaper) for cheaper in loop.executor.shortcuts()]
-            asked, settled = space.span, find(space, stand_ins, loop)
+            asked, settled = space.span, find(space, offered_stand_ins(space, loop), loop)
     except ProbeNotStarted as error:  # what wasn't found may be one of the project's own scripts
         advice = own_requirements(space.repository, space.builds, space.span.bad)
         raise Mistake(f"{error}\n{advice}" if advice else str(error)) from error

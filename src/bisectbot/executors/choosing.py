@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from ..builds.cache import Cache
 from ..history.repository import Repository
 from .executor import Executor, MachineSpec
+from .local import LocalExecutor
 from .machine import Machine, examine_machine
 from .ray import joining
 from .threads import ThreadExecutor
@@ -35,9 +36,4 @@ def open_executor(
 
         cluster = Cluster(spec, repository, commits, notice, cancel)
         return ThreadExecutor(cluster, spec.jobs, cluster.run, cluster.close)
-    machine = Machine(spec, repository, commits[-1], cache, notice)
-    executor = ThreadExecutor(machine, spec.jobs, machine.run)
-    # A number may be a time, which a compile beside it would change.
-    measures = spec.experiment.criterion.metric or spec.experiment.is_timing
-    executor.builds_while_probing = spec.jobs == 1 and "gpu" in machine.hardware() and not measures
-    return executor
+    return LocalExecutor(Machine(spec, repository, commits[-1], cache, notice), spec)

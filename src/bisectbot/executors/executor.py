@@ -105,8 +105,11 @@ class Executor(ABC):
         """How many runs like this one may be under way at once."""
         return self.jobs
 
-    def shortcuts(self) -> Sequence[tuple[str, ...]]:
-        """Its cheaper ways to run the request's workload, as a variant's `shortcuts`. The cheapest comes first."""
+    def shortcuts(self) -> Sequence[tuple[str, ...]] | None:
+        """Its cheaper ways to run the request's workload, as a variant's `shortcuts`. The cheapest comes first.
+
+        None if it can't tell until a run has downloaded the model.
+        """
         return ()
 
     @abstractmethod

@@ -21,6 +21,12 @@ _LEAST_FREE_SHARE = 0.9
 _RELEASE_SECONDS = 3  # the driver frees an ended process's memory a little later
 
 
+def without_a_verdict_on_memory(seen: Observation) -> Observation:
+    """A packed run that lacks memory may lack it for its neighbours' sake, or because its slice is too small."""
+    short = seen.failed and next((error.line for error in seen.errors if _OUT_OF_MEMORY.search(error.line)), None)
+    return seen.but(untestable=f"it ran out of memory beside other runs: {short}") if short else seen
+
+
 def require_sound_gpus(seen: Observation, gpus: Sequence[Gpu], now: Callable[[], list[Gpu]], log: Path) -> None:
     """`gpus` are those that the run had, as they were when the search began. None of our processes is left on them."""
     line = failures_of(seen)[0].line

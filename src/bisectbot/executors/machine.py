@@ -4,7 +4,7 @@ import functools
 import os
 import platform
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 
 from ..builds.cache import Cache, Kind
@@ -17,19 +17,24 @@ from ..config.settings import Config
 from ..errors import MachineFault, Mistake
 from ..history.repository import Repository
 from ..model.observations import Observation
-from ..model.variants import Settings
+from ..model.variants import EAGER, PACKED, Settings
 from ..probe import needs
 from ..probe.experiment import Experiment, Stage
+from ..probe.models_in_sandbox import own_caches
 from ..probe.running import run_probe, shell_in
 from ..probe.sanitizer import SANITIZER
+from ..serving import ports
+from ..serving.model_size import hub_cache
 from ..system import cuda_driver
 from ..system.faults import SuspectedFault
 from ..system.gpus import Gpu, visible_gpus
+from ..system.limits import own_limits
 from ..system.processes import Launcher
 from ..text import digest
 from . import sharing
 from .executor import JobHandle, MachineSpec, Submission
-from .gpu_faults import require_sound_gpus
+from .gpu_faults import require_sound_gpus, without_a_verdict_on_memory
+from .packing import Packing, SizeUnknown, packing_for
 from .tools import Tools, tools_for
 
 
@@ -87,6 +92,31 @@ class Machine:
         self._take_gpus: sharing.TakeGpus = sharing.GpuPool(self.gpus, self._locks).take
         if scheduler and self.gpus:
             self._take_gpus = scheduler.lender(self.gpus_each)
+        self._shared_gpus = sharing.SharedGpus(self._take_gpus)
+        self._limits = own_limits()
+        self._packings: dict[str, Packing | None] = {}
+
+    def width(self, experiment: Experiment, shortcuts: Sequence[str]) -> int:
+        """How many packed runs fit on one GPU, or 0. Raises `SizeUnknown` until the model has been downloaded."""
+        packing = self._packing(experiment)
+        if not packing:
+            return 0
+        free_bytes = min(min(gpu.free_gb for gpu in self.gpus) * 1e9, 1e15)
+        return packing.width(shortcuts, free_bytes, self._limits)
+
+    def _packing(self, experiment: Experiment) -> Packing | None:
+        """Only vLLM's recipe can show a run a slice of the GPU."""
+        if not (self._recipe.uses_gpu and self.gpus and self._gpus_for(experiment) == 1):
+            return None
+        if experiment.digest not in self._packings:
+            variables = {
+                **self._sandbox.offered,
+                **self._config.env,
+                **(experiment.serve.variables if experiment.serve else {}),
+            }
+            caches = [hub_cache(variables), own_caches(downloads_in(self._cache.root))["HF_HUB_CACHE"]]
+            self._packings[experiment.digest] = packing_for(experiment, caches)
+        return self._packings[experiment.digest]
 
     def _gpus_for(self, experiment: Experiment) -> int:
         count = self._spec.gpus_needed(experiment)
@@ -161,7 +191,9 @@ class Machine:
         variant = submission.job.variant
         means = self._repository, self._cache, Launcher(handle.cancel, self._sandbox), submission.log("build")
         commits = variant.commit, variant.environment or variant.commit, variant.native or variant.commit
-        return BuildJob(*means, handle.activity, held, *commits, variant.builds, variant.cold, variant.beside)
+        job = BuildJob(*means, handle.activity, held, *commits, variant.builds, variant.cold, variant.beside)
+        job.shortcuts, job.isolated = variant.shortcuts, submission.experiment.is_timing
+        return job
 
     def _stage(
         self, submission: Submission, site: BuildJob, prepared: ReadyCheckout, tools: Tools, gpus: Sequence[Gpu]
@@ -171,7 +203,8 @@ class Machine:
         )
         commits = site.commit, site.environment_of, site.native_of, site.mode, site.cold, site.beside
         settings = self._config.model_dump_json(), dict(submission.experiment.params), self._sandbox.confine
-        key = f"home-{digest(submission.search_id, commits, settings)}"
+        beside_others = site.workspace.name if PACKED in site.shortcuts else None
+        key = f"home-{digest(submission.search_id, commits, settings, beside_others)}"
         home = site.held.enter_context(self._cache.growing(Kind.RUNTIME, key, f"the home of {site.commit[:9]}"))
         variables = prepared.variables | self._config.env
         if gpus and self._sandbox.confine:
@@ -201,6 +234,8 @@ class Machine:
         self, submission: Submission, handle: JobHandle, site: BuildJob, prepared: ReadyCheckout, tools: Tools
     ) -> Observation:
         job, experiment = submission.job, submission.experiment
+        if PACKED in job.variant.shortcuts:
+            return self._probe_packed(submission, handle, site, prepared, tools)
         with ExitStack() as held:
             gpus = held.enter_context(self._take_gpus(self._gpus_for(experiment), site.commit, handle))
             held.enter_context((sharing.quiet if experiment.is_timing else sharing.busy)(self._locks, handle))
@@ -210,3 +245,30 @@ class Machine:
             if (used := gpus or self._default_gpu) and not seen.passed:
                 require_sound_gpus(seen, used, lambda: gpus_in_sight(self._config), submission.log("probe"))
             return seen
+
+    def _probe_packed(
+        self, submission: Submission, handle: JobHandle, site: BuildJob, prepared: ReadyCheckout, tools: Tools
+    ) -> Observation:
+        """Whatever goes wrong with the machine gives no verdict. If it is no neighbour's doing, exact runs show it."""
+        job, experiment = submission.job, submission.experiment
+        shortcuts, packing = job.variant.shortcuts, None
+        with suppress(SizeUnknown):
+            packing = self._packing(experiment)
+        if not packing:
+            return Observation(commit=site.commit, untestable="it can't share a GPU here")
+        with ExitStack() as held:
+            width = max(1, self.width(experiment, shortcuts))
+            gpus = held.enter_context(self._shared_gpus.join(width, site.commit, handle))
+            held.enter_context(sharing.busy(self._locks, handle))
+            stage = self._stage(submission, site, prepared, tools, gpus)
+            variables = {**stage.variables, "BISECTBOT_GPU_SLICE": str(int(packing.slice_bytes))}
+            if EAGER in shortcuts:  # a spawned engine imports everything again
+                variables["VLLM_WORKER_MULTIPROC_METHOD"] = "fork"
+            stage = replace(stage, traced=job.variant.traced, variables=variables)
+            experiment = packing.applied(experiment, shortcuts, ports.any_free(handle.cancel))
+            handle.activity("probing")
+            log = submission.log("probe")
+            try:
+                return without_a_verdict_on_memory(run_probe(experiment, stage, site.launcher, log, job.timeout))
+            except MachineFault as fault:
+                return Observation(commit=site.commit, untestable=str(fault).partition("\n")[0], probe_log=log.name)

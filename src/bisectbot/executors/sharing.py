@@ -1,10 +1,12 @@
 """How jobs share one machine: each gets GPUs of its own, and nothing else runs beside a timing probe."""
 
 import itertools
+import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Protocol
@@ -48,6 +50,47 @@ class GpuPool:
                     yield taken
                     return
             _wait(handle, attempt, "waiting for a GPU")
+
+
+class SharedGpus:
+    """Packed runs take a GPU together: the first takes it from the pool, and the last gives it back."""
+
+    def __init__(self, take: TakeGpus) -> None:
+        self._take = take
+        self._admitting = threading.Lock()  # one run at a time waits for the pool
+        self._counting = threading.Lock()
+        self._held: list[_SharedGpu] = []
+
+    @contextmanager
+    def join(self, width: int, commit: str, handle: JobHandle) -> Iterator[list[Gpu]]:
+        with self._admitting:
+            shared = self._with_room(width)
+            if not shared:
+                release = ExitStack()
+                shared = _SharedGpu(release.enter_context(self._take(1, commit, handle)), release)
+                self._held.append(shared)
+        try:
+            yield shared.gpus
+        finally:
+            with self._counting:
+                shared.users -= 1
+                if not shared.users:
+                    self._held.remove(shared)
+                    shared.release.close()
+
+    def _with_room(self, width: int) -> "_SharedGpu | None":
+        with self._counting:
+            shared = next((one for one in self._held if one.users < width), None)
+            if shared:
+                shared.users += 1
+            return shared
+
+
+@dataclass(eq=False)
+class _SharedGpu:
+    gpus: list[Gpu]
+    release: ExitStack
+    users: int = 1
 
 
 @contextmanager

@@ -158,6 +158,7 @@ class Request(SearchSetup):
     bad: Annotated[str, Flag("REV", "Fails the probe. If it is the older, the fix is found.")]
     cold: Annotated[bool, Flag("", "Also confirm on new builds of the culprit and its parent.")] = False
     no_borrow: Annotated[bool, Flag("", "Run each commit only on its own build and environment.")] = False
+    no_pack: Annotated[bool, Flag("", "Never run several servers on one GPU.")] = False
     hint: Annotated[tuple[str, ...], Flag("FILE", "A traceback or report: where to look first. May be repeated.")] = ()
     hint_texts: tuple[str, ...] = ()  # for a caller that has no file
     suspect: Annotated[

@@ -7,6 +7,10 @@ from ..text import digest
 from .request import BuildMode, Workload
 from .stored import Stored
 
+# The shortcuts that an executor may offer.
+PACKED = "packed"  # beside other runs on one GPU, with a slice of its memory
+EAGER = "eager"  # a quick start: nothing is compiled, and the engine is forked
+
 
 class Settings(Stored):
     """What one run has on top of the search's own configuration and parameters."""

@@ -84,6 +84,8 @@ class Serving:
         return done, {"HF_HUB_CACHE": str(view), "HF_HUB_OFFLINE": "1"} if view.exists() else {}
 
     def _free_gpu_memory(self) -> float:
+        if "BISECTBOT_GPU_SLICE" in self.stage.variables:  # it comes and goes with the neighbours, and isn't waited for
+            return 0.0
         return sum(gpu.free_gb for gpu in visible_gpus(self.stage.variables.get("CUDA_VISIBLE_DEVICES", "")))
 
     def _wait_for_gpu_memory(self, before_gb: float) -> None:

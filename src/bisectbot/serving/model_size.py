@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,14 @@ class ModelSize:
     weight_bytes: float
     kv_bytes_per_token: float
     longest_context: int
+    activation_bytes: float  # at the peak of vLLM's trial run
+
+
+def hub_cache(variables: Mapping[str, str]) -> Path:
+    """Where Hugging Face's libraries keep models, given these variables."""
+    cache = Path(variables.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    home = Path(variables.get("HF_HOME") or cache / "huggingface")
+    return Path(variables.get("HF_HUB_CACHE") or home / "hub").expanduser()
 
 
 def model_folder(name: str, hub_caches: Iterable[Path], revision: str = "") -> Path | None:
@@ -35,7 +43,7 @@ def size_in(folder: Path, overrides: Mapping[str, Any], dummy_weights: bool) -> 
         return None
     if dummy_weights or overrides or not on_disk:
         return size
-    return ModelSize(on_disk, size.kv_bytes_per_token, size.longest_context)
+    return replace(size, weight_bytes=on_disk)
 
 
 def size_of(config: Mapping[str, Any]) -> ModelSize:
@@ -63,8 +71,10 @@ def size_of(config: Mapping[str, Any]) -> ModelSize:
     weights = layers * (attention + feed_forward) * _bytes_per_weight(text) + 2 * embeddings
     if "vision_config" in config or "audio_config" in config:
         weights += _OTHER_TOWERS
+    # The sampler holds several copies of a full batch's logits, and the layers some of a full step's states.
+    activations = 1024 * first("vocab_size") * 4 * 9 + 8192 * (width + inner) * 2 * 4
     context = first("max_position_embeddings", "n_positions", "seq_length", default=2048)
-    return ModelSize(weights, 2 * layers * kv_width, context)
+    return ModelSize(weights, 2 * layers * kv_width, context, activations)
 
 
 def _bytes_per_weight(config: Mapping[str, Any]) -> float:

@@ -38,6 +38,11 @@ def reserved(host: str, fixed: int | None, cancel: threading.Event) -> Iterator[
     raise MachineFault("No port is free for the server.")
 
 
+def any_free(cancel: threading.Event) -> int:
+    with reserved("127.0.0.1", None, cancel) as port:
+        return port
+
+
 def can_bind(host: str, port: int, *, reuse: bool) -> bool:
     """Without `reuse`, as vLLM 0.6.2 and 0.6.3 do it, a connection that was closed in the last minute is in the way."""
     ipv6 = ":" in host

@@ -12,6 +12,9 @@ import sys
 from pathlib import Path
 from typing import Any
 
+# Each of these lies beside this file, and is switched on by its variable.
+_HOOKS = {"BISECTBOT_BYTECODE": "_bisectbot_bytecode_cache", "BISECTBOT_GPU_SLICE": "_bisectbot_gpu_slice"}
+
 
 class OnlyThisCheckout:
     def __init__(self, checkout: str) -> None:
@@ -42,6 +45,9 @@ def _run_the_hidden_sitecustomize() -> None:
 
 
 if __name__ == "sitecustomize" and "BISECTBOT_CHECKOUT" in os.environ:
+    for variable, module in _HOOKS.items():
+        if os.environ.get(variable):
+            importlib.import_module(module).install(os.environ[variable])
     _run_the_hidden_sitecustomize()
     # With an editable vLLM's finder gone, a module that this commit lacks is simply missing.
     sys.meta_path[:] = [one for one in sys.meta_path if not one.__module__.startswith("__editable___vllm_")]

@@ -47,6 +47,8 @@ def install(job: BuildJob, target: str) -> Path:
     groups = {"console_scripts": project.get("scripts", _OLD_SCRIPTS), **project.get("entry-points", {})}
     as_installed.write_metadata(folder, Metadata("vllm", str(version), entry_points=groups))
     shutil.copy(Path(__file__).with_name("import_guard.py"), folder / "sitecustomize.py")
+    for hook in ("bytecode_cache.py", "gpu_slice.py"):
+        shutil.copy(Path(__file__).with_name(hook), folder / f"_bisectbot_{hook}")
     return folder
 
 

@@ -16,7 +16,6 @@ from ...system import cuda_driver, faults
 from ...system.gpus import Gpu, driver_fault
 from ...system.limits import own_limits
 from ...system.processes import TOOLS
-from ...text import digest
 from .. import environments, outputs
 from ..cache import Cache, Entry, Facts, Kind
 from ..environments.pythons import RUNNING
@@ -27,16 +26,12 @@ from .inputs import native_inputs
 from .keys import Survey
 from .native import NativeCode
 from .requirements import add_vllm_files
+from .runtime_caches import runtime_caches
 from .toolchain import Toolchain
 
 _PYTHONS = ("3.12", "3.11")  # each fits every release since 0.6.1
 _FIRST_ENVIRONMENT_BYTES = 5e9  # 0.6.1's takes 5.6 GB. Later ones share its files.
 _QUIET = {"VLLM_NO_USAGE_STATS": "1", "DO_NOT_TRACK": "1", "VLLM_HOST_IP": "127.0.0.1"}
-_RUNTIME_CACHES = (
-    *("VLLM_CACHE_ROOT", "VLLM_CONFIG_ROOT", "TRITON_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR", "TORCH_EXTENSIONS_DIR"),
-    *("FLASHINFER_WORKSPACE_BASE", "DG_JIT_CACHE_DIR", "OUTLINES_CACHE_DIR", "NUMBA_CACHE_DIR"),
-    *("TILELANG_CACHE_DIR", "TVM_FFI_CACHE_DIR", "CUTE_DSL_CACHE_DIR"),
-)
 _NOT_FOR_BUILD_ENV = {
     **dict.fromkeys(source.PRECOMPILED, "it can give every commit the same wheel's kernels. Use --builds wheels"),
     "VLLM_TARGET_DEVICE": "set `target:` instead",
@@ -156,12 +151,10 @@ class VllmRecipe:
         torch = environment.facts["torch"]
         extras = installation.install(job, self.target)
 
-        layers = environment.root and environment.root.name, native and native.key
-        runtime_key = digest(job.commit, *layers, self._config.env)
-        runtime = job.held.enter_context(job.cache.growing(Kind.RUNTIME, runtime_key, f"vLLM {job.commit[:9]}"))
-        variables = _QUIET | {name: str(runtime / name.lower()) for name in _RUNTIME_CACHES}
+        packages = environment.root.name if environment.root else (environment.python, environment.facts["packages"])
+        caches, writable = runtime_caches(job, packages, (native and native.key, self._config.env))
+        variables = _QUIET | caches
         variables |= installation.make_up_for_repairs(extras, environment)
-        variables["CUDA_CACHE_PATH"] = str(runtime / "ptx")
         variables |= {"VLLM_TARGET_DEVICE": self.target, "BISECTBOT_PYTHON": str(environment.python)}
         if environment.root:  # container images often forbid bytecode, and compiling torch's takes longer than a probe
             variables["PYTHONDONTWRITEBYTECODE"] = ""
@@ -175,7 +168,7 @@ class VllmRecipe:
             variables,
             path=(extras / "bin", environment.python.parent),
             python_path=(extras,),
-            writable=(runtime,),
+            writable=tuple(writable),
             facts={name: value for name, value in facts.items() if value},
             packages=environment.facts["packages"],
         )

@@ -1,0 +1,38 @@
+"""Runs inside a packed run: torch reports a slice of the GPU's memory as if it were the whole.
+
+vLLM sizes its KV cache from these numbers in every release. Since they count only this process's own memory,
+a neighbour that starts or stops can't shrink the cache, or trip vLLM's checks of its memory profile.
+"""
+
+import importlib.machinery
+import sys
+from types import ModuleType
+from typing import Any
+
+_REPORTERS = {"torch.cuda": "mem_get_info", "torch.accelerator": "get_memory_info"}
+
+
+class SlicesOnImport:
+    def __init__(self, slice_bytes: int) -> None:
+        self._bytes = slice_bytes
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> importlib.machinery.ModuleSpec | None:
+        spec = importlib.machinery.PathFinder.find_spec(name, path) if name in _REPORTERS else None
+        if spec and spec.loader:
+            execute = spec.loader.exec_module
+
+            def execute_and_slice(module: ModuleType) -> None:
+                execute(module)
+                if hasattr(module, _REPORTERS[name]):
+                    setattr(module, _REPORTERS[name], self._free_and_total)
+
+            spec.loader.exec_module = execute_and_slice  # type: ignore[method-assign]
+        return spec
+
+    def _free_and_total(self, *device: Any, **named: Any) -> tuple[int, int]:
+        reserved = sys.modules["torch.cuda"].memory_reserved(*device, *named.values())
+        return max(0, self._bytes - reserved), self._bytes
+
+
+def install(slice_bytes: str) -> None:
+    sys.meta_path.insert(0, SlicesOnImport(int(slice_bytes)))

@@ -1,0 +1,37 @@
+"""The executor of this machine."""
+
+from collections.abc import Sequence
+
+from ..model.variants import PACKED, Variant
+from .executor import MachineSpec
+from .machine import Machine
+from .packing import SizeUnknown, ways_to_pack
+from .threads import ThreadExecutor
+
+_WORTH_PACKING = 2  # runs side by side
+
+
+class LocalExecutor(ThreadExecutor):
+    def __init__(self, machine: Machine, spec: MachineSpec) -> None:
+        super().__init__(machine, spec.jobs, machine.run)
+        self._machine = machine
+        self._experiment = spec.experiment
+        # A number may be a time, which a compile beside it would change.
+        measures = spec.experiment.criterion.metric or spec.experiment.is_timing
+        self.builds_while_probing = spec.jobs == 1 and "gpu" in machine.hardware() and not measures
+
+    def shortcuts(self) -> Sequence[tuple[str, ...]] | None:
+        try:
+            ways = ways_to_pack(self._experiment)
+            return [way for way in ways if self._machine.width(self._experiment, way) >= _WORTH_PACKING]
+        except SizeUnknown:
+            return None
+
+    def capacity(self, variant: Variant) -> int:
+        if PACKED not in variant.shortcuts:
+            return self.jobs
+        try:
+            width = self._machine.width(self._experiment, variant.shortcuts)
+        except SizeUnknown:
+            return 1
+        return max(1, width) * max(1, len(self._machine.gpus))
