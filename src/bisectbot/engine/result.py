@@ -103,6 +103,8 @@ def _end_untestable(journal: Journal, evidence: Evidence, node: int) -> Explanat
     advice = [f"Mend that and run the same command again, or choose another {space.end}."]
     if seen.failed and space.problem.metric:
         reason = f"it fails, and gives no measurement ({reason})"
+        if node == space.problem.bad:
+            advice.insert(0, "If that failure is the bug, give `--no-metric` and no `--metric`.")
     elif seen.failed and space.rules.criterion.sought_output:
         reason = f"its failure doesn't match {'--expect' if space.rules.criterion.expect else '--bad-if'} ({reason})"
     elif seen.failed:

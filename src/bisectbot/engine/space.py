@@ -105,13 +105,14 @@ class Evidence:
         self.at_good, self.at_bad = (runs_of(variant, entries) for variant in space.reference())
         everywhere = [entry.observation for entry in entries if not entry.purpose.is_a_hint]
         self._judge = Judge.learn(space.rules.criterion, self.at_bad, self.at_good, everywhere)
+        self.at_good, self.at_bad = (list(map(self._judge.read, runs)) for runs in (self.at_good, self.at_bad))
         self.timeout = max(space.rules.time_limit(self.at_good), self._least_limit)
         self.marks = space.marks(entries)
         self.steps: list[tuple[Step, Observation]] = []
         self.hints: list[tuple[Step, Observation]] = []
         for entry in entries:
             if (step := space.step_of(entry)) and self.marks.get(step.node) != "skip":
-                self.steps.append((step, entry.observation))
+                self.steps.append((step, self._judge.read(entry.observation)))
             elif (step := space.hint_of(entry)) and self.marks.get(step.node) != "skip":
                 self.hints.append((step, entry.observation))
             elif entry.purpose.kind == "mark" and (node := space.nodes.get(entry.variant.source)) in self.marks:

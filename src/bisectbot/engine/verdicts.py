@@ -11,7 +11,8 @@ from ..model.results import Run
 from ..stats.metric import Scale
 from ..stats.model import Verdict
 from ..stats.rates import Counts
-from ..text import plural
+from ..text import listed, plural
+from .baseline import Baseline
 from .marks import mark_of
 
 Seen = Sequence[Observation]
@@ -21,11 +22,18 @@ Seen = Sequence[Observation]
 class Judge:
     criterion: Criterion
     signature: Signature
+    baseline: Baseline
     scale: Scale | None = None  # the metric's good and bad levels; until they are known, every value passes
 
     @classmethod
-    def learn(cls, criterion: Criterion, at_bad: Seen, at_good: Seen, everywhere: Seen) -> "Judge":
-        return cls(criterion, Signature.learn(at_bad, at_good, everywhere, criterion.tolerate))
+    def learn(
+        cls, criterion: Criterion, at_bad: Seen, at_good: Seen, everywhere: Seen, test: str | None = None
+    ) -> "Judge":
+        """With `test`, it follows that test's failure. Otherwise it picks the bad end's commonest."""
+        baseline = Baseline.learn(criterion, at_bad, at_good)
+        everywhere = _for_learning(baseline, everywhere)
+        signature = Signature.learn(baseline.bad, baseline.good, everywhere, criterion.tolerate, test)
+        return cls(criterion, signature, replace(baseline, root=signature.root))
 
     @classmethod
     def of_single_runs(cls, criterion: Criterion) -> "Judge":
@@ -35,10 +43,25 @@ class Judge:
 
     def knowing(self, runs: Iterable[Observation]) -> "Judge":
         """The same failure, and the errors that these runs show to be harmless."""
-        harmless = self.signature.harmless | Signature.learn([], [], list(runs)).harmless
+        harmless = self.signature.harmless | Signature.learn([], [], _for_learning(self.baseline, runs)).harmless
         return replace(self, signature=replace(self.signature, harmless=harmless))
 
+    def read(self, seen: Observation) -> Observation:
+        """The run as it compares with the ends: failed if it hid a failure, and untestable if it tested nothing."""
+        return self._judged(seen)[0]
+
     def verdict(self, seen: Observation) -> Verdict:
+        return self._judged(seen)[1]
+
+    def _judged(self, seen: Observation) -> tuple[Observation, Verdict]:
+        seen = self.baseline.with_hidden_failures(seen)
+        verdict = self._at_face_value(seen)
+        needs_evidence = verdict is Verdict.PASS or (seen.passed and seen.value is not None)
+        if needs_evidence and seen.probe_log and (why := self.baseline.why_unproven(seen)):
+            return seen.but(untestable=why, value=None), Verdict.UNTESTABLE
+        return seen, verdict
+
+    def _at_face_value(self, seen: Observation) -> Verdict:
         if seen.untestable is not None:
             return Verdict.UNTESTABLE
         if seen.passed:
@@ -47,24 +70,31 @@ class Judge:
             return Verdict.OTHER
         if self.signature.is_among(seen, self.criterion.tolerate):
             return Verdict.PASS
-        same = self.criterion.any_failure or (
-            seen.expected if self.criterion.sought_output else self.signature.matches(seen)
-        )
-        if same:
+        if self.criterion.any_failure:
             return Verdict.FAIL
-        only_others_fail = not self.criterion.sought_output and self.signature.only_other_tests_fail(seen)
-        return Verdict.PASS if only_others_fail else Verdict.OTHER
+        if self.criterion.sought_output:
+            return Verdict.FAIL if seen.expected else Verdict.OTHER
+        if self.signature.matches(seen):
+            return Verdict.FAIL
+        if self.baseline.passed_the_followed_test(seen):
+            return Verdict.OTHER if self.signature.shows_in_another_test(seen) else Verdict.PASS
+        return Verdict.PASS if self.signature.only_other_tests_fail(seen) else Verdict.OTHER
 
     def tally(self, runs: Seen) -> str:
         """What these runs of one variant showed, to follow its name in a sentence."""
+        runs = list(map(self.read, runs))
         values = [seen.value for seen in runs if seen.value is not None]
         if self.criterion.metric and values:
             unit = next((seen.readings[0].unit for seen in runs if seen.readings), "")
             return f"gives {f'{median(values):.6g} {unit}'.strip()} in {plural(len(values), 'run')}"
         counts = Counts.of(list(map(self.verdict, runs)))
-        return f"fails {counts.fails} of {counts.runs}"
+        passes = [seen for seen in runs if self.verdict(seen) is Verdict.PASS]
+        others = dict.fromkeys(one.test for seen in passes for one in self.signature.failures(seen) if one.test)
+        besides = f" (but {listed(others, 2)} failed there)" if others else ""
+        return f"fails {counts.fails} of {counts.runs}{besides}"
 
     def detail(self, seen: Observation) -> str:
+        seen = self.read(seen)
         return seen.untestable or (self.signature.cause(seen).line if seen.failed else "")
 
     def reason(self, seen: Observation) -> str:
@@ -85,3 +115,9 @@ class Judge:
         kept["shortcuts"] = entry.variant.shortcuts
         kept["donor"] = entry.variant.native if purpose.kind == "borrowed" else None
         return Run(commit=entry.variant.source, phase=phase, verdict=verdict, detail=self.detail(seen), **kept)
+
+
+def _for_learning(baseline: Baseline, runs: Iterable[Observation]) -> list[Observation]:
+    """An error isn't harmless just because a client or a pipe hid it."""
+    read = map(baseline.with_hidden_failures, runs)
+    return [seen for seen in read if not (seen.passed and baseline.why_cut_short(seen))]

@@ -8,6 +8,7 @@ from ..model.failures import Error, Rank
 from ..model.observations import Observation
 from ..text import duration
 from .error_lines import DEATH, SEGFAULT
+from .replies import errors_among
 
 Key = tuple[str, str]
 TIMEOUT = "(timeout)"
@@ -25,6 +26,8 @@ class Failure:
     # The cause, its chain, and the other exceptions. Any of them may be what tells two failures apart.
     keys: frozenset[Key]
     test: str = ""
+    # Where the cause is only a check that noticed something, what the server or the engine said had gone wrong.
+    underlying: frozenset[Key] = frozenset()
 
     @property
     def identity(self) -> tuple[str, str, str]:
@@ -54,13 +57,25 @@ def how_it_ended(run: Observation) -> Error:
 def failures_of(run: Observation, harmless: frozenset[Key] = frozenset()) -> list[Failure]:
     """One for each failed test, or else one for the run. `harmless` errors are those that passing runs print too."""
     errors, end = [error for error in run.errors if key_of(error) not in harmless], how_it_ended(run)
-    tests = dict.fromkeys(error.test for error in errors if error.kind == error.test)
+    tests: dict[str, list[Error]] = {error.test: [] for error in errors if error.kind == error.test}
     if not tests or any(error.rank is Rank.VERDICT for error in errors):
-        return [_failure(errors, end)]
+        return [_with_underlying(_failure(errors, end), errors, run)]
+    for error in errors:
+        tests.get(error.test, []).append(error)
     # The loose messages around a runner's report are its summaries.
     outside = [error for error in errors if not error.test and error.rank < Rank.MESSAGE]
-    failures = [_failure_of_test([error for error in errors if error.test == test], outside) for test in tests]
+    failures = [_with_underlying(_failure_of_test(own, outside), own, run) for own in tests.values()]
     return failures if end.kind == "(exit)" else [_failure(outside, end), *failures]
+
+
+def _with_underlying(failure: Failure, errors: Sequence[Error], run: Observation) -> Failure:
+    """A client's assertion fails alike whatever broke the engine, and so does any client that got an error reply."""
+    cause = failure.cause
+    is_a_symptom = cause.kind == "AssertionError" or errors_among(run.replies or {})
+    if cause.logged or not is_a_symptom:
+        return failure
+    logged = {key_of(error) for error in errors if error.logged}
+    return replace(failure, underlying=failure.keys & logged)
 
 
 def _failure_of_test(own: Sequence[Error], outside: Sequence[Error]) -> Failure:

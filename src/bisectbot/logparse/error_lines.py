@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from ..model.failures import Rank
+from ..model.failures import Place, Rank
 
 SEGFAULT = ("Fatal Python error", "Segmentation fault")
 _MODULE = r"(?:\w++(?:\.<locals>)?\.)"
@@ -67,6 +67,8 @@ class ErrorLine:
     line: str
     caught: bool = False
     chained: bool = False
+    logged: bool = False
+    place: Place | None = None
 
     @property
     def follows_any_crash(self) -> bool:

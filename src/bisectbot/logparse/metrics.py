@@ -8,7 +8,10 @@ from ..text import without_colours
 from . import units
 from .log_lines import masked
 
-_NUMBER = r"[-+]?(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+|(?=\.\d))(?:\.\d*)?(?:[eE][-+]?\d+)?|[-+]?(?i:nan|inf)\b"
+# As in German: 1,95 and 1.234,5. Three digits after a lone comma are taken for thousands.
+_DECIMAL_COMMA = r"[-+]?(?:\d{1,3}(?:\.\d{3})+,\d++|\d+,(?:\d\d?|\d{4,})(?!\d))(?![,.]\d)"
+_DECIMAL_POINT = r"[-+]?(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+|(?=\.\d))(?:\.\d*)?(?:[eE][-+]?\d+)?"
+_NUMBER = rf"{_DECIMAL_COMMA}|{_DECIMAL_POINT}|[-+]?(?i:nan|inf)\b"
 _WORD = r"(?:[^\W\d]++|%)"
 # A word before a colon is the next number's name.
 _QUANTITY = re.compile(
@@ -45,7 +48,12 @@ def readings_matching(output: str, pattern: str) -> tuple[Reading, ...]:
     if not last or not (bare := _reading((last[1] or "").strip(), pattern)):
         return ()
     with_unit = _reading(text[last.start(1) : last.end(1) + 40].strip(), pattern)
-    return (with_unit if with_unit and with_unit.value == bare.value else bare,)
+    # A pattern such as ([\d.]+) stops in the middle of 1,95 or of 1,204. In a row of CSV, it is right to.
+    cut_at_a_comma = last.end() == last.end(1) and re.match(r",\d", text[last.end() : last.end() + 2])
+    in_a_row = text[: last.start(1)].endswith(",")
+    if with_unit and (with_unit.value == bare.value or (cut_at_a_comma and not in_a_row)):
+        return (with_unit,)
+    return (bare,)
 
 
 def _reading(text: str, label: str, unit: str = "") -> Reading | None:
@@ -54,7 +62,7 @@ def _reading(text: str, label: str, unit: str = "") -> Reading | None:
         hours, minutes, seconds = (float(part or 0) for part in clock.groups())
         return Reading(label=label, value=3600 * hours + 60 * minutes + seconds, unit="s")
     match = _QUANTITY.match(text)
-    if not match or not math.isfinite(value := float((match[1] or match[3]).replace(",", ""))):
+    if not match or not math.isfinite(value := _value(match[1] or match[3])):
         return None
     printed = match[2] or ""
     unit = printed if printed and units.is_unit(printed) else unit
@@ -63,6 +71,12 @@ def _reading(text: str, label: str, unit: str = "") -> Reading | None:
         if whole is not None:
             value, unit = whole + rest.value, rest.unit
     return Reading(label=label, value=value, unit=unit)
+
+
+def _value(number: str) -> float:
+    if re.fullmatch(_DECIMAL_COMMA, number):
+        return float(number.replace(".", "").replace(",", "."))
+    return float(number.replace(",", ""))
 
 
 def comparable(seen: Observation, first: Observation | None) -> Observation:

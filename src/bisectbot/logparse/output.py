@@ -51,6 +51,5 @@ def _stored(errors: list[ErrorLine], test: str = "") -> Iterator[Error]:
     for (kind, text), error in first.items():
         if (kind, text) in kept:
             line = shorten(error.line, 300)
-            yield Error(
-                rank=error.rank, kind=kind, text=text, line=line, test=test, caught=error.caught, chained=error.chained
-            )
+            facts = {name: getattr(error, name) for name in ("rank", "caught", "chained", "logged", "place")}
+            yield Error(kind=kind, text=text, line=line, test=test, **facts)

@@ -1,4 +1,4 @@
-"""Whether two runs failed in the same way. The stack never counts: one bug shows in many."""
+"""Whether two runs failed in the same way. Of the stack only its end counts: one bug shows in many."""
 
 import os
 from collections import Counter
@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 from ..model.observations import Observation
 from .causes import TIMEOUT, Failure, Key, failures_of, key_of
+from .likeness import is_reworded, raised_apart
 
 # After this many failures with no two messages alike, the message is taken to vary by itself.
 _ALWAYS_DIFFERENT = 3
@@ -29,9 +30,12 @@ class Signature:
         at_good: Sequence[Observation],
         everywhere: Sequence[Observation],
         tolerated: Sequence[str] = (),
+        test: str | None = None,
     ) -> "Signature":
-        blank = cls(frozenset(key_of(error) for run in everywhere if run.passed for error in run.errors))
-        failures = [one for run in at_bad for one in blank.failures(run) if not _is_named(one, tolerated)]
+        """With `test`, it is that test's failure, whatever else fails."""
+        printed = (error for run in everywhere if run.passed for error in run.errors)
+        blank = cls(frozenset(key_of(error) for error in printed if not error.test))
+        failures = [one for run in at_bad for one in blank._failures_in(run, test) if not _is_named(one, tolerated)]
         if not failures:
             return blank
         shared = {one.identity for run in at_good for one in blank.failures(run)}
@@ -41,9 +45,16 @@ class Signature:
         same_kind = [identity[2] for identity in counts if identity[:2] == chosen[:2]]
         varies = counts[chosen] == 1 and len(same_kind) >= _ALWAYS_DIFFERENT
         alike = [one for one in failures if one.identity == chosen]
+        root = replace(
+            alike[0],
+            keys=frozenset.intersection(*(one.keys for one in alike)),
+            underlying=frozenset.intersection(*(one.underlying for one in alike)),
+        )
+        if varies or any(raised_apart(root.cause, one.cause) for one in alike):
+            root = replace(root, cause=root.cause.but(place=None))  # it surfaces in several places
         signature = replace(
             blank,
-            root=replace(alike[0], keys=frozenset.intersection(*(one.keys for one in alike))),
+            root=root,
             sometimes=frozenset.union(*(one.keys for one in alike)),
             stem=os.path.commonprefix(same_kind).rpartition(" ")[0] if varies else None,  # noqa: RUF071 (not paths)
         )
@@ -53,13 +64,22 @@ class Signature:
     def failures(self, run: Observation) -> list[Failure]:
         return failures_of(run, self.harmless) if run.failed else []
 
+    def _failures_in(self, run: Observation, test: str | None) -> list[Failure]:
+        failures = self.failures(run)
+        if test is None:
+            return failures
+        own = [one for one in failures if one.test == test]
+        if not own and run.tests and run.tests.outcome(test) == "failed":  # the runner died in it
+            return [one for one in failures if not one.test]
+        return own
+
     def cause(self, run: Observation) -> Failure:
         """Of a failed run's failures, the bad end's if it is there."""
         failures = failures_of(run, self.harmless)
-        return next(filter(self._is_the_same, failures), failures[0])
+        return next(filter(self.is_the_same, failures), failures[0])
 
     def matches(self, run: Observation) -> bool:
-        return any(map(self._is_the_same, self.failures(run)))
+        return any(map(self.is_the_same, self.failures(run)))
 
     def only_other_tests_fail(self, run: Observation) -> bool:
         """Whether the run passes as far as this failure goes. Those tests must have failed beside it in some run,
@@ -68,6 +88,15 @@ class Signature:
         if not (self.root and failures) or any(one.test in ("", self.root.test) for one in failures):
             return False
         return any(self._tests(run) <= tests for tests in self.beside)
+
+    def shows_in_another_test(self, run: Observation) -> bool:
+        """Whether a test that doesn't fail at the bad end has its error here, as when memory is corrupted."""
+        if self.root is None:
+            return False
+        known = frozenset().union(*self.beside)
+        others = (one for one in self.failures(run) if one.identity not in known)
+        surfaces_late = self.root.cause.kind != "AssertionError"
+        return surfaces_late and any(key_of(one.cause) == key_of(self.root.cause) for one in others)
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -86,12 +115,20 @@ class Signature:
     def _tests(self, run: Observation) -> frozenset[tuple[str, str, str]]:
         return frozenset(one.identity for one in self.failures(run))
 
-    def _is_the_same(self, failure: Failure) -> bool:
+    def is_the_same(self, failure: Failure) -> bool:
         root = self.root
         if root is None or failure.test != root.test:
             return False
         if self.stem is not None and failure.cause.kind == root.cause.kind:
             return failure.cause.text.startswith(self.stem)
+        if key_of(failure.cause) == key_of(root.cause):
+            if raised_apart(failure.cause, root.cause):
+                return False
+        elif is_reworded(failure.cause, root.cause):
+            keys = failure.keys - {key_of(failure.cause)} | {key_of(root.cause)}
+            failure = replace(failure, cause=root.cause, keys=keys)
+        if not (root.underlying <= failure.keys and failure.underlying <= self.sometimes):
+            return False
         # Workers race to print, so the root needn't be the one that ended this run. But it must be there.
         if key_of(failure.cause) not in root.keys or key_of(root.cause) not in failure.keys:
             return False

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, field
 
-from ..model.failures import Rank
+from ..model.failures import Place, Rank
 from .error_lines import ERROR_LEVEL, RAISED, WRAPPING, ErrorLine, error_on
 from .log_lines import without_prefixes
 
@@ -14,7 +14,8 @@ _WORTH_READING = re.compile(
     r"rror|ERROR|xception|ail|FAIL|atal|FATAL|CRITICAL|ssert|panic|what\(\)|llegal|nvalid|isaligned|Traceback|"
     r"not found|fault|SIGSEGV|_test\.go|^E  |- Captured |Caused by"
 )
-_FRAME = re.compile(r"File .{1,500}, line \d+")
+_FRAME = re.compile(r"File (.{1,500}), line (\d{1,9})(?:, in (\S+))?")
+_LIBRARY = re.compile(r"-packages/(?!vllm/)|/lib/python[\d.]+/(?!\w+-packages/)|<frozen ")
 _LINK = re.compile(r"(During handling) of the above exception|The above exception was the direct cause")
 # vLLM repeats a record's prefix, which ends with its place in the source, on each of the record's lines.
 _NAMES_A_RECORD = re.compile(r"\.py:\d+\]")
@@ -57,6 +58,8 @@ class _TracebackReader:
     indent: int | None = None  # of the traceback being read
     in_frame: bool = False  # the last line named a file
     source: str = ""  # of the last frame
+    frame: re.Match[str] | None = None  # the last one that isn't a library's
+    frame_source: str | None = None  # None until it has been read
     logged: bool = False  # the traceback being read was printed by a handler
     captured: bool = False  # pytest is showing what the test printed
     ignored: bool = False  # Python ignored the next exception
@@ -82,6 +85,7 @@ class _TracebackReader:
         if line.startswith(("Traceback (most recent call last)", "Exception Group Traceback")):
             announced = bool(self.last_error and ERROR_LEVEL.search(self.last_prefix))
             self.indent, self.source, self.logged = indent, "", self.logged or announced
+            self.frame = None
         elif link := _LINK.match(line):
             self.link = link
         elif line.startswith("Exception ignored "):
@@ -90,11 +94,17 @@ class _TracebackReader:
             self.logged = True
         elif line.startswith("-") and "- Captured " in line:
             self.captured = True
-        elif self.indent is not None and _FRAME.match(line):
+        elif self.indent is not None and (frame := _FRAME.match(line)):
             self.in_frame, self.source = True, ""
+            if _LIBRARY.search(frame[1]):
+                self.frame_source = self.frame_source or ""
+            else:
+                self.frame, self.frame_source = frame, None
         elif self.indent is not None and (indent > self.indent or (after_frame and not RAISED.match(line))):
             if after_frame:  # a pasted traceback may have lost its indents
                 self.source = line
+                if self.frame_source is None:
+                    self.frame_source = line
         else:
             return self._read_error(prefix, line, indent)
         return None
@@ -109,6 +119,8 @@ class _TracebackReader:
         if error.rank is Rank.MESSAGE and (in_a_record or (same_prefix and indent > 2 and ERROR_LEVEL.search(prefix))):
             return self.last_error  # a continuation line
         error.caught = self.captured or bool(ERROR_LEVEL.search(prefix))
+        error.logged = bool(ERROR_LEVEL.search(prefix) and _PROCESS.search(prefix))
+        error.place = self._place() if ends_traceback else None
         if error.follows_any_crash or (self.ignored and error.rank is Rank.EXCEPTION):
             self._add_to_chain(error, Rank.AFTERMATH, ends_traceback)
         elif in_a_record and not ends_traceback and self.last_error and self.last_error.rank is Rank.EXCEPTION:
@@ -117,6 +129,13 @@ class _TracebackReader:
             self._add_to_chain(error, error.rank, ends_traceback)
         self.errors.append(error)
         return error
+
+    def _place(self) -> Place | None:
+        if not (self.frame and self.frame[3]):
+            return None
+        file = self.frame[1].strip('"').rpartition("/")[2]
+        source = (self.frame_source or "")[:200]
+        return Place(file=file, function=self.frame[3], line=int(self.frame[2]), source=source)
 
     def _add_to_chain(self, error: ErrorLine, rank: Rank, ends_traceback: bool) -> None:
         link, source = self.link, self.source

@@ -15,6 +15,15 @@ class Rank(IntEnum):
     AFTERMATH = 4  # what follows from any crash: a dead engine, a refused connection
 
 
+class Place(Stored):
+    """The innermost frame of a traceback that isn't a library's."""
+
+    file: str  # without its folder
+    function: str
+    line: int
+    source: str
+
+
 class Error(Stored):
     rank: Rank
     kind: str  # the class
@@ -23,3 +32,5 @@ class Error(Stored):
     test: str = ""  # the failed test that it belongs to
     caught: bool = False  # a handler printed it, so the process may have gone on
     chained: bool = False  # another error stands for it: the one that it wraps, or one raised while handling it
+    logged: bool = False  # by a server or an engine, apart from the program that checks its work
+    place: Place | None = None

@@ -8,6 +8,10 @@ from .repairs import Repair
 from .stored import Stored
 from .variants import Purpose, Variant
 
+SKIP = 125  # the exit status with which a probe gives no verdict
+# The probe's own output, the server's log, and what the server logged before it was ready.
+Where = Literal["answer", "log", "start"]
+
 
 class Reading(Stored):
     """A number as the probe printed it."""
@@ -31,6 +35,12 @@ class Observation(Stored):
     frames: tuple[tuple[str, str], ...] = ()  # the files and functions in its tracebacks
     ran: dict[str, tuple[str, ...]] = {}  # of a traced run: the functions that ran in each file of the checkout
     expected: bool = False  # the output matched --expect or --bad-if
+    matched_in: tuple[Where, ...] = ()
+    own_status: int | None = None  # the probe's, where a match of --bad-if has replaced it
+    replies: dict[str, int] | None = None  # the server's, by status; None if unknown, or the probe checks them
+    skips: int | None = None  # how many tests a runner says that it skipped
+    last_said: str | None = None  # a digest of the probe's last ordinary line; None before release 0.3.0
+    crash: str = ""  # the error with which its output ends
     value: float | None = None
     readings: tuple[Reading, ...] = ()  # the value's, and then those of its namesakes
     reader: int = 0  # the version of the code that read the errors and the readings

@@ -1,5 +1,6 @@
 """What to run at each commit, where it runs, and what a run leaves behind."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -37,6 +38,14 @@ class Experiment:
         scripts = [file.data.decode(errors="replace") for file in files if file.script]
         words = [word for word in self.probe.words if isinstance(word, str)]
         return "\n".join([*words, self.serve.text if self.serve else "", *scripts])
+
+    @property
+    def patterns(self) -> tuple[str, ...]:
+        """Of all that is looked for in the output."""
+        criterion = self.criterion
+        metric = criterion.metric and re.escape(criterion.metric) + r".{0,24}[:=]"
+        given = (criterion.bad_if, criterion.good_if, criterion.expect, criterion.metric_regex or metric)
+        return tuple(filter(None, given))
 
     @property
     def is_timing(self) -> bool:
@@ -78,3 +87,6 @@ class Transcript:
     answer: str  # the probe's own output
     everything: str
     server_failed: bool = False  # `done` is then the server's
+    while_starting: str = ""  # the server's log, until it was ready
+    while_serving: str = ""  # the rest of it
+    replies: Mapping[str, int] | None = None  # what it answered the probe, by status

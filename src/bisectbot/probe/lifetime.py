@@ -8,15 +8,18 @@ import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Protocol
 
 from ..errors import Cancelled
 from ..logparse.output import errors_in
+from ..logparse.replies import errors_among, in_access_log
 from ..model.failures import Rank
 from ..serving import ports
 from ..serving.command import ServerCommand
 from ..serving.process import ServerProcess
+from ..serving.replies import ReplyRecord, recording
 from ..system import logs
 from ..system.cancelling import Cancel
 from ..system.gpus import visible_gpus
@@ -102,38 +105,43 @@ class Serving:
         self, port: int, pinned: Mapping[str, str], client: Sequence[str], variables: Mapping[str, str]
     ) -> Transcript:
         address = {"BISECTBOT_PORT": str(port), "BISECTBOT_URL": self.command.url(port)}
-        started, server, answered = time.monotonic(), self._start({**address, **pinned}), None
-        try:
-            if ready := server.gets_ready(self.timeout):
-                left = self.timeout and max(self.timeout - (time.monotonic() - started), 0.001)
-                answered = self._run_client(server, client, {**variables, **address}, left)
-            seconds = time.monotonic() - started
-            sound = answered is not None and server.still_serves(answered)
-        finally:
-            ended = server.stop()
+        with recording(self.launcher, self.stage.scratch, self.stage.variables) as record:
+            started, server, answered = time.monotonic(), self._start({**address, **pinned}, record), None
+            try:
+                if ready := server.gets_ready(self.timeout):
+                    record.begin()
+                    left = self.timeout and max(self.timeout - (time.monotonic() - started), 0.001)
+                    answered = self._run_client(server, client, {**variables, **address}, left)
+                seconds, replies = time.monotonic() - started, record.counts()
+                sound = answered is not None and server.still_serves(answered)
+            finally:
+                ended = server.stop()
         if self.launcher.cancel.is_set():
             raise Cancelled("Cancelled.")
 
         whole, answer = server.output(), answered.output if answered else ""
         said, everything = server.output(since_ready=True), f"{whole}\n{answer}"
-        if not (sound and answered and answered.ok):  # reports quote the probe's log
+        replies = in_access_log(said) if replies is None else replies
+        transcript = partial(Transcript, while_starting=whole.removesuffix(said), while_serving=said, replies=replies)
+        if not (sound and answered and answered.ok) or errors_among(replies or {}):  # reports quote the probe's log
             logs.note(self.log, f"the end of {server.log.name}")
             with logs.appending(self.log) as write:
                 write(said[-_QUOTED_LOG:].encode())
         if sound and answered and not any(error.rank is Rank.GPU_FAULT for error in errors_in(whole)):
-            return Transcript(replace(answered, seconds=seconds, output=f"{said}\n{answer}"), answer, everything)
+            return transcript(replace(answered, seconds=seconds, output=f"{said}\n{answer}"), answer, everything)
         # The client's own errors only follow from the server's, so they are left out.
         status = ended.status if ended else 0
         if not status and (ready or ended):
             said = f"{whole if sound else said}\nerror: the server {'ended' if ended else 'stopped working'}"
         done = Finished(status or 1, timed_out=not (ready or ended), seconds=seconds, output=said)
-        return Transcript(done, answer, everything, server_failed=True)
+        return transcript(done, answer, everything, server_failed=True)
 
-    def _start(self, variables: Mapping[str, str]) -> ServerProcess:
+    def _start(self, variables: Mapping[str, str], record: ReplyRecord) -> ServerProcess:
         stop, log = Cancel(self.launcher.cancel), server_log(self.log)
         lent = self.stage.variables.get("CUDA_VISIBLE_DEVICES")
         text = self.command.text if lent is None else self.command.on_gpus(list(filter(None, lent.split(","))))
-        launcher, variables = replace(self.launcher, cancel=stop), {"PYTHONFAULTHANDLER": "1", **variables}
+        launcher = replace(record.launcher, cancel=stop)
+        variables = {"PYTHONFAULTHANDLER": "1", **record.variables, **variables}
 
         def run(command: Sequence[str]) -> Finished:
             return self.run(launcher, [*self.sanitizer, *command], variables, log, None)

@@ -2,15 +2,16 @@
 
 import json
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from ..errors import MachineFault, Mistake, did_you_mean
-from ..logparse import metrics, output
-from ..logparse.causes import failures_of, how_it_ended
-from ..logparse.junit import outcomes_of
+from ..logparse import endings, metrics, output, replies
+from ..logparse.causes import failures_of, how_it_ended, key_of
+from ..logparse.junit import Case, outcomes_of
 from ..model.failures import Error, Rank
-from ..model.observations import Observation, Reading
+from ..model.observations import SKIP, Observation, Reading, Where
 from ..system import faults, untrusted
 from ..text import shorten, without_colours
 from . import probe_trouble
@@ -19,47 +20,84 @@ from .experiment import Experiment, Stage, Transcript
 from .pytest_records import recorded_tests
 from .rereading import READER
 
-SKIP = 125
+_SUMMARIES = 1_000_000  # the last characters, in which to look for what test runners sum up
 _LAST_LINES = 10  # stand in for the cause where no exception gives one
 _PYTEST_NOT_COLLECTED = (2, 4, 5)
 
 
 def observe(experiment: Experiment, stage: Stage, ran: Transcript, report: Path, log: Path) -> Observation:
     """Raises if the run shows that the machine failed, or that the probe was given a wrong parameter."""
-    verdict = _verdict_from_output(experiment, ran)
-    matched = verdict is not None and verdict.rank is Rank.VERDICT
-    done = replace(ran.done, status=1) if verdict and ran.done.status in (0, SKIP) else ran.done
+    criterion, done = experiment.criterion, ran.done
+    matched_in = _where_it_matches(criterion.bad_if, ran)
+    verdicts = _verdicts_from_output(experiment, ran, bool(matched_in))
+    if verdicts and done.status in (0, SKIP):
+        done = replace(done, status=1)
     not_found = done.status in (126, 127) and re.search("not found|No such file|denied", done.output[-500:])
     if not done.ok and (where := probe_trouble.syntax_error_in_files(done.output, experiment.probe.files)):
         raise Mistake(f"The probe has a syntax error: {where}")
     unparsed = not done.ok and probe_trouble.syntax_error_in_inline_code(done.output)
     readings = _readings(experiment, ran.everything) if done.ok else ()
     tests = recorded_tests(stage.scratch)
-    printed = ran.everything if done.ok else done.output
+    counts = None if tests is not None or experiment.probe.uses_the_kit else _replies(ran)
+    last_said, crash = endings.last_words(ran.answer)
     seen = Observation(
         commit=stage.commit,
         status=done.status,
+        own_status=ran.done.status if matched_in else None,
         timed_out=done.timed_out,
-        # The errors of a passing run are those to ignore in a failing one, so none may be left out.
-        errors=(*filter(None, [verdict]), *output.errors_in(printed, tests or ())),
+        errors=(*verdicts, *_errors(replace(ran, done=done), tests or (), counts)),
         tests=None if tests is None else outcomes_of(tests),
+        matched_in=matched_in,
+        replies=counts,
+        skips=endings.skipped_tests(without_colours(ran.answer[-_SUMMARIES:])),
+        last_said=last_said,
+        crash=crash,
         value=readings[0].value if readings else None,
         readings=readings,
         reader=READER,
         frames=own_frames(done.output, stage.checkout),
         seconds=done.seconds,
-        started=matched or not (not_found or unparsed),
+        started=bool(matched_in) or not (not_found or unparsed),
         probe_log=log.name,
     )
-    if why := _reported(report, log) or (None if matched else _no_verdict(experiment, replace(ran, done=done), seen)):
+    why = _reported(report, log)
+    if not why and not matched_in:
+        why = _no_verdict(experiment, replace(ran, done=done), seen)
+    if why:
         return seen.but(untestable=shorten(why, 400))
+    if criterion.expect:  # also in a run that passed, whose client may have swallowed an error
+        ending = "" if seen.passed else how_it_ended(seen).line
+        seen = seen.but(matched_in=_where_it_matches(criterion.expect, ran, ending))
     if seen.passed:
         return seen
-    text = f"{ran.everything}\n{how_it_ended(seen).line}"
-    if _search(experiment.criterion.expect, text) if experiment.criterion.expect else matched:
+    if seen.matched_in:
         return seen.but(expected=True)
     claim = _blames_the_machine(seen, done.output, stage.checkout, log)
     return seen.but(untestable=claim, blames_the_machine=True) if claim else seen
+
+
+def _replies(ran: Transcript) -> dict[str, int] | None:
+    if ran.server_failed:
+        return None
+    return replies.in_benchmark(without_colours(ran.answer)) if ran.replies is None else dict(ran.replies)
+
+
+def _errors(ran: Transcript, tests: Sequence[Case], counts: dict[str, int] | None) -> list[Error]:
+    """The server's replies say whether the errors in its log matter."""
+    # The errors of a passing run are those to ignore in a failing one, so none may be left out.
+    errors = list(output.errors_in(ran.everything if ran.done.ok else ran.done.output, tests))
+    if not counts:
+        return errors
+    in_the_log = {key_of(error) for error in output.errors_in(ran.while_serving) if error.rank is Rank.EXCEPTION}
+    if replies.errors_among(counts):
+        if not in_the_log:
+            return [*replies.as_errors(counts, ran.answer), *errors]
+        return [error.but(logged=True) if key_of(error) in in_the_log else error for error in errors]
+    broke_off = ran.done.timed_out or any(error.rank is Rank.AFTERMATH and not error.test for error in errors)
+    if ran.done.ok or broke_off:
+        return errors
+    # It answered every request, so it survived whatever it logged. What is wrong is the answer.
+    return list(output.errors_in(ran.answer, tests))
 
 
 def _blames_the_machine(seen: Observation, printed: str, checkout: Path, log: Path) -> str | None:
@@ -72,18 +110,31 @@ def _blames_the_machine(seen: Observation, printed: str, checkout: Path, log: Pa
     last_lines = printed[-5000:].strip().splitlines()[-_LAST_LINES:] if cause.rank > Rank.EXCEPTION else []
     ending = "\n".join([why, *(line for line in last_lines if "warn" not in line.lower())])
     faults.raise_if_faulty(ending, (faults.GPU, faults.DRIVER, faults.GPU_TAKEN), log)
-    return faults.suspicion(ending, (faults.DISK,), checkout, log) or faults.claim_in(why, (faults.NETWORK,))
+    full_disk = faults.suspicion(ending, (faults.DISK,), checkout, log)
+    return full_disk or faults.claim_in(why, (faults.NETWORK, faults.SERVICE))
 
 
-def _verdict_from_output(experiment: Experiment, ran: Transcript) -> Error | None:
-    if experiment.criterion.bad_if and _search(experiment.criterion.bad_if, ran.everything):
-        line = shorten(f"the output matches '{experiment.criterion.bad_if}'", 300)
-        return Error(rank=Rank.VERDICT, kind="--bad-if", text="", line=line)
+def _verdicts_from_output(experiment: Experiment, ran: Transcript, bad_if_matches: bool) -> list[Error]:
+    criterion, verdicts = experiment.criterion, []
+    if bad_if_matches:
+        line = shorten(f"the output matches '{criterion.bad_if}'", 300)
+        verdicts.append(Error(rank=Rank.VERDICT, kind="--bad-if", text="", line=line))
     # Not the server's log, which repeats the request. Ranked low, so that an exception is told from a wrong answer.
-    if experiment.criterion.good_if and ran.done.ok and not _search(experiment.criterion.good_if, ran.answer):
-        line = shorten(f"the output doesn't match '{experiment.criterion.good_if}'", 300)
-        return Error(rank=Rank.MESSAGE, kind="--good-if", text="", line=line)
-    return None
+    if criterion.good_if and ran.done.ok and not _search(criterion.good_if, ran.answer):
+        line = shorten(f"the output doesn't match '{criterion.good_if}'", 300)
+        verdicts.append(Error(rank=Rank.MESSAGE, kind="--good-if", text="", line=line))
+    return verdicts
+
+
+def _where_it_matches(pattern: str | None, ran: Transcript, ending: str = "") -> tuple[Where, ...]:
+    if not pattern:
+        return ()
+    answer = f"{ran.answer}\n{ending}" if ending else ran.answer
+    parts: dict[Where, str] = {"answer": answer, "log": ran.while_serving, "start": ran.while_starting}
+    found = tuple(where for where, text in parts.items() if (text or where == "answer") and _search(pattern, text))
+    if not found and ran.everything != ran.answer and _search(pattern, f"{ran.everything}\n{ending}"):
+        return ("log",)  # the match reaches from one part into the next
+    return found
 
 
 def _search(pattern: str, text: str) -> bool:
@@ -121,6 +172,8 @@ def _no_verdict(experiment: Experiment, ran: Transcript, seen: Observation) -> s
     ran_pytest = experiment.probe.is_pytest or (seen.tests is not None and not seen.tests.that("passed"))
     if ran_pytest and not ran.server_failed and (why := _not_tested(experiment, ran, seen)):
         return why
+    if done.ok and seen.tests is None and (line := endings.no_test_ran(without_colours(ran.answer[-_SUMMARIES:]))):
+        return f"the test didn't run: {line}"
     if experiment.criterion.metric_regex and done.ok and seen.value is None:
         return f"the probe printed no number that matches '{experiment.criterion.metric_regex}'."
     if experiment.criterion.metric and done.ok and seen.value is None:

@@ -39,10 +39,12 @@ class Probe:
     def digest(self) -> str:
         words = [word if isinstance(word, str) else word.path.name for word in self.words]
         contents = [hashlib.sha256(file.data).hexdigest() for file in self.files if file.script]
-        uses_the_kit = self.name == SERVER_CHECK or any(b"probekit" in file.data for file in self.files)
-        return digest(
-            words, contents, self.pytest_id, self.named.fingerprint, _probekit_digest() if uses_the_kit else None
-        )
+        kit = _probekit_digest() if self.uses_the_kit else None
+        return digest(words, contents, self.pytest_id, self.named.fingerprint, kit)
+
+    @property
+    def uses_the_kit(self) -> bool:
+        return self.name == SERVER_CHECK or any(b"probekit" in file.data for file in self.files)
 
     @property
     def is_pytest(self) -> bool:

@@ -7,7 +7,7 @@ from ..logparse.output import errors_in
 from ..model.observations import Observation
 
 # Raise it when the same log would give other errors or readings than before.
-READER = 1
+READER = 2
 
 
 def reread(seen: Observation, logs: Path, metric: str | None) -> Observation:
@@ -15,5 +15,10 @@ def reread(seen: Observation, logs: Path, metric: str | None) -> Observation:
         return seen
     output = (logs / seen.probe_log).read_text(errors="replace")
     readings = readings_in(output, metric) if metric and seen.value is not None else ()
+    if readings and seen.readings and readings[0].label != seen.readings[0].label:
+        readings = ()  # it was read by --metric-regex
     value = readings[0].value if readings else seen.value
-    return seen.but(errors=errors_in(output), readings=readings, value=value, reader=READER)
+    if seen.reader == 0:
+        seen = seen.but(errors=errors_in(output))
+    # Later runs hold what the log lacks: a pattern's verdict, the server's errors, and its numbers.
+    return seen.but(readings=readings or seen.readings, value=value, reader=READER)

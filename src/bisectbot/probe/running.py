@@ -117,6 +117,7 @@ def _transcript(
     experiment: Experiment, stage: Stage, launcher: Launcher, run: RunCommand, log: Path, timeout: float | None
 ) -> Transcript:
     command, sanitizer = _command(experiment.probe, stage), UNDER_THE_SANITIZER * experiment.sanitize
+    launcher = replace(launcher, keep=experiment.patterns)
     named = [part.named for part in (experiment.probe, experiment.serve) if part]
     place_named(named, stage.checkout, stage.scratch.with_name("copies"))
     command = [with_places(word, named, stage.checkout) for word in command]

@@ -21,6 +21,11 @@ NETWORK = (
     r"unable to access 'https?:|RPC failed; curl|Request failed after \d+ retries|HTTP status server error|"
     r"Failed to download `.*\n.*(timed out|timeout|Connection reset)",
 )
+SERVICE = (
+    "A service that the probe needs is refusing requests",
+    r"HfHubHTTPError: (429|5\d\d)\b|\b(429 Client|50[234] Server) Error: .*https?://(?!localhost|127\.|0\.0\.0\.0|\[::1)|"
+    r"We couldn't connect to 'https://huggingface|toomanyrequests: ",
+)
 GPU = (
     "The GPU failed",
     r"fallen off the bus|uncorrectable (ECC|NVLink) error|GPU is lost|Driver/library version mismatch|"

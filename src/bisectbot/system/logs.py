@@ -1,34 +1,85 @@
 """A log that keeps the head and the tail of any amount of output."""
 
-from collections.abc import Callable, Iterator
+import re
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+from ..text import without_colours
+
 HEAD_BYTES = 4_000_000
 TAIL_BYTES = 4_000_000
+_BLOCK = 500_000  # bytes that are searched at a time
+_OVERLAP = 20_000  # with the blocks on either side, so that no match is cut in two
+_MOST_MATCHES = 50  # of each pattern, the last ones
+_CONTEXT = 500  # characters of a match's lines, on each side
+
+
+class _Middle:
+    """The part that a log leaves out. The lines in it that match a pattern are kept all the same."""
+
+    def __init__(self, patterns: Sequence[str]) -> None:
+        self._kept = {re.compile(pattern, re.M): deque[str](maxlen=_MOST_MATCHES) for pattern in patterns}
+        self._before = b""
+        self.size = 0
+
+    def follows(self, data: bytes | bytearray) -> None:
+        self._before = (self._before + data[-_OVERLAP:])[-_OVERLAP:]
+
+    def drop(self, block: bytearray, after: bytearray) -> None:
+        self.size += len(block)
+        # Whole lines, or `^` and `$` would match where we cut.
+        before = self._before.partition(b"\n")[2] if b"\n" in self._before else self._before
+        data = before + block + (after.rpartition(b"\n")[0] if b"\n" in after else after)
+        text = without_colours(data.decode(errors="replace")) if self._kept else ""
+        for pattern, kept in self._kept.items():
+            for match in deque(pattern.finditer(text), maxlen=_MOST_MATCHES):
+                start = text[max(0, match.start() - _CONTEXT) : match.start()].rpartition("\n")[2]
+                end = text[match.end() : match.end() + _CONTEXT].partition("\n")[0]
+                kept.append(start + match[0][:_OVERLAP] + end)
+        self.follows(block)
+
+    def stand_in(self) -> bytes:
+        lines = [line for kept in self._kept.values() for line in kept]
+        but = ", but for the next lines" if lines else ""
+        return "\n".join(["", f"[bisectbot: {self.size:,} bytes left out{but}]", *lines, ""]).encode()
 
 
 @contextmanager
-def appending(path: Path) -> Iterator[Callable[[bytes], None]]:
-    """Gives the function that writes. The head is written at once, and the tail at the end."""
+def appending(path: Path, keep: Sequence[str] = ()) -> Iterator[Callable[[bytes], None]]:
+    """Gives the function that writes. The head is written at once, and the tail at the end.
+
+    Whatever matches one of the patterns in `keep` in the whole output also matches in the log.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
-    total, tail = 0, bytearray()
+    total, tail, middle = 0, bytearray(), _Middle(keep)
+
+    def trim() -> None:
+        cut = len(tail) - TAIL_BYTES
+        middle.drop(tail[:cut], tail[cut : cut + _OVERLAP])
+        del tail[:cut]
 
     def write(data: bytes) -> None:
         nonlocal total
         head = data[: max(0, HEAD_BYTES - total)]
         total += len(data)
-        file.write(head)
-        file.flush()
+        if head:
+            file.write(head)
+            file.flush()
+            middle.follows(head)
         tail.extend(data[len(head) :])
-        del tail[:-TAIL_BYTES]
+        if len(tail) > TAIL_BYTES + _BLOCK:
+            trim()
 
     with path.open("ab") as file:
         try:
             yield write
         finally:
-            if (dropped := total - HEAD_BYTES - TAIL_BYTES) > 0:
-                file.write(f"\n[bisectbot: {dropped:,} bytes left out]\n".encode())
+            if len(tail) > TAIL_BYTES:
+                trim()
+            if middle.size:
+                file.write(middle.stand_in())
             file.write(tail)
 
 

@@ -53,6 +53,7 @@ class Launcher:
 
     cancel: threading.Event = field(default_factory=threading.Event)
     sandbox: Sandbox = field(default_factory=Sandbox)
+    keep: tuple[str, ...] = ()  # patterns whose matches a log keeps, however long the output
 
     def showing(self, *paths: Path) -> "Launcher":
         """In a sandbox, its commands can read these too."""
@@ -75,7 +76,7 @@ class Launcher:
         # Bytecode must lie in the checkout, which is cleaned. Elsewhere it could pass for the next commit's.
         environment = self.sandbox.environment(variables) | {"PWD": str(cwd), "PYTHONPYCACHEPREFIX": ""}
         offset, started = log.stat().st_size if log.exists() else 0, time.monotonic()
-        with logs.appending(log) as write:
+        with logs.appending(log, self.keep) as write:
             how, number, timed_out = self._supervised(words, cwd, environment, write, started + (timeout or 1e9))
         seconds = time.monotonic() - started
         if how == "unstarted":

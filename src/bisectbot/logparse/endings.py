@@ -1,0 +1,63 @@
+"""Signs that a probe which exited with 0 didn't get through its work."""
+
+import re
+
+from ..text import digest, shorten, without_colours
+from .log_lines import masked
+
+_LAST = 20_000  # characters
+_TRACEBACK = "Traceback (most recent call last):"
+_IN_A_TRACEBACK = re.compile(r"\s|$|Traceback \(most|During handling of|The above exception")
+# What a shell says of a command in a pipe, or of one whose status nobody reads.
+_DIED = re.compile(
+    r"(.*: line \d+: +\d+ )?(Segmentation fault|Killed|Aborted|Bus error|Illegal instruction)( .*)?|"
+    r"\S+: (line )?\d+: \S+: (command )?not found|curl: \(\d+\) .*|\S+: can't open file .*"
+)
+# The summaries of unittest, Go, cargo, CTest, Jest and GoogleTest.
+_NO_TESTS = re.compile(
+    r"^Ran 0 tests in .*|^testing: warning: no tests to run|^No tests were found!!!|^No tests found, exiting.*|"
+    r"^\[=+\] 0 tests from 0 test \w+ ran|^test result: ok\. 0 passed.*",
+    re.M,
+)
+_SOME_TESTS = re.compile(r"^Ran [1-9]\d* tests? in |^test result: \w+\. [1-9]|^ok .*\ds$|tests passed, |--- PASS", re.M)
+_SKIP_COUNT = re.compile(
+    r"^(?:OK|FAILED) \(.*skipped=(\d+)|^(?:test result|Tests): .*?(\d+) (?:ignored|skipped)|^\[  SKIPPED \] (\d+) test|"
+    r"^# (?:SKIP: +|skipped )(\d+)|^[= ]*(?:\d+ \w+, )*(\d+) skipped\b.* in \d",
+    re.M,
+)
+_ONE_SKIP = re.compile(r"^ *--- SKIP: |^\s+\d+ - \S+ \((?:Skipped|Disabled)\)|^ *ok \d+ .*# (?i:skip)", re.M)
+
+
+def last_words(output: str) -> tuple[str, str]:
+    """A digest of the last ordinary line, or "" if there is none; and the crash after it, if there is one."""
+    lines = without_colours(output[-_LAST:]).rstrip().splitlines()
+    crash = ""
+    if lines and _DIED.fullmatch(lines[-1]):
+        crash = lines.pop()
+    elif (start := _start_of_last_traceback(lines)) is not None:
+        crash, lines = lines[-1], lines[:start]
+    last = next((line for line in reversed(lines) if line.strip()), None)
+    return "" if last is None else digest(masked(last[-1000:])), shorten(crash, 200)
+
+
+def _start_of_last_traceback(lines: list[str]) -> int | None:
+    """If the lines end with a traceback that ended its program."""
+    for index in reversed(range(len(lines) - 1)):
+        if lines[index].endswith(_TRACEBACK):
+            survived = index and lines[index - 1].startswith(("Exception ignored", "Exception in thread"))
+            return None if survived else index
+        if not _IN_A_TRACEBACK.match(lines[index]):
+            break
+    return None
+
+
+def no_test_ran(output: str) -> str | None:
+    """The line in which a test runner says so."""
+    nothing = _NO_TESTS.search(output)
+    return nothing[0] if nothing and not _SOME_TESTS.search(output) else None
+
+
+def skipped_tests(output: str) -> int:
+    """How many tests the runners in this output say that they skipped."""
+    counted = sum(int("".join(groups)[:9]) for groups in _SKIP_COUNT.findall(output))
+    return counted + len(_ONE_SKIP.findall(output))

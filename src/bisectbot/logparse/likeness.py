@@ -1,0 +1,63 @@
+"""Two errors that read alike may be two bugs, and two that read differently may be one."""
+
+import re
+
+from ..model.failures import Error, Place, Rank
+
+# Their message names the cause, and they surface wherever the program happens to be.
+_ANYWHERE = re.compile(r"\w*(Import|ModuleNotFound|Memory|Recursion|Timeout)\w*")
+_WORD = re.compile(r"[^\W\d]\w*")
+_NAME = re.compile(r"""(?<!\w)['"`]([^'"`]+)['"`]|(\b[A-Za-z]\w*[_A-Z\d]\w*)""")
+_FEWEST_WORDS = 3
+
+
+def raised_apart(one: Error, other: Error) -> bool:
+    """Whether they come from different code. Commits rename, edit and move a function, but seldom all at once."""
+    first, second = one.place, other.place
+    if not (first and second) or one.rank is not Rank.EXCEPTION or _ANYWHERE.fullmatch(one.kind):
+        return False
+    same_file, same_source = first.file == second.file, first.source == second.source
+    if first.function == second.function:
+        return not same_file and (first.function == "<module>" or not same_source)
+    # Any number of functions have a bare `raise NotImplementedError`.
+    return not (same_file and same_source and one.text)
+
+
+def is_reworded(one: Error, other: Error) -> bool:
+    """Whether they are one error, with a message that a commit has rewritten or added to."""
+    if one.kind != other.kind or one.rank is not other.rank or raised_apart(one, other):
+        return False
+    shorter, longer = sorted((one.text, other.text), key=len)
+    if _gains_a_sentence(shorter, longer):
+        return True
+    if not (one.place and other.place and _in_one_function(one.place, other.place)):
+        return False
+    if not (_names(shorter) <= _names(longer) or _names(longer) <= _names(shorter)):
+        return False  # they are about different things
+    few, many = _WORD.findall(shorter.lower()), _WORD.findall(longer.lower())
+    shared = set(few) & set(many)
+    same_source = one.place.source == other.place.source
+    if len(few) == len(many) and len(set(few) - shared) == 1:
+        return False  # one word differs: a value, or a check beside the other
+    if one.place.line == other.place.line and not same_source:
+        return any(len(word) > 3 for word in shared)
+    # One line of source gives two messages only if its values differ, or the text stands on the next line.
+    if same_source and not one.place.source.endswith("("):
+        return False
+    return len(shared) >= max(_FEWEST_WORDS, 0.6 * len(set(few)))
+
+
+def _gains_a_sentence(shorter: str, longer: str) -> bool:
+    """What follows a colon is a cause, and may be another one."""
+    start = shorter.rstrip(".!")
+    goes_on = longer.startswith(start) and re.match(r"[.!;]( |$)| \(| - ", longer[len(start) :])
+    return bool(goes_on) and len(_WORD.findall(start)) >= _FEWEST_WORDS
+
+
+def _in_one_function(first: Place, second: Place) -> bool:
+    both_raise = all(place.source.startswith(("raise ", "assert ")) for place in (first, second))
+    return both_raise and (first.file, first.function) == (second.file, second.function)
+
+
+def _names(text: str) -> set[str]:
+    return {quoted or bare for quoted, bare in _NAME.findall(text)}
