@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import json
 import re
 import subprocess
 import tarfile
@@ -43,6 +44,11 @@ def serving(folder: Path) -> Iterator[str]:
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self) -> None:
+            # The first commits' own CUDA is older than torch's, so their wheel is found in a listing.
+            if listed := re.fullmatch(r"/[0-9a-f]{40}/(cu\d+)/vllm/metadata\.json", self.path):
+                name = f"vllm-0.20.2+{listed[1]}-cp38-abi3-manylinux1_x86_64.whl"
+                self.answer(json.dumps([{"path": f"../../{name}"}]).encode())
+                return
             asked = re.fullmatch(r"/([0-9a-f]{40})/vllm-[^/]+\.whl", self.path)
             if not asked:
                 self.send_error(404)
@@ -52,11 +58,14 @@ def serving(folder: Path) -> Iterator[str]:
             except subprocess.CalledProcessError:
                 self.send_error(404)
                 return
+            self.answer(wheel)
+
+        def answer(self, body: bytes) -> None:
             self.send_response(200)
-            self.send_header("Content-Length", str(len(wheel)))
+            self.send_header("Content-Length", str(len(body)))
             self.end_headers()
             with contextlib.suppress(ConnectionError):  # a download may be called off
-                self.wfile.write(wheel)
+                self.wfile.write(body)
 
         def log_message(self, *_: object) -> None:
             pass

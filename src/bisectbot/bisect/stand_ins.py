@@ -33,7 +33,7 @@ def find(space: CommitSpace, stand_ins: Sequence[Variant], loop: Loop) -> Settle
             found = _search(space.over(space.span, base=base), loop)
         except ProbeNotStarted:  # exact runs will say whose fault that is
             continue
-        if found.conclusion.ending is Ending.BUDGET:
+        if found.conclusion.ending is Ending.BUDGET or _an_end_does_not_build(found):
             return found
         why = "found no culprit"
         if found.names_a_commit or found.conclusion.ending is Ending.RANGE:
@@ -67,6 +67,13 @@ def as_last_searched(space: CommitSpace, entries: Sequence[JournalEntry]) -> Com
     if not last.shortcuts:
         return space
     return space.over(space.span, base=space.base.but(shortcuts=last.shortcuts, workload=last.workload))
+
+
+def _an_end_does_not_build(found: Settled) -> bool:
+    """No shortcut has a part in that, and trying again would take another build."""
+    if found.conclusion.ending is not Ending.END_UNTESTABLE:
+        return False
+    return any(seen.broken_entry for seen in found.evidence.at(found.conclusion.nodes[0]))
 
 
 def _search(space: CommitSpace, loop: Loop) -> Settled:
