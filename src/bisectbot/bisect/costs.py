@@ -62,10 +62,11 @@ class Prices:
     def costs(self, evidence: Evidence) -> Costs:
         self._refresh(evidence)
         prices = {kind: seconds + _SECONDS_FOR_THE_DISK for kind, seconds in self._seconds.items()}
-        layers = [
-            Layer(needs.groups, np.array([prices[kind] if kind else 0.0 for kind in needs.missing]))
-            for needs in self._needs()
-        ]
+        layers = []
+        for needs in self._needs():
+            seconds = np.array([prices[kind] if kind else 0.0 for kind in needs.missing])
+            downloads = np.array([kind is Kind.WHEEL for kind in needs.missing])
+            layers.append(Layer(needs.groups, seconds, downloads))
         return Costs(evidence.probe_seconds, layers)
 
     def estimate(self, evidence: Evidence) -> Estimate:

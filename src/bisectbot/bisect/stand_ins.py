@@ -20,6 +20,7 @@ from ..stats.model import Conclusion, Ending, Phase, Step
 from ..text import listed
 from .checks.suspect import CheckResult
 from .conclude import Settled, settle
+from .rehearsal import search_with_checks_ahead
 from .space import CommitSpace
 
 _NAME = "as reported"
@@ -77,7 +78,7 @@ def _an_end_does_not_build(found: Settled) -> bool:
 
 
 def _search(space: CommitSpace, loop: Loop) -> Settled:
-    return settle(Settled(space, *search(space, loop)), loop)
+    return settle(Settled(space, *search_with_checks_ahead(space, loop)), loop)
 
 
 def _confirm(found: Settled, exact: Variant, loop: Loop) -> CheckResult:

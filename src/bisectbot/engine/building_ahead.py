@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from ..model.variants import Job, Purpose
-from ..stats.ahead import likely_next_build
+from ..stats.ahead import likely_next_build, likely_next_download
 from ..stats.model import Costs, Step
 from .space import Evidence, Space
 
@@ -14,7 +14,7 @@ class BuildsAhead:
     def __init__(self, space: Space) -> None:
         self._space = space
         self._tried: set[int] = set()
-        self._asked_at = -1
+        self._asked_at = self._fetched_at = -1  # the journal's length then
 
     def next_job(self, evidence: Evidence, costs: Costs, running: Step) -> Job | None:
         """Once for each run, as soon as that has what it needs: two compiles at once would only slow each other."""
@@ -24,6 +24,18 @@ class BuildsAhead:
         node = likely_next_build(evidence.search.problem, evidence.samples, costs, running)
         if node is None or node in self._tried:
             return None
+        self._tried.add(node)
+        return evidence.job(self._space.variant(node), _AHEAD, build_only=True)
+
+    def next_beside_a_wave(self, evidence: Evidence, costs: Costs, running: Sequence[Step]) -> Job | None:
+        """Downloads, likeliest first, and then what a single run would have built ahead."""
+        if self._fetched_at == len(evidence.entries):
+            return None
+        self._fetched_at = len(evidence.entries)
+        tried = self._tried | {step.node for step in running}
+        node = likely_next_download(evidence.search.belief, costs, tried)
+        if node is None:
+            return self.next_job(evidence, costs, running[-1])
         self._tried.add(node)
         return evidence.job(self._space.variant(node), _AHEAD, build_only=True)
 

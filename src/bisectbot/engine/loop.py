@@ -1,5 +1,6 @@
 """The one loop that runs probes: ask what to run, submit it, store what it showed, and ask again."""
 
+import copy
 import math
 import threading
 from collections.abc import Callable, Sequence
@@ -25,6 +26,11 @@ Answer = TypeVar("Answer")
 Jobs = Sequence[Job]
 _POLL_SECONDS = 0.2
 _COUNT_TIME_EVERY = 5.0  # seconds, which is the most that a killed process leaves out of its search's time
+# A free slot waits for the rest of its wave for at most this share of its own run's time.
+_WAIT_FOR_THE_WAVE = 0.3
+# A run that began before its limit was known starts again after this share of the limit. Only a
+# run that the executor itself stops counts as a hang, and has its log read.
+_RESTART_AFTER = 0.3
 
 
 class OutOfBudgetError(Exception):
@@ -38,7 +44,10 @@ class _Running:
     job: Job
     attempts: Attempts
     ticket: Ticket
+    started: float  # by the executor's clock
     is_spare: bool = False  # a build beside the jobs, which takes no place among them
+    is_early: bool = False  # made for a question that has yet to be asked
+    probing_since: float = math.inf
     cancelled: bool = False
     activity: Activity | None = None
 
@@ -64,6 +73,9 @@ class Loop:
         self._tickets = Records(journal.store, f"tickets-{journal.id}", Ticket)
         self._left_behind = list(self._tickets.all().values())  # by a process that was killed
         self._running: list[_Running] = []
+        self._early: list[Job] = []  # that wait for a spare slot
+        self._wave: list[_Running] = []  # those that began with the last job to end
+        self._wave_ends = 0.0
 
     def run(
         self,
@@ -71,75 +83,175 @@ class Loop:
         judge: Callable[[], Judge],
         overtaken: Callable[[Jobs], Jobs] = lambda _: (),
         ahead: Callable[[Jobs], Job | None] | None = None,
+        keep: Callable[[Job], bool] = lambda _: False,
+        time_limit: Callable[[], float] = lambda: math.inf,
     ) -> Answer:
         """Given the running jobs, `decide` returns one more, or the answer, or None to wait for one of them.
 
         It reads only the journal, so after an interruption it goes on where it was. `overtaken` picks the running
         jobs that no longer matter. `judge` is only for showing each run as it ends. `ahead` may give one build
-        to make beside the running jobs.
+        to make beside the running jobs. `keep` picks those that go on after the answer, as early
+        jobs. `time_limit` is what a job would be given now.
         """
+        weighed_at = len(self.journal.entries)
         try:
             while not self._cancel.is_set():
-                pointless = overtaken(self._live()) if self._running else ()
-                self._cancel_jobs([one for one in self._running if one.job in pointless])
-                answer = self._fill(decide)
+                waiting = self._waits_for_the_wave()
+                if not waiting and weighed_at != len(self.journal.entries):
+                    weighed_at = len(self.journal.entries)
+                    pointless = overtaken(self._live()) if self._live() else ()
+                    self._cancel_jobs([one for one in self._running if one.job in pointless])
+                answer = self._fill(decide, may_start=not waiting)
                 if answer is not None:
+                    for running in self._running:
+                        running.is_early = running.is_early or keep(running.job)
+                    self._drain([one for one in self._running if not one.is_early])
                     return answer
                 if not self._workers():
                     raise OutOfBudgetError
-                while not self._poll(judge) and not self._cancel.is_set():
-                    if self._stop.is_set():
-                        self._cancel_jobs(self._running)
-                    elif ahead and self._running == self._workers() and (build := ahead(self._live())):
-                        self._start(build, is_spare=True)
-                    self.journal.count_time(at_least=_COUNT_TIME_EVERY)
-                    self.executor.wait(_POLL_SECONDS)
+                if self._running != self._workers():  # a build ahead may hinder what has just started
+                    pointless = overtaken(self._live())
+                    spare = [one for one in self._running if one.is_spare]
+                    self._cancel_jobs([one for one in spare if one.job in pointless])
+                self._wait_for_news(judge, ahead, time_limit, waiting)
             raise Cancelled("Cancelled.")
-        finally:
-            self._drain()
+        except BaseException:
+            self._early = []
+            self._drain(self._running)
+            raise
+
+    def run_early(self, jobs: Jobs) -> None:
+        """Make these in spare slots from now on. A `decide` that asks for one takes it over."""
+        under_way = [one.job for one in self._running if one.is_early and not one.cancelled]
+        self._early = list(jobs)
+        for job in under_way:
+            self._stop_waiting(job)
+
+    def without_a_budget(self) -> "Loop":
+        """A loop on the same journal that answers from the runs so far, and never starts a job."""
+        idle = copy.copy(self)
+        idle._max_runs = 0
+        idle._running, idle._early, idle._left_behind = [], [], []
+        return idle
 
     def close(self) -> None:
-        """Cancel the jobs of an earlier process that this one had no use for."""
+        """Cancel the jobs that nobody asked for in the end, such as an earlier process's."""
         self._take_over()
-        self._drain()
+        self._drain(self._running)
 
     def _live(self) -> list[Job]:
-        return [one.job for one in self._running if not one.cancelled]
+        return [one.job for one in self._running if not one.cancelled and not one.is_early]
 
     def _workers(self) -> list[_Running]:
         return [one for one in self._running if not one.is_spare]
 
-    def _has_room(self, beside: Job | None = None) -> bool:
-        jobs = [one.job for one in self._workers()]
+    def _has_room(self, beside: Job | None = None, counting_early: bool = True) -> bool:
+        jobs = [one.job for one in self._workers() if counting_early or not one.is_early]
         variants = [job.variant for job in (*jobs, beside) if job]
         return not jobs or len(jobs) < min(map(self.executor.capacity, variants))
 
-    def _fill(self, decide: Callable[[Jobs], Job | Answer | None]) -> Answer | None:
+    def _is_spent(self) -> bool:
+        under_way = sum(not one.cancelled for one in self._workers())
+        return self._stop.is_set() or self.journal.runs_made + under_way >= self._max_runs
+
+    def _fill(self, decide: Callable[[Jobs], Job | Answer | None], may_start: bool) -> Answer | None:
         """Start jobs while there is room for them, unless the answer is known."""
-        while self._has_room():
+        while self._has_room(counting_early=False):
             decision = decide(self._live())
+            if decision is None:
+                self._start_early_jobs()
+                break
             if not isinstance(decision, Job):
                 return decision
             if self._left_behind:
                 self._take_over()
                 continue
-            under_way = sum(not one.cancelled for one in self._workers())
-            spent = self._stop.is_set() or self.journal.runs_made + under_way >= self._max_runs
-            if spent or not self._has_room(decision):
+            if self._adopt(decision):
+                continue
+            self._make_way_for(decision)
+            if not may_start or self._is_spent() or not self._has_room(decision):
                 break
+            self._stop_waiting(decision)
             self._start(decision)
         return None
 
-    def _start(self, job: Job, is_spare: bool = False) -> None:
+    def _adopt(self, job: Job) -> bool:
+        """Whether an early job is the one that is asked for. It is then no longer early."""
+        for running in self._running:
+            if running.is_early and not running.cancelled and _is_same_run(running.job, job):
+                running.is_early = False
+                return True
+        return False
+
+    def _make_way_for(self, job: Job) -> None:
+        """Early jobs are dropped once the work has moved on to another suspect, or to runs made alone."""
+        is_alone = self.executor.capacity(job.variant) == 1
+
+        def in_the_way(early: Job) -> bool:
+            return is_alone or early.purpose.suspect != job.purpose.suspect
+
+        self._early = [early for early in self._early if not in_the_way(early)]
+        self._cancel_jobs([one for one in self._running if one.is_early and in_the_way(one.job)])
+
+    def _stop_waiting(self, job: Job) -> None:
+        same = [early for early in self._early if _is_same_run(early, job)]
+        if same:
+            self._early.remove(same[0])
+
+    def _start_early_jobs(self) -> None:
+        while self._early and self._has_room(self._early[0]) and not self._is_spent():
+            self._start(self._early.pop(0)).is_early = True
+
+    def _start(self, job: Job, is_spare: bool = False) -> _Running:
         attempts = with_a_check_of_the_machine(job, self.journal)
-        self._running.append(_Running(job, attempts, self._submit(next(attempts)), is_spare))
+        ticket = self._submit(next(attempts))
+        self._running.append(_Running(job, attempts, ticket, self.executor.clock(), is_spare))
+        return self._running[-1]
 
     def _take_over(self) -> None:
         for ticket in self._left_behind:
             attempts = with_a_check_of_the_machine(ticket.job, self.journal)
             next(attempts)
-            self._running.append(_Running(ticket.job, attempts, ticket))
+            self._running.append(_Running(ticket.job, attempts, ticket, self.executor.clock()))
         self._left_behind = []
+
+    def _wait_for_news(
+        self,
+        judge: Callable[[], Judge],
+        ahead: Callable[[Jobs], Job | None] | None,
+        time_limit: Callable[[], float],
+        waiting: bool,
+    ) -> None:
+        """Until a job has ended, or the free slots have waited long enough for their wave."""
+        while not self._poll(judge) and not self._cancel.is_set():
+            if waiting and not self._waits_for_the_wave():
+                return
+            if self._stop.is_set():
+                self._cancel_jobs(self._running)
+            elif ahead and self._running == self._workers() and (build := ahead(self._live())):
+                self._start(build, is_spare=True)
+            self._cancel_jobs(self._outliving(time_limit()))
+            self.journal.count_time(at_least=_COUNT_TIME_EVERY)
+            self.executor.wait(_POLL_SECONDS)
+
+    def _outliving(self, limit: float) -> list[_Running]:
+        """Runs that were given a longer limit than holds now, and look as if they would reach it."""
+        began_before = self.executor.clock() - _RESTART_AFTER * limit
+        generous = [one for one in self._workers() if (one.job.timeout or 0) > limit]
+        return [one for one in generous if one.probing_since < began_before]
+
+    def _waits_for_the_wave(self) -> bool:
+        going = any(one in self._running and not one.cancelled for one in self._wave)
+        return going and self.executor.clock() < self._wave_ends
+
+    def _note_the_wave(self, ended: _Running) -> None:
+        """Jobs that began with this one will end soon, and the next ones are better chosen after them."""
+        if ended.is_spare or self._waits_for_the_wave():
+            return
+        now = self.executor.clock()
+        patience = _WAIT_FOR_THE_WAVE * (now - ended.started)
+        self._wave = [one for one in self._workers() if abs(one.started - ended.started) <= patience]
+        self._wave_ends = now + patience
 
     def _submit(self, job: Job) -> Ticket:
         experiment = self._workloads.load(job.variant.workload)
@@ -176,6 +288,8 @@ class Loop:
             raise
         if state.doing and not (running.activity and running.activity.doing == state.doing):
             running.activity = Activity(self.journal.commit(job.variant.source), state.doing)
+            is_probing = state.doing == "probing"
+            running.probing_since = self.executor.clock() if is_probing else math.inf
         return state.observation
 
     def _advance(self, running: _Running, seen: Observation, judge: Callable[[], Judge]) -> None:
@@ -183,6 +297,7 @@ class Loop:
             another = running.attempts.send(seen)
         except StopIteration as finished:
             self._remove(running)
+            self._note_the_wave(running)
             for job, observation in finished.value:
                 self._store(job, observation, judge)
         else:
@@ -212,14 +327,23 @@ class Loop:
                 running.cancelled = True
                 self.executor.cancel(running.ticket.name)
 
-    def _drain(self) -> None:
-        """Cancel what still runs and wait for it to end, so that nothing is left on a GPU."""
-        self._cancel_jobs(self._running)
-        while self._running:
-            for running in list(self._running):
+    def _drain(self, jobs: Sequence[_Running]) -> None:
+        """Cancel these jobs and wait for them to end, so that nothing is left on a GPU."""
+        left = list(jobs)
+        self._cancel_jobs(left)
+        while left:
+            for running in list(left):
                 with suppress(BisectbotError, OSError):
                     if self.executor.poll(running.ticket.name).observation is None:
                         continue
                 self._remove(running)
-            if self._running:
+                left.remove(running)
+            if left:
                 self.executor.wait(_POLL_SECONDS)
+
+
+def _is_same_run(one: Job, other: Job) -> bool:
+    def essence(job: Job) -> object:
+        return job.variant, job.purpose.kind, job.purpose.series, job.build_only
+
+    return essence(one) == essence(other)

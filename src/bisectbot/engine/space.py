@@ -101,7 +101,7 @@ class Evidence:
     def __init__(self, space: Space, entries: Sequence[JournalEntry]) -> None:
         self.space, self.entries = space, list(entries)
         self._least_limit = space.rules.least_limit(entries, space.reference()[1])
-        entries = self.valid(entries)
+        entries = self._within_the_limit(self.valid(entries))
         self.at_good, self.at_bad = (runs_of(variant, entries) for variant in space.reference())
         everywhere = [entry.observation for entry in entries if not entry.purpose.is_a_hint]
         self._judge = Judge.learn(space.rules.criterion, self.at_bad, self.at_good, everywhere)
@@ -158,6 +158,19 @@ class Evidence:
         """Without the runs that were stopped at a limit that has proved too short, or has been raised since."""
         least = _NEARLY * self._least_limit
         return [one for one in entries if not one.observation.timed_out or one.observation.seconds >= least]
+
+    def _within_the_limit(self, entries: Sequence[JournalEntry]) -> list[JournalEntry]:
+        """Without the runs that ended before the good end gave a limit, and would have been stopped at it."""
+        good = self.space.reference()[0]
+        limit = max(self.space.rules.time_limit(runs_of(good, entries)), self._least_limit)
+        kept = []
+        for position, entry in enumerate(entries):
+            seen = entry.observation
+            if entry.variant == good and entry.purpose.is_a_run and seen.passed:
+                return [*kept, *entries[position:]]
+            if seen.timed_out or seen.seconds <= limit:
+                kept.append(entry)
+        return list(entries)
 
     def at(self, node: int) -> list[Observation]:
         return [seen for step, seen in self.steps if step.node == node]

@@ -1,5 +1,6 @@
 """Side experiments: is this variant broken, and does it differ from that one? They are stored, so they resume too."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Final
 
@@ -12,7 +13,7 @@ from ..stats.two_sample import confidence_in, differ, next_arm
 from ..text import digest, plural
 from .journal import runs_of
 from .linear_space import Arm
-from .loop import Jobs, Loop
+from .loop import Jobs, Loop, OutOfBudgetError
 from .space import Evidence
 from .verdicts import Judge
 
@@ -58,17 +59,26 @@ class Trials:
         """
         self._reuse(arm)
 
+        def settled(counts: Counts) -> bool | None:
+            return self._state(counts, confidence or self.confidence, expected)
+
         def decide(running: Jobs) -> Job | TrialResult | None:
             found = self._so_far(arm)
-            broken = is_broken(found.counts, self._rates, confidence or self.confidence)
-            if broken is None and expected is not None and found.counts.runs:
-                odds = odds_broken(found.counts, self._rates)
-                broken = expected if (odds if expected else 1 / odds) >= _ODDS_FOR_THE_EXPECTED else None
+            broken = settled(found.counts)
             if broken is not None or found.why_not:
                 return replace(found, broken=broken)
-            return None if running and not found.last else self._job(arm)
+            needed = _runs_needed(found.counts, settled, expected)
+            return self._job(arm) if len(running) < needed else None
 
         return self.loop.run(decide, self.judge)
+
+    def _state(self, counts: Counts, confidence: float, expected: bool | None) -> bool | None:
+        broken = is_broken(counts, self._rates, confidence)
+        if broken is not None or expected is None or not counts.runs:
+            return broken
+        odds = odds_broken(counts, self._rates)
+        odds_for_the_expected = odds if expected else 1 / odds
+        return expected if odds_for_the_expected >= _ODDS_FOR_THE_EXPECTED else None
 
     def seems_broken(self, arm: Arm) -> bool | None:
         """A guess, for answers that a proof will check. For a failure that always shows, it takes one run."""
@@ -143,6 +153,52 @@ class Trials:
         elif len(seen) >= MOST_RUNS:
             why_not = f"{plural(len(seen), 'run')} didn't settle it"
         return TrialResult(None, Counts.of(verdicts), seen[-1] if seen else None, why_not, judge.tally(seen))
+
+
+class RehearsedTrials(Trials):
+    """Runs nothing. It answers as expected, and notes the runs that real trials would begin with.
+
+    Where it can't tell what is expected, it raises `OutOfBudgetError`, as trials without a budget do.
+    """
+
+    def __init__(self, loop: Loop, evidence: Evidence, suspect: int) -> None:
+        super().__init__(loop.without_a_budget(), evidence, suspect, "")
+        self.jobs: list[Job] = []
+
+    def state_of(self, arm: Arm, confidence: float | None = None, expected: bool | None = None) -> TrialResult:
+        self._reuse(arm)
+
+        def settled(counts: Counts) -> bool | None:
+            return self._state(counts, confidence or self.confidence, expected)
+
+        found = self._so_far(arm)
+        broken = settled(found.counts)
+        if broken is not None or found.why_not:
+            return replace(found, broken=broken)
+        if not any(job.variant == arm.variant for job in self.jobs):
+            job = self.evidence.job(arm.variant, self._purpose(arm))
+            self.jobs += [job] * _runs_needed(found.counts, settled, expected)
+        if expected is None:
+            raise OutOfBudgetError
+        return replace(found, broken=expected)
+
+    def agrees(self, arm: Arm, expected: bool) -> TrialResult:
+        return self.state_of(arm, expected=expected)
+
+    def _job(self, arm: Arm, series: str = "") -> Job:
+        raise OutOfBudgetError
+
+
+def _runs_needed(counts: Counts, settled: Callable[[Counts], bool | None], expected: bool | None) -> int:
+    """How many more would settle it, if they all go as those so far did, or else as expected."""
+    fails = counts.fails > counts.passes if counts.runs else bool(expected)
+    for more in range(1, MOST_RUNS):
+        then = Counts(counts.fails + more, counts.passes)
+        if not fails:
+            then = Counts(counts.fails, counts.passes + more)
+        if settled(then) is not None:
+            return more
+    return MOST_RUNS
 
 
 def repeat(loop: Loop, job: Job, count: int, judge: Judge) -> list[Observation]:

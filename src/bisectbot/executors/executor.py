@@ -128,6 +128,10 @@ class Executor(ABC):
     def cancel(self, ticket: str) -> None:
         """The loop goes on polling until the job has ended."""
 
+    def clock(self) -> float:
+        """Seconds since any fixed moment. A simulation has a time of its own."""
+        return time.monotonic()
+
     def wait(self, seconds: float) -> None:
         """Pause between two rounds of polls. It may return early when there is news."""
         time.sleep(seconds)

@@ -20,7 +20,7 @@ def loan_to_try(belief: Belief, costs: Costs, running: Sequence[Step], ready_to_
     preparation = costs.preparation(problem.graph.size)
     if not belief.borrowed or (ready_to_prove and not preparation[[leader, *problem.graph.parents[leader]]].any()):
         return None
-    if misleading(belief):
+    if not preparation.any() or misleading(belief):
         return None
     # The proof needs the leader's build anyway. Borrowing can only save it from being the wrong one.
     elsewhere = np.any([groups != groups[leader] for groups in problem.borrowable], axis=0)

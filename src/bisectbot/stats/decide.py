@@ -40,7 +40,7 @@ class Search:
     """The state of a search after these samples."""
 
     def __init__(self, problem: Problem, samples: Sequence[Sample]) -> None:
-        self.problem = problem
+        self.problem, self.all_samples = problem, samples
         samples = [usable(sample) for sample in samples] if problem.metric else samples
         own = [sample for sample in samples if sample.step.is_evidence]
         scale = scale_of(problem, own) if problem.metric else None
@@ -84,6 +84,16 @@ class Search:
             and step.node not in (after, *before)
             and worth[step.node] < _WORTH_FINISHING * worth.max()
         ]
+
+    @property
+    def is_steady(self) -> bool:
+        """No run contradicts another, if the leader is the culprit."""
+        return Verdict.PASS not in self._traced and self.belief.steady_if(self.belief.leaders[0])
+
+    @property
+    def is_ready_to_prove(self) -> bool:
+        leads = self.belief.lead >= min(_LEAD_FOR_PROOF, self.problem.confidence)
+        return leads or self._proof_is_under_way()
 
     @property
     def commits_left(self) -> int:
@@ -137,7 +147,7 @@ class Search:
         trace = Step(problem.bad, Phase.TRACE)
         if problem.traceable and not self._traced and trace not in running and worth_tracing(belief.culprit):
             return trace
-        ready_to_prove = belief.lead >= min(_LEAD_FOR_PROOF, problem.confidence) or self._proof_is_under_way()
+        ready_to_prove = self.is_ready_to_prove
         if loan := loan_to_try(belief, costs, running, ready_to_prove):
             return loan
         if ready_to_prove:
@@ -183,9 +193,8 @@ class Search:
 
     def _margin(self) -> float:
         """The traced run says nothing of any commit, but it is one more chance to see that the bug isn't steady."""
-        steady = Verdict.PASS not in self._traced and self.belief.steady_if(self.belief.leaders[0])
         # Where builds were dear enough to borrow, the two runs that a short proof saves aren't worth any risk.
-        if not steady or self.problem.metric or (self.belief.borrowed and self.belief.borrowed.samples):
+        if not self.is_steady or self.problem.metric or (self.belief.borrowed and self.belief.borrowed.samples):
             return _MARGIN_FOR_A_NAME
         return _MARGIN_IF_STEADY / (2 if Verdict.FAIL in self._traced else 1)
 

@@ -142,6 +142,7 @@ class Layer:
 
     groups: Ints  # by node
     seconds: Floats  # by group; 0 once it is ready
+    downloads: Mask | None = None  # by group: it is only fetched, so several take no longer than one
 
 
 @dataclass(frozen=True)
@@ -151,6 +152,18 @@ class Costs:
 
     def preparation(self, size: int) -> Floats:
         return sum((layer.seconds[layer.groups] for layer in self.layers), np.zeros(size))
+
+    def in_a_wave(self, running: Sequence[Step]) -> "Costs":
+        """For a run beside these. It shares what they prepare, and fetches while they do."""
+        nodes = [step.node for step in running if not step.loan]
+        layers = []
+        for layer in self.layers:
+            seconds = layer.seconds.copy()
+            seconds[layer.groups[nodes]] = 0
+            if layer.downloads is not None:
+                seconds[layer.downloads] = 0
+            layers.append(Layer(layer.groups, seconds))
+        return Costs(self.probe, layers)
 
 
 class Ending(StrEnum):

@@ -1,0 +1,83 @@
+"""With several runs side by side, a search takes few waves. Real git and checks, and a virtual clock."""
+
+from random import Random
+
+import pytest
+
+from bisectbot.commands.run import bisect
+from bisectbot.model.failures import Error, Rank
+from bisectbot.model.observations import Observation
+from bisectbot.model.request import Request
+from support.inside import context
+from support.repositories import Repo
+from support.virtual_time import VirtualTime
+
+SENTENCE = "`tools` must not be an empty array"
+SECONDS = 40
+
+
+def history(folder, size, culprit):
+    def files(number):
+        if number == culprit:
+            return {"app/bug.py": f'raise ValueError("{SENTENCE}")\n'}
+        return {f"app/part{number}.py": f"size = {number}\n"}
+
+    repo = Repo(folder)
+    for number in range(size + 1):
+        repo.commit(files(number), tag={0: "good", size: "bad"}.get(number))
+    return repo.save()
+
+
+def race(repo, width, said="wrong reply", bad_seconds=SECONDS, **flags):
+    random = Random(0)
+
+    def observe(repository, job):
+        commit = job.variant.commit
+        seen = Observation(commit=commit, seconds=SECONDS + 4 * random.random(), probe_log="log")
+        if not repository.git("ls-tree", commit, "app/bug.py"):
+            return seen
+        error = Error(rank=Rank.EXCEPTION, kind="ValueError", text=said, line=f"ValueError: {said}")
+        return seen.but(status=1, errors=(error,), seconds=seen.seconds + bad_seconds - SECONDS)
+
+    executor = VirtualTime(observe, width)
+    request = Request(good="good", bad="bad", command=("true",), repo=str(repo.path), **flags)
+    return bisect(request, context(open_executor=executor)), executor
+
+
+def test_the_first_wave_holds_the_ends_the_trace_and_even_splits(tmp_path):
+    repo = history(tmp_path / "repo", 100, 37)
+    result, executor = race(repo, 8)
+    first = [(job.purpose.kind, job.variant.source) for job in executor.waves[0]]
+    assert first[:4] == [("ends", repo[0]), *[("ends", repo[100])] * 2, ("trace", repo[100])]
+    assert {sha for _, sha in first[4:]} == {repo[number] for number in (20, 40, 60, 80)}
+    assert result.culprit == repo[37]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("culprit", [1, 142, 373, 422])
+@pytest.mark.parametrize(("said", "waves"), [(SENTENCE, 2), ("wrong reply", 4)])
+def test_422_commits_take_few_waves_with_their_checks(tmp_path, culprit, said, waves):
+    repo = history(tmp_path / "repo", 422, culprit)
+    result, executor = race(repo, 8, said)
+    assert result.culprit == repo[culprit]
+    assert len(executor.waves) <= waves
+
+
+def test_the_revert_runs_beside_the_proof(tmp_path):
+    repo = history(tmp_path / "repo", 30, 11)
+    result, executor = race(repo, 14)
+    assert result.culprit == repo[11]
+    assert {job.purpose.kind for job in executor.waves[-1]} >= {"proof", "trial"}
+    assert {check.state for check in result.checks} == {"confirmed"}
+
+
+def test_a_hang_that_began_under_the_first_limit_is_not_waited_out(tmp_path):
+    repo = history(tmp_path / "repo", 12, 5)
+    result, executor = race(repo, 8, bad_seconds=10**6)
+    assert result.culprit == repo[5]
+    assert all(one.end - one.start < 200 for one in executor.started.values() if not one.start)
+
+
+def test_a_budget_counts_the_runs_made_early(tmp_path):
+    _, executor = race(history(tmp_path / "repo", 4, 2), 14, max_runs=9)
+    assert sum(not one.cancelled for one in executor.started.values()) <= 9
