@@ -163,7 +163,7 @@ class Evidence:
         """Without the runs that ended before the good end gave a limit, and would have been stopped at it."""
         good = self.space.reference()[0]
         limit = max(self.space.rules.time_limit(runs_of(good, entries)), self._least_limit)
-        kept = []
+        kept: list[JournalEntry] = []
         for position, entry in enumerate(entries):
             seen = entry.observation
             if entry.variant == good and entry.purpose.is_a_run and seen.passed:

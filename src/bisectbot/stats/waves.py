@@ -72,8 +72,8 @@ def even_split(belief: Belief, running: Sequence[int], free: int) -> int | None:
     chances = np.zeros(graph.size)
     chances[belief.still_possible] = belief.culprit[belief.still_possible]
     _, part_of = graph.told_apart_by(np.isin(np.arange(graph.size), running))
-    masses = np.bincount(part_of, chances)
-    sizes = np.bincount(part_of, chances > 0)
+    masses = np.bincount(part_of, chances).astype(float)
+    sizes = np.bincount(part_of, chances > 0).astype(float)
     parts = [part for part in np.argsort(-masses)[:_MOST_PARTS] if sizes[part] > 1]
     if not parts:
         return None
