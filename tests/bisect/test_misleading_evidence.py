@@ -129,7 +129,7 @@ def test_runs_that_an_earlier_release_stored_are_read_again(tmp_path):
     words = search(repo, "--probe", script(tmp_path / "probe.sh", REPLAY))
     assert bisectbot(*words, "--max-runs", 4).json["culprit"] is None
     with sqlite3.connect(tmp_path / "home" / "state" / "bisectbot.sqlite") as store:
-        fields = "'$.observation.reader', '$.observation.errors'"
-        assert store.execute(f"UPDATE observations SET entry = json_remove(entry, {fields})").rowcount == 4
+        fields = "'$.reader', '$.errors'"
+        assert store.execute(f"UPDATE runs SET observation = json_remove(observation, {fields})").rowcount == 4
 
     assert bisectbot(*words).json["culprit"] == repo[5]

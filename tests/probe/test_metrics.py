@@ -81,3 +81,16 @@ def test_a_namesake_that_comes_later_is_left_alone():
 def test_a_pattern_s_number_keeps_the_unit_that_follows_it():
     (reading,) = readings_matching("took 9 s\ntook 1.5 ms in all", r"took ([\d.]+)")
     assert (reading.value, reading.unit) == (1.5, "ms")
+
+
+@pytest.mark.parametrize(
+    ("printed", "value"),
+    [("1,95 s", 1.95), ("2,5", 2.5), ("0,1234", 0.1234), ("1.234,56", 1234.56), ("1,234", 1234), ("12, 34", 12)],
+)
+def test_a_decimal_comma(printed, value):
+    assert readings_in(f"latency: {printed}", "latency")[0].value == value
+    assert readings_matching(f"latency: {printed}", r"latency: ([\d.]+)")[0].value == value
+
+
+def test_a_comma_in_a_row_of_csv_ends_the_number():
+    assert readings_matching("latency,12,34", r"latency,([\d.]+)")[0].value == 12

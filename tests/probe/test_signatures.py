@@ -23,6 +23,21 @@ def raised(error, source="step()", file="run.py"):
     return f'Traceback (most recent call last):\n  File "{file}", line 7, in main\n    {source}\n{error}\n'
 
 
+def at(error, file, function, source="raise Error(message)", line=7):
+    return run(
+        f'Traceback (most recent call last):\n  File "/a/{file}", line {line}, in {function}\n    {source}\n{error}\n'
+    )
+
+
+def raising(message, line=7):
+    return at(f"ValueError: {message}", "a.py", "load", f'raise ValueError("{message}")', line)
+
+
+def in_torch(file, function):
+    inner = '  File "/v/site-packages/torch/nn.py", line 3, in linear\n    go()\nRuntimeError: shapes differ'
+    return at(inner, file, function, f"{function}_layer(x)")
+
+
 def in_kernel(condition, thread=0):
     return f"index.cu:9: gather: block: [0,0,0], thread: [{thread},0,0] Assertion `{condition}` failed.\n" + ASSERTED
 
@@ -66,6 +81,17 @@ def learn(*at_bad, at_good=()):
 SAME = {
     "another stack": (run(raised(ILLEGAL, file="marlin.py")), run(raised(ILLEGAL, file="sampler.py"))),
     "a fault that aborts or hangs": (run(ILLEGAL, status=-6), hang(ILLEGAL)),
+    "a function that moved": (at("KeyError: 'a'", "a.py", "load"), at("KeyError: 'a'", "b.py", "load", line=90)),
+    "a function that was renamed": (at("KeyError: 'a'", "a.py", "load"), at("KeyError: 'a'", "a.py", "read")),
+    "a line that was edited": (at("KeyError: 'a'", "a.py", "load"), at("KeyError: 'a'", "a.py", "load", "d[key]")),
+    "memory runs out elsewhere": (at("MemoryError", "a.py", "load"), at("MemoryError", "b.py", "step", "go()")),
+    "advice was added": (run("ValueError: the scale is negative. Try 2."), run("ValueError: the scale is negative")),
+    "reworded in its place": (raising("the scale is negative"), raising("scale must be positive")),
+    "reworded further down": (raising("the scale is negative"), raising("sorry, the given scale is negative", 30)),
+    "a harmless traceback before a check": (
+        run(NOISE + raised("AssertionError: no")),
+        run(raised("AssertionError: no")),
+    ),
     "other numbers": (run("IndexError: 70 is past 64"), run("IndexError: 9 is past 8")),
     "another order": (run("KeyError: 'a'\nOSError: b"), run("OSError: b\nKeyError: 'a'")),
     "without the sequel": (run("KeyError: 'a'\nOSError: b"), run("KeyError: 'a'")),
@@ -94,6 +120,21 @@ SAME = {
 }
 DIFFERENT = {
     "another message": (run("RuntimeError: no kernel"), run("RuntimeError: no memory")),
+    "one error in two places": (at("KeyError: 'a'", "a.py", "load"), at("KeyError: 'a'", "b.py", "step")),
+    "two modules' own code": (at("KeyError: 'a'", "a.py", "<module>"), at("KeyError: 'a'", "b.py", "<module>")),
+    "two stubs in one file": (at("NotImplementedError", "a.py", "load"), at("NotImplementedError", "a.py", "step")),
+    "two callers of one library": (in_torch("llama.py", "attend"), in_torch("lora.py", "apply")),
+    "two checks side by side": (raising("the scale is negative"), raising("the bias is negative", 9)),
+    "two names in one message": (raising("head_size must be even"), raising("now block_size must be even")),
+    "a cause was added": (run("OSError: can't load the model: no room"), run("OSError: can't load the model")),
+    "the engine's error, and its silent death": (
+        run(logged(BUG) + raised("AssertionError: the request failed")),
+        run(raised("AssertionError: the request failed")),
+    ),
+    "a silent death, and the engine's error": (
+        run(raised("AssertionError: the request failed")),
+        run(logged(BUG) + raised("AssertionError: the request failed")),
+    ),
     "another class": (run("KeyError: 'a'"), run("ValueError: 'a'")),
     "another GPU fault": (run(ILLEGAL), run(ASSERTED)),
     "only the aftermath": (run("KeyError: 'a'\n" + DEAD), run("ImportError: no ops\n" + DEAD)),
@@ -201,6 +242,11 @@ def test_a_message_that_always_varies_matches_by_how_it_begins():
     signature = learn(*(run(f"RuntimeError: the model said {word}") for word in ("cat", "dog", "owl")))
     assert signature.matches(run("RuntimeError: the model said elk"))
     assert not signature.matches(run("RuntimeError: no kernel"))
+
+
+def test_the_place_is_ignored_if_it_varies_at_the_bad_end():
+    first, second, third = (at("KeyError: 'a'", f"{name}.py", name) for name in ("load", "step", "free"))
+    assert learn(first, second).matches(third)
 
 
 def test_nothing_matches_before_the_bad_end_has_failed():

@@ -19,6 +19,7 @@ from ..model.request import Criterion
 from ..text import plural
 
 Seen = Sequence[Observation]
+_DEATHS = ("(signal)", "(timeout)")
 _MORE_ERRORS = 0.25  # of all replies, beyond the good end's share
 _TOO_GOOD = 50  # times better than the good end, where the work can't have been done
 
@@ -45,8 +46,9 @@ class Baseline:
         if seen.passed and (error := self._wrong_replies(seen)):
             expected = bool(self.criterion.expect and seen.matched_in)
             return seen.but(status=1, errors=(error, *seen.errors), value=None, readings=(), expected=expected)
-        if seen.failed and seen.replies and self._failed_in_an_earlier_release:
-            return seen.but(errors=tuple(error for error in seen.errors if error.kind != replies.REPLY))
+        if seen.failed and self._failed_in_an_earlier_release:
+            errors = tuple(error for error in seen.errors if error.kind != replies.REPLY)
+            return seen if errors == seen.errors else seen.but(errors=errors)
         return seen
 
     def why_unproven(self, seen: Observation) -> str | None:
@@ -95,7 +97,7 @@ class Baseline:
         failed = _tests_that("failed", self.bad) - _tests_that("failed", self.good)
         if failed:
             return failed
-        if follows_one and self.root and self.root.cause.kind not in ("(signal)", "(timeout)"):
+        if follows_one and self.root and self.root.cause.kind not in _DEATHS:
             return frozenset()  # it is another command that fails
         return _tests_that("passed", self.bad) & self._passed_at_good  # any of them may be the one
 
@@ -105,6 +107,14 @@ class Baseline:
 
     def passed_the_followed_test(self, seen: Observation) -> bool:
         return bool(self.root and self.root.test and seen.tests and seen.tests.outcome(self.root.test) == "passed")
+
+    def died_in_another_test(self, seen: Observation) -> bool:
+        """One crash or hang reads like any other. But the bad end may always have it in the same test."""
+        at_bad = {one.tests.that("failed") for one in self.bad if one.failed and one.tests}
+        if not (self.root and seen.tests) or self.root.test or len(at_bad) != 1:
+            return False
+        (there,), here = at_bad, seen.tests.that("failed")
+        return self.root.cause.kind in _DEATHS and bool(there and here) and there.isdisjoint(here)
 
     def _test_not_passed(self, seen: Observation) -> str | None:
         if seen.tests is None:
@@ -156,7 +166,7 @@ class Baseline:
 
     def why_cut_short(self, seen: Observation) -> str | None:
         """A pipe or a later command hides the status of one that crashed."""
-        has_shown_more = seen.value is not None or seen.tests is not None or self.criterion.good_if
+        has_shown_more = seen.tests is not None or self.criterion.good_if
         usual = [one for one in self.good if one.passed and one.last_said is not None]
         if not seen.passed or seen.last_said is None or has_shown_more or not usual:
             return None

@@ -6,6 +6,7 @@ from typing import Any
 from ..model.results import Measure, Outcome, Result
 from ..stats.model import Conclusion, Ending, Verdict
 from .journal import Journal
+from .other_failures import other_failures
 from .space import Evidence
 
 # The model's arithmetic gives more nines, but runs are never as independent as it takes them to be.
@@ -28,10 +29,12 @@ def result_of(journal: Journal, evidence: Evidence, explanation: Explanation, co
     good, bad = evidence.space.reference()
     failures = [seen for seen in evidence.at_bad if seen.failed and judge.verdict(seen) is Verdict.FAIL]
     seen = [*(entry.observation for entry in journal.entries), *evidence.at_bad]
+    pair = [name for name in (more.get("after"), *more.get("parents", ())) if name in evidence.space.nodes]
     fields: dict[str, Any] = {
         "good": good.source,
         "bad": bad.source,
         "failure": judge.detail(failures[0]) if failures else None,
+        "other_failures": other_failures(evidence, journal.entries, pair),
         "metric": scale
         and Measure(name=str(rules.criterion.metric), good=scale.good, bad=scale.bad, noise=scale.noise),
         "machine": next((one.machine for one in reversed(seen) if one.machine), {}),

@@ -26,13 +26,10 @@ class Judge:
     scale: Scale | None = None  # the metric's good and bad levels; until they are known, every value passes
 
     @classmethod
-    def learn(
-        cls, criterion: Criterion, at_bad: Seen, at_good: Seen, everywhere: Seen, test: str | None = None
-    ) -> "Judge":
-        """With `test`, it follows that test's failure. Otherwise it picks the bad end's commonest."""
+    def learn(cls, criterion: Criterion, at_bad: Seen, at_good: Seen, everywhere: Seen) -> "Judge":
         baseline = Baseline.learn(criterion, at_bad, at_good)
         everywhere = _for_learning(baseline, everywhere)
-        signature = Signature.learn(baseline.bad, baseline.good, everywhere, criterion.tolerate, test)
+        signature = Signature.learn(baseline.bad, baseline.good, everywhere, criterion.tolerate)
         return cls(criterion, signature, replace(baseline, root=signature.root))
 
     @classmethod
@@ -75,7 +72,7 @@ class Judge:
         if self.criterion.sought_output:
             return Verdict.FAIL if seen.expected else Verdict.OTHER
         if self.signature.matches(seen):
-            return Verdict.FAIL
+            return Verdict.OTHER if self.baseline.died_in_another_test(seen) else Verdict.FAIL
         if self.baseline.passed_the_followed_test(seen):
             return Verdict.OTHER if self.signature.shows_in_another_test(seen) else Verdict.PASS
         return Verdict.PASS if self.signature.only_other_tests_fail(seen) else Verdict.OTHER

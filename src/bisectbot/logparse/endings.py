@@ -7,11 +7,15 @@ from .log_lines import masked
 
 _LAST = 20_000  # characters
 _TRACEBACK = "Traceback (most recent call last):"
-_IN_A_TRACEBACK = re.compile(r"\s|$|Traceback \(most|During handling of|The above exception")
+_SURVIVED = ("Exception ignored", "Exception in thread")
+_IN_A_TRACEBACK = re.compile(r"\s|$")
 # What a shell says of a command in a pipe, or of one whose status nobody reads.
 _DIED = re.compile(
     r"(.*: line \d+: +\d+ )?(Segmentation fault|Killed|Aborted|Bus error|Illegal instruction)( .*)?|"
-    r"\S+: (line )?\d+: \S+: (command )?not found|curl: \(\d+\) .*|\S+: can't open file .*"
+    r"\S+: (line )?\d+: \S+: (command )?not found|curl: \(\d+\) .*|\S+: can't open file .*|"
+    # What a script prints when it catches everything, and what a server sends.
+    r"(\w*(Error|Exception)|ERROR|error|An error occurred|Request failed)(: | code| \d).*|"
+    r"(data: )?\{\"(error\": ?[{\"]|object\": ?\"error).*|Internal Server Error"
 )
 # The summaries of unittest, Go, cargo, CTest, Jest and GoogleTest.
 _NO_TESTS = re.compile(
@@ -32,20 +36,21 @@ def last_words(output: str) -> tuple[str, str]:
     """A digest of the last ordinary line, or "" if there is none; and the crash after it, if there is one."""
     lines = without_colours(output[-_LAST:]).rstrip().splitlines()
     crash = ""
-    if lines and _DIED.fullmatch(lines[-1]):
+    start = _start_of_last_traceback(lines)
+    if start is not None:
+        survived = start and lines[start - 1].startswith(_SURVIVED)
+        crash, lines = ("", lines[: start - 1]) if survived else (lines[-1], lines[:start])
+    elif lines and _DIED.fullmatch(lines[-1]):
         crash = lines.pop()
-    elif (start := _start_of_last_traceback(lines)) is not None:
-        crash, lines = lines[-1], lines[:start]
     last = next((line for line in reversed(lines) if line.strip()), None)
     return "" if last is None else digest(masked(last[-1000:])), shorten(crash, 200)
 
 
 def _start_of_last_traceback(lines: list[str]) -> int | None:
-    """If the lines end with a traceback that ended its program."""
+    """If the lines end with a traceback."""
     for index in reversed(range(len(lines) - 1)):
         if lines[index].endswith(_TRACEBACK):
-            survived = index and lines[index - 1].startswith(("Exception ignored", "Exception in thread"))
-            return None if survived else index
+            return index
         if not _IN_A_TRACEBACK.match(lines[index]):
             break
     return None

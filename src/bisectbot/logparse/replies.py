@@ -12,6 +12,7 @@ Replies = Mapping[str, int]
 STREAM_ERROR = "an error in a stream"  # which began with a 200
 FAILED_REQUEST = "a failed request"  # as a benchmark counts them
 REPLY = "(reply)"  # the kind of the error that stands for such replies
+NEVER_READY = Error(rank=Rank.EXCEPTION, kind=REPLY, text="none", line="the server never got ready", chained=True)
 
 _ACCESS_LINE = re.compile(r'"[A-Z]{3,7} (\S{1,2000}) HTTP/[\d.]+" (\d{3})\b')
 _BENCHMARK = re.compile(r"^(Successful|Failed) requests: +(\d{1,9}) *$", re.M)

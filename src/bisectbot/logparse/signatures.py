@@ -30,12 +30,10 @@ class Signature:
         at_good: Sequence[Observation],
         everywhere: Sequence[Observation],
         tolerated: Sequence[str] = (),
-        test: str | None = None,
     ) -> "Signature":
-        """With `test`, it is that test's failure, whatever else fails."""
         printed = (error for run in everywhere if run.passed for error in run.errors)
         blank = cls(frozenset(key_of(error) for error in printed if not error.test))
-        failures = [one for run in at_bad for one in blank._failures_in(run, test) if not _is_named(one, tolerated)]
+        failures = [one for run in at_bad for one in blank.failures(run) if not _is_named(one, tolerated)]
         if not failures:
             return blank
         shared = {one.identity for run in at_good for one in blank.failures(run)}
@@ -64,22 +62,13 @@ class Signature:
     def failures(self, run: Observation) -> list[Failure]:
         return failures_of(run, self.harmless) if run.failed else []
 
-    def _failures_in(self, run: Observation, test: str | None) -> list[Failure]:
-        failures = self.failures(run)
-        if test is None:
-            return failures
-        own = [one for one in failures if one.test == test]
-        if not own and run.tests and run.tests.outcome(test) == "failed":  # the runner died in it
-            return [one for one in failures if not one.test]
-        return own
-
     def cause(self, run: Observation) -> Failure:
         """Of a failed run's failures, the bad end's if it is there."""
         failures = failures_of(run, self.harmless)
-        return next(filter(self.is_the_same, failures), failures[0])
+        return next(filter(self._is_the_same, failures), failures[0])
 
     def matches(self, run: Observation) -> bool:
-        return any(map(self.is_the_same, self.failures(run)))
+        return any(map(self._is_the_same, self.failures(run)))
 
     def only_other_tests_fail(self, run: Observation) -> bool:
         """Whether the run passes as far as this failure goes. Those tests must have failed beside it in some run,
@@ -115,7 +104,7 @@ class Signature:
     def _tests(self, run: Observation) -> frozenset[tuple[str, str, str]]:
         return frozenset(one.identity for one in self.failures(run))
 
-    def is_the_same(self, failure: Failure) -> bool:
+    def _is_the_same(self, failure: Failure) -> bool:
         root = self.root
         if root is None or failure.test != root.test:
             return False

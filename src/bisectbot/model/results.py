@@ -121,6 +121,7 @@ class Result(Stored):
     command: str = ""  # repeats the search
     reproduction: Reproduction | None = None
     failure: str | None = None
+    other_failures: tuple[str, ...] = ()  # at the bad end, which the culprit doesn't explain
     metric: Measure | None = None
     after: str | None = None  # the first commit that can be tested and has the change: the culprit, if there is one
     parents: tuple[str, ...] = ()  # what that was confirmed against

@@ -86,6 +86,8 @@ def _errors(ran: Transcript, tests: Sequence[Case], counts: dict[str, int] | Non
     """The server's replies say whether the errors in its log matter."""
     # The errors of a passing run are those to ignore in a failing one, so none may be left out.
     errors = list(output.errors_in(ran.everything if ran.done.ok else ran.done.output, tests))
+    if ran.server_failed and ran.done.timed_out:  # or it would read like a request that hangs
+        return [*errors, replies.NEVER_READY]
     if not counts:
         return errors
     in_the_log = {key_of(error) for error in output.errors_in(ran.while_serving) if error.rank is Rank.EXCEPTION}

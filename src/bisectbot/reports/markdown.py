@@ -121,6 +121,8 @@ def _facts(result: Result) -> Iterator[str]:
         yield f"**Repair:** {code(str(repair))}"
     if result.failure:
         yield f"**Failure:** {code(result.failure, 500)}"
+    for failure in result.other_failures[:_MOST_LISTED]:
+        yield f"**Also fails at the bad end:** {code(failure, 300)}"
     if result.metric:
         yield f"**Metric:** {prose(phrases.change(result.metric), 300)}"
     for stretch in phrases.hiding(result)[:5]:

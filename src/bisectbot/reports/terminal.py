@@ -83,6 +83,8 @@ def _rows(result: Result) -> Iterator[tuple[str, Text]]:
         yield "Pin", plain(f"{pin.name} moved from {pin.old} to {pin.new}" + (f": {pin.link}" if pin.link else ""))
     if result.failure:
         yield "Failure", plain(result.failure)
+    for failure in result.other_failures[:_MOST_LISTED]:
+        yield "Also fails", plain(failure)
     if result.metric:
         yield "Metric", plain(phrases.change(result.metric))
     if result.found or result.outcome == "range":
