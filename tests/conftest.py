@@ -22,11 +22,14 @@ def _isolated(tmp_path, monkeypatch, request):
     nowhere = tmp_path / "nowhere"
     for name in list(os.environ):
         # Without cached bytecode each of the many processes that the tests start takes a second longer.
-        if name.startswith(("GITHUB_", "GH_", "GIT_", "CCACHE_", "VLLM_", "TORCH_", "PYTHONDONTWRITEBYTECODE")):
+        if name.startswith(
+            ("BUILDKITE_", "GITHUB_", "GH_", "GIT_", "CCACHE_", "VLLM_", "TORCH_", "PYTHONDONTWRITEBYTECODE")
+        ):
             monkeypatch.delenv(name)
     variables = {
         "BISECTBOT_HOME": tmp_path / "home",
         "GITHUB_API_URL": nowhere.as_uri(),
+        "BUILDKITE_API_URL": nowhere.as_uri(),
         "GIT_CONFIG_GLOBAL": tmp_path / "gitconfig",
         "GIT_CONFIG_NOSYSTEM": "1",
         "CUDA_VISIBLE_DEVICES": "",

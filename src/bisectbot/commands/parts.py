@@ -49,6 +49,7 @@ class Context:
     open_executor: OpenExecutor = open_executor
     folder: Path = field(default_factory=Path.cwd)  # relative paths in a request start here
     probe: Probe | None = None  # as a stored search had it, in place of what its files hold now
+    within: str = ""  # the id of the `ci` that these searches are part of
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,8 @@ class Parts:
     def key(self, *question: object) -> str:
         """Equal only if an old verdict would still hold. Confidence, budgets and jobs don't change one."""
         experiment = self.workloads.own
+        if self.context.within:
+            question = (*question, self.context.within)
         return digest(self.scopes.surroundings, experiment.digest, experiment.criterion, self.setup.builds, question)
 
     def journal(self, search_id: str) -> Journal:

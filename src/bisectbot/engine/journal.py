@@ -17,6 +17,7 @@ from ..probe.rereading import reread
 from ..stats.model import Ending
 from ..store.store import Store
 from ..text import plural
+from .one_test import narrowed
 from .progress import Listener, Progress
 from .scopes import Scopes
 
@@ -118,7 +119,7 @@ class Journal:
             seen = comparable(reread(entry.observation, self.logs, self._scopes.metric), first)
             if first is None and seen.readings:
                 first = seen
-            self.entries.append(entry.but(observation=seen))
+            self.entries.append(entry.but(observation=narrowed(seen, self._scopes.followed_test)))
 
     def take_marks(self) -> None:
         """Another process may add or remove one at any time."""

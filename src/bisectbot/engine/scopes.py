@@ -21,6 +21,10 @@ class Scopes:
         return self.workloads.own.criterion.metric
 
     @property
+    def followed_test(self) -> str | None:
+        return self.workloads.own.criterion.follow_test
+
+    @property
     def max_age(self) -> float:
         return _MAX_AGE_OF_A_NUMBER if self.metric else _MAX_AGE
 

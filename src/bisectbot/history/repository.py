@@ -136,6 +136,13 @@ class Repository:
                 problems.append(str(error))
         return problems
 
+    def fetch_commit(self, url: str, ref: str) -> str:
+        """Where one ref stands now. It becomes none of our branches, so it doesn't count as published."""
+        own = f"refs/fetched/{digest(without_credentials(url), ref)}"
+        with self.lock():
+            self._fetch(url, "--update-shallow", f"+{ref}:{own}")
+            return self.git("rev-parse", f"{own}^{{commit}}")
+
     def keep(self, sha: str) -> None:
         """Copy a commit that no branch or tag reaches, such as a detached HEAD."""
         if self.commit_id(sha) is None:

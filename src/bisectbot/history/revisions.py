@@ -73,15 +73,15 @@ def _find(repository: Repository, text: str) -> str | None:
     return _last_before(repository, moment) if moment else None
 
 
-def _main_line(repository: Repository) -> str:
+def main_line(repository: Repository) -> str:
     names = ("origin/HEAD", "main", "master", "HEAD")
     return next(filter(None, (_revision(repository, name) for name in names)), "HEAD")
 
 
 def _merged(repository: Repository, number: int) -> str | None:
     """The commit that merged a pull request. A release's branch may hold a copy of it, so the main line comes first."""
-    for where in (_main_line(repository), "--all"):
-        lines = git_or_none(repository.path, "log", "--reverse", "--format=%H %s", f"--grep=#{number}", where) or ""
+    for where in ([main_line(repository)], ["--exclude=refs/fetched/*", "--all"]):
+        lines = git_or_none(repository.path, "log", "--reverse", "--format=%H %s", f"--grep=#{number}", *where) or ""
         for sha, _, text in (line.partition(" ") for line in lines.split("\n")):
             if merges_pull_request(text, number):
                 return sha
@@ -92,7 +92,7 @@ def _last_before(repository: Repository, moment: datetime) -> str | None:
     """Where the main line stood then. A merged branch's commits weren't on it until their merge."""
     # In seconds: git reads a date that it can't parse as now.
     limit = f"--min-age={max(int(moment.timestamp()), 0)}"
-    return git_or_none(repository.path, "rev-list", "-1", "--first-parent", limit, _main_line(repository)) or None
+    return git_or_none(repository.path, "rev-list", "-1", "--first-parent", limit, main_line(repository)) or None
 
 
 def _spelled(repository: Repository, spelling: Spelling) -> str | None:

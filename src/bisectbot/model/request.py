@@ -39,17 +39,21 @@ class Workload:
         default_factory=dict, hash=False
     )
     sanitize: Annotated[bool, Flag("", "Run the probe under compute-sanitizer.")] = False
+    test_from: Annotated[
+        str | None, Flag("REV", "Run this revision's tests at every commit. Alone, those that it changes.")
+    ] = None
 
     def check_workload(self) -> None:
         if self.probe and self.command:
             raise Mistake(f"There is both a --probe and a command ({shlex.join(self.command)}). Give one of them.")
-        if not self.probe and not self.command and self.serve is None:
+        if not self.probe and not self.command and self.serve is None and self.test_from is None:
             raise Mistake("Give a probe: --probe NAME, --probe FILE, a command after `--`, or a server with --serve.")
         asks_for_help = any(word.startswith(("--help", "-h")) for word in self.command)
         if self.command[:2] == ("vllm", "serve") and not asks_for_help:
             server = shlex.quote(shlex.join(self.command))
             raise Mistake(f"A server never exits, so it can't be the probe. Give it as --serve {server}.")
         _require_text("--serve", self.serve)
+        _require_text("--test-from", self.test_from)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,6 +70,9 @@ class Criterion:
         tuple[str, ...], Flag("ERROR", "A failure with this class or line passes. May be repeated.")
     ] = ()
     no_metric: Annotated[bool, Flag("", "Follow a failure, not the probe's own metric.")] = False
+    follow_test: Annotated[
+        str | None, Flag("ID", "Judge a run of many tests by this one. As in CI, a skip is no failure.")
+    ] = None
 
     @property
     def sought_output(self) -> str | None:
@@ -93,6 +100,7 @@ class Criterion:
             "--expect": self.expect,
             "--bad-if": self.bad_if,
             "--any-failure": self.any_failure,
+            "--follow-test": self.follow_test,
         }
         given = [flag for flag, value in rivals.items() if value]
         if len(given) > 1:

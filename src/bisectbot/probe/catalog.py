@@ -11,11 +11,13 @@ from pathlib import Path
 
 from ..errors import Mistake, did_you_mean
 from ..history.repository import Repository
+from ..history.trees import Tree
 from ..text import decode
 from ..userfiles.named import find_named
 from ..userfiles.snapshots import File, snapshot, with_companions
 from .header import read_header
 from .probe import PYTHON, Probe
+from .tests_from import with_helpers, with_its_package
 
 _PACKAGE = Path(__file__).parent.parent
 # The wheel has them inside the package; a source checkout, at its top.
@@ -84,15 +86,20 @@ def read_test(text: str, repository: Repository, commits: Sequence[str]) -> Prob
     function = test.partition("[")[0].rpartition("::")[2]
     places = [name, f"tests/{name}"]  # vLLM's CI prints ids from inside tests/
     wanted = [(commit, place) for commit in commits for place in places]
-    for (_, place), source in zip(wanted, repository.read(wanted), strict=True):
+    for (commit, place), source in zip(wanted, repository.read(wanted), strict=True):
         if source is not None and re.search(rf"\b{re.escape(function)}\b", source):
-            file = File(Path("/", place), source.encode(), place)
-            return Probe(text, (PYTHON, file), (file,), None, separator + test)
+            files = with_helpers([place], Tree(repository, commit), commits)
+            return Probe(text, (PYTHON, files[0]), files, None, separator + test)
+    ends = " or ".join(commit[:9] for commit in commits)
     for place in places:
         if repository.local and (repository.local / place).is_file():
-            return replace(find_probe(f"{repository.local / place}{separator}{test}", [], repository.local), name=text)
-    ends = " or ".join(commit[:9] for commit in commits)
-    raise Mistake(f"There is no probe '{text}', neither in this folder nor in {repository.name} at {ends}.")
+            repository.notice(f"{text} isn't in {ends}, so it is taken from the working tree of {repository.name}.")
+            probe = find_probe(f"{repository.local / place}{separator}{test}", [], repository.local)
+            return with_its_package(replace(probe, name=text), repository, commits)
+    raise Mistake(
+        f"There is no probe '{text}', neither in this folder nor in {repository.name} at {ends}. "
+        "If another commit or a pull request has it, add --test-from REV."
+    )
 
 
 def _interpreter(file: File, source: str) -> list[str]:

@@ -28,7 +28,7 @@ class Experiment:
     @cached_property
     def digest(self) -> str:
         """Of all that decides what a run shows. Which failures count is decided later, for each search."""
-        reading = replace(self.criterion, any_failure=False, tolerate=())
+        reading = replace(self.criterion, any_failure=False, tolerate=(), follow_test=None)
         return digest(self.probe.digest, self.params, reading, self.sanitize, self.serve and self.serve.digest)
 
     @cached_property

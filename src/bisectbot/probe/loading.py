@@ -8,6 +8,7 @@ from pathlib import Path
 
 from ..config.settings import Config
 from ..errors import Mistake
+from ..history.pull_requests import resolve_now
 from ..history.repository import Repository
 from ..model.request import Setup, Workload
 from ..serving.command import ServerCommand, read_server_command
@@ -15,6 +16,7 @@ from .catalog import file_of_repository_test, find_probe, read_test
 from .experiment import Experiment
 from .header import with_defaults
 from .probe import Probe, from_command, server_check
+from .tests_from import probe_from, with_its_package
 
 _ENGINE_ARGUMENTS = "vllm/engine/arg_utils.py"
 _SPELLED_BY_PROBEKIT = ("attention_backend", "flash_attn_version")
@@ -44,16 +46,20 @@ class WorkloadLoader:
     def load(self, workload: Workload | None) -> Experiment:
         """None stands for the request's own, as it does in a variant."""
         if workload and workload not in self._loaded:
-            same_probe = (workload.probe, workload.command) == (self._setup.probe, self._setup.command)
+            same_probe = _what_runs(workload) == _what_runs(self._setup)
             self._loaded[workload] = self._read(workload, self.own.probe if same_probe else None)
         return self._loaded[workload]
 
     def _read(self, workload: Workload, probe: Probe | None) -> Experiment:
         repository = self._repository
         serve = _server(workload, self._config, repository.local, self._folder)
+        if not probe and workload.test_from:
+            probe = probe_from(workload, resolve_now(repository, workload.test_from), repository, self._commits)
         if not probe and workload.probe and _is_repository_test(workload, self._folder):
             probe = read_test(workload.probe, repository, self._commits[::-1])
-        probe = probe or _probe(workload, self._config, repository.local, self._folder, serve)
+        if not probe:
+            probe = _probe(workload, self._config, repository.local, self._folder, serve)
+            probe = with_its_package(probe, repository, self._commits)
         if probe.declared.client and not serve:
             raise Mistake(f"The probe {probe.name} is a client. Give it a server, such as --serve 'vllm serve MODEL'.")
         arguments = _engine_arguments(repository, self._commits) if probe.takes_engine_arguments else frozenset()
@@ -67,17 +73,23 @@ class WorkloadLoader:
         )
 
 
+def _what_runs(workload: Workload) -> object:
+    return workload.probe, workload.command, workload.test_from
+
+
 def is_for_vllm(workload: Workload, config: Config, folder: Path) -> bool:
     serve = _server(workload, config, None, folder)
     if serve and serve.is_vllm:
         return True
-    if workload.command or _is_repository_test(workload, folder):
+    if workload.command or workload.test_from or _is_repository_test(workload, folder):
         return False
     return _probe(workload, config, None, folder, serve).declared.project == "vllm"
 
 
 def needs_repository(workload: Workload, config: Config, folder: Path) -> bool:
     """Whether the probe's file, or the names of its parameters, must be read from the commits."""
+    if workload.test_from:
+        return True
     if workload.command:
         return False
     if _is_repository_test(workload, folder):

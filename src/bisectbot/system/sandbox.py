@@ -18,8 +18,9 @@ REPOSITORY_VARIABLES = frozenset(
         *("LITERAL_PATHSPECS", "GLOB_PATHSPECS", "NOGLOB_PATHSPECS", "ICASE_PATHSPECS"),
     )
 )
-_GITHUBS_OWN = re.compile(
+_OUR_OWN = re.compile(
     r"(GITHUB|GH|GH_ENTERPRISE)_TOKEN|GITHUB_APP_.*|ACTIONS_.*|GITHUB_(ENV|PATH|OUTPUT|STATE|STEP_SUMMARY)"
+    r"|BUILDKITE_API_TOKEN"
 )
 SECRET_NAME = re.compile(r"(^|_)(TOKEN|SECRETS?|PASSWORD|PASSWD|CREDENTIALS?|KEY|PAT|AUTH|ASKPASS)($|_(?!\d+$))", re.I)
 _ALLOWED = re.compile(
@@ -41,7 +42,7 @@ LOGIN_IN_URL = re.compile(r"(?<=://)[^/\s]+@")
 
 @dataclass(frozen=True)
 class Sandbox:
-    """The default confines nothing, and withholds only GitHub's credentials."""
+    """The default confines nothing, and withholds only our credentials for GitHub and Buildkite."""
 
     withhold_secrets: bool = False  # every variable that looks like one
     confine: bool = False  # under bubblewrap, with only the allowed variables and folders
@@ -90,7 +91,7 @@ class Sandbox:
 
 @functools.cache  # it is asked for every variable of every child
 def _passes(name: str, value: str, withhold_secrets: bool, confine: bool) -> bool:
-    if name in REPOSITORY_VARIABLES or _GITHUBS_OWN.fullmatch(name):
+    if name in REPOSITORY_VARIABLES or _OUR_OWN.fullmatch(name):
         return False
     if not (withhold_secrets or confine):
         return True

@@ -1,0 +1,104 @@
+"""What a person's report of a red CI run says: which tests, which builds, and which commits."""
+
+import re
+from dataclasses import dataclass
+
+from ..system.shell import every_command
+from .ids import holds, id_at
+from .logs import plain_text, read_log
+from .steps import pytest_arguments
+
+_LINK = re.compile(r"https?://[\w.:-]+/[\w.-]+/[\w.-]+/(?:builds|actions/runs)/\d+[\w/?#&=%.-]*(?<![.?])")
+_HASH = re.compile(r"(?<![\w#=-])(?=[a-f]{0,39}\d)(?=\d{0,39}[a-f])[0-9a-f]{7,40}(?![\w-])")
+_GREEN = re.compile(r"\b(?:green|good|success\w*|pass(?:ed|es|ing)?|work(?:ed|s|ing))\b", re.I)
+_RED = re.compile(r"\b(?:red|bad|fail(?:ed|s|ing|ure)?|broken|broke)\b", re.I)
+_A_GUESS = re.compile(r"\b(?:caused|introduced|suspect\w*|culprit|fix\w*|revert\w*|related)\b", re.I)
+_NAME_FIELD = re.compile(
+    r"^\W{0,6}Name of failing test\W{0,3}$(.{0,20000}?)(?=^#|^\W{0,6}Basic information|\Z)", re.M | re.S
+)
+_TAKE_A_VALUE = ("-m", "-k", "-n", "-p", "--ignore", "--deselect")
+_TITLE = re.compile(r"\[CI Failure\]", re.I)
+_LONGEST = 200_000  # characters of prose; a pasted log may be longer
+
+
+@dataclass(frozen=True)
+class CiReport:
+    tests: tuple[str, ...] = ()  # ids, or whole files and folders
+    links: tuple[str, ...] = ()  # to red builds and jobs
+    good: str | None = None
+    bad: str | None = None
+    good_link: str | None = None  # to the last green build
+    is_about_ci: bool = False
+
+
+def read_report(text: str) -> CiReport:
+    text = plain_text(text.encode(errors="replace"))
+    failed = [test.id for test in read_log(text).failed]
+    text = text[:_LONGEST]
+    field = _NAME_FIELD.search(text)
+    named = _tests_in(field[1], with_files=True) if field else []
+    if not (failed or named):
+        named = _tests_in(text, with_files=False) or _tests_in(text.partition("\n")[0], with_files=True)
+    tests = [*failed, *(one for one in named if not any(_is_the_same(one, test) for test in failed))]
+    found: dict[tuple[bool, bool], list[str]] = {}  # by whether it is green, and whether it is a link
+    for green, is_link, value in _mentions(text):
+        found.setdefault((green, is_link), []).append(value)
+    links = tuple(dict.fromkeys(found.get((False, True), ())))
+    return CiReport(
+        tests=tuple(dict.fromkeys(tests)),
+        links=links,
+        good=next(iter(found.get((True, False), ())), None),
+        bad=next(iter(found.get((False, False), ())), None),
+        good_link=next(iter(found.get((True, True), ())), None),
+        is_about_ci=bool(field or _TITLE.search(text[:300]) or links or len(failed) > 1),
+    )
+
+
+def _is_the_same(named: str, failed: str) -> bool:
+    return holds(named.removeprefix("tests/"), failed.removeprefix("tests/"))
+
+
+def _tests_in(text: str, with_files: bool) -> list[str]:
+    """The field holds an id, a file, a pytest command, or a whole chain of commands."""
+    found: list[str] = []
+    for line in text.replace("`", " ").splitlines():
+        calls = [words for command in every_command(line[:4000]) if (words := pytest_arguments(command))]
+        for words in calls:
+            pairs = zip(["", *words], words, strict=False)
+            targets = [
+                word for before, word in pairs if before not in ("-m", "-k", "-n", "-p", "--ignore", "--deselect")
+            ]
+            found += [word.rstrip("/") for word in targets if re.fullmatch(r"\w[\w./-]*(::.+)?", word)]
+        if calls:
+            continue
+        starts = re.finditer(r"(?<![\w./+-])[\w./+-]{1,300}\.py", line[:4000])
+        ids = (id_at(line, start.start(), r"[\s,;:.)*\"']|$") for start in starts)
+        found += [test for test in ids if test and (with_files or "::" in test)]
+    return found
+
+
+def _mentions(text: str) -> list[tuple[bool, bool, str]]:
+    """Each link and hash. The nearest word before it on its line, or else after it, says whether it is green."""
+    found = []
+    heading = ""
+    for whole in text.splitlines():
+        line = whole[:2000]
+        links = list(_LINK.finditer(line))
+        hashes = [one for one in _HASH.finditer(line) if not any(one.start() in range(*link.span()) for link in links)]
+        for one in (*links, *hashes):
+            before, after = line[: one.start()], line[one.end() :]
+            green = _is_green(before, last=True)
+            for other in (after, heading):
+                green = _is_green(other, last=False) if green is None else green
+            if one in links:
+                found.append((bool(green), True, one[0]))
+            elif green is not None and not _A_GUESS.search(before) and not re.match(r"\W*(FAILED|ERROR|E )", line):
+                found.append((green, False, one[0]))
+        if line.strip():
+            heading = line if line.rstrip(" *").endswith(":") else ""
+    return found
+
+
+def _is_green(words: str, last: bool) -> bool | None:
+    marks = sorted((one.start(), pattern is _GREEN) for pattern in (_GREEN, _RED) for one in pattern.finditer(words))
+    return marks[-1 if last else 0][1] if marks else None
