@@ -139,3 +139,14 @@ def test_nothing_is_written_through_a_commits_link(tmp_path):
 @pytest.mark.parametrize(("text", "uses"), [("# like pytest\ntrue # no pytest", False), ("echo '#'; pytest -x", True)])
 def test_pytest_in_a_comment_is_not_run(tmp_path, text, uses):
     assert find_probe("p.sh", [], None, write(tmp_path, {"p.sh": text})).uses_pytest == uses
+
+
+def test_our_own_home_is_no_part_of_a_named_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("BISECTBOT_HOME", str(tmp_path / "data"))
+    for name in ("prompts.txt", "state/store", "cache/entry"):
+        (tmp_path / "data" / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / "data" / name).write_text("x")
+
+    probe = from_command(("ls", "data/"), None)
+
+    assert [file.place for file in probe.named.large] == ["data/prompts.txt"]

@@ -15,6 +15,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..errors import Mistake
+from ..system.home import Home
 from ..system.shell import ASSIGNMENT, Command, every_command
 from ..text import decode, digest
 from .snapshots import File, snapshot, with_companions
@@ -231,7 +232,8 @@ def _names_in(word: str) -> list[str]:
 def _files_in(folder: Path) -> list[Path]:
     """Through links too, as in Hugging Face's cache. It stops soon after MOST_FILES."""
     files: list[Path] = []
-    visited = {folder.resolve()}
+    home = Home.default()
+    visited = {folder.resolve(), home.state, home.cache}  # ours change with every run
     for parent, subfolders, names in os.walk(folder, followlinks=True):
         wanted = sorted(name for name in subfolders if name not in (".git", "__pycache__", ".cache"))
         subfolders.clear()
