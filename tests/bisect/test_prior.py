@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from bisectbot.bisect.prior import weights
-from bisectbot.bisect.prior.diffs import read_diffs
+from bisectbot.bisect.prior.diffs import read_diffs, words_in
 from bisectbot.bisect.prior.user_hints import suspected_commits
 from bisectbot.errors import Mistake
 from bisectbot.history.hunks import TOP_LEVEL
@@ -104,7 +104,7 @@ def test_a_trace_points_to_what_ran_and_to_what_it_cannot_see(history):
 
 def test_only_rare_words_count(history):
     repo, _, diffs, subjects = history
-    found = weights.by_words(diffs, subjects, "The engine's KV_SCALE is wrong after preemption")
+    found = weights.by_words(diffs, subjects, words_in(b"The engine's KV_SCALE is wrong after preemption"))
     assert set(numbered(repo, found.scores)) == {6, 7}
     assert "kv_scale" in found.reasons[repo[6]]
 
@@ -143,3 +143,13 @@ def test_the_tracer_follows_threads_and_children_and_survives_a_kill(tmp_path):
     done = subprocess.run([sys.executable, "-uc", program], cwd=checkout, env=variables, capture_output=True, text=True)
     assert (done.stdout, done.stderr) == ("the other one ran\n" * 2, "")
     assert read_trace(tracer, checkout) == {"code_.py": (TOP_LEVEL, "child", "fork", "thread"), "table.json": ()}
+
+
+def test_the_tracer_notes_a_function_that_is_read_and_never_called(tmp_path):
+    """As torch.compile does with one that it inlines."""
+    (tmp_path / "layer.py").write_text("def inlined(): pass\ndef unused(): pass\n")
+    tracer = install_tracer(tmp_path / "tracer")
+    variables = os.environ | {"PYTHONPATH": str(tracer), "BISECTBOT_CHECKOUT": str(tmp_path)}
+    program = "import dis, layer; assert list(dis.get_instructions(layer.inlined.__code__))"
+    subprocess.run([sys.executable, "-c", program], cwd=tmp_path, env=variables, check=True)
+    assert read_trace(tracer, tmp_path)["layer.py"] == (TOP_LEVEL, "inlined")

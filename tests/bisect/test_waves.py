@@ -1,10 +1,12 @@
 """With several runs side by side, a search takes few waves. Real git and checks, and a virtual clock."""
 
+from dataclasses import replace
 from random import Random
 
 import pytest
 
 from bisectbot.commands.run import bisect
+from bisectbot.engine.progress import Listener
 from bisectbot.model.failures import Error, Rank
 from bisectbot.model.observations import Observation
 from bisectbot.model.request import Request
@@ -28,7 +30,7 @@ def history(folder, size, culprit):
     return repo.save()
 
 
-def race(repo, width, said="wrong reply", bad_seconds=SECONDS, **flags):
+def race(repo, width, said="wrong reply", kind="Failure", bad_seconds=SECONDS, listener=None, **flags):
     random = Random(0)
 
     def observe(repository, job):
@@ -36,12 +38,13 @@ def race(repo, width, said="wrong reply", bad_seconds=SECONDS, **flags):
         seen = Observation(commit=commit, seconds=SECONDS + 4 * random.random(), probe_log="log")
         if not repository.git("ls-tree", commit, "app/bug.py"):
             return seen
-        error = Error(rank=Rank.EXCEPTION, kind="ValueError", text=said, line=f"ValueError: {said}")
+        error = Error(rank=Rank.EXCEPTION, kind=kind, text=said, line=f"{kind}: {said}")
         return seen.but(status=1, errors=(error,), seconds=seen.seconds + bad_seconds - SECONDS)
 
     executor = VirtualTime(observe, width)
     request = Request(good="good", bad="bad", command=("true",), repo=str(repo.path), **flags)
-    return bisect(request, context(open_executor=executor)), executor
+    own = context(open_executor=executor)
+    return bisect(request, replace(own, listener=listener or own.listener)), executor
 
 
 def test_the_first_wave_holds_the_ends_the_trace_and_even_splits(tmp_path):
@@ -55,10 +58,10 @@ def test_the_first_wave_holds_the_ends_the_trace_and_even_splits(tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("culprit", [1, 142, 373, 422])
-@pytest.mark.parametrize(("said", "waves"), [(SENTENCE, 2), ("wrong reply", 4)])
-def test_422_commits_take_few_waves_with_their_checks(tmp_path, culprit, said, waves):
+@pytest.mark.parametrize(("error", "waves"), [((SENTENCE, "ValueError"), 2), ((), 4)])
+def test_422_commits_take_few_waves_with_their_checks(tmp_path, culprit, error, waves):
     repo = history(tmp_path / "repo", 422, culprit)
-    result, executor = race(repo, 8, said)
+    result, executor = race(repo, 8, *error)
     assert result.culprit == repo[culprit]
     assert len(executor.waves) <= waves
 
@@ -81,3 +84,26 @@ def test_a_hang_that_began_under_the_first_limit_is_not_waited_out(tmp_path):
 def test_a_budget_counts_the_runs_made_early(tmp_path):
     _, executor = race(history(tmp_path / "repo", 4, 2), 14, max_runs=9)
     assert sum(not one.cancelled for one in executor.started.values()) <= 9
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("kind", "most"), [("Failure", 12), ("ValueError", 10), ("ImportError", 10)])
+def test_one_job_takes_few_runs_if_the_culprit_added_the_errors_text(tmp_path, kind, most):
+    repo = history(tmp_path / "repo", 400, 140)
+    result, executor = race(repo, 1, SENTENCE, kind)
+    assert result.culprit == repo[140]
+    assert len(executor.started) <= most
+
+
+@pytest.mark.parametrize("width", [1, 8])
+def test_the_likely_commit_and_a_fair_estimate_are_told_after_the_first_failure(tmp_path, width):
+    class Heard(Listener):
+        def progress(self, progress):
+            told.append(progress)
+
+    repo, told = history(tmp_path / "repo", 60, 21), []
+    _, executor = race(repo, width, SENTENCE, listener=Heard())
+    first = next(progress for progress in told if progress.likely)
+    assert first.likely.sha == repo[21] and "not confirmed" in first.likely.as_unconfirmed
+    assert first.runs <= max(2, width)
+    assert 0.5 < first.seconds_to_go / (executor.now - SECONDS) < 4

@@ -8,6 +8,7 @@ import numpy as np
 from ..builds.cache import Kind
 from ..builds.recipe import Keys, layers_for
 from ..engine.build_catalog import BuildCatalog
+from ..engine.progress import Pace
 from ..engine.space import Evidence
 from ..history.contents import Parents
 from ..model.variants import Variant
@@ -21,6 +22,7 @@ _SECONDS_FOR_THE_DISK = 5.0
 _RUNS_AT_THE_ENDS = 3
 _RUNS_OF_THE_PROOF = 7
 _RUNS_OF_THE_CHECKS = 2
+_EXACT_RUNS = 3
 
 
 @dataclass(frozen=True)
@@ -82,12 +84,25 @@ class Prices:
                 entries[kind] += count
         rate = search.belief.average(search.belief.broken_rate) if search.tally.fails.sum() > 1 else 1.0
         proved = sum(sample.step.suspect == int(chances.argmax()) for sample in search.samples)
-        runs = 1.15 * float(_bits(chances).sum()) / rate**1.8 + max(1.0, _RUNS_OF_THE_PROOF / rate**1.6 - proved)
-        runs += max(0, _RUNS_AT_THE_ENDS - len(search.samples)) + _RUNS_OF_THE_CHECKS
-        seconds = runs * evidence.probe_seconds / (1 + math.log2(self._jobs))
+        bits = 1.15 * float(_bits(chances).sum())
+        at_the_ends = max(0, _RUNS_AT_THE_ENDS - len(search.samples))
+        searching = at_the_ends + bits / rate**1.8
+        proving = max(1.0, _RUNS_OF_THE_PROOF / rate**1.6 - proved) + _RUNS_OF_THE_CHECKS
+        runs = searching + proving
+        seconds = self._seconds_of_runs(evidence, searching, proving)
         seconds += sum(count * self._seconds[kind] for kind, count in entries.items())
         sizes = self._builds.recipe.typical_bytes
         return Estimate(entries, runs, seconds, sum(count * sizes.get(kind, 0) for kind, count in entries.items()))
+
+    def _seconds_of_runs(self, evidence: Evidence, searching: float, proving: float) -> float:
+        """A wave of n runs cuts the range into n + 1 parts, or makes n runs of a proof."""
+        pace = evidence.pace or Pace(self._jobs)
+        waves = math.ceil(searching / math.log2(pace.width + 1)) + math.ceil(proving / pace.width)
+        seconds = waves * (evidence.probe_seconds + pace.overhead)
+        if self._base.shortcuts:  # exact runs follow, which are no quicker
+            exact = max(evidence.probe_seconds, evidence.space.rules.expected_seconds)
+            seconds += _EXACT_RUNS * (exact + pace.overhead)
+        return seconds
 
     def _needs(self) -> list[_Needs]:
         ready = self._builds.ready()

@@ -145,6 +145,7 @@ class CommitSpace(Space):
             stage = "tracing which code the probe runs"
         return {
             "suspects": () if step.phase is Phase.ENDS else self.guidance.leading_suspects(evidence),
+            "likely": self.guidance.likely_culprit(evidence),
             "learnt": learnt_by_borrowing(evidence.search),
             "stage": stage if step.suspect is None else f"confirming {self.names[step.suspect][:9]}",
             "size": self.span.size,

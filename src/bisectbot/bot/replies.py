@@ -92,6 +92,8 @@ def progress_text(job: BotJob, progress: Progress | None = None) -> str:
     parts = [first_line(job), job.note]
     if progress:
         lines = [f"{plural(progress.builds, 'build')} and {plural(progress.runs, 'run')} so far"]
+        if progress.likely:
+            lines.append(progress.likely.as_unconfirmed)
         lines += [f"{now.commit.sha[:9]} {now.doing}: {now.commit.subject[:100]}" for now in progress.activities]
         parts.append(block("\n".join([*_bar(progress), *lines]), 4000))
     parts.append("The result will come as a new comment. `/bisect cancel` stops the search.")

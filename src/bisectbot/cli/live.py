@@ -46,6 +46,9 @@ class Lines(Listener):
         if progress.suspects and not self._named_suspects.issuperset(one.reasons for one in progress.suspects[:1]):
             self._named_suspects.update(one.reasons for one in progress.suspects)
             self._out.print(*_suspects(progress), sep="\n", soft_wrap=True)
+        told = before.likely.sha if before and before.likely else None
+        if progress.likely and progress.likely.sha != told:
+            self._out.print(plain(progress.likely.as_unconfirmed, "yellow"), soft_wrap=True)
         for activity in progress.activities:
             if activity.doing not in _QUICK and not (before and activity in before.activities):
                 self._out.print(plain(f"  · {activity.commit.sha[:9]} {activity.doing}"))
@@ -75,6 +78,9 @@ class LiveView(Lines):
         lines = [Text(), _headline(progress)]
         if progress.size:
             lines.append(_bar(progress, min(_WIDEST_BAR, self._out.width - 12)))
+        if progress.likely:
+            likely = plain(f"  {progress.likely.as_unconfirmed}", "yellow")
+            lines.append(Text.assemble(likely, no_wrap=True, overflow="ellipsis"))
         lines += [plain(f"  {progress.learnt}", "dim")] if progress.learnt else []
         lines += [Text.assemble(line, no_wrap=True, overflow="ellipsis") for line in _suspects(progress)]
         frame = _SPINNER[int(time.monotonic() * 4) % len(_SPINNER)]

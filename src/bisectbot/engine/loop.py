@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from statistics import median
 from typing import TypeVar
 
 from ..errors import BisectbotError, Cancelled, MachineFault, Mistake
@@ -76,6 +77,7 @@ class Loop:
         self._early: list[Job] = []  # that wait for a spare slot
         self._wave: list[_Running] = []  # those that began with the last job to end
         self._wave_ends = 0.0
+        self._overheads: list[float] = []
 
     def run(
         self,
@@ -119,6 +121,11 @@ class Loop:
             self._early = []
             self._drain(self._running)
             raise
+
+    @property
+    def overhead(self) -> float:
+        """The seconds that a job typically takes beyond its builds and its probe."""
+        return median(self._overheads or [0.0])
 
     def run_early(self, jobs: Jobs) -> None:
         """Make these in spare slots from now on. A `decide` that asks for one takes it over."""
@@ -298,6 +305,9 @@ class Loop:
         except StopIteration as finished:
             self._remove(running)
             self._note_the_wave(running)
+            if seen.probe_log:
+                taken = self.executor.clock() - running.started
+                self._overheads.append(max(0.0, taken - seen.seconds - sum(seen.made.values())))
             for job, observation in finished.value:
                 self._store(job, observation, judge)
         else:

@@ -23,6 +23,18 @@ class LeadingSuspect:
     def __str__(self) -> str:
         return f"{self.sha[:9]} {min(self.chance, 0.99):.0%}: {'; '.join(self.reasons)}"
 
+    @property
+    def as_unconfirmed(self) -> str:
+        return f"Likely, but not confirmed yet: {self.sha[:9]} {self.subject[:100]}"
+
+
+@dataclass(frozen=True)
+class Pace:
+    """How fast runs go, beyond the time of the probe itself."""
+
+    width: int = 1  # runs side by side
+    overhead: float = 0.0  # seconds for each run: its checkout, say, but not its builds
+
 
 @dataclass(frozen=True)
 class Progress:
@@ -33,6 +45,7 @@ class Progress:
     span: tuple[int, int] = (0, 0)  # the first and last of them, by position
     seconds_to_go: float | None = None
     suspects: tuple[LeadingSuspect, ...] = ()
+    likely: LeadingSuspect | None = None  # it leads, but has yet to be confirmed
     learnt: str = ""  # what borrowed runs have shown, in a sentence
     runs: int = 0
     borrowed: int = 0  # of the runs

@@ -12,6 +12,7 @@ from .building_ahead import BuildsAhead
 from .journal import Journal, runs_of
 from .loop import Jobs, Loop, OutOfBudgetError
 from .marks import marks_in
+from .progress import Pace
 from .space import Evidence, Space
 
 
@@ -35,7 +36,7 @@ class _Searcher:
     def __init__(self, space: Space, loop: Loop, foresee: Foresee | None) -> None:
         self._space, self._loop, self._journal = space, loop, loop.journal
         self._foresee = foresee
-        self._evidence = Evidence(space, loop.journal.entries)
+        self._evidence = self._read_the_journal()
         self._ahead = BuildsAhead(space)
         self._foreseen: dict[tuple[int, ...], Jobs] = {}  # by the conclusion's nodes
         self._costs: tuple[Evidence, Costs] | None = None
@@ -60,9 +61,12 @@ class _Searcher:
     def _width(self) -> int:
         return self._loop.executor.capacity(self._space.reference()[1])
 
+    def _read_the_journal(self) -> Evidence:
+        return Evidence(self._space, self._journal.entries, Pace(self._width, self._loop.overhead))
+
     def _now(self) -> Evidence:
         if self._evidence.entries != self._journal.entries:
-            self._evidence = Evidence(self._space, self._journal.entries)
+            self._evidence = self._read_the_journal()
         return self._evidence
 
     def _costs_now(self) -> Costs:

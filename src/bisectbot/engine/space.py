@@ -7,6 +7,7 @@ from functools import cached_property
 from statistics import fmean
 from typing import Any
 
+from ..model.failures import Error
 from ..model.observations import JournalEntry, Observation
 from ..model.variants import Job, Purpose, Variant
 from ..stats.decide import Search
@@ -14,6 +15,7 @@ from ..stats.graph import Graph
 from ..stats.model import Costs, Phase, Problem, Sample, Step, Verdict
 from .journal import runs_of
 from .marks import SKIPPED, Mark
+from .progress import Pace
 from .rules import Rules
 from .verdicts import Judge
 
@@ -98,8 +100,8 @@ class Space(ABC):
 class Evidence:
     """One moment of a space's search."""
 
-    def __init__(self, space: Space, entries: Sequence[JournalEntry]) -> None:
-        self.space, self.entries = space, list(entries)
+    def __init__(self, space: Space, entries: Sequence[JournalEntry], pace: Pace | None = None) -> None:
+        self.space, self.entries, self.pace = space, list(entries), pace
         self._least_limit = space.rules.least_limit(entries, space.reference()[1])
         entries = self._within_the_limit(self.valid(entries))
         self.at_good, self.at_bad = (runs_of(variant, entries) for variant in space.reference())
@@ -136,6 +138,9 @@ class Evidence:
         )
         # Marks that were made for a wider range may leave no candidate in this one.
         return Search(marked if marked.possible.any() else problem, self.samples)
+
+    def cause_of(self, seen: Observation) -> Error:
+        return self._judge.signature.cause(seen).cause
 
     def verdict_of_a_hint(self, seen: Observation) -> Verdict:
         return self._judge_of_hints.verdict(seen)

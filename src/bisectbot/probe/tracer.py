@@ -7,6 +7,7 @@ It must work in any tested environment, so it needs only the standard library of
 # ruff: noqa: PTH100, PTH118, PTH120, PTH123
 from __future__ import annotations
 
+import dis
 import importlib.machinery
 import importlib.util
 import os
@@ -47,6 +48,14 @@ def _start(checkout: str, record: str) -> None:
             if not path.endswith((".py", ".pyc")) and ".pyc." not in path and path != record:
                 note(path, "")
 
+    def get_instructions(code: Any, *arguments: Any, **options: Any) -> Any:
+        """torch.compile never calls a function that it inlines. It reads its instructions instead."""
+        if isinstance(code, CodeType):
+            note(code.co_filename, code.co_name)
+        return plain_get_instructions(code, *arguments, **options)
+
+    plain_get_instructions = dis.get_instructions
+    dis.get_instructions = get_instructions  # type: ignore[assignment]
     sys.addaudithook(on_event)
     monitoring: Any = getattr(sys, "monitoring", None)  # from 3.12: it costs nothing after a function's first call
     if monitoring:

@@ -11,6 +11,11 @@ from .graph import Floats, Graph, Ints, Mask
 
 # This share of the prior ignores the weights. So no node is ruled out, and wrong weights cost about log2(10) runs.
 _FLAT_SHARE = 0.1
+# The share of bugs that don't show in every run, by the kind of failure. These are judgements.
+FLAKY_IF_UNKNOWN = 0.5
+FLAKY_IF_NEWLY_WORDED = 0.3  # a commit of the range added the error's own text
+FLAKY_IF_A_REFUSAL = 0.12  # a check of the input, which raises on purpose
+FLAKY_IF_IN_THE_CODE = 0.06  # such as an import error
 
 
 class Verdict(StrEnum):
@@ -68,6 +73,7 @@ class Problem:
     confidence: float = 0.99
     min_rate: float = 0.25  # the bad end has "not reproduced" once this failure rate is ruled out
     metric: bool = False
+    flaky: float = FLAKY_IF_UNKNOWN  # the chance, before any run, that the bug comes and goes
     weights: Floats | None = None  # by node, on any scale: where to look first
     borrowable: Sequence[Ints] = ()  # for each of the costs' layers, each node's group; empty to borrow nothing
     compatible: Ints | None = None  # by node: if equal, one's later layers work on the other's earlier ones

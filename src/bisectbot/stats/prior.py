@@ -26,6 +26,9 @@ TRUST_IN_A_TRACEBACK = 0.85
 TRUST_IN_A_TRACE = 0.94
 TRUST_IN_A_SUSPECT = 0.7
 TRUST_IN_WORDS = 0.5
+TRUST_IN_WORDING = 0.9  # the commit adds the error's own text
+TRUST_IN_A_MISSING_NAME = 0.85
+TRUST_IN_THE_RAISING_LINE = 0.7
 # A traced run is expected to rule out three commits in four, which saves two runs if enough commits are in doubt.
 _WORTH_TRACING = 48
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from .belief import Belief
-from .model import Conclusion, Ending, Phase, Problem, Sample, Step, Verdict
+from .model import FLAKY_IF_UNKNOWN, Conclusion, Ending, Phase, Problem, Sample, Step, Verdict
 from .rates import Counts
 from .tally import Tally
 from .two_sample import differ, next_arm
@@ -13,6 +13,7 @@ from .two_sample import differ, next_arm
 # Failures in a row at a good end that used to pass. At a background rate of 10%, chance gives four
 # once in 10,000 times; a noisy measurement crosses the midpoint more often, so it needs more.
 _STREAK = {False: 4, True: 8}
+_LEAST_CONFIDENCE = 0.9  # which takes two runs on each side
 
 
 def sides(belief: Belief) -> tuple[int, tuple[int, ...]]:
@@ -62,12 +63,13 @@ def prove(belief: Belief, samples: Sequence[Sample], running: Sequence[Step]) ->
     # A tenth stays on the prior, so that a misjudged rate can't sink a true proof.
     rates = Belief(problem, earlier).rates_if(leaders[0]).hedged(share=0.1)
     counts = {node: proof_counts(samples, after, node) for node in (after, *before)}
+    confidence = _confidence_for_the_proof(belief)
     differs = {}
     for parent in before:
         broken, healthy = (parent, after) if problem.fix else (after, parent)
         # A mark stands in for its side's runs. The other side is run until the belief is sure.
         marked = after in problem.marks or parent in problem.marks
-        differs[parent] = marked or differ(counts[broken], counts[healthy], rates, problem.confidence)
+        differs[parent] = marked or differ(counts[broken], counts[healthy], rates, confidence)
 
     if False in differs.values():
         return Conclusion(Ending.UNPROVEN, leaders, 0.0, after, before)
@@ -82,6 +84,16 @@ def prove(belief: Belief, samples: Sequence[Sample], running: Sequence[Step]) ->
     else:
         ending, leaders = Ending.RANGE, tuple(node for node in leaders if node not in problem.side_bases)
     return Conclusion(ending, leaders, belief.lead, after, before)
+
+
+def _confidence_for_the_proof(belief: Belief) -> float:
+    """A proof guards against two sides that fail alike, now and then. It is shorter where the kind of
+    failure makes that unlikely, but only until a run contradicts another."""
+    problem = belief.problem
+    if not belief.steady_if(belief.leaders[0]):
+        return problem.confidence
+    doubt = (1 - problem.confidence) * FLAKY_IF_UNKNOWN / problem.flaky
+    return min(problem.confidence, max(1 - doubt, _LEAST_CONFIDENCE))
 
 
 def check_machine(problem: Problem, samples: Sequence[Sample]) -> Step | Conclusion | None:

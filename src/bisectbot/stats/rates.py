@@ -3,12 +3,12 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
 from .graph import Floats
-from .model import Problem, Verdict
+from .model import FLAKY_IF_UNKNOWN, Problem, Verdict
 
 # Keeps logarithms finite where a rate is 0 or 1.
 _NEVER = 1e-9
@@ -77,11 +77,29 @@ def grid(points: list[tuple[float, float, float]]) -> Rates:
     return Rates(broken.clip(_NEVER, 1 - _NEVER), healthy.clip(_NEVER, 1 - _NEVER), weights, weights)
 
 
-# Half of all bugs are taken to show every time, and one probe in ten to fail now and then on healthy commits.
-_BROKEN = {1.0: 12.0} | dict.fromkeys((0.95, 0.9, 0.8, 0.7, 0.6, 0.5, 0.4, 0.3, 0.22, 0.15, 0.1, 0.05), 1.0)
+_FLAKY_RATES = (0.95, 0.9, 0.8, 0.7, 0.6, 0.5, 0.4, 0.3, 0.22, 0.15, 0.1, 0.05)
+# One probe in ten is taken to fail now and then on healthy commits.
 _HEALTHY = {0.0: 0.9, 0.01: 0.03, 0.04: 0.035, 0.1: 0.02, 0.2: 0.015}
-# A commit that doesn't triple the failure rate is too close to "no commit is to blame" to tell apart.
-FAILURES = grid([(p, q, wp * wq) for p, wp in _BROKEN.items() for q, wq in _HEALTHY.items() if 3 * q <= p])
+
+
+def _broken_rates(flaky: float) -> dict[float, float]:
+    return {1.0: 1 - flaky} | dict.fromkeys(_FLAKY_RATES, flaky / len(_FLAKY_RATES))
+
+
+@cache
+def failure_rates(flaky: float) -> Rates:
+    """A kind of failure that seldom comes and goes on broken commits seldom does on healthy ones."""
+    by_accident = flaky / FLAKY_IF_UNKNOWN
+    points = []
+    for broken, weight in _broken_rates(flaky).items():
+        for healthy, share in _HEALTHY.items():
+            # Less than three times the rate is too close to "no commit is to blame" to tell apart.
+            if 3 * healthy <= broken:
+                points.append((broken, healthy, weight * share * (by_accident if healthy else 1)))
+    return grid(points)
+
+
+FAILURES = failure_rates(FLAKY_IF_UNKNOWN)
 
 # Noise carries a measurement across the midpoint about equally often from either side.
 _CROSSINGS = (0.0, 0.015, 0.04, 0.1, 0.2, 0.33)
@@ -94,8 +112,8 @@ MEASUREMENTS = grid(
 )
 
 # No commit is to blame: one rate everywhere.
-EVERYWHERE = grid([(rate, rate, weight) for rate, weight in _BROKEN.items()])
+EVERYWHERE = grid([(rate, rate, weight) for rate, weight in _broken_rates(FLAKY_IF_UNKNOWN).items()])
 
 
 def rates_for(problem: Problem) -> Rates:
-    return MEASUREMENTS if problem.metric else FAILURES
+    return MEASUREMENTS if problem.metric else failure_rates(problem.flaky)

@@ -1,6 +1,7 @@
 """What each commit changes: files, functions, words and how many lines."""
 
 import os
+import re
 import string
 import tempfile
 from collections.abc import Sequence
@@ -16,6 +17,7 @@ _MOST_READ_IN_FULL = 5000
 _AT_ONCE = 250  # commits, to bound the memory
 _READERS = 4  # most of the time is git's
 _DRIVERS = b"*.py diff=python\n*.rs diff=rust\n*.go diff=golang\n"
+_NOT_CODE = re.compile(r"(^|/)(tests?|docs?|examples|benchmarks)/|\.(md|rst|txt|json)$")
 _IN_A_WORD = (string.ascii_letters + string.digits + "_").encode()
 _TO_WORDS = bytes(bytes([byte]).lower()[0] if byte in _IN_A_WORD else 32 for byte in range(256))
 
@@ -25,10 +27,16 @@ class Diff:
     files: dict[str, set[str]] = field(default_factory=dict)  # each with its changed functions, where they are known
     lines: int = 0
     words: bytes = b""  # distinct, with spaces between them
+    code: list[tuple[str, bytes]] = field(default_factory=list)  # paths and hunks, but for tests and docs
+    deleted: list[str] = field(default_factory=list)
+
+
+def word_list(text: bytes) -> list[bytes]:
+    return text.translate(_TO_WORDS).split()
 
 
 def words_in(text: bytes) -> set[bytes]:
-    return set(text.translate(_TO_WORDS).split())
+    return set(word_list(text))
 
 
 def read_diffs(repository: Repository, commits: Sequence[str], ignored: Sequence[str] = ()) -> dict[str, Diff]:
@@ -60,17 +68,22 @@ def read_diffs(repository: Repository, commits: Sequence[str], ignored: Sequence
 def _summary(text: bytes) -> Diff:
     """`text` lists one commit's files, and then has their patches unless the range is too long."""
     listing = text.partition(b"\ndiff --git ")[0]
-    paths = [line.partition(b"\t")[2] for line in listing.split(b"\n") if line.startswith(b":")]
+    rows = [line.partition(b"\t") for line in listing.split(b"\n") if line.startswith(b":")]
+    paths = [path for _, _, path in rows]
     files: dict[str, set[str]] = {hunks.unquoted(path): set() for path in paths}
-    bodies = []
+    bodies, code = [], []
     for hunk in hunks.parse(text):
         if hunk.body:
             files[hunk.path] |= hunk.functions()
             bodies.append(hunk.body)
+            if not _NOT_CODE.search(hunk.path):
+                code.append((hunk.path, hunk.body))
     changes = b"".join(bodies)
     return Diff(
         # Paths are shown and stored, so they must be valid text.
         files={os.fsencode(path).decode(errors="replace"): own for path, own in files.items()},
         lines=changes.count(b"\n") - len(bodies),
         words=b" ".join(words_in(b" ".join([*paths, changes]))),
+        code=code,
+        deleted=[hunks.unquoted(path) for status, _, path in rows if status.endswith(b"D")],
     )

@@ -12,15 +12,18 @@ from ...builds.recipe import Keys
 from ...engine.progress import LeadingSuspect
 from ...engine.space import Evidence
 from ...errors import Mistake
-from ...probe.code_run import frames_in, without_frames
+from ...logparse.output import errors_in
+from ...model.failures import Error, Rank
+from ...probe.code_run import frames_in
 from ...stats.borrowed_choice import misleading
 from ...stats.decide import Search
 from ...stats.graph import Ints
-from ...stats.model import Phase, Problem, Verdict
-from ...stats.prior import Clue, weights_from
+from ...stats.model import FLAKY_IF_UNKNOWN, Phase, Problem, Verdict
+from ...stats.prior import TRUST_IN_WORDING, Clue, weights_from
 from ..older_commits import AUTO
-from . import weights
+from . import error_text, own_words, weights
 from .diffs import Diff, read_diffs
+from .flakiness import share_of_flaky_bugs
 from .user_hints import suspected_commits
 from .weights import Pointer
 
@@ -30,9 +33,9 @@ if TYPE_CHECKING:
 _PARTS = ("the source, so only the proof needs a build", "the packages", "the native build")
 _MOST_SHOWN = 3
 _WORTH_SHOWING = 0.02  # of the belief
+_LIKELY = 0.5
 # A trace shows only Python, so it is made if at least this share of the commits change some.
 _MOSTLY_PYTHON = 0.3
-_LONGEST_PROBE_TEXT = 100_000
 
 
 class Guidance:
@@ -59,21 +62,38 @@ class Guidance:
         ran = next((seen.ran for seen in traces if verdict(seen) in (Verdict.FAIL, Verdict.PASS)), {})
         harmless = {frame for seen in evidence.at_good[:1] if seen.passed for frame in seen.frames}
         frames = [frame for frame in failed.frames if frame not in harmless] if failed else []
-        errors = "\n".join(error.line for error in failed.errors[-5:]) if failed else ""
-        if self._failure != (failure := (frames, errors, ran)):
-            self._failure, words = (
-                failure,
-                "\n".join([self._probe_text, *map(without_frames, self._request.hint_texts), errors]),
-            )
-            self._pointers = [
-                *self._by_the_user,
-                weights.by_traceback(self._diffs, frames, "the traceback"),
-                weights.by_trace(self._diffs, ran, self._changing(0) | self._changing(1)),
-                weights.by_words(self._diffs, self._subjects, words),
-                weights.by_size(self._diffs, self._changing(1)),
-            ]
-            self._problem = replace(self._unweighted, weights=weights_from(map(self._clue, self._pointers)))
+        usual = {error.text for seen in evidence.at_good if seen.passed for error in seen.errors}
+        errors = [error for error in failed.errors if error.text not in usual] if failed else []
+        failure = frames, errors, ran, failed is None
+        if self._failure != failure:
+            self._failure = failure
+            self._pointers = self.pointers(errors, frames, ran)
+            clues = map(self._clue, self._pointers)
+            flaky = FLAKY_IF_UNKNOWN
+            if failed and self._follows_an_error:
+                wording = self._pointers[0]
+                is_newly_worded = bool(errors) and wording.trust == TRUST_IN_WORDING
+                flaky = share_of_flaky_bugs(failed, evidence.cause_of(failed), is_newly_worded)
+            self._problem = replace(self._unweighted, weights=weights_from(clues), flaky=flaky)
         return self._problem
+
+    def pointers(self, errors: Sequence[Error], frames: Sequence[tuple[str, str]], ran: weights.Code) -> list[Pointer]:
+        """The most telling first, since the first reasons are the ones shown."""
+        diffs, probe = self._diffs, self._space.experiment.probe
+        own = [error.line for error in errors if error.rank is not Rank.AFTERMATH]
+        messages = own or self._reported_errors
+        places = {(error.place.file, error.place.source) for error in errors if error.place}
+        words = self._words_of_the_user | own_words.of_the_failure(probe, own)
+        return [
+            error_text.by_wording(diffs, messages),
+            error_text.by_missing_name(diffs, messages),
+            error_text.by_raising_line(diffs, places),
+            *self._by_the_user,
+            weights.by_traceback(diffs, frames, "the traceback"),
+            weights.by_trace(diffs, ran, self._changing(0) | self._changing(1)),
+            weights.by_words(diffs, self._subjects, words),
+            weights.by_size(diffs, self._changing(1)),
+        ]
 
     def leading_suspects(self, evidence: Evidence) -> tuple[LeadingSuspect, ...]:
         """The likeliest commits that some clue points to."""
@@ -85,6 +105,22 @@ class Guidance:
             if reasons and chances[node] >= _WORTH_SHOWING:
                 found.append(LeadingSuspect(sha, self._subjects[sha][:300], float(chances[node]), tuple(reasons[:2])))
         return tuple(found)
+
+    def likely_culprit(self, evidence: Evidence) -> LeadingSuspect | None:
+        """The commit that holds most of the belief, once the bad end has been seen to fail."""
+        search = evidence.search
+        node = int(search.belief.culprit.argmax())
+        sha, chance = self._space.names[node], float(search.belief.culprit[node])
+        if chance < _LIKELY or sha not in self._subjects or not search.tally.fails[search.problem.bad]:
+            return None
+        reasons = [pointer.reasons[sha] for pointer in self._pointers if sha in pointer.reasons]
+        return LeadingSuspect(sha, self._subjects[sha][:300], chance, tuple(reasons[:2]))
+
+    @property
+    def _follows_an_error(self) -> bool:
+        """Otherwise an error that the bad end prints may have nothing to do with the verdict."""
+        rule = self._space.rules.criterion
+        return not (rule.metric or rule.bad_if or rule.good_if or rule.any_failure)
 
     def _clue(self, pointer: Pointer) -> Clue:
         scores = np.array([pointer.scores.get(sha, 0.0) for sha in self._space.names])
@@ -132,10 +168,17 @@ class Guidance:
         return {sha: commit.subject for sha, commit in self._space.repository.commits(self._diffs).items()}
 
     @cached_property
-    def _probe_text(self) -> str:
-        probe, request = self._space.experiment.probe, self._request
-        scripts = (file.data[:_LONGEST_PROBE_TEXT].decode(errors="replace") for file in probe.files if file.script)
-        return "\n".join([*scripts, *request.command, request.serve or "", *map(" ".join, request.params.items())])
+    def _words_of_the_user(self) -> set[bytes]:
+        request = self._request
+        typed = [*request.command, request.serve or "", *request.params.values()]
+        return own_words.of_the_user(self._space.experiment.probe, typed, request.hint_texts)
+
+    @cached_property
+    def _reported_errors(self) -> list[str]:
+        """Those of --hint, and the text that the user looks for. They serve until a run has shown its own."""
+        errors = (error for text in self._request.hint_texts for error in errors_in(text))
+        reported = [error.line for error in errors if error.rank is not Rank.AFTERMATH]
+        return [*reported, *filter(None, [self._request.bad_if, self._request.expect])]
 
     @cached_property
     def _by_the_user(self) -> list[Pointer]:

@@ -49,21 +49,27 @@ def by_trace(diffs: Diffs, ran: Code, unseen: Collection[str]) -> Pointer:
     return replace(found, scores=found.scores | dict.fromkeys(unseen, 1.0)) if ran else found
 
 
-def by_words(diffs: Diffs, subjects: Mapping[str, str], text: str) -> Pointer:
-    """A rare word counts for more, and so does a match in a short diff."""
-    wanted = {word for word in words_in(text.encode(errors="replace")) if len(word) >= _SHORTEST_WORD}
-    wanted = {word for word in wanted if not word[:1].isdigit()}
-    shared = {
-        sha: wanted.intersection([*diff.words.split(), *words_in(subjects[sha].encode(errors="replace"))])
-        for sha, diff in diffs.items()
-    }
-    counts = Counter(word for words in shared.values() for word in words)
+def by_words(diffs: Diffs, subjects: Mapping[str, str], words: Collection[bytes]) -> Pointer:
+    """A rare word counts for more, and so does a match in a short diff.
+
+    An ordinary word such as "often" may stand in any comment, so it counts only in a commit's
+    subject or paths. A name from the code, such as kv_scale, counts anywhere.
+    """
+    words = {word for word in words if not word[:1].isdigit()}
+    names = {word for word in words if len(word) >= _SHORTEST_WORD and not word.isalpha()}
+    parts = {part for word in words for part in word.split(b"_") if len(part) >= _SHORTEST_WORD}
+    shared = {}
+    for sha, diff in diffs.items():
+        about = " ".join([subjects[sha], *diff.files]).encode(errors="replace")
+        shared[sha] = names.intersection(diff.words.split()) | (names & words_in(about))
+        shared[sha] |= parts & words_in(about.replace(b"_", b" "))
+    counts = Counter(word for own in shared.values() for word in own)
     rarity = {
         word: math.log(len(diffs) / count) for word, count in counts.items() if count <= max(1, _COMMON * len(diffs))
     }
     scores, reasons = {}, {}
-    for sha, words in shared.items():
-        if rare := sorted(words & rarity.keys(), key=lambda word: (-rarity[word], -len(word), word)):
+    for sha, own in shared.items():
+        if rare := sorted(own & rarity.keys(), key=lambda word: (-rarity[word], -len(word), word)):
             scores[sha] = sum(map(rarity.__getitem__, rare)) ** 2 / math.sqrt(50 + diffs[sha].words.count(b" "))
             reasons[sha] = f"shares {listed(word.decode() for word in rare[:3])} with the probe or its failure"
     return Pointer(prior.TRUST_IN_WORDS, scores, reasons)
