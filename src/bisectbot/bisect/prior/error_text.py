@@ -43,7 +43,8 @@ def by_wording(diffs: Diffs, messages: Sequence[str]) -> Pointer:
     added = {sha: _new_phrases(diff, wanted) for sha, diff in diffs.items()}
     authors = Counter(phrase for own in added.values() for phrase in own)
 
-    scores, reasons, is_sure = {}, {}, False
+    scores: dict[str, float] = {}
+    reasons, is_sure = {}, False
     for sha, own in added.items():
         rare = {phrase for phrase in own if authors[phrase] <= _MOST_AUTHORS}
         for words in said if rare else ():
