@@ -3,7 +3,9 @@
 The same arguments always give the same hash, so a search that resumes finds its runs again.
 """
 
+import os
 import tempfile
+from collections.abc import Mapping
 from pathlib import Path
 
 from .git import GitFailed, git, git_bytes
@@ -52,6 +54,14 @@ def with_entry(repository: Repository, onto: str, path: str, object_id: str, sub
     """`onto`, with another blob for one of its files, or another commit for one of its submodules."""
     mode = repository.git("ls-tree", onto, "--", f":(literal){path}").split()[0]
     return _child(repository, onto, subject, ["update-index", "--cacheinfo", mode, object_id, path]) or onto
+
+
+def with_entries(repository: Repository, onto: str, entries: Mapping[str, str | None], subject: str) -> str:
+    """`onto`, with each of these paths set to "MODE OBJECT", or removed."""
+    removal = f"0 {'0' * len(onto)}"
+    rows = (f"{entry or removal}\t{path}\0" for path, entry in entries.items())
+    feed = os.fsencode("".join(rows))
+    return _child(repository, onto, subject, ["update-index", "-z", "--index-info"], feed) or onto
 
 
 def reverted(repository: Repository, commit: str, parent: str, onto: str) -> str | None:
