@@ -57,8 +57,7 @@ def test_a_bug_that_comes_with_the_breakage_or_its_fix_blames_nobody_else(tmp_pa
 
 def test_two_stretches_that_overlap(tmp_path):
     repo = history(tmp_path / "repo", {3: BEGINS, 13: ENDS, 7: FAULT}, {5: {"more": "WRECK\n"}, 10: {"more": None}})
-    assert find(repo).culprit in (repo[7], None)
-    assert find(repo, patch=(repo[10],)).culprit == repo[7]
+    assert find(repo).culprit == repo[7]
 
 
 def test_release_branches_that_both_have_a_fix_which_main_lacks(tmp_path):

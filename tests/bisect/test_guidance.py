@@ -31,11 +31,11 @@ def run(repo, probe, *words):
     return done, Store(Home.default()).search(done.json["id"]).result
 
 
-def test_a_bug_in_the_source_takes_one_build_beyond_the_ends(repo, tmp_path):
+def test_a_bug_in_the_source_builds_only_the_ends_the_culprit_and_its_parent(repo, tmp_path):
     done, result = run(repo, "[ $n -ge 14 ] && bug")
-    assert (result.culprit, result.builds) == (repo[14], 3)
+    assert (result.culprit, result.builds) == (repo[14], 4)
     assert {run.donor for run in result.runs if run.phase == "proof"} == {None}
-    assert done.json["runs"] == len(result.runs) > done.json["borrowed_runs"] >= 4
+    assert done.json["runs"] == len(result.runs) - 1 > done.json["borrowed_runs"] >= 4
     assert "The failure follows the source" in done.err
     assert f"(on the build of {repo[40][:9]})" in done.err
     in_process("report", result.id, "--html", page := tmp_path / "page.html")
@@ -137,7 +137,7 @@ def test_a_plan_shows_the_suspects_and_a_later_hint_keeps_the_runs(tmp_path):
     assert reasons == {14: "changes evict in pkg/cache.py, in the hint", 30: f"--suspect {repo[30]}"}
     assert "--suspect #5 names no commit in the range" in planned.err
 
-    pretend = Pretend(lambda sha, _: BUG if repo.number(sha) >= 14 else PASS)
+    pretend = Pretend(lambda sha, _: BUG if "1" in pretend.repository.read([(sha, "pkg/cache.py")])[0] else PASS)
     request = Request(repo=str(repo.path), command=("true",), good="good", bad="bad")
     first = bisect(replace(request, max_runs=3), context(open_executor=pretend))
     second = bisect(replace(request, hint=("report.txt",), suspect=(repo[30],)), context(open_executor=pretend))

@@ -92,10 +92,12 @@ def test_a_contradiction_that_the_budget_leaves_open_names_nobody(tmp_path):
     assert (result.outcome, result.culprit, result.confidence) == ("inconclusive", None, 0)
 
 
-def test_a_check_that_runs_out_of_budget_is_skipped(tmp_path):
+def test_a_check_that_runs_out_of_budget_names_nobody(tmp_path):
     repo = history(tmp_path / "repo", {7: {"core.py": FAULTY}})
     result = find(repo, fresh=True, max_runs=sum(run.phase != "revert" for run in find(repo).runs))
-    assert (result.culprit, result.checks[-1].name, result.checks[-1].state) == (repo[7], "revert", "skipped")
+    assert (result.outcome, result.culprit, result.candidates) == ("inconclusive", None, (repo[7],))
+    assert (result.checks[-1].name, result.checks[-1].state) == ("revert", "skipped")
+    assert find(repo).culprit == repo[7]
 
 
 def test_a_rewrite_that_keeps_the_bug_leaves_the_name_standing(tmp_path):
@@ -108,9 +110,14 @@ def test_a_rewrite_that_keeps_the_bug_leaves_the_name_standing(tmp_path):
     }
 
 
-def test_an_undoing_that_cannot_be_tested_names_nobody(tmp_path):
+def test_a_gap_among_untestable_commits_is_opened_with_a_patch(tmp_path):
     edits = AGAIN["in another file"] | {26: {"w": "WRECK"}, 30: {"w": None}}
     repo = history(tmp_path / "repo", edits)
+    assert find(repo).culprit == repo[28]
+
+
+def test_a_line_that_was_written_again_among_untestable_commits_names_nobody(tmp_path):
+    repo = history(tmp_path / "repo", AGAIN["in the same line"] | {26: {"w": "WRECK"}, 30: {"w": None}})
     result = find(repo)
     assert (result.culprit, list(map(repo.number, result.candidates))) == (None, [7, 28, 29, 30])
 
@@ -123,13 +130,13 @@ def test_a_large_changes_fix_is_found_after_many_other_rewrites(tmp_path):
     assert find(repo).culprit == repo[36]
 
 
-def test_one_test_serves_rewrites_that_lie_close_together(tmp_path):
+def test_rewrites_of_its_innocent_lines_cost_no_run(tmp_path):
     edits = {2: {"core.py": FAULTY} | {f"part{n}.py": "a = 1\n" for n in range(3)}}
     edits |= {at: {f"part{n}.py": "new = 1\n"} for n, at in enumerate((4, 5, 30))}
     repo = history(tmp_path / "repo", edits)
     result = find(repo)
     tested = [repo.number(run.commit) for run in result.runs if run.phase == "a later commit"]
-    assert (result.culprit, tested) == (repo[2], [30, 5])
+    assert (result.culprit, tested) == (repo[2], [])
 
 
 def test_which_commits_count_as_rewrites(tmp_path):

@@ -72,10 +72,11 @@ def test_only_the_bad_end_s_failure_is_followed(name, tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("module", "warned"), [("left_out", True), ("own", False)])
-def test_a_missing_module_may_be_the_set_up_unless_it_is_own_module(module, warned, tmp_path):
+def test_a_new_import_is_a_culprit_with_advice_unless_it_is_own_module(module, warned, tmp_path):
     edits = {0: {"src/own.py": "", "app.py": ""}, 5: {"src/own.py": None, "app.py": f"import {module}"}}
     result = result_of(tmp_path, edits, f"{sys.executable} -S app.py")
-    assert ("may be the set-up" in result["summary"]) is warned
+    assert result["commits"] == [5] and "may be the set-up" not in result["summary"]
+    assert ("need the module `left_out`" in result["summary"]) is warned
     assert any("packages: [NAME]" in line for line in result["advice"]) is warned
 
 

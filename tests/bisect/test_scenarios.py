@@ -163,6 +163,12 @@ SCENARIOS = {
         history=with_a_release_branch,
         says="To find the fix: `bisectbot run --good good --bad ",
     ),
+    "and the cause lies before the merge base": Scenario(
+        "[ $n = 8 ] || bug", "inconclusive", history=with_a_release_branch, says="broke it: `bisectbot run --good auto"
+    ),
+    "a metric, and a bad end that dies": Scenario(
+        "[ $n = 12 ] && bug; echo speed: 1", "inconclusive", flags=("--metric", "speed"), says="--no-metric"
+    ),
     "a slowdown under noise": Scenario(
         'echo "speed: $(( (n < 7 ? 1000 : 900) + draw / 2 ))"',
         commits=[7],

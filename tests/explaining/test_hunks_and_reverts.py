@@ -11,7 +11,7 @@ from bisectbot.errors import Mistake
 from bisectbot.history.patches import applied
 from bisectbot.model.request import Request
 from support.inside import context, in_process
-from support.pretending import BUG, OTHER, PASS, Pretend
+from support.pretending import BUG, NO_BUILD, OTHER, PASS, Pretend
 from support.repositories import Repo
 
 FILES, HUNKS = ("a.txt", "b.txt", "csrc/c.txt"), range(30)
@@ -67,6 +67,7 @@ def test_among_30_hunks_the_guilty_are_found_in_few_runs(tmp_path, guilty, most_
 
     assert planted.guilty(found) == guilty and found.hunks_in_all == 30
     assert found.runs == len(planted.seen) <= most_runs
+    assert set() not in planted.seen  # the parent has had its proof
     assert (found.revert_of, planted.after(found.revert, "bad")) == ("commit", set())
 
 
@@ -85,6 +86,15 @@ def test_a_subset_that_fails_in_another_way_is_untestable_and_only_what_later_co
     assert [check.state for check in found.checks] == ["confirmed", "skipped", "skipped", "skipped", "confirmed"]
 
 
+@pytest.mark.slow
+def test_hunks_that_cannot_be_tested_apart_get_no_tick(tmp_path):
+    planted = Planted(tmp_path, lambda on: PASS if not on else BUG if len(on) == len(HUNKS) else NO_BUILD)
+
+    found = planted.explain(max_runs=1000)
+
+    assert found.checks[0].state == "noted" and "smaller sets can't be tested" in found.summary
+
+
 def test_it_goes_on_where_its_budget_ended_and_leaves_the_search_alone(tmp_path):
     planted = Planted(tmp_path, lambda on: BUG if 8 in on else PASS, later=[8])
     before = in_process("status", planted.result.id, "--json").json
@@ -94,7 +104,9 @@ def test_it_goes_on_where_its_budget_ended_and_leaves_the_search_alone(tmp_path)
     assert "seem enough" in stopped.summary and "The budget ran out" in stopped.summary
     found = planted.explain()
 
-    assert (planted.guilty(found), found.runs, found.revert) == ({8}, len(planted.seen), None)
+    assert (planted.guilty(found), found.runs) == ({8}, len(planted.seen))
+    assert planted.after(found.revert, "bad") == set(HUNKS) - {8}
+    assert "with the later edits of those lines" in found.checks[-1].name
     assert planted.explain() == found and found.runs == len(planted.seen)
     assert in_process("status", planted.result.id, "--json").json == before
 

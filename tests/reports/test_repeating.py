@@ -48,7 +48,7 @@ def test_the_author_can_repeat_it_from_the_comment_alone(tmp_path, monkeypatch):
 
 def test_a_commands_files_lose_their_folder_and_the_axes_name_commits(tmp_path):
     repo, probe = line(tmp_path / "repo", 40), script(tmp_path / "far" / "probe.sh", "true")
-    runner = Pretend(lambda sha, _: BUG if repo.number(sha) >= 20 else PASS)
+    runner = Pretend(lambda sha, _: BUG if int(runner.repository.read([(sha, "n")])[0]) >= 20 else PASS)
     request = Request(repo=str(repo.path), good="good", bad="bad", command=("sh", "-c", f"{probe} && true"), jobs=2)
 
     result = bisect(request, context(open_executor=runner))

@@ -1,6 +1,7 @@
 """What a result adds when the probe or its set-up, and no commit, may be at fault."""
 
 import re
+import shlex
 import sys
 
 from ..builds.python_project import lines_to_add
@@ -8,9 +9,13 @@ from ..engine.build_catalog import BuildCatalog
 from ..engine.space import Evidence
 from ..history.repository import Repository
 from ..model.observations import Observation
+from ..model.request import Request
 from ..model.results import Result
 from ..probe.probe_trouble import missing_module
-from ..stats.model import Verdict
+from ..stats.model import Ending, Verdict
+from .space import CommitSpace
+
+_PYTHON_BUILD = "python setup.py build_ext --inplace"
 
 
 def with_advice(result: Result, evidence: Evidence, repository: Repository, builds: BuildCatalog) -> Result:
@@ -18,6 +23,8 @@ def with_advice(result: Result, evidence: Evidence, repository: Repository, buil
     if result.outcome != "environment" and (lacking := _lacking_at_an_end(evidence, repository)):
         which, module = lacking
         warning = f"This may be the set-up, and no bug: the {which} fails for want of the module `{module}`."
+        if result.culprit and which == "bad end":  # its parent passes without the module
+            warning = f"It makes the probe need the module `{module}`, which isn't installed."
         result = result.but(summary=f"{result.summary} {warning}")
         advice = _how_to_install(repository, builds, result.bad)
     elif result.outcome == "range" and _lacking_in_between(evidence, repository):
@@ -26,6 +33,29 @@ def with_advice(result: Result, evidence: Evidence, repository: Repository, buil
         advice = _one_build_for_both_ends(evidence, builds)
     statuses = None if "--any-failure" in "".join(result.advice) else _varying_statuses(evidence)
     return result.but(advice=(*filter(None, [statuses, advice]), *result.advice))
+
+
+def with_advice_on_building(result: Result, evidence: Evidence, space: CommitSpace) -> Result:
+    """For a bad end that doesn't build: the search in which the build is the probe."""
+    if result.ending != Ending.END_UNTESTABLE or not any(seen.probe_log for seen in evidence.at_good):
+        return result
+    if not evidence.at_bad or any(seen.probe_log or not seen.started for seen in evidence.at_bad):
+        return result
+    build, asked = space.builds.config.build, space.request
+    if not build and not space.builds.recipe.project.package:
+        return result
+    command = build.command if build else _PYTHON_BUILD
+    exports = [f"export {name}={shlex.quote(value)}; " for name, value in space.builds.config.build_env.items()]
+    request = Request(
+        good=asked.good,
+        bad=asked.bad,
+        repo=asked.repo,
+        config=asked.config,
+        builds="none",
+        command=("sh", "-c", "".join([*exports, command])),
+    )
+    advice = f"If the build's failure is the bug, make the build the probe: `{request.command_line()}`"
+    return result.but(advice=(*result.advice, advice))
 
 
 def own_requirements(repository: Repository, builds: BuildCatalog, commit: str) -> str | None:

@@ -126,7 +126,7 @@ class GoodEndSearch:
         else:
             summary = f"The feature never worked: it arrived in the first commit, {arrival.label}, which {counts}."
         conclusion = Conclusion(Ending.GOOD_FAILS, confidence=self._request.confidence)
-        result = conclude(self._journal, space, evidence, conclusion)
+        result = conclude(self._journal, Settled(space, evidence, conclusion))
         return result.but(
             summary=summary, advice=(advice,), ending="never_worked", belief={}, candidates=(arrival.sha,)
         )

@@ -10,8 +10,10 @@ from ..history.git import GitFailed, git_bytes, git_or_none
 from ..history.patches import applied, diff_between
 from ..history.repository import Repository
 from ..history.revisions import resolve
+from ..history.transplants import Way
 from ..model.variants import Patch, Variant
 from ..text import decode, read_bytes
+from .undoing import WHOLE, undone
 
 _LARGEST_PATCH = 32_000_000
 # A line of the patch's own, not of a file that it changes, as git writes it.
@@ -21,13 +23,28 @@ _AS_WRITTEN = re.compile(rb"^(diff --git |--- )[^\r\n\0]*\n", re.M)
 @dataclass(frozen=True)
 class Change:
     name: str
-    diff: bytes
+    diff: bytes = b""
     commit: str | None = None  # that made it; its descendants don't get it again
     only: frozenset[str] | None = None  # the commits that get it, if not all
+    undoes: tuple[tuple[str, str], ...] = ()  # in place of a diff: commits, each with its parent
+    way: Way | None = None  # to undo as much as can be; by default all of it, or nothing
+
+    def laid_over(self, repository: Repository, commit: str) -> str | None:
+        """None if it doesn't apply there, or changes nothing."""
+        if not self.undoes:
+            return applied(repository, self.diff, commit, self.name)
+        result = commit
+        for sha, parent in self.undoes:
+            made = undone(repository, sha, parent, result, self.way or WHOLE)
+            if made.left_out and not self.way:
+                return None
+            result = made.commit
+        return None if result == commit else result
 
 
-def revert_of(repository: Repository, commit: str, parent: str) -> Change:
-    return Change(f"revert of {commit}", diff_between(repository, commit, parent, context=1))
+def revert_of(*pairs: tuple[str, str], way: Way | None = None) -> Change:
+    """Of commits, each with its parent, and the newest first."""
+    return Change(f"revert of {', '.join(sha for sha, _ in pairs)}", undoes=pairs, way=way)
 
 
 def change_of(repository: Repository, commit: str) -> Change:
@@ -59,6 +76,6 @@ def patched(repository: Repository, variant: Variant, changes: Sequence[Change])
         ancestry = "merge-base", "--is-ancestor", change.commit or "", variant.source
         if change.commit and git_or_none(repository.path, *ancestry) is not None:
             continue
-        if result := applied(repository, change.diff, variant.commit, change.name):
+        if result := change.laid_over(repository, variant.commit):
             variant = variant.but(patches=(*variant.patches, Patch(name=change.name, result=result)))
     return variant

@@ -1,20 +1,21 @@
 """From a search's first conclusion to its last: a check may send it on, and a patch may open up a broken stretch."""
 
-from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from ..engine.linear_space import Arm
 from ..engine.loop import Loop, OutOfBudgetError
-from ..engine.searching import search
 from ..engine.space import Evidence
+from ..model.results import Earlier
 from ..stats.model import Conclusion, Ending
-from .changes import Change, change_of, revert_of
 from .checks.suspect import CheckResult, Suspect
 from .checks.verify import verify
+from .earlier import earlier_changes
+from .neighbours import good_end_does_not_build, with_other_good_ends
+from .rehearsal import search_with_checks_ahead
 from .space import CommitSpace
+from .stretches import likely_stretch, mended_spaces
 
 _MOST_STRETCHES = 3  # that overlap, each with a patch of its own
-_LOOKS = 5  # for a commit of the stretch that a patch applies to
 
 
 @dataclass(frozen=True)
@@ -23,49 +24,74 @@ class Settled:
     evidence: Evidence
     conclusion: Conclusion
     checks: tuple[CheckResult, ...] = ()
+    earlier: tuple[Earlier, ...] = ()
 
     @property
     def names_a_commit(self) -> bool:
         return self.conclusion.ending is Ending.CULPRIT and not any(check.acquits for check in self.checks)
 
 
-def settle(found: Settled, loop: Loop, patches_left: int = _MOST_STRETCHES) -> Settled:
-    """`found` holds, as its checks, what sent the search here."""
+def search_and_settle(space: CommitSpace, loop: Loop) -> Settled:
+    return _finish(space, _search(space, loop, (), _MOST_STRETCHES), loop)
+
+
+def settle(found: Settled, loop: Loop) -> Settled:
+    """For a search that has been made already."""
+    return _finish(found.space, _settle(found, loop, _MOST_STRETCHES), loop)
+
+
+def _finish(asked: CommitSpace, settled: Settled, loop: Loop) -> Settled:
+    if settled.space is asked and good_end_does_not_build(settled.evidence, settled.conclusion):
+        settled = _from_a_neighbour(settled, loop)
+    earlier = [one for check in settled.checks for one in check.earlier]
+    if settled.names_a_commit:
+        suspect = Suspect(loop, settled.space, settled.evidence, settled.conclusion)
+        earlier = earlier_changes(suspect, asked.over(asked.span, base=settled.space.base), earlier)
+    return replace(settled, earlier=tuple(earlier))
+
+
+def _search(space: CommitSpace, loop: Loop, checks: tuple[CheckResult, ...], patches_left: int) -> Settled:
+    """`checks` are what sent the search here.
+
+    To show that all of a stretch is untestable takes many runs, so a patch is tried as soon as its edges are known.
+    """
+    found = Settled(space, *search_with_checks_ahead(space, loop, likely_stretch if patches_left else None), checks)
+    if found.conclusion.ending is Ending.RANGE and not found.conclusion.confidence:
+        if named := _with_a_patch(found, loop, patches_left):
+            return named
+        found = Settled(space, *search_with_checks_ahead(space, loop), checks)
+    return _settle(found, loop, patches_left)
+
+
+def _settle(found: Settled, loop: Loop, patches_left: int) -> Settled:
     if found.conclusion.ending not in (Ending.CULPRIT, Ending.RANGE):
         return found
-    suspect = Suspect(loop, found.space, found.evidence, found.conclusion)
-    checks = tuple(verify(suspect))
+    if found.conclusion.ending is Ending.RANGE and (named := _with_a_patch(found, loop, patches_left)):
+        return named
+    checks = tuple(verify(Suspect(loop, found.space, found.evidence, found.conclusion)))
     if checks and (again := checks[-1].search_again):
-        return settle(Settled(again, *search(again, loop), (*found.checks, checks[-1])), loop, patches_left)
-    if found.conclusion.ending is Ending.RANGE and patches_left:
-        for space in _mended(found, suspect):
-            # Only a name is taken from there. A narrower range could leave out the commit that made the patch.
-            attempt = settle(Settled(space, *search(space, loop), found.checks), loop, patches_left - 1)
-            if attempt.names_a_commit:
-                return attempt
+        return _search(again, loop, (*found.checks, checks[-1]), patches_left)
     return replace(found, checks=(*found.checks, *checks))
 
 
-def _mended(found: Settled, suspect: Suspect) -> Iterator[CommitSpace]:
-    """With the commit that ended the stretch as a patch, and then with the revert of the one that began it."""
-    space, repository, blocked = found.space, suspect.repository, found.evidence.search.tally.given_up
-    stretch = [node for node in found.conclusion.nodes if blocked[node] and node not in found.evidence.marks]
-    if not stretch:
-        return
-    first = space.names[min(stretch)]
-    changes: list[Change] = [change_of(repository, suspect.sha)] if space.span.parents[suspect.sha] else []
-    changes += [revert_of(repository, first, parent) for parent in space.span.parents[first][:1]]
-    for change in changes:
-        if change.name in [carried.name for carried in space.carried]:
-            continue
-        mended = space.over(space.span, also=[replace(change, only=frozenset(space.names[node] for node in stretch))])
-        # The middle first. At its edges a patch only repeats the commit before the stretch, or the one after it.
-        nearest = sorted(stretch, key=lambda node: abs(node - stretch[len(stretch) // 2]))[:_LOOKS]
-        hopeless = mended.known_untestable(suspect.trials.journal.entries)
-        changed = (node for node in nearest if node not in hopeless and mended.variant(node) != space.variant(node))
-        variant = next(map(mended.variant, changed), None)
-        try:
-            if variant and suspect.trials.state_of(Arm("with a patch", variant)).broken is not None:
-                yield mended
-        except OutOfBudgetError:
-            return
+def _with_a_patch(found: Settled, loop: Loop, patches_left: int) -> Settled | None:
+    """Only a name is taken from there. A narrower range could leave out the commit that made the patch."""
+    suspect = Suspect(loop, found.space, found.evidence, found.conclusion)
+    with suppress(OutOfBudgetError):
+        for space in mended_spaces(suspect, found.conclusion.nodes) if patches_left else ():
+            attempt = _search(space, loop, found.checks, patches_left - 1)
+            if attempt.names_a_commit:
+                return attempt
+    return None
+
+
+def _from_a_neighbour(found: Settled, loop: Loop) -> Settled:
+    for space in with_other_good_ends(found.space, found.evidence, loop):
+        given, used = (loop.journal.commit(one.span.good).label for one in (found.space, space))
+        said = f"{given} doesn't build, so {used} took its place"
+        note = CheckResult("the good end", "noted", said, summary=f"The good end {said}.")
+        attempt = _search(space, loop, (note,), _MOST_STRETCHES)
+        is_no_good = attempt.conclusion.ending is Ending.GOOD_FAILS
+        if not is_no_good and not good_end_does_not_build(attempt.evidence, attempt.conclusion):
+            return attempt
+    return found

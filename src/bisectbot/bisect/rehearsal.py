@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from ..builds.cache import Kind
 from ..engine.loop import Jobs, Loop, OutOfBudgetError
-from ..engine.searching import search
+from ..engine.searching import BreakOff, search
 from ..engine.space import Evidence
 from ..engine.trials import RehearsedTrials
 from ..stats.model import Conclusion
@@ -13,7 +13,9 @@ from .checks.verify import verify
 from .space import CommitSpace
 
 
-def search_with_checks_ahead(space: CommitSpace, loop: Loop) -> tuple[Evidence, Conclusion]:
+def search_with_checks_ahead(
+    space: CommitSpace, loop: Loop, break_off: BreakOff | None = None
+) -> tuple[Evidence, Conclusion]:
     def runs_of_the_checks(evidence: Evidence, conclusion: Conclusion) -> Jobs:
         """The checks themselves say, so this needs no change when they do. Nothing is built on a guess."""
         assert conclusion.after is not None
@@ -23,4 +25,4 @@ def search_with_checks_ahead(space: CommitSpace, loop: Loop) -> tuple[Evidence, 
             list(verify(suspect))
         return [job for job in rehearsed.jobs if space.builds.unmade(job.variant) <= {Kind.WHEEL}]
 
-    return search(space, loop, runs_of_the_checks)
+    return search(space, loop, runs_of_the_checks, break_off)

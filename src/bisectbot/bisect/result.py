@@ -1,6 +1,5 @@
 """Put the result of a search of commits together."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -15,18 +14,21 @@ from ..stats.model import Conclusion, Ending
 from ..text import listed, plural
 from .checks.pins import moved_pins
 from .checks.suspect import CheckResult
+from .conclude import Settled
+from .older_commits import AUTO
 from .space import CommitSpace
 
 _WITH_CANDIDATES = (Ending.CULPRIT, Ending.RANGE, Ending.BUDGET, Ending.UNPROVEN)
 _NEARLY_ALL = 0.75  # below this share of a metric's change, other commits matter too
 
 
-def conclude(
-    journal: Journal, space: CommitSpace, evidence: Evidence, conclusion: Conclusion, checks: Sequence[CheckResult] = ()
-) -> Result:
+def conclude(journal: Journal, settled: Settled) -> Result:
+    space, evidence, conclusion, checks = settled.space, settled.evidence, settled.conclusion, settled.checks
     span, repository = space.span, space.repository
     acquittal = next((one for one in checks if one.acquits), None)
-    explanation = _acquitted(acquittal) if acquittal else _explain(journal, space, evidence, conclusion)
+    explanation = _explain(journal, space, evidence, conclusion)
+    if acquittal:
+        explanation = _cut_short(journal, settled) if acquittal.cut_short else _acquitted(acquittal)
     explanation = replace(
         explanation,
         summary=" ".join([explanation.summary, *(one.summary for one in checks if one.summary)]),
@@ -46,8 +48,12 @@ def conclude(
     likeliest = np.argsort(-chances, kind="stable")[:2000]
     belief = {int(node): round(float(chances[node]), 6) for node in sorted(likeliest) if chances[node] >= 1e-5}
     on_the_axis = (space.names[node] for node in close_up_ends(belief, len(space.names) - 1))
-    described = journal.commits([span.good, span.bad, *tested, *candidates[:MOST_DESCRIBED], *on_the_axis])
-    confidence = acquittal.confidence if acquittal else conclusion.confidence
+    mentioned = [*candidates[:MOST_DESCRIBED], *(one.commit for one in settled.earlier)]
+    described = journal.commits([span.good, span.bad, *tested, *mentioned, *on_the_axis])
+    confidence = min([conclusion.confidence, *(one.at_most for one in checks)])
+    ending: str = conclusion.ending
+    if acquittal:
+        confidence, ending = acquittal.confidence, Ending.BUDGET if acquittal.cut_short else "acquitted"
     result = result_of(
         journal,
         evidence,
@@ -57,7 +63,8 @@ def conclude(
         culprit=culprit,
         candidates=candidates,
         causes=[cause for one in checks for cause in one.causes],
-        ending="acquitted" if acquittal else conclusion.ending,
+        ending=ending,
+        earlier=settled.earlier,
         after=None if conclusion.after is None else space.names[conclusion.after],
         parents=parents,
         checks=[*proof_checks(evidence, conclusion), *(one.check for one in checks), *_marks(journal)],
@@ -110,6 +117,10 @@ def _before_the_range(journal: Journal, space: CommitSpace, base: str) -> Explan
         what = "The merge base" if base in space.span.merge_bases else "An ancestor of the good end"
         summary = f"{what}, {label}, is bad already, so the good end's branch holds a fix that the bad end lacks."
         advice = f"To find the fix: `{replace(space.request, bad=base).command_line()}`"
+        cause = f"To find what broke it: `{replace(space.request, good=AUTO, bad=base).command_line()}`"
+        if space.problem.metric:
+            cause = f"To find what broke it, search from an older `--good` to `--bad {base}`."
+        return Explanation("inconclusive", summary, (cause, advice))
     return Explanation("inconclusive", summary, (advice,))
 
 
@@ -125,6 +136,13 @@ def _about_inputs(space: CommitSpace, conclusion: Conclusion) -> list[str]:
     ends = (conclusion.before[0], conclusion.after) if conclusion.after else (space.problem.old, space.problem.new)
     files = space.repository.changed_files(*(space.names[node] for node in ends))
     return [f"`build.inputs` lacks a file that the build reads. It may be {listed(files, 12)}."]
+
+
+def _cut_short(journal: Journal, settled: Settled) -> Explanation:
+    shas = [settled.space.names[node] for node in settled.conclusion.nodes]
+    what = journal.commit(shas[0]).label if len(shas) == 1 else f"a range of {plural(len(shas), 'commit')}"
+    summary = f"The budget ran out while {what} was being checked. It is likely, but unconfirmed."
+    return Explanation("inconclusive", summary, (MORE_BUDGET,))
 
 
 def _acquitted(acquittal: CheckResult) -> Explanation:

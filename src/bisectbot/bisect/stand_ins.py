@@ -19,8 +19,7 @@ from ..model.variants import Variant
 from ..stats.model import Conclusion, Ending, Phase, Step
 from ..text import listed
 from .checks.suspect import CheckResult
-from .conclude import Settled, settle
-from .rehearsal import search_with_checks_ahead
+from .conclude import Settled, search_and_settle
 from .space import CommitSpace
 
 _NAME = "as reported"
@@ -31,7 +30,7 @@ def find(space: CommitSpace, stand_ins: Sequence[Variant], loop: Loop) -> Settle
     for base in stand_ins:
         how = listed(base.shortcuts)
         try:
-            found = _search(space.over(space.span, base=base), loop)
+            found = search_and_settle(space.over(space.span, base=base), loop)
         except ProbeNotStarted:  # exact runs will say whose fault that is
             continue
         if found.conclusion.ending is Ending.BUDGET or _an_end_does_not_build(found):
@@ -46,7 +45,7 @@ def find(space: CommitSpace, stand_ins: Sequence[Variant], loop: Loop) -> Settle
                 return replace(found, checks=(*found.checks, check))
             why = f"were contradicted by exact ones ({check.detail})"
         loop.journal.listener.notice(f"The {how} runs {why}, so the search starts again with runs closer to yours.")
-    return _search(space, loop)
+    return search_and_settle(space, loop)
 
 
 def offered_stand_ins(space: CommitSpace, loop: Loop) -> list[Variant]:
@@ -75,10 +74,6 @@ def _an_end_does_not_build(found: Settled) -> bool:
     if found.conclusion.ending is not Ending.END_UNTESTABLE:
         return False
     return any(seen.broken_entry for seen in found.evidence.at(found.conclusion.nodes[0]))
-
-
-def _search(space: CommitSpace, loop: Loop) -> Settled:
-    return settle(Settled(space, *search_with_checks_ahead(space, loop)), loop)
 
 
 def _confirm(found: Settled, exact: Variant, loop: Loop) -> CheckResult:

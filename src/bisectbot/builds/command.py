@@ -126,6 +126,7 @@ class CommandRecipe(PlainRecipe):
         label = f"{Path(self._repository.name).name} {job.native_of[:9]}"
         return facts | {
             "label": label,
+            "outputs": outputs.fingerprint(folder, names),
             "compiler": self._compiler_names,
             "bound_to": str(job.checkout) if bound else None,
         }

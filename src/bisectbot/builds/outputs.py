@@ -1,6 +1,7 @@
 """Save what a build made, and lay it over other checkouts."""
 
 import glob
+import hashlib
 import os
 import shutil
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -9,6 +10,7 @@ from pathlib import Path
 
 from ..history.git import git_paths
 from ..system import untrusted
+from ..text import digest
 from .cache import Entry, Facts
 
 # Larger files are linked, not copied. `intact` notices a write through a link.
@@ -47,6 +49,18 @@ def seal(folder: Path, names: Collection[str]) -> Facts:
             with (folder / name).open("rb") as file:
                 os.fsync(file.fileno())
     return {"files": {name: _stamp(folder / name) for name in sorted(names)}}
+
+
+def fingerprint(folder: Path, names: Collection[str]) -> str:
+    """Equal for two builds that made the very same files."""
+    contents = {}
+    for name in sorted(names):
+        if (folder / name).is_symlink():
+            contents[name] = str((folder / name).readlink())
+        else:
+            with (folder / name).open("rb") as file:
+                contents[name] = hashlib.file_digest(file, "sha256").hexdigest()
+    return digest(contents)
 
 
 def intact(entry: Entry) -> bool:

@@ -82,6 +82,7 @@ class PlainRecipe:
             path=path,
             python_path=python_path,
             built_from="source" if native else None,
+            outputs=native.facts.get("outputs") if native else None,
             facts={"compiler": native.facts["compiler"]} if native else {},
             packages=environment.facts.get("packages", {}),
         )

@@ -167,6 +167,7 @@ class ReadyCheckout:
     python_path: tuple[Path, ...] = ()
     writable: tuple[Path, ...] = ()
     built_from: Literal["source", "wheel"] | None = None
+    outputs: str | None = None  # a digest of what a `build:` command made
     facts: dict[str, str] = field(default_factory=dict)  # torch, CUDA, which wheel
     packages: dict[str, str] = field(default_factory=dict)
     repairs: tuple[Repair, ...] = ()

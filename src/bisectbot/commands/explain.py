@@ -85,8 +85,9 @@ def _find(culprit: Culprit, findings: _Findings) -> None:
     findings.guilt = guilt = HunkSearch(culprit).run()
     if guilt.out_of_budget:
         return
-    if findings.reverts and not findings.reverts[0].patch and guilt.variant and len(guilt.hunks) < guilt.in_all:
-        findings.reverts += revert_hunks(culprit, guilt.hunks)
+    if findings.reverts and not findings.reverts[0].patch and guilt.variant:
+        for revert in revert_hunks(culprit, guilt.hunks, are_all=len(guilt.hunks) == guilt.in_all):
+            findings.reverts.append(revert)
     moved = guilt.variant or culprit.itself
     for move in pin_moves(culprit.repository, culprit.parent.commit, moved.commit):
         findings.insides[move.name] = inside = search_inside(culprit, moved, move)
@@ -135,6 +136,8 @@ def _summary(result: Result, guilt: Guilt, complete: bool) -> str:
     does = "fix it" if result.kind == "fix" else "make its parent fail"
     if guilt.out_of_budget and count:
         said = f"So far, {count:,} of the {guilt.in_all:,} hunks of {label} seem enough to {does}."
+    elif count == guilt.in_all > 1 and guilt.tied:
+        said = f"No fewer than all {count:,} hunks of {label} could be shown to {does}: smaller sets can't be tested."
     elif count == guilt.in_all > 0:
         said = f"{label} has only one hunk." if count == 1 else f"It takes all {count:,} hunks of {label} to {does}."
     elif count:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 
-from ..bisect.advice import own_requirements, with_advice
+from ..bisect.advice import own_requirements, with_advice, with_advice_on_building
 from ..bisect.auto_good import GoodEndSearch
 from ..bisect.changes import read_change
 from ..bisect.conclude import settle
@@ -97,8 +97,9 @@ def _find(space: CommitSpace, loop: Loop) -> Result:
     except ProbeNotStarted as error:  # what wasn't found may be one of the project's own scripts
         advice = own_requirements(space.repository, space.builds, space.span.bad)
         raise Mistake(f"{error}\n{advice}" if advice else str(error)) from error
-    result = conclude(journal, settled.space, settled.evidence, settled.conclusion, settled.checks)
+    result = conclude(journal, settled)
     result = with_advice(result, settled.evidence, space.repository, space.builds)
+    result = with_advice_on_building(result, settled.evidence, space)
     ends = journal.commits([asked.good, asked.bad])
     return result.but(good=asked.good, bad=asked.bad, commits=ends | result.commits)
 

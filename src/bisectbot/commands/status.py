@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from ..bisect.conclude import Settled
 from ..bisect.result import conclude
 from ..config.settings import Config
 from ..engine.space import Evidence
@@ -33,7 +34,7 @@ def so_far(search: StoredSearch) -> SoFar:
         evidence = Evidence(space, journal.entries)
         belief = evidence.search.belief
         nodes = sorted(set(belief.still_possible.tolist()) - space.problem.bases, key=lambda n: -belief.culprit[n])
-        result = parts.described(conclude(journal, space, evidence, Conclusion(Ending.BUDGET, tuple(nodes))))
+        result = parts.described(conclude(journal, Settled(space, evidence, Conclusion(Ending.BUDGET, tuple(nodes)))))
         seconds = space.prices.estimate(evidence).seconds
     left = f"{plural(len(result.candidates), 'candidate')} left, and about {duration(seconds)} to go"
     unfinished = result.but(

@@ -7,7 +7,7 @@ from typing import Generic
 from ..model.results import Check
 from ..stats.minimise import Change, minimise, tied
 from .linear_space import Arm
-from .trials import Trials
+from .trials import TrialResult, Trials
 
 # After a proof has failed, some mixture was misjudged. All are then judged again, with this share of the error allowed.
 _SHARES_OF_THE_ERROR = (1.0, 0.03, 0.001)
@@ -50,6 +50,13 @@ class Narrower(Generic[Change]):
         broken = self.trials.state_of(self.arm(changes), confidence).broken
         return None if broken is None else broken != self.cures
 
+    def compare(self, whole: frozenset[Change], fewer: frozenset[Change]) -> tuple[float, TrialResult, TrialResult]:
+        """The confidence that only the whole set has the effect, and what each showed."""
+        order = -1 if self.cures else 1
+        confidence, *found = self.trials.differ(*(self.arm(whole), self.arm(fewer))[::order])
+        with_them, without = found[::order]
+        return confidence, with_them, without
+
     def _prove(
         self, changes: list[Change], stuck: list[Change], test: Callable[[frozenset[Change]], bool | None]
     ) -> tuple[Check, float]:
@@ -58,9 +65,7 @@ class Narrower(Generic[Change]):
         if stuck:
             groups.append(stuck if test(whole.difference(stuck)) is False else changes)
         for group in groups:
-            order = -1 if self.cures else 1
-            confidence, *found = self.trials.differ(*(self.arm(whole), self.arm(whole.difference(group)))[::order])
-            with_them, without = found[::order]
+            confidence, with_them, without = self.compare(whole, whole.difference(group))
             names = ", ".join(map(self.name, group))
             parts.append(f"with {names} it {with_them}, without {str(without).removeprefix('fails ')}")
             if not (weakest := min(weakest, confidence)):

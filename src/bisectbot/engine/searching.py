@@ -24,18 +24,22 @@ class ProbeNotStarted(Mistake):
 
 # The runs that will be wanted next, if a search ends with this conclusion.
 Foresee = Callable[[Evidence, Conclusion], Jobs]
+# A conclusion to break off with, though it is not proved. Searching again goes on from there.
+BreakOff = Callable[[Evidence], Conclusion | None]
 
 
-def search(space: Space, loop: Loop, foresee: Foresee | None = None) -> tuple[Evidence, Conclusion]:
+def search(
+    space: Space, loop: Loop, foresee: Foresee | None = None, break_off: BreakOff | None = None
+) -> tuple[Evidence, Conclusion]:
     """Where there are slots to spare, the jobs of `foresee` run beside the proof."""
     reuse_runs(space, loop.journal)
-    return _Searcher(space, loop, foresee).run()
+    return _Searcher(space, loop, foresee, break_off).run()
 
 
 class _Searcher:
-    def __init__(self, space: Space, loop: Loop, foresee: Foresee | None) -> None:
+    def __init__(self, space: Space, loop: Loop, foresee: Foresee | None, break_off: BreakOff | None) -> None:
         self._space, self._loop, self._journal = space, loop, loop.journal
-        self._foresee = foresee
+        self._foresee, self._break_off = foresee, break_off
         self._evidence = self._read_the_journal()
         self._ahead = BuildsAhead(space)
         self._foreseen: dict[tuple[int, ...], Jobs] = {}  # by the conclusion's nodes
@@ -85,6 +89,8 @@ class _Searcher:
         self._journal.take_marks()
         evidence, steps, width = self._now(), self._steps(running), self._width
         _require_a_probe_that_starts(evidence, self._loop)
+        if self._break_off and (guess := self._break_off(evidence)):
+            return guess
         if width == 1:
             decision = evidence.search.decide(self._costs_now(), steps)
         else:

@@ -169,6 +169,7 @@ class Machine:
             else:
                 seen = seen if job.build_only else self._probe(submission, handle, site, prepared, tools)
                 seen = seen.but(built_from=prepared.built_from, machine=self.hardware() | prepared.facts)
+                seen = seen.but(outputs=prepared.outputs)
                 seen = seen.but(packages=prepared.packages if job.build_only else {}, repairs=prepared.repairs)
             if site.made:  # while this job's entries are still held
                 self._cache.prune(self._config.cache_limit_gb * 1e9)

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from ..engine.linear_space import Arm
 from ..engine.loop import OutOfBudgetError
 from ..engine.narrowing import Narrower
+from ..engine.trials import TrialResult
 from ..history.hunks import Hunk, diff_of, hunks_between
 from ..history.patches import applied
 from ..model.results import Check, CheckState
@@ -22,6 +23,7 @@ from .relevance import shortlists
 
 MAX_HUNKS = 50_000
 _MOST_TRIED_ALONE = 12
+_MARGIN = 10  # the runs that chose a set count for it too, so it must be this much surer
 
 
 @dataclass(frozen=True)
@@ -81,6 +83,16 @@ class _HunkNarrower(Narrower[Hunk]):
         if found := None if self.seems_untestable(changes) else super().has_effect(changes, confidence):
             self.enough.append(changes)
         return found
+
+    def compare(self, whole: frozenset[Hunk], fewer: frozenset[Hunk]) -> tuple[float, TrialResult, TrialResult]:
+        """With no hunk left it is the parent, whose proof the search has made."""
+        if fewer:
+            return super().compare(whole, fewer)
+        confidence = 1 - (1 - self.trials.confidence) / _MARGIN
+        with_them = self.trials.state_of(self.arm(whole), confidence)
+        without = self.trials.state_of(self.arm(fewer), expected=self.cures)
+        is_shown = with_them.broken == (not self.cures) and without.broken == self.cures
+        return (confidence if is_shown else 0.0), with_them, without
 
 
 class HunkSearch:
@@ -157,9 +169,10 @@ class HunkSearch:
         if found.tied:
             detail += f"; without {listed(map(str, found.tied))}, the rest can't be tested"
         variant = self._subsets.variant(frozenset(found.changes))
-        return Guilt(
-            Check(name="hunks", state="confirmed", detail=detail), self._in_order(found.changes), found.tied, variant
-        )
+        # That the whole commit does it was known before.
+        is_narrowed = len(found.changes) < len(self.hunks) or not found.tied
+        check = Check(name="hunks", state="confirmed" if is_narrowed else "noted", detail=detail)
+        return Guilt(check, self._in_order(found.changes), found.tied, variant)
 
     def _in_order(self, hunks: Iterable[Hunk]) -> list[Hunk]:
         return list(filter(set(hunks).__contains__, self._ranked))

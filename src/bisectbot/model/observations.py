@@ -47,6 +47,7 @@ class Observation(Stored):
     seconds: float = 0.0  # of the probe
     made: dict[str, float] = {}  # seconds, by the kind of cache entry
     built_from: Literal["source", "wheel"] | None = None
+    outputs: str | None = None  # a digest of what a `build:` command made
     machine: dict[str, str] = {}
     packages: dict[str, str] = {}  # only where the job asked
     repairs: tuple[Repair, ...] = ()  # of its environment

@@ -65,6 +65,13 @@ class Pin(Stored):
     link: str | None = None
 
 
+class Earlier(Stored):
+    """A commit before the culprit at which the same failure came or went."""
+
+    commit: str
+    kind: Literal["broke", "fixed"]
+
+
 class Stretch(Stored):
     """Neighbouring commits that can't be tested, for one reason."""
 
@@ -126,6 +133,7 @@ class Result(Stored):
     after: str | None = None  # the first commit that can be tested and has the change: the culprit, if there is one
     parents: tuple[str, ...] = ()  # what that was confirmed against
     checks: tuple[Check, ...] = ()
+    earlier: tuple[Earlier, ...] = ()  # the oldest first
     pins: tuple[Pin, ...] = ()
     patches: tuple[str, ...] = ()  # that the culprit and its parent carried
     repairs: tuple[Repair, ...] = ()  # of every environment that was used

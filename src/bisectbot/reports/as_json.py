@@ -11,7 +11,7 @@ SCHEMA = 1
 _AS_STORED = (
     *("id", "outcome", "kind", "culprit", "candidates", "confidence", "causes", "summary", "advice"),
     *("good", "bad", "probe", "params", "command", "failure", "metric", "checks", "pins", "machine", "logs"),
-    *("repairs", "patches", "other_failures"),
+    *("repairs", "patches", "earlier", "other_failures"),
 )
 
 

@@ -115,6 +115,8 @@ def _facts(result: Result) -> Iterator[str]:
         yield f"**Confidence:** {phrases.percent(result.confidence)}"
     for check in result.checks[:_MOST_LISTED]:
         yield f"{phrases.MARKS[check.state]} {prose(f'{check.name}: {check.detail}', 400)}"
+    for change in result.earlier[:_MOST_LISTED]:
+        yield f"**Earlier:** {code(phrases.earlier(result, change))}"
     for patch in result.patches[:_MOST_LISTED]:
         yield f"**Patch:** {code(patch)}"
     for repair in result.repairs[:_MOST_LISTED]:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 
-from ..model.results import Cause, CommitInfo, Measure, Reproduction, Result, Run, Stretch
+from ..model.results import Cause, CommitInfo, Earlier, Measure, Reproduction, Result, Run, Stretch
 from ..text import duration, listed, plural
 from .scrubbing import MASK
 
@@ -105,6 +105,11 @@ def change(metric: Measure) -> str:
 def cause(found: Cause) -> str:
     good, bad = ("unset" if value is None else value or "empty" for value in (found.good, found.bad))
     return f"{found.kind} {found.name}: good with {good}, bad with {bad}"
+
+
+def earlier(result: Result, change: Earlier) -> str:
+    commit = result.commits.get(change.commit)
+    return f"{result.label(change.commit)} {change.kind} it" + (f": {commit.subject}" if commit else "")
 
 
 def stretch(found: Stretch) -> str:

@@ -77,6 +77,8 @@ def _rows(result: Result) -> Iterator[tuple[str, Text]]:
         yield "Commit", Text(result.culprit)
     for cause in result.causes:
         yield "Cause", plain(phrases.cause(cause), "bold")
+    for change in result.earlier[:_MOST_LISTED]:
+        yield "Earlier", plain(phrases.earlier(result, change))
     for patch in result.patches:
         yield "Patch", plain(patch)
     for pin in result.pins:

@@ -3,29 +3,30 @@
 from collections.abc import Iterator
 
 from ...engine.linear_space import Arm
+from ...engine.loop import Jobs
 from ...model.results import Cause
+from ...model.variants import Job, Purpose, Variant
+from ...text import listed
 from .suspect import CheckResult, Suspect
 
 # The proof's passes were on a build that may be stale, so these alone stand between a flaky bug and a wrong name.
-_SURE_IT_PASSES = 0.9999
+_SURE_IT_PASSES = 0.999
 _ONE_KIND = "To compare commits on one kind of build, add `--builds source`. `bisectbot env` finds the build setting."
 _STALE = "A cached build differs from a new one. Does `build.inputs` list every file that the build reads?"
 _MIXED = "The shared cache holds builds of different compilers. Search again without it, with `--fresh`."
 
 
 def check_own_builds(suspect: Suspect, name: str) -> Iterator[CheckResult]:
-    """Commits that agree on `build.inputs` share the build of whichever came first. If that list lacks a file,
-    a change to the file shows only at the next commit that gets a new build."""
-    space, build, pair = suspect.space, suspect.builds.config.build, (suspect.sha, *suspect.parents)
-    if not build or not build.inputs or space.base.settings.build_each_commit:
-        return
-    if len({suspect.builds.keys_of(suspect.variant(sha)).build for sha in pair}) == 1:
+    """Commits that agree on `build.inputs` share the build of whichever came first. If that list lacks a file, the
+    build is stale: a change to the file shows late, and a commit that needs the change fails though it is sound."""
+    space, build = suspect.space, suspect.builds.config.build
+    if not build or not build.inputs or space.base.builds == "none" or space.base.settings.build_each_commit:
         return
     exact = space.base.settings.but(build_each_commit=True)
-    for sha in pair:
-        if any("build" in seen.made for seen in suspect.evidence.at(space.nodes[sha])):
-            continue
+    for sha in suspect.pair_that_ran:
         variant = suspect.variant(sha).but(settings=exact)
+        if _had_its_own_build(suspect, sha, variant):
+            continue
         arm, fails = Arm(f"{sha[:9]} on its own build", variant), suspect.should_fail(sha)
         if fails:
             found = suspect.trials.state_of(arm, expected=True)
@@ -37,14 +38,37 @@ def check_own_builds(suspect: Suspect, name: str) -> Iterator[CheckResult]:
             again = space.over(space.span, base=space.base.but(settings=exact))
             yield CheckResult(name, "noted", detail, search_again=again)
             return
-    yield CheckResult(name, "confirmed", "it and its parent go the same way on builds made at exactly those commits")
+    if suspect.pair_that_ran:
+        shas = listed(sha[:9] for sha in suspect.pair_that_ran)
+        yield CheckResult(name, "confirmed", f"builds made at exactly {shas} change nothing")
+
+
+def _had_its_own_build(suspect: Suspect, sha: str, exact: Variant) -> bool:
+    """Whether its runs had a build that was made at this commit, or the very same files. That takes no run."""
+    runs = suspect.evidence.at(suspect.space.nodes[sha])
+    if any("build" in seen.made for seen in runs):
+        return True
+    shared = {seen.outputs for seen in runs if seen.probe_log}
+    if len(shared) != 1 or None in shared:
+        return False
+    journal = suspect.trials.journal
+
+    def decide(running: Jobs) -> Job | set[str | None] | None:
+        if own := {entry.observation.outputs for entry in journal.entries if entry.variant == exact}:
+            return own
+        journal.tell(stage=f"checking {suspect.sha[:9]}: a build of {sha[:9]}", seconds_to_go=None)
+        purpose = Purpose(kind="prepare", label="its own build")
+        return None if running else suspect.evidence.job(exact, purpose, build_only=True)
+
+    return shared == suspect.trials.loop.run(decide, suspect.trials.judge)
 
 
 def check_kind_of_build(suspect: Suspect, name: str) -> Iterator[CheckResult]:
     """A wheel and a source build can behave differently, and then a change of kind looks like a culprit."""
-    kinds = {sha: suspect.kinds_of_build(sha) for sha in (suspect.sha, *suspect.parents)}
+    kinds = {sha: suspect.kinds_of_build(sha) for sha in suspect.pair_that_ran}
     if all(own == {"wheel"} for own in kinds.values()):
-        yield CheckResult(name, "confirmed", "it and its parent both ran from wheels")
+        if len(kinds) > len(suspect.parents):
+            yield CheckResult(name, "confirmed", "it and its parent both ran from wheels")
         return
     # Libraries that the compiled side has in common with this one are taken from there, so both run the same files.
     beside = next((sha for sha in kinds if kinds[sha] == {"source"}), None)
@@ -81,7 +105,7 @@ def check_cold_rebuild(suspect: Suspect, name: str) -> Iterator[CheckResult]:
         yield CheckResult(name, "skipped", "there is no build step")
         return
     details = []
-    for sha in (suspect.sha, *suspect.parents):
+    for sha in suspect.pair_that_ran:
         anew = suspect.variant(sha).but(builds="source", cold=f"{suspect.trials.journal.id}-{sha}")
         found = suspect.trials.state_of(Arm(f"{sha[:9]} rebuilt", anew))
         details.append(f"{'it' if sha == suspect.sha else 'its parent'} {found}")

@@ -1,19 +1,24 @@
 """A commit that has been proved against its parents, and what a further check of it can find."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
+from ...builds.cache import Kind
 from ...engine.linear_space import Arm
 from ...engine.loop import Loop
 from ...engine.marks import Mark
 from ...engine.space import Evidence
 from ...engine.trials import Trials
-from ...model.results import Cause, Check, CheckState
+from ...history.lines import descendants
+from ...model.results import Cause, Check, CheckState, Earlier
 from ...model.variants import Variant
-from ...stats.model import Conclusion, Ending, Phase, Step
+from ...stats.model import Conclusion, Ending, Phase, Step, Verdict
 from ..space import CommitSpace
 
 # A few lucky passes at a later commit would send the search on from a commit that isn't good.
 _SURE_IT_ENDED = 0.999
+_SLOW_BUILD = 120.0  # seconds
 
 
 class Suspect:
@@ -32,7 +37,52 @@ class Suspect:
         return self.space.variant(self.space.nodes[sha])
 
     def mark_on(self, sha: str) -> Mark | None:
-        return self.evidence.marks.get(self.space.nodes[sha])
+        return self.evidence.marks.get(self.space.nodes.get(sha, -1))
+
+    @property
+    def pair_that_ran(self) -> list[str]:
+        """It and its parents, but for those that a person judged, on a build and a machine of their own."""
+        return [sha for sha in (self.sha, *self.parents) if not self.mark_on(sha)]
+
+    @cached_property
+    def later(self) -> dict[str, list[str]]:
+        """Its descendants in the range, each with its parents."""
+        return descendants(self.repository, self.sha, self.span.new)
+
+    @cached_property
+    def seen_with_the_change(self) -> set[str]:
+        """The commits at which the search saw a run go as the suspect's do."""
+        like_it = Verdict.FAIL if self.should_fail(self.sha) else Verdict.PASS
+        verdict = self.evidence.judge.verdict
+        return {self.space.names[step.node] for step, seen in self.evidence.steps if verdict(seen) is like_it}
+
+    @property
+    def carries_our_revert(self) -> bool:
+        reverts = {change.name for change in self.space.carried if change.undoes}
+        return any(patch.name in reverts for patch in self.variant(self.sha).patches)
+
+    @cached_property
+    def ran(self) -> Mapping[str, Sequence[str]]:
+        """The functions that ran in each file, if the search made a trace."""
+        traces = (seen for step, seen in self.evidence.hints if step.phase is Phase.TRACE)
+        return next((seen.ran for seen in traces if self.evidence.verdict_of_a_hint(seen) is Verdict.FAIL), {})
+
+    def is_idle(self, path: str) -> bool:
+        return bool(self.ran) and path.endswith((".py", ".md")) and path not in self.ran
+
+    @property
+    def width(self) -> int:
+        """How many runs can go at once."""
+        return max(1, self.trials.loop.executor.capacity(self.variant(self.sha)))
+
+    @property
+    def builds_are_slow(self) -> bool:
+        return self.builds.seconds_to_make(Kind.BUILD) > _SLOW_BUILD
+
+    def takes_a_slow_build(self, variant: Variant) -> bool:
+        if self.trials.has_run(variant):
+            return False
+        return sum(map(self.builds.seconds_to_make, self.builds.unmade(variant))) > _SLOW_BUILD
 
     def kinds_of_build(self, sha: str) -> set[str]:
         return {seen.built_from for seen in self.evidence.at(self.space.nodes[sha]) if seen.built_from}
@@ -68,6 +118,9 @@ class CheckResult:
     patches: tuple[str, ...] | None = None  # with which it was proved, if not those of the search
     other_candidates: tuple[str, ...] = ()
     search_again: CommitSpace | None = None  # the suspect is dropped, and this is searched instead
+    earlier: tuple[Earlier, ...] = ()  # what the dropped suspect did
+    at_most: float = 1.0  # the confidence that a name can have, given what this check left open
+    cut_short: bool = False  # by the budget
 
     @property
     def check(self) -> Check:

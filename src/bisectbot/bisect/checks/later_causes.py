@@ -1,0 +1,105 @@
+"""Undoing the suspect doesn't cure the end, so a later commit has the same effect. Which does the end owe it to?"""
+
+from collections.abc import Iterator, Sequence
+
+from ...engine.linear_space import Arm
+from ...engine.loop import OutOfBudgetError
+from ...engine.searching import search
+from ...history.ranges import range_between
+from ...stats.model import Ending
+from ...text import listed
+from ..changes import patched, revert_of
+from ..space import CommitSpace
+from ..undoing import OVERWRITING
+from .gaps import as_earlier, gone_at
+from .suspect import CheckResult, Suspect
+from .undoings import Tried
+
+_MOST_CAUSES = 3  # after the suspect
+Pair = tuple[str, str]  # a commit and its parent, or the testable commits around a range
+
+
+def find_later_causes(suspect: Suspect, name: str, tried: Tried, detail: str) -> CheckResult:
+    """Undo one cause after another, and search on from each, until the end is cured."""
+    end, own = suspect.span.new, (suspect.sha, suspect.parents[0])
+    is_gone = tried.undoing.variant == suspect.variant(end)
+    later: list[Pair] = []  # the newest first
+    others: list[str] = []
+    without_it = space = suspect.space.starting_at(suspect.sha, [revert_of(own, way=tried.undoing.way)])
+    while len(later) < _MOST_CAUSES and (pair := _next_cause(suspect, space)):
+        if _is_healthy(suspect, pair[1]):
+            return gone_at(suspect, pair[1])
+        second, is_a_range = pair[0], pair[1] not in space.span.parents[pair[0]]
+        if is_a_range:  # it may hold the suspect's own revert, which must not be undone with the rest
+            after, before = (space.variant(space.nodes[sha]).commit for sha in pair)
+            pair = after, before
+        alone = _cures(suspect, [pair])
+        if alone or (is_gone and (alone is None or is_a_range)):
+            return _not_needed(suspect, detail, space)
+        later.insert(0, pair)
+        others.append(second)
+        together = _cures(suspect, [*later, own])
+        if together:
+            without_the_others = _cures(suspect, later)
+            if without_the_others:
+                return _not_needed(suspect, detail, without_it)
+            if without_the_others is False:
+                return _still_a_cause(name, detail, others)
+        if together is not False or second == end:
+            break
+        space = suspect.space.starting_at(second, [revert_of(*later, own, way=OVERWRITING)])
+    advice = "A later commit has the same effect. Search on from this one, with its revert as a `--patch`."
+    return CheckResult(name, "contradicted", detail, acquits=True, advice=(advice,), other_candidates=tuple(others))
+
+
+def gap_before_the_next_cause(suspect: Suspect, tried: Tried) -> Iterator[CheckResult]:
+    """For an undoing that didn't cure a commit before the end."""
+    ends = suspect.sha, tried.undoing.variant.source
+    span = range_between(suspect.repository, *(ends[::-1] if suspect.span.fix else ends))
+    space = suspect.space.over(span, [revert_of((suspect.sha, suspect.parents[0]), way=tried.undoing.way)])
+    if (pair := _next_cause(suspect, space)) and _is_healthy(suspect, pair[1]):
+        yield gone_at(suspect, pair[1])
+
+
+def _next_cause(suspect: Suspect, space: CommitSpace) -> Pair | None:
+    _, conclusion = search(space, suspect.trials.loop)
+    if conclusion.ending is Ending.BUDGET:
+        raise OutOfBudgetError
+    if conclusion.ending not in (Ending.CULPRIT, Ending.RANGE) or conclusion.after is None:
+        return None
+    return space.names[conclusion.after], space.names[conclusion.before[0]]
+
+
+def _is_healthy(suspect: Suspect, sha: str) -> bool:
+    """A commit on another branch never had the suspect's change, so it shows no gap."""
+    return sha in suspect.later and suspect.has_the_change(sha) is False
+
+
+def _cures(suspect: Suspect, pairs: Sequence[Pair]) -> bool | None:
+    end = suspect.variant(suspect.span.new)
+    variant = patched(suspect.repository, end, [revert_of(*pairs, way=OVERWRITING)])
+    if variant.builds == "wheels" and not suspect.builds.keys_of(variant).wheel:
+        return None
+    broken = suspect.trials.state_of(Arm("revert", variant), expected=suspect.span.fix).broken
+    return None if broken is None else broken == suspect.span.fix
+
+
+def _not_needed(suspect: Suspect, detail: str, space: CommitSpace) -> CheckResult:
+    return CheckResult(
+        "an earlier cause",
+        "noted",
+        f"{suspect.label}: {detail}",
+        summary=f"{suspect.label} had the same effect first, but the newer end doesn't owe it to that commit.",
+        search_again=space,
+        earlier=as_earlier(suspect),
+    )
+
+
+def _still_a_cause(name: str, detail: str, later: Sequence[str]) -> CheckResult:
+    others = listed(sha[:9] for sha in later)
+    if len(later) == 1:
+        advice = f"Reverting it alone isn't enough: a later commit, {others}, has the same effect."
+    else:
+        advice = f"Reverting it alone isn't enough: later commits, {others}, have the same effect."
+    detail = f"{detail}, because of {others}; only undoing them together cures it"
+    return CheckResult(name, "noted", detail, advice=(advice,))

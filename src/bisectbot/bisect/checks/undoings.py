@@ -1,0 +1,77 @@
+"""Try the undoings of a suspect at one commit, until one of them cures it."""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from ...engine.linear_space import Arm
+from ...engine.trials import TrialResult
+from ...history.transplants import Way
+from ..undoing import Undoing, undoing, undoings
+from .suspect import Suspect
+from .together import in_batches
+
+_MOST_BUILDS = 2
+
+
+@dataclass(frozen=True)
+class Tried:
+    undoing: Undoing
+    found: TrialResult
+    cures: bool
+
+
+def try_undoings(suspect: Suspect, at: str, most: int | None = None) -> Tried | None:
+    """The first that cures, or else the first complete one that can be tested."""
+    candidates = itertools.islice(_affordable(suspect, at), most)
+    trials, uncured = suspect.trials, []
+    # The first nearly always cures, so only the others are worth running side by side.
+    for group in (itertools.islice(candidates, 1), candidates):
+        arms = ((one, Arm("revert", one.variant)) for one in group)
+        for one, arm, is_testable in in_batches(suspect, arms):
+            if not is_testable and not suspect.evidence.search.tally.flaky:
+                continue
+            # Nothing rests on a part that doesn't cure, so one such run is enough.
+            is_hopeless = not one.is_complete and trials.seems_broken(arm) != suspect.span.fix
+            if is_hopeless:
+                continue
+            found = trials.state_of(arm, expected=suspect.span.fix)
+            if found.broken == suspect.span.fix:
+                return Tried(one, found, cures=True)
+            if found.broken is not None:
+                uncured.append(Tried(one, found, cures=False))
+    return next((one for one in uncured if one.undoing.is_complete), None)
+
+
+def _affordable(suspect: Suspect, at: str) -> Iterator[Undoing]:
+    builds = set()
+    for one in _candidates(suspect, at):
+        keys = suspect.builds.keys_of(one.variant)
+        if one.variant.builds == "wheels" and not keys.wheel:
+            continue
+        # A resumed search must choose the same ones, so this doesn't ask what is cached.
+        if suspect.builds_are_slow and keys != suspect.builds.keys_of(suspect.variant(at)):
+            builds.add(keys)
+            if len(builds) > _MOST_BUILDS:
+                continue
+        yield one
+
+
+def _candidates(suspect: Suspect, at: str) -> Iterator[Undoing]:
+    repository, plain, keys_of = suspect.repository, suspect.variant(at), suspect.builds.keys_of
+    pair = suspect.sha, suspect.parents[0]
+    changed = repository.changed_files(suspect.parents[0], suspect.sha)
+    python = frozenset(path for path in changed if path.endswith(".py"))
+    if python and keys_of(suspect.variant(suspect.sha)) != keys_of(suspect.variant(suspect.parents[0])):
+        without_a_build = undoing(repository, *pair, plain, Way(paths=python))
+        is_free = without_a_build.variant != plain and keys_of(without_a_build.variant) == keys_of(plain)
+        if is_free and suspect.builds_are_slow:
+            yield without_a_build
+    yield from undoings(repository, *pair, plain, _likely_files(suspect, changed))
+
+
+def _likely_files(suspect: Suspect, changed: list[str]) -> list[str]:
+    """Those in the failure's traceback, the innermost first, and then those in which most functions ran."""
+    frames = [path for seen in suspect.evidence.at_bad[-1:] for path, _ in reversed(seen.frames)]
+    ran = sorted(suspect.ran, key=lambda path: -len(suspect.ran[path]))
+    return [path for path in dict.fromkeys([*frames, *ran]) if path in changed]

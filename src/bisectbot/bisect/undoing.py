@@ -1,0 +1,74 @@
+"""The ways to undo a commit at a later one, from the most faithful to the most desperate."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from ..history.patches import applied, diff_between
+from ..history.repository import Repository
+from ..history.transplants import Transplant, Way, transplant
+from ..model.variants import Patch, Variant
+
+WHOLE, OVERWRITING = Way(), Way(overwrite=True)
+_MOST_SINGLE_FILES = 3
+
+
+@dataclass(frozen=True)
+class Undoing:
+    variant: Variant
+    way: Way
+    made: Transplant
+
+    @property
+    def is_exact(self) -> bool:
+        """The whole change is gone, and nothing else."""
+        return self.is_complete and not self.made.overwritten
+
+    @property
+    def is_complete(self) -> bool:
+        return self.way in (WHOLE, OVERWRITING) and not self.made.left_out
+
+    def __str__(self) -> str:
+        """To follow "without"."""
+        if self.way.paths is not None and len(self.way.paths) == 1:
+            return f"its change to {min(self.way.paths)}"
+        if self.way.keep_names:
+            return "its changes to existing code"
+        if self.way.paths is not None:
+            return "its changes to Python"
+        if self.made.overwritten:
+            return "it and the later edits of its lines"
+        return "those of its hunks that still apply" if self.made.left_out else "it"
+
+
+def undone(repository: Repository, commit: str, parent: str, onto: str, way: Way) -> Transplant:
+    subject = f"revert of {commit}"
+    if way in (WHOLE, OVERWRITING):
+        diff = diff_between(repository, commit, parent, context=1)
+        if plain := applied(repository, diff, onto, subject):
+            return Transplant(plain)
+    return transplant(repository, commit, parent, onto, subject, way)
+
+
+def undoing(repository: Repository, commit: str, parent: str, at: Variant, way: Way) -> Undoing:
+    """Its variant is `at` itself if there is nothing to undo there."""
+    made = undone(repository, commit, parent, at.commit, way)
+    if made.commit == at.commit:
+        return Undoing(at, way, made)
+    patch = Patch(name=f"revert of {commit}", result=made.commit)
+    return Undoing(at.but(patches=(*at.patches, patch)), way, made)
+
+
+def undoings(
+    repository: Repository, commit: str, parent: str, at: Variant, likely: Sequence[str] = ()
+) -> Iterator[Undoing]:
+    """Each is made only when it is asked for. `likely` are the files that may hold the guilty hunks."""
+    ways = [WHOLE, OVERWRITING, Way(keep_names=True), Way(overwrite=True, keep_names=True)]
+    singles = [frozenset([path]) for path in likely[:_MOST_SINGLE_FILES]]
+    ways += [Way(overwrite=True, keep_names=True, paths=paths) for paths in singles]
+    seen = set()
+    for way in ways:
+        found = undoing(repository, commit, parent, at, way)
+        # The commits have one parent, subject and date, so equal trees give equal hashes.
+        if found.variant not in seen and (found.variant != at or found.is_exact):
+            seen.add(found.variant)
+            yield found
