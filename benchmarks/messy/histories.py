@@ -1,71 +1,129 @@
-"""A seeded history of a small shell project. Its files decide what each commit does, so reverts and merges are real."""
+"""A seeded history of a small Python project. Its files decide what each commit does, so reverts and merges are real.
 
+The truth comes from the spells that were planted, and never from running anything.
+"""
+
+import itertools
 import random
 import subprocess
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from . import project
 from .logs import HARMLESS, STYLES
+from .project import EXTRA_ROW, FUNCTIONS, SCALE_ROW, Key, scale
 
-Line = tuple[str, int]  # a file, and the number of a line in it
-_LINES = 6  # in each file. Lines 0 to 3 hold the troubles, and ordinary commits edit their neighbours.
-_FILES = ("src/engine", "src/model", "src/cache", "native/kernel", "include/header")
-# How often a history has each trouble.
-TROUBLES = {
-    "unrelated failure": 0.5,
-    "revert and re-land": 0.35,
-    "broken stretch": 0.35,
-    "merges": 0.35,
-    "intermittent bug": 0.2,
-    "stale inputs": 0.25,
-    "noisy logs": 0.5,
+# How the failure shows, and the weight of each way.
+KINDS = {
+    "traceback": 3,
+    "tool": 3,
+    "silent": 1.5,
+    "tests": 1.5,
+    "warning": 0.5,
+    "latency": 1,
+    "server good-if": 1,
+    "server bad-if": 1,
+    "server error": 1,
+    "server benchmark": 1,
 }
+# How often a history has each trouble, if its kind can.
+TROUBLES = {
+    "earlier spell": 0.45,
+    "two spells overlap": 0.1,
+    "code moves": 0.5,
+    "later code needs it": 0.25,
+    "unrelated failure": 0.3,
+    "broken stretch": 0.35,
+    "second stretch": 0.12,
+    "merges": 0.3,
+    "intermittent bug": 0.12,
+    "stale inputs": 0.2,
+    "noisy logs": 0.4,
+    "reworded error": 0.2,
+    "banner": 0.5,
+    "small budgets": 0.06,
+    "a right mark": 0.06,
+    "long log": 0.1,
+    "cache in the home folder": 0.005,
+    "changed file": 0.005,
+    "changed variable": 0.005,
+}
+# These lie in what starts a probe and keeps its output, so they show only with real processes.
+NEED_PROCESSES = ("long log", "cache in the home folder", "changed file", "changed variable")
+_PLAIN_KINDS = ("traceback", "tool", "silent", "tests", "warning")
+_ONLY_FOR = {
+    "intermittent bug": _PLAIN_KINDS,
+    "reworded error": ("traceback", "tests", "server error"),
+    "banner": ("server bad-if",),
+    "long log": ("warning",),
+    **dict.fromkeys(NEED_PROCESSES[1:], _PLAIN_KINDS),
+}
+_BREAKAGES = {"import": "from app.helpers import Missing", "skip": 'state["unsupported"] = True', "build": "# BROKEN"}
 
 
 @dataclass
 class Commit:
     parents: tuple[int, ...]
     ancestors: frozenset[int]  # with itself
-    subject: str
-    edits: dict[Line, str] = field(default_factory=dict)
+    edits: dict[Key, str | None] = field(default_factory=dict)
     reverts: int | None = None  # if its message says so
+
+
+@dataclass(frozen=True)
+class Spell:
+    what: str  # bug, broken or unrelated
+    start: int
+    end: int | None = None
 
 
 class MessyHistory:
     """Commits are numbered from 0, the good end. `culprit` is the one that the bad end's failure comes from."""
 
     def __init__(self, seed: int) -> None:
-        self.random = rng = random.Random(seed)
-        self.troubles = [name for name, chance in TROUBLES.items() if rng.random() < chance]
-        self.style = rng.choice(list(STYLES))
+        self.seed, self.random = seed, random.Random(seed)
+        rng = self.random
+        (self.kind,) = rng.choices(list(KINDS), list(KINDS.values()))
+        drawn = [name for name, chance in TROUBLES.items() if rng.random() < chance]
+        self.troubles = [name for name in drawn if self.kind in _ONLY_FOR.get(name, KINDS)]
+        self.style, self.harmless_log = rng.choice(list(STYLES)), rng.choice(HARMLESS)
+        self.decimal = rng.choice(".,")
         self.failure_rate = rng.choice((0.5, 0.7)) if "intermittent bug" in self.troubles else 1.0
-        self.stale = rng.choice(("forgotten", "renamed", "stamped")) if "stale inputs" in self.troubles else None
-        self.harmless_log = rng.choice(HARMLESS)
-        self.broken_by = rng.choice(("skip", "import", "build") if self.stale else ("skip", "import"))
-        self.commits = self._graph(rng.randint(12, 32))
-        self.renamed_at = rng.randrange(1, len(self.commits)) if self.stale == "renamed" else 0
-        self.culprit = self._plant_the_bug()
-        self._plant_the_rest()
+        self.stale = rng.choice(("forgotten", "renamed")) if "stale inputs" in self.troubles else None
+        self.commits = self._graph(rng.randint(16, 40))
+        self.commits[0].edits = project.first_facts(has_a_build=bool(self.stale))
+        self.spells: list[Spell] = []
+        self._rows = itertools.count(project.FIRST_FREE_ROW)
+        self._with_bugs: list[str] = []
+        self.culprit = self._plant_the_bugs()
+        self._plant_stretches()
+        self._plant_details()
+        self._move_code()
+        self._fill()
 
-    def has(self, number: int, trouble: str) -> bool:
-        return f"{trouble}=1" in self._lines(number).values()
+    def has(self, number: int, what: str) -> bool:
+        ancestors = self.commits[number].ancestors
+        return any(one.what == what and one.start in ancestors and one.end not in ancestors for one in self.spells)
 
     def can_be_tested(self, number: int) -> bool:
-        hidden = self.has(number, "unrelated") and not STYLES[self.style].is_test_runner
-        return not (hidden or self.has(number, "broken"))
+        reports_both = self.kind == "tests" or (self.kind == "tool" and STYLES[self.style].is_test_runner)
+        return not self.has(number, "broken") and (reports_both or not self.has(number, "unrelated"))
 
     @property
     def can_be_named(self) -> bool:
         return all(map(self.can_be_tested, (self.culprit, *self.commits[self.culprit].parents)))
 
+    def files(self, number: int) -> dict[str, str]:
+        facts: dict[Key, str | None] = {}
+        for ancestor in sorted(self.commits[number].ancestors):
+            facts |= self.commits[ancestor].edits
+        return project.files(facts)
+
     def write(self, folder: Path) -> list[str]:
         """Make the repository, and return each commit's hash."""
         subprocess.run(["git", "init", "--quiet", "--bare", "--template=", "-b", "main", folder], check=True)
-        pipe = subprocess.PIPE
+        command, pipe = ["git", "-C", str(folder), "fast-import", "--quiet"], subprocess.PIPE
         shas: list[str] = []
-        with subprocess.Popen(
-            ["git", "-C", folder, "fast-import", "--quiet"], stdin=pipe, stdout=pipe, text=True
-        ) as git:
+        with subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True) as git:
             assert git.stdin and git.stdout
             for number in range(len(self.commits)):
                 # A revert's message needs the hash of an earlier commit.
@@ -87,78 +145,161 @@ class MessyHistory:
                 parents.append((tip,))
         commits: list[Commit] = []
         for number, own in enumerate(parents):
-            ancestors = frozenset([number]).union(*(commits[parent].ancestors for parent in own))
-            commits.append(Commit(own, ancestors, f"{'Merge' if len(own) > 1 else 'Change'} {number}"))
+            commits.append(Commit(own, frozenset([number]).union(*(commits[one].ancestors for one in own))))
         return commits
 
     def _in_sequence(self, count: int) -> list[int]:
         """Commits that are no merges, each a descendant of the one before."""
-        plain = [number for number, commit in enumerate(self.commits) if len(commit.parents) == 1]
-        while True:
-            chosen = sorted(self.random.sample(plain, count))
-            if all(chosen[index - 1] in self.commits[chosen[index]].ancestors for index in range(1, count)):
-                return chosen
+        line: list[int] = []
+        while len(line) < count:
+            line, number = [], len(self.commits) - 1
+            while parents := self.commits[number].parents:
+                line += [number] if len(parents) == 1 else []
+                number = self.random.choice(parents)
+        return sorted(self.random.sample(line, count))
 
-    def _plant_the_bug(self) -> int:
-        rng = self.random
-        files = _FILES if self.stale else _FILES[:3]
-        # Mostly where the stale input matters.
-        likeliest = {"forgotten": "include/header", "renamed": "native/kernel", "stamped": "src/engine"}
-        line = (likeliest[self.stale] if self.stale and rng.random() < 0.7 else rng.choice(files), 0)
-        if "revert and re-land" not in self.troubles:
-            (culprit,) = self._in_sequence(1)
-        else:
-            first, undone, culprit = self._in_sequence(3)
-            self.commits[first].edits[line] = "bug=1"
-            if rng.random() < 0.5:
-                self._revert(first, undone, line)
-            else:
-                self.commits[undone].edits[line] = "# written anew"
-            line = rng.choice((line, (rng.choice(files), 0)))
-        self.commits[culprit].edits[line] = "bug=1"
+    def _after(self, start: int, before: int | None = None) -> int | None:
+        def lies_between(number: int) -> bool:
+            is_earlier = before is None or (number != before and number in self.commits[before].ancestors)
+            return number != start and start in self.commits[number].ancestors and is_earlier
+
+        plain = (number for number, commit in enumerate(self.commits) if len(commit.parents) == 1)
+        return self.random.choice([*filter(lies_between, plain)] or [None])
+
+    def _plant_the_bugs(self) -> int:
+        rng, overlap = self.random, "two spells overlap" in self.troubles
+        spells = rng.choice((1, 1, 2)) if "earlier spell" in self.troubles else int(overlap)
+        *edges, culprit = self._in_sequence(2 * spells + 1)
+        if overlap:
+            edges[-1], culprit = culprit, edges[-1]
+        free = rng.sample(FUNCTIONS, len(FUNCTIONS))
+        if self.stale and rng.random() < 0.7:  # mostly where the stale input matters
+            free.insert(rng.randint(0, spells), "header" if self.stale == "forgotten" else "kernel")
+        for start, end in zip(edges[::2], edges[1::2], strict=True):
+            function = free.pop(0)
+            if self._mend(function, self._break(function, start, end), start, end) and rng.random() < 0.5:
+                free.insert(len(free) if overlap else 0, function)  # the same lines break again
+        self._break(free[0], culprit, None)
+        if "later code needs it" in self.troubles:
+            self._add_a_helper("fast_path", culprit, self._after(culprit))
         return culprit
 
-    def _plant_the_rest(self) -> None:
+    def _break(self, function: str, start: int, end: int | None) -> int:
+        """Returns the row that was changed, removed or added."""
+        own = scale(function)
+        row, text, tidied = self.random.choice(
+            [
+                (SCALE_ROW, f"{own} = min({own}, 1)", f"{own} = min(1, {own})"),
+                (SCALE_ROW, None, None),
+                (EXTRA_ROW, f"{own} -= 5", f"{own} = {own} - 5"),
+            ]
+        )
+        self.commits[start].edits["line", function, row] = text
+        if "code moves" in self.troubles and self.random.random() < 0.4 and (later := self._after(start, end)):
+            self.commits[later].edits["line", function, row] = tidied
+        self.spells.append(Spell("bug", start, end))
+        self._with_bugs.append(function)
+        return row
+
+    def _mend(self, function: str, row: int, start: int, end: int) -> bool:
+        """Returns whether the function can break again."""
+        own, edits = scale(function), self.commits[end].edits
+        how = self.random.choice(("revert", "rewrite", "guard", "guard elsewhere"))
+        if how == "revert":
+            edits["line", function, row] = self.commits[0].edits.get(("line", function, row))
+            self.commits[end].reverts = self.random.choice((start, None))
+        elif how == "rewrite":
+            edits["line", function, row] = f"{own} = max({own}, 1)"
+        else:
+            edits["line", function if how == "guard" else "sample", next(self._rows)] = f"{own} = max(0, {own})"
+        return how == "revert"
+
+    def _add_a_helper(self, name: str, added: int, used: int | None) -> None:
+        self.commits[added].edits["helper", name] = "yes"
+        self._add_a_line(used, f"helpers.{name}()")
+
+    def _add_a_line(self, number: int | None, text: str, function: str | None = None) -> Key:
+        key = "line", function or self.random.choice(FUNCTIONS), next(self._rows)
+        if number is not None:
+            self.commits[number].edits[key] = text
+        return key
+
+    def _plant_stretches(self) -> None:
         rng = self.random
-        starts = []
-        for trouble, name, row in (("unrelated failure", "unrelated", 1), ("broken stretch", "broken", 2)):
-            if trouble in self.troubles:
-                # Of two draws the shorter, or most culprits would be hidden.
-                start, end = min(self._in_sequence(2), self._in_sequence(2), key=lambda pair: pair[1] - pair[0])
-                line = ("native/kernel" if name == "broken" and self.broken_by == "build" else "src/model", row)
-                self.commits[start].edits[line] = f"{name}=1"
-                self._revert(start, end, line)
-                starts.append(start)
-        if "noisy logs" in self.troubles:
-            start = rng.choice([*starts[:1], *self._in_sequence(1)])
-            self.commits[start].edits["src/cache", 3] = "harmless=1"
+        for trouble in ("unrelated failure", "broken stretch", "second stretch"):
+            if trouble not in self.troubles:
+                continue
+            # Of two draws the shorter, or most culprits would be hidden.
+            start, end = min(self._in_sequence(2), self._in_sequence(2), key=lambda pair: pair[1] - pair[0])
+            how = rng.choice(list(_BREAKAGES) if self.stale else ("import", "skip"))
+            if trouble == "unrelated failure":
+                key = self._add_a_line(start, 'state["unrelated"] = True')
+            else:
+                key = self._add_a_line(start, _BREAKAGES[how], "kernel" if how == "build" else None)
+            self.commits[end].edits[key] = None
+            self.spells.append(Spell("unrelated" if trouble == "unrelated failure" else "broken", start, end))
+            if "later code needs it" in self.troubles:
+                self._add_a_helper(f"helper_{start}", start, self._after(start, end))
+
+    def _plant_details(self) -> None:
+        lines = {
+            "noisy logs": 'state["noisy"] = True',
+            "long log": 'state["quiet"] = True',
+            "changed file": 'state["other_bug"] = True',
+            "changed variable": 'state["other_bug"] = True',
+            "cache in the home folder": 'state["version"] = 2',
+        }
+        for trouble in (name for name in lines if name in self.troubles):
+            self._add_a_line(*self._in_sequence(1), lines[trouble])
+        if self.kind == "latency":
+            self._add_a_line(*self._in_sequence(1), 'state["slower"] = True')
+        if "banner" in self.troubles:
+            self._add_a_line(*self._in_sequence(1), 'print("WARNING Lyon is experimental")', "startup")
+        if "reworded error" in self.troubles and (later := self._after(self.culprit)):
+            text = '    raise ValueError("the scale is negative. Try --enforce-eager.")'
+            self.commits[later].edits["line", "check", 1] = text
+        if self.stale == "renamed":
+            self.commits[0].edits["name", "kernel"] = "csrc/kernel.py"
+            self.commits[self._in_sequence(1)[0]].edits["name", "kernel"] = None
+        if self.stale == "forgotten" and self.random.random() < 0.5:  # sound, but on a stale build it fails alike
+            added, used = self._in_sequence(2)
+            self._add_a_line(added, 'state["op"] = 1', "header")
+            self._add_a_line(used, 'state["op_scale"] = state.get("op", -1)')
+
+    def _move_code(self) -> None:
+        rng = self.random
+        functions = [one for one in self._with_bugs if one in FUNCTIONS]
+        for _ in range(rng.randint(1, 4) if "code moves" in self.troubles and functions else 0):
+            function, (number,) = rng.choice(functions), self._in_sequence(1)
+            module = str(self.commits[0].edits["home", function])
+            moves: list[tuple[Key, str]] = [
+                (("home", function), rng.choice(project.MODULES)),
+                (("name", module), f"{module}_v2"),
+                (("wrapped", function), "yes"),
+                (("line", function, rng.choice(project.NEIGHBOURS)), f'state["{function}_near"] = {number}'),
+            ]
+            self.commits[number].edits.update([rng.choice(moves)])
+
+    def _fill(self) -> None:
+        """Ordinary edits. Commits that matter get some too, so that they have innocent hunks."""
+        rng, functions = self.random, [*FUNCTIONS, *(project.NATIVE if self.stale else ())]
         for number, commit in enumerate(self.commits):
-            if len(commit.parents) == 1 and not commit.edits:
-                commit.edits[rng.choice(_FILES), rng.choice((4, 5))] = f"# change {number}"
-
-    def _revert(self, original: int, number: int, line: Line) -> None:
-        self.commits[number].edits[line] = f"# line {line[1]}"
-        self.commits[number].reverts = original
-
-    def _lines(self, number: int) -> dict[Line, str]:
-        lines = {(name, row): f"# line {row}" for name in _FILES for row in range(_LINES)}
-        for ancestor in sorted(self.commits[number].ancestors):
-            lines |= self.commits[ancestor].edits
-        return lines
+            count = rng.randint(0 if commit.edits else 1, 2) if len(commit.parents) == 1 else 0
+            for _ in range(count):
+                function, row = rng.choice(functions), rng.choice(project.FILLER)
+                commit.edits["line", function, row] = f'state["{function}_{row}"] = {number}'
 
     def _as_imported(self, number: int, shas: list[str]) -> str:
-        commit, lines = self.commits[number], self._lines(number)
-        message = commit.subject
+        commit = self.commits[number]
+        message = f"{'Merge' if len(commit.parents) > 1 else 'Change'} {number}"
         if commit.reverts is not None:
             message = f'Revert "Change {commit.reverts}"\n\nThis reverts commit {shas[commit.reverts]}.'
         parts = [f"commit refs/heads/main\nmark :{number + 1}"]
         parts += [f"committer M <m@example.invalid> {1_700_000_000 + 3600 * number} +0000", _data(message)]
         parts += [f"{'merge' if order else 'from'} :{parent + 1}" for order, parent in enumerate(commit.parents)]
         parts.append("deleteall")
-        for name in _FILES:
-            path = name if self.renamed_at in commit.ancestors else name.replace("native/", "csrc/")
-            text = "".join(lines[name, row] + "\n" for row in range(_LINES))
-            parts += [f"M 644 inline {path}", _data(f"# {name}, version dev\n{text}")]
+        for path, text in self.files(number).items():
+            parts += [f"M 644 inline {path}", _data(text)]
         return "\n".join(parts) + "\n"
 
 

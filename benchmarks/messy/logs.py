@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Style:
-    """The texts go through a shell, so `$run` and `$$` differ from one run to the next."""
+    """The probe fills in `$run` and `$$`, which differ from one run to the next."""
 
     bug: str
     unrelated: str
@@ -55,6 +55,10 @@ STYLES = {
         + _traceback("RuntimeError: Engine core initialization failed."),
         _traceback("RuntimeError: Engine core initialization failed."),
     ),
+    "same last error": Style(
+        _logged(_traceback("ValueError: bad scale")) + _traceback("AssertionError: the request failed"),
+        _traceback("AssertionError: the request failed"),
+    ),
     "unittest": _tests(
         f"{'=' * 70}\nFAIL: test_NAME (test_model.Model.test_NAME)\n{'-' * 70}\n"
         + _traceback("AssertionError: $run != 0\n"),
@@ -85,5 +89,4 @@ CHATTER = (
     "INFO 03-14 09:26:50 [loader.py:40] Loading weights took 0.$run seconds\n"
     "WARNING 03-14 09:26:51 [cuda.py:9] Failed to import a kernel: ImportError('none')\n"
 )
-BROKEN_IMPORT = _traceback("ImportError: cannot import name 'Config' from 'model'")
 FLAKE = _traceback("OSError: [Errno 98] Address already in use")

@@ -2,31 +2,37 @@
 
 import pytest
 
-from messy.histories import TROUBLES, MessyHistory
-from messy.searches import search
-from support.command import PROGRAM
-
-SEEDS = range(10)
-BRANCH_FROM_BEFORE_A_REVERT = 283
-ENDS_A_STRETCH = 7  # its culprit also mends an unrelated failure, and such a commit is only a candidate
+from messy.histories import KINDS, TROUBLES, MessyHistory
+from messy.in_process import Checkout, built_from
+from messy.searches import probe_settings, search
 
 
-def test_the_known_answer_is_where_the_bad_end_s_bug_begins():
-    for history in map(MessyHistory, range(100)):
-        bad, culprit = len(history.commits) - 1, history.culprit
-        since = [number for number, commit in enumerate(history.commits) if culprit in commit.ancestors]
-        assert history.can_be_tested(bad) and not history.has(0, "bug")
-        assert all(history.has(number, "bug") for number in since)
-        assert not history.has(history.commits[culprit].parents[0], "bug")
+def test_the_culprit_alone_causes_the_bad_end_s_failure():
+    for history in map(MessyHistory, range(200)):
+        bad = len(history.commits) - 1
+        lasting = [spell.start for spell in history.spells if spell.end is None]
+        assert lasting == [history.culprit]
+        assert history.can_be_tested(bad) and history.has(bad, "bug") and not history.has(0, "bug")
 
 
-def test_the_slice_has_every_trouble():
-    assert {trouble for seed in SEEDS for trouble in MessyHistory(seed).troubles} == set(TROUBLES)
+@pytest.mark.parametrize("seed", range(8))
+def test_the_planted_truth_is_what_the_files_do(seed):
+    history = MessyHistory(seed)
+    history.kind, history.failure_rate, history.troubles = "silent", 1.0, []
+    for number in filter(history.can_be_tested, range(len(history.commits))):
+        files = history.files(number)
+        built = {"built.py": built_from(files)} if history.stale else {}
+        done = Checkout(files | built).run(probe_settings(history), 1).done
+        assert done.status == int(history.has(number, "bug")), number
+
+
+def test_every_kind_and_trouble_is_drawn():
+    histories = list(map(MessyHistory, range(1000)))
+    assert {name for one in histories for name in (one.kind, *one.troubles)} == {*KINDS, *TROUBLES}
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", [*SEEDS, BRANCH_FROM_BEFORE_A_REVERT])
-def test_the_culprit_is_named_where_it_can_be_and_nobody_else_is(seed):
-    score = search(seed, PROGRAM)
-    must_be_named = score.can_be_named and seed != ENDS_A_STRETCH
-    assert score.grade in (["right"] if must_be_named else ["right", "included"]), score
+@pytest.mark.parametrize(("seed", "real_processes"), [*((seed, False) for seed in range(20)), (0, True), (1, True)])
+def test_the_culprit_is_named_where_it_can_be_and_nobody_else_is(seed, real_processes):
+    score = search(seed, real_processes)
+    assert score.grade in (["right"] if score.can_be_named else ["right", "included"]), score
