@@ -25,7 +25,9 @@ class Clue:
 TRUST_IN_A_TRACEBACK = 0.85
 TRUST_IN_A_TRACE = 0.94
 TRUST_IN_A_SUSPECT = 0.7
-TRUST_IN_WORDS = 0.5
+# The rest are set on the tuning half of benchmarks/real_regressions.
+TRUST_IN_WORDS = 0.75
+TRUST_IN_A_FEW_WORDS = 0.5  # the commit adds a short phrase of the error's
 TRUST_IN_WORDING = 0.9  # the commit adds the error's own text
 TRUST_IN_A_MISSING_NAME = 0.85
 TRUST_IN_THE_RAISING_LINE = 0.7

@@ -54,7 +54,7 @@ def by_wording(diffs: Diffs, messages: Sequence[str]) -> Pointer:
                 scores[sha] = score
                 reasons[sha] = f'adds the error\'s words "{shorten(b" ".join(matched).decode(), 60)}"'
                 is_sure = is_sure or len(matched) >= min(_SURE_WITH_WORDS, len(words))
-    return Pointer(prior.TRUST_IN_WORDING if is_sure else prior.TRUST_IN_WORDS, scores, reasons)
+    return Pointer(prior.TRUST_IN_WORDING if is_sure else prior.TRUST_IN_A_FEW_WORDS, scores, reasons)
 
 
 def by_raising_line(diffs: Diffs, places: Iterable[tuple[str, str]]) -> Pointer:
