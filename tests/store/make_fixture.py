@@ -1,74 +1,117 @@
-"""Fill a store in every way that the product can, and write it as the fixture of the present schema.
+"""Fill a store with stopped work of every kind, and write it as a fixture.
 
-    PYTHONPATH=tests python tests/store/make_fixture.py
+    PYTHONPATH=tests python tests/store/make_fixture.py 0.3.0 [SOURCE]
 
-Run it once for each new schema. A released fixture is never made again.
+SOURCE is the `src` folder of the release that is to do the work, by default this one's. Until a
+release is out, make its fixture again whenever the key changes on purpose. After that, never.
 """
 
-import os
+import json
+import shlex
 import sqlite3
 import sys
 import tempfile
 from contextlib import closing
 from pathlib import Path
 
-from bisectbot.store.migrations import MIGRATIONS
-from bisectbot.store.store import Store
-from bisectbot.system.home import Home
-from support.bot_scene import Scene
-from support.command import bisectbot, script, search
+from support import fixed_world as world
+from support.command import finish, start, wait_until
 from support.github_stand_in import StandIn
-from support.repositories import line
-from support.watching import Branch
+from support.repositories import git
 
-FIXTURE = Path(__file__).parent.resolve() / "fixtures" / f"schema-{len(MIGRATIONS)}.sql"
-FAILS_FROM_FIVE = '[ "$(cat n)" -lt 5 ] || { echo "ValueError: too large"; exit 1; }'
-
-
-def searches(folder):
-    repo = line(folder / "line", 8, lambda number: {"native": str(number // 3)})
-    Path("build.yaml").write_text("build: {command: cp native out, inputs: [native], outputs: [out]}")
-    Path("good.yaml").write_text("env: {MODE: safe, COLOUR: red}")
-    Path("bad.yaml").write_text("env: {MODE: fast, COLOUR: blue}")
-    named = bisectbot(*search(repo, "--config", "build.yaml", "--", "sh", "-c", FAILS_FROM_FIVE)).json
-    bisectbot("explain", named["id"])
-    bisectbot(*search(repo, "--", "sh", "-c", f'[ "$(cat n)" != 4 ] || exit 125; {FAILS_FROM_FIVE}'))
-    bisectbot(*search(repo, "--metric", "ms", "--", "sh", "-c", "echo ms: $((100 + $(cat n) / 5 * 20))"))
-    bisectbot(*search(repo, "--max-runs", "4", "--", "sh", "-c", FAILS_FROM_FIVE))
-    bisectbot("check", "bad", "--repo", repo.path, "--", "sh", "-c", FAILS_FROM_FIVE)
-    sides = ["--good", "good.yaml", "--bad", "bad.yaml"]
-    bisectbot("env", "--rev", "good", "--repo", repo.path, *sides, "--", "sh", "-c", '[ "$MODE" = safe ]')
+HERE = Path(__file__).resolve().parent
+# Finds the release's source without a variable, since that would be part of the keys.
+RUN_FROM = "import sys; sys.path.insert(0, sys.argv.pop(1)); from bisectbot.cli.app import main; main()"
 
 
-def watch(folder):
-    branch = Branch(folder)
-    branch.probes.append(script(folder / "speed.sh", "# --- probe\n# metric: ms\n# ---\necho ms: 100").name)
-    branch.tick()
-    branch.push({}, {"bug": "too large"}, {})
-    branch.tick()
+class Release:
+    def __init__(self, name, source, folder):
+        self.name, self.source, self.folder = name, source, folder
+        self.repo = world.lay_out(folder)
+
+    def start(self, words, github=None, **more):
+        program = [sys.executable, "-c", RUN_FROM, self.source]
+        variables = world.variables(self.folder, github) | more
+        return start(*words, program=program, cwd=self.folder, env=variables)
+
+    def run(self, *words, github=None):
+        done = finish(self.start(words, github))
+        print(shlex.join(words), done.err[-300:], sep="\n")
+        return done
+
+    def interrupt(self, words, at, github=None):
+        """Stop it while the probe runs at this commit."""
+        process = self.start(words, github, BISECTBOT_HANG_AT=str(at))
+
+        def hanging():
+            assert process.poll() is None, process.communicate()
+            logs = (self.folder / "home").rglob("*-probe.log")
+            return [log for log in logs if "it hangs" in log.read_text()]
+
+        for log in wait_until(hanging):
+            log.unlink()
+        process.terminate()
+        finish(process)
 
 
-def bot(folder):
-    github = StandIn()
-    os.environ.update(GITHUB_API_URL=github.url, GITHUB_TOKEN="the-bots-token")
-    scene = Scene(folder, github)
-    scene.serve_once()
-    scene.comment()
-    scene.serve_once()
+def searches(release):
+    questions = list(world.QUESTIONS)
+    if release.name == "0.1.0":
+        del questions[questions.index("env") + 1 :]
+    ids = {}
+    for question in questions:
+        budget = {"env": 12, "serve": 2, "changed probe": 2}.get(question, 4)
+        stopped = release.run(*world.words_of(question, budget)).json
+        assert stopped["outcome"] == "inconclusive" and stopped["runs"] == budget, stopped
+        ids[question] = stopped["id"]
+    finished = release.run(*world.words_of("scripts"), "named").json
+    assert finished["culprit"] == release.repo[world.CULPRIT], finished
+    ids["finished"] = finished["id"]
+    if release.name != "0.1.0":
+        assert release.run("mark", ids["marked"], release.repo[3], "skip").status == 0
+        release.run("explain", ids["finished"], "--max-runs", "3")
+    return ids
+
+
+def watch(release):
+    """Two nights at one speed. On the third it is slower, and the tick is stopped in its search."""
+    words = shlex.split(world.WATCH)
+    for head in (0, 1):
+        git(release.repo.path, "branch", "--force", "nightly", release.repo[head])
+        assert release.run(*words).status == 0
+    git(release.repo.path, "branch", "--force", "nightly", release.repo[7])
+    release.interrupt(words, at=world.CULPRIT)
+
+
+def bot(release):
+    """One job is done, in a sandbox. The next is stopped half way."""
+    github, words = StandIn(), shlex.split(world.BOT)
+    github.open_issue()
+    github.add_comment(1, f"{world.COMMENT} batch=4", "maintainer")
+    assert release.run(*words, "--config", "confined.yaml", github=github).status == 0
+    assert release.repo[world.CULPRIT][:9] in github.said()[-1], github.said()
+    github.add_comment(1, world.COMMENT, "maintainer")
+    release.interrupt(words, at=world.CULPRIT, github=github)
     github.stop()
 
 
-def main():
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        os.chdir(folder)
-        os.environ.update(BISECTBOT_HOME=str(folder / "home"), GITHUB_API_URL=(folder / "nowhere").as_uri())
-        for fill in (searches, watch, bot):
-            fill(folder)
-        with closing(sqlite3.connect(Store(Home.default()).path)) as connection:
-            lines = [*connection.iterdump(), f"PRAGMA user_version = {len(MIGRATIONS)};", ""]
-        FIXTURE.write_text("\n".join(lines).replace(name, "/example").replace(sys.prefix, "/example/python"))
+def main(name, source=HERE.parents[1] / "src"):
+    with tempfile.TemporaryDirectory() as folder:
+        release = Release(name, source, Path(folder))
+        ids = searches(release)
+        watch(release)
+        bot(release)
+        (path,) = release.folder.rglob("bisectbot.sqlite")
+        with closing(sqlite3.connect(path)) as store:
+            (schema,) = store.execute("PRAGMA user_version").fetchone()
+            lines = [f"-- {json.dumps(ids)}", *store.iterdump(), f"PRAGMA user_version = {schema};", ""]
+    dump = "\n".join(lines).replace(folder, "/example/folder")
+    dump = dump.replace(str(Path(source).parent), "/example/bisectbot")
+    for python in (sys.prefix, sys.base_prefix):
+        if python != "/usr":
+            dump = dump.replace(python, "/example/python")
+    (HERE / "fixtures" / f"release-{name}.sql").write_text(dump)
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])

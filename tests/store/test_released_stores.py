@@ -1,4 +1,4 @@
-"""Each release's store opens whole. `make_fixture.py` made the fixtures; never edit one."""
+"""Each release's store opens whole. The releases themselves made the fixtures; never edit one."""
 
 import json
 import sqlite3
@@ -13,21 +13,21 @@ from bisectbot.bot.poller import _Cursor
 from bisectbot.bot.queue import BotJob
 from bisectbot.commands.origin import origins
 from bisectbot.store.analyses import analyses
-from bisectbot.store.migrations import MIGRATIONS
 from bisectbot.store.store import Records, Store
 from bisectbot.system.home import Home
 from bisectbot.watch.state import tracks_in
-from support.command import search
 from support.inside import in_process
-from support.repositories import line
 
 FIXTURES = Path(__file__).parent / "fixtures"
 
 
-@pytest.fixture(params=range(1, len(MIGRATIONS) + 1))
+RELEASED = ["schema-1", "schema-2", "release-0.1.0", "release-0.2.0"]
+
+
+@pytest.fixture(params=RELEASED)
 def stored(request):
     """Puts the old store in place. It gives a way to query a copy that bisectbot never opens."""
-    dump, path = (FIXTURES / f"schema-{request.param}.sql").read_text(), Store(Home.default()).path
+    dump, path = (FIXTURES / f"{request.param}.sql").read_text(), Store(Home.default()).path
     path.parent.mkdir(parents=True)
     with closing(sqlite3.connect(path)) as file, closing(sqlite3.connect(":memory:")) as untouched:
         file.executescript(dump)
@@ -47,8 +47,10 @@ def assert_kept(old, new):
         assert old == new
 
 
-def assert_all_kept(rows, models):
-    assert_kept([json.loads(text) for (text,) in rows], [model.model_dump(mode="json") for model in models])
+def without_what_is_derived(origin):
+    """Digests, and the sandbox's folders. `test_stopped_work.py` shows that both still do their job."""
+    kept = {name: value for name, value in origin.items() if name not in ("experiment", "probe_digest")}
+    return kept | {"sandbox": {name: origin["sandbox"][name] for name in ("confine", "withhold_secrets")}}
 
 
 def test_every_result_and_observation_is_kept(stored):
@@ -82,9 +84,14 @@ def test_the_bots_and_the_watchs_records_are_kept(stored):
     for (topic,) in stored("SELECT DISTINCT topic FROM records"):
         records = kinds[topic] if topic in kinds else later[topic].all().values()
         assert records
-        assert_all_kept(stored("SELECT value FROM records WHERE topic = ? ORDER BY rowid", topic), records)
+        rows = stored("SELECT value FROM records WHERE topic = ? ORDER BY rowid", topic)
+        olds = [json.loads(text) for (text,) in rows]
+        if topic == "origin":
+            olds = list(map(without_what_is_derived, olds))
+        assert_kept(olds, [record.model_dump(mode="json") for record in records])
 
 
+@pytest.mark.parametrize("stored", ["schema-1", "schema-2"], indirect=True)  # they have every outcome
 def test_it_is_listed_and_reported_with_no_repository_or_logs(stored, tmp_path):
     status = in_process("status", "--json").json
     finished = [one for one in status["searches"] if one["outcome"]]
@@ -99,50 +106,26 @@ def test_it_is_listed_and_reported_with_no_repository_or_logs(stored, tmp_path):
             assert (words.get(one["outcome"]) or one["culprit"][:9]) in text
 
 
-@pytest.mark.parametrize("command", ["--max-runs 4", "bisectbot env"])
-def test_a_search_goes_on_from_its_stored_runs(stored, tmp_path, monkeypatch, command):
-    """The fixture's repository is made again. A search's key holds that one's path, so it gets today's key."""
-    repo = line(tmp_path / "line", 8, lambda number: {"native": str(number // 3)})
-    Path("good.yaml").write_text("env: {MODE: safe, COLOUR: red}")
-    Path("bad.yaml").write_text("env: {MODE: fast, COLOUR: blue}")
-    words = search(repo, "--", "sh", "-c", '[ "$(cat n)" -lt 5 ] || { echo "ValueError: too large"; exit 1; }')
-    if "env" in command:
-        words = ["env", "--rev", "good", *search(repo, "--", "sh", "-c", '[ "$MODE" = safe ]')[1:]]
-        words[6:9] = "good.yaml", "--bad", "bad.yaml"
-    with monkeypatch.context() as elsewhere:
-        elsewhere.setenv("BISECTBOT_HOME", str(tmp_path / "other"))
-        anew = in_process(*words).json
-        with closing(sqlite3.connect(Store(Home.default()).path)) as other:
-            (key,) = other.execute("SELECT key FROM searches").fetchone()
-    ((old_id,),) = stored("SELECT id FROM searches WHERE instr(command, ?)", command)
-    with closing(sqlite3.connect(Store(Home.default()).path)) as file, file:
-        file.execute("UPDATE searches SET key = ?, id = ? WHERE id = ?", (key, anew["id"], old_id))
-        file.execute("UPDATE observations SET search = ? WHERE search = ?", (anew["id"], old_id))
-    ((before,),) = stored("SELECT count(*) FROM observations WHERE search = ?", old_id)
-
-    done = in_process(*words)
-
-    assert f"going on after {before} runs" in done.err
-    assert (done.json["culprit"], done.json["causes"]) == (anew["culprit"], anew["causes"])
-    assert done.json["runs"] - before < anew["runs"] - 2
-
-
-KILLED_HALF_WAY = """
+KILLED = """
 import os, sqlite3, sys
 from bisectbot.store.database import migrate
 connection = sqlite3.connect(sys.argv[1], isolation_level=None)
 connection.execute("PRAGMA cache_size = 1")  # so that changed pages reach the file
-connection.set_trace_callback(lambda _: connection.total_changes > 60 and os.kill(os.getpid(), 9))
+connection.set_trace_callback(lambda statement: sys.argv[2] in statement and os.kill(os.getpid(), 9))
 migrate(connection, sys.argv[1])
 """
 
 
-@pytest.mark.parametrize("stored", range(1, len(MIGRATIONS)), indirect=True)
-def test_a_migration_that_is_killed_half_way_loses_nothing(stored):
+@pytest.mark.parametrize(
+    ("stored", "statement"),
+    [("release-0.1.0", "DROP TABLE"), ("release-0.2.0", "COMMIT")],
+    indirect=["stored"],
+)
+def test_a_migration_that_is_killed_half_way_loses_nothing(stored, statement):
     path = Store(Home.default()).path
     before = path.read_bytes()
 
-    assert subprocess.run([sys.executable, "-c", KILLED_HALF_WAY, path]).returncode == -9
+    assert subprocess.run([sys.executable, "-c", KILLED, path, statement]).returncode == -9
 
     assert path.read_bytes() != before
     test_every_result_and_observation_is_kept(stored)

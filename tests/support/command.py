@@ -26,9 +26,9 @@ class Done:
         return json.loads(self.out)
 
 
-def start(*words, **options):
+def start(*words, program=PROGRAM, **options):
     pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    return subprocess.Popen([*PROGRAM, *map(str, words)], text=True, errors="replace", **(pipes | options))
+    return subprocess.Popen([*program, *map(str, words)], text=True, errors="replace", **(pipes | options))
 
 
 def finish(process, timeout=_TIMEOUT):

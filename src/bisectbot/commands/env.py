@@ -43,7 +43,7 @@ def find_cause(request: EnvRequest, context: Context) -> Result:
             builds.check(side, parts.commits)
         recipes = [parts.executor.machines.recipe(side.settings).identity() for side in sides]
         key = parts.key("env", [side.key for side in sides], recipes)
-        parts.released.adopt_env(key, sides, mixer.differences, lambda some: (mixer.name_of(some), mixer.variant(some)))
+        parts.released.adopt_env(key, sides, mixer.differences, mixer.name_of, mixer.variant)
         title = f"{experiment.probe.name} at {request.rev}, {Path(request.good).name} against {Path(request.bad).name}"
         command = request.command_line()
         with open_loop(parts, key, title, command, request.fresh, request.max_runs, request.max_time) as loop:

@@ -21,26 +21,23 @@ _LARGEST_PROBE = 1_000_000  # bytes; a larger one is read from its files again
 
 
 class Origin(Stored):
-    """The configuration's secrets are masked, and a probe that holds one is left out.
-
-    Release 0.1.0 stored only the request, so its searches have no `folder`.
-    """
+    """The configuration's secrets are masked, and a probe that holds one is left out."""
 
     model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
 
     request: Request
-    folder: Path | None = None  # the working folder
-    repository: str = ""
-    good: str = ""
-    bad: str = ""
-    config: dict[str, Any] = {}
-    config_file: Path = DEFAULT_FILE
-    probe: Probe | None = None
-    experiment_digest: str = ""
-    shell: dict[str, str] = {}  # the shell's variables that are known to shape a run
+    folder: Path  # the working folder
+    repository: str
+    good: str
+    bad: str
+    config: dict[str, Any]
+    config_file: Path
+    probe: Probe | None
+    experiment_digest: str
+    shell: dict[str, str]  # the shell's variables that are known to shape a run
     variable_digests: dict[str, str] = {}  # of all that might
-    sandbox: Sandbox = Sandbox()
-    hardware: dict[str, str] = {}
+    sandbox: Sandbox
+    hardware: dict[str, str]
 
 
 def origins(store: Store) -> Records[Origin]:

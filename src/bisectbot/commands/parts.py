@@ -131,7 +131,7 @@ def open_parts(setup: Setup, context: Context, revisions: Sequence[str], will_ru
             digest(repository.key, variables, setup.timeout, recipe.identity(), machines.hardware()), workloads
         )
         builds = BuildCatalog(machines, config, timings)
-        released = ReleasedKeys(store, setup, spec, machines, repository.key)
+        released = ReleasedKeys(store, setup, spec, machines, repository, folder, context.probe)
         yield Parts(
             setup, context, repository, commits, workloads, executor, builds, timings, rules, scopes, store, released
         )

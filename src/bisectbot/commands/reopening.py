@@ -4,7 +4,7 @@ import functools
 import operator
 import os
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
@@ -18,10 +18,11 @@ from ..model.request import Request
 from ..reports.masked_config import Place, map_texts
 from ..reports.phrases import hardware
 from ..reports.scrubbing import MASK
+from ..store.migrations.released_commands import ask_again
 from ..store.store import Store, StoredSearch
 from ..system.sandbox import Sandbox
 from ..system.shell_variables import shaping_variables
-from .origin import Origin, origins
+from .origin import Origin, origin_of, origins
 from .parts import Context, Parts
 from .run import key_of, open_space
 
@@ -37,40 +38,42 @@ def reopen(
     """
     store = Store(context.home)
     search = store.search(search_id)
-    origin = origins(store).get(search.id)
+    origin = origins(store).get(search.id) or _recovered(store, search, context)
     if origin is None:
         raise Mistake(f"{search.id} is no search of commits: it was made by `bisectbot {search.started_by}`.")
-    request = _request(search, origin, changes)
-    # A branch may have moved since, and `--good auto` has settled on a commit.
-    ends = (search.result.good, search.result.bad) if search.result else (origin.good, origin.bad)
+    request = replace(origin.request, fresh=False, keep_runs=None, **changes)
+    if without_credentials(request.repo or "") != origin.repository:  # else it may hold the password
+        request = replace(request, repo=origin.repository)
+    ends = _settled_ends(search) or (origin.good, origin.bad)
     context = _context(search, origin, context, will_run)
-    with ExitStack() as held:
-        try:
-            parts, space = held.enter_context(open_space(request, context, will_run, ends if all(ends) else None))
-        except Mistake as error:
-            if origin.folder:
-                raise
-            raise Mistake(f"{error} {_where_it_was_typed(search)}") from error
-        if will_run or not origin.folder:
-            _require_the_same_test(search, origin, parts, space)
+    with open_space(request, context, will_run, ends) as (parts, space):
+        if will_run:
+            _require_the_same_test(search, origin, parts)
         yield search, parts, as_last_searched(space, store.runs.entries(search.id))
 
 
-def _request(search: StoredSearch, origin: Origin, changes: dict[str, Any]) -> Request:
-    request = replace(origin.request, fresh=False, keep_runs=None, **changes)
-    repository = origin.repository or (search.result.repository if search.result else None)
-    if repository and without_credentials(request.repo or "") != repository:  # else the request may hold its password
-        return replace(request, repo=repository)
-    return request
+def _settled_ends(search: StoredSearch) -> tuple[str, str] | None:
+    """A branch may have moved since, and `--good auto` has settled on a commit."""
+    return (search.result.good, search.result.bad) if search.result else None
+
+
+def _recovered(store: Store, search: StoredSearch, context: Context) -> Origin | None:
+    def ask(request: Request, config: Config) -> tuple[str, Origin]:
+        here = replace(context, config=config)
+        with open_space(request, here, False, _settled_ends(search)) as (parts, space):
+            return key_of(parts, space), origin_of(request, parts, space.span.good, space.span.bad)
+
+    origin = ask_again(store, search, context.config, ask)
+    if origin:
+        origins(store).put(search.id, origin)
+    return origin
 
 
 def _context(search: StoredSearch, origin: Origin, context: Context, will_run: bool) -> Context:
-    if not origin.folder:
-        reads_a_file = origin.request.config or context.config == Config()
-        return replace(context, config=load_config(origin.request.config)) if reads_a_file else context
     config = _config(search, origin, context.config, will_run)
     then = {name: value for name, value in origin.shell.items() if MASK not in value}
-    for_builds = {name: then[name] for name in then if compilers.shapes_a_build(name) and os.getenv(name) != then[name]}
+    changed = {name: value for name, value in then.items() if os.getenv(name) != value}
+    for_builds = {name: value for name, value in changed.items() if compilers.shapes_a_build(name)}
     set_since = shaping_variables(os.environ).keys() - origin.shell.keys()
     others = {name: value for name, value in os.environ.items() if name not in set_since}
     sandbox = origin.sandbox if context.sandbox == Sandbox() else context.sandbox
@@ -83,30 +86,19 @@ def _context(search: StoredSearch, origin: Origin, context: Context, will_run: b
     )
 
 
-def _require_the_same_test(search: StoredSearch, origin: Origin, parts: Parts, space: CommitSpace) -> None:
+def _require_the_same_test(search: StoredSearch, origin: Origin, parts: Parts) -> None:
     here = parts.executor.machines.hardware()
-    if origin.folder and here != origin.hardware:
+    if here != origin.hardware:
         raise MachineFault(
             f"Search {search.id} ran on {hardware(origin.hardware)}, and this is {hardware(here)}. "
             "Its runs can't be compared with new ones, so search again."
         )
-    if origin.experiment_digest:
-        if origin.experiment_digest != parts.workloads.own.digest:
-            raise Mistake(
-                f"The probe of search {search.id} has changed. No copy is kept of a server's files, or of a probe "
-                "that is large or holds a secret. Put it back as it was, or search again."
-            )
-    elif not (origin.probe and not space.request.serve) and key_of(parts, space) != parts.store.search(search.id).key:
+    then = origin.experiment_digest
+    if then != parts.workloads.own.digest and not parts.released.is_experiment(then):
         raise Mistake(
-            f"The probe, the configuration or the machine differs from what it had. {_where_it_was_typed(search)}"
+            f"The probe of search {search.id} has changed. No copy is kept of a server's files, or of a probe "
+            "that is large or holds a secret. Put it back as it was, or search again."
         )
-
-
-def _where_it_was_typed(search: StoredSearch) -> str:
-    return (
-        f"Search {search.id} is from an older bisectbot, which stored less. "
-        f"Try again in the folder where this was typed: {search.command}"
-    )
 
 
 def _config(search: StoredSearch, origin: Origin, present: Config, will_run: bool) -> Config:
@@ -120,7 +112,8 @@ def _config(search: StoredSearch, origin: Origin, present: Config, will_run: boo
             sources.insert(0, load_config(origin.config_file).model_dump(mode="json"))
         for source in sources:
             with suppress(LookupError, TypeError):
-                if isinstance(found := functools.reduce(operator.getitem, place, source), str):  # type: ignore[arg-type]
+                found = functools.reduce(operator.getitem, place, source)  # type: ignore[arg-type]
+                if isinstance(found, str):
                     return found
         raise Mistake(
             f"Search {search.id} needs {'.'.join(map(str, place))}. That is a secret, so it wasn't stored. "

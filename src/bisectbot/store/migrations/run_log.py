@@ -6,6 +6,7 @@ from sqlite3 import Connection
 from typing import Any
 
 RELEASED = "released:"  # starts each key that `released_keys.py` has yet to replace
+ONLY_A_COMMAND = "released-command"  # the topic of what `released_commands.py` reads
 UNKNOWN_SETTINGS = "BISECTBOT_SCHEMA_1_SETTINGS"
 _TABLES = (
     """CREATE TABLE runs (
@@ -34,11 +35,21 @@ def make_one_log(db: Connection) -> None:
     searches = db.execute("SELECT id, command FROM searches WHERE command LIKE 'bisectbot run %'")
     for search_id, command in searches.fetchall():
         row = db.execute("SELECT value FROM records WHERE topic = 'origin' AND key = ?", (search_id,)).fetchone()
-        origin = json.dumps((json.loads(row[0]) if row else {}) | {"request": _request(command)})
+        topic, record = ("origin", _origin(json.loads(row[0]))) if row else (ONLY_A_COMMAND, {})
+        text = json.dumps(record | {"request": _request(command)})
         db.execute(
-            "INSERT INTO records VALUES ('origin', ?, ?) ON CONFLICT (topic, key) DO UPDATE SET value = excluded.value",
-            (search_id, origin),
+            "INSERT INTO records VALUES (?, ?, ?) ON CONFLICT (topic, key) DO UPDATE SET value = excluded.value",
+            (topic, search_id, text),
         )
+
+
+def _origin(old: dict[str, Any]) -> dict[str, Any]:
+    """A sandbox now shows only what it lists, and works that out anew. What was hidden stays so."""
+    sandbox = {name: old["sandbox"][name] for name in ("withhold_secrets", "confine", "hidden")}
+    if sandbox["confine"]:
+        sandbox["hidden"] += [f"{old['folder']}/{name}" for name in ("bot.env", ".env", "bisectbot.yaml")]
+    kept = {name: value for name, value in old.items() if name not in ("experiment", "probe_digest")}
+    return kept | {"sandbox": sandbox, "experiment_digest": RELEASED + old["experiment"]}
 
 
 def _move_run(db: Connection, number: int, search_id: str, entry: dict[str, Any]) -> None:
