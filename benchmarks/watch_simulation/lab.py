@@ -8,7 +8,7 @@ from bisectbot.engine.verdicts import Judge
 from bisectbot.logparse.output import errors_in
 from bisectbot.logparse.signatures import Signature
 from bisectbot.model.observations import Observation
-from bisectbot.model.request import Setup
+from bisectbot.model.request import Criterion
 from bisectbot.model.results import Result, Run
 from bisectbot.stats.graph import Graph
 from bisectbot.stats.model import Ending, Problem, Sample, Step
@@ -47,7 +47,7 @@ class SimulatedLab:
         problem = Problem(
             Graph.line(size), good - old, bad - old, bad < good, confidence=Watch().confidence, metric=question.metric
         )
-        setup, at_bad = Setup(probe="simulated", tolerate=question.tolerated), []
+        criterion, at_bad = Criterion(metric="value" if question.metric else None, tolerate=question.tolerated), []
         blank = Signature(frozenset())
 
         def test(step: Step) -> Sample:
@@ -56,7 +56,7 @@ class SimulatedLab:
                 at_bad.append(seen)
             # Before the bad end has failed there is nothing to differ from.
             signature = Signature.learn(at_bad if any(one.failed for one in at_bad) else [seen], [], [])
-            verdict = Judge(setup, question.metric, signature).verdict(seen)
+            verdict = Judge(criterion, signature).verdict(seen)
             return Sample(step, verdict, seen.value if question.metric else None)
 
         conclusion, samples = search_one_by_one(problem, test)

@@ -3,7 +3,7 @@
 from ..model.results import Check, Result
 from ..stats.rates import Counts
 from .backend import Backend, Question, bisect, further_and_further_back, leads_to
-from .odds import Runs, Symptom
+from .runs import Runs, Symptom
 from .state import Finding, Recovery, Track
 
 # The odds needed for a decision that leads to a report, and for one that a search or the next head checks again.

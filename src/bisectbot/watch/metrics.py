@@ -11,7 +11,7 @@ from ..stats.model import Ending
 from ..stats.noise import Gap, level_of
 from .backend import Backend, Question, bisect, leads_to, where_it_left
 from .failures import REWRITTEN
-from .gauge import Gauge
+from .runs import Runs
 from .state import Finding, Level, Recovery, Track
 
 _FEWEST_RUNS, _RUNS_IF_SUSPECT = 2, 10  # it takes two to show the noise
@@ -43,8 +43,8 @@ class Jump:
 
 
 class Metrics:
-    def __init__(self, backend: Backend, track: Track, gauge: Gauge, watched: Watched, head: str) -> None:
-        self._backend, self._track, self._gauge, self._watched = backend, track, gauge, watched
+    def __init__(self, backend: Backend, track: Track, runs: Runs, watched: Watched, head: str) -> None:
+        self._backend, self._track, self._runs, self._watched = backend, track, runs, watched
         self._head, self._name = head, track.metric or ""
         self._better = watched.better or better_by_name(self._name)
         self._measured = [point for point in track.history if point.values]
@@ -52,7 +52,7 @@ class Metrics:
 
     def check(self) -> None:
         track, anew = self._track, self._track.baseline is None
-        if not self._gauge.fill(self._head, _RUNS_IF_SUSPECT if anew else _FEWEST_RUNS):
+        if not self._runs.measure_until(self._head, _RUNS_IF_SUSPECT if anew else _FEWEST_RUNS):
             return
         if step := self._step():
             track.level_since, self._recent = track.next_number, []
@@ -69,36 +69,36 @@ class Metrics:
             self._drift(here)
 
     def _level(self) -> Level:
-        values = [*(value for point in self._recent for value in point.values), *self._gauge.values(self._head)]
-        return Level(commit=self._head, value=level_of(values, self._gauge.noise))
+        values = [*(value for point in self._recent for value in point.values), *self._runs.values(self._head)]
+        return Level(commit=self._head, value=level_of(values, self._runs.noise))
 
     def _is_worse(self, change: float) -> bool:
         return self._better == "same" or (change < 0) == (self._better == "higher")
 
     def _least(self, share: float, of: float) -> float:
-        return max(share * abs(of), _JITTERS * self._gauge.jitter)
+        return max(share * abs(of), _JITTERS * self._runs.jitter)
 
     def _step(self) -> Jump | None:
-        least = self._least(self._watched.min_step, median(self._gauge.values(self._head)))
+        least = self._least(self._watched.min_step, median(self._runs.values(self._head)))
         for earlier, newer in self._suspects(least):
             older = where_it_left(self._backend, earlier, newer) or earlier
-            gap = self._gauge.compare(older, newer, least) if older != newer else None
+            gap = self._runs.compare(older, newer, least) if older != newer else None
             if gap and gap.beyond(least, _SURE):
                 return Jump(older, newer, gap)
         return None
 
     def _suspects(self, least: float) -> list[tuple[str, str]]:
         """Neighbouring heads between which the stored values put a step, the latest first."""
-        gauge, head = self._gauge, self._head
+        runs, head = self._runs, self._head
         if not self._recent:  # the setting has changed, and a regression may have landed on the same night
             return [(point.commit, head) for point in self._measured[-1:]]
         usual = [value for point in self._recent for value in point.values]
-        gap = Gap.between(usual, gauge.values(head), gauge.noise)
-        if gap.beyond(least / 2, _SUSPECT) and gap.error and gauge.fill(head, _RUNS_IF_SUSPECT):
-            gap = Gap.between(usual, gauge.values(head), gauge.noise)
+        gap = Gap.between(usual, runs.values(head), runs.noise)
+        if gap.beyond(least / 2, _SUSPECT) and gap.error and runs.measure_until(head, _RUNS_IF_SUSPECT):
+            gap = Gap.between(usual, runs.values(head), runs.noise)
         if not gap.beyond(least, _LIKELY):
             return []
-        noise = gauge.noise
+        noise = runs.noise
         levels = [(point.commit, level_of(point.values, noise)) for point in self._recent[-_HEADS_FOR_A_STEP:]]
         pairs = list(itertools.pairwise([*levels, (head, gap.after)]))[::-1]
         large = [(old, new) for (old, before), (new, after) in pairs if (after - before) / gap.change >= 0.4]
@@ -124,7 +124,7 @@ class Metrics:
             [run.value for run in result.own_runs if run.commit == commit and run.value is not None]
             for commit in (result.parents[0], result.culprit)
         )
-        gap = Gap.between(before, after, self._gauge.noise)
+        gap = Gap.between(before, after, self._runs.noise)
         return abs(gap.change) + gap.error < self._least(self._watched.min_step, gap.after)
 
     def _recoveries(self, step: Jump | None, here: Level, anew: bool) -> bool:
@@ -147,7 +147,7 @@ class Metrics:
         was, loss = finding.was, _loss(finding)
         if not anew and (here.value - was.value) / loss > _LEFT_WHEN_RECOVERED:
             return False
-        if gap := self._gauge.compare(was.commit, self._head, abs(loss) * _LEFT_WHEN_RECOVERED):
+        if gap := self._runs.compare(was.commit, self._head, abs(loss) * _LEFT_WHEN_RECOVERED):
             loss *= gap.before / was.value if was.value and gap.before else 1  # on another machine
             finding.was = Level(commit=was.commit, value=gap.before)
             finding.now = Level(commit=finding.now.commit, value=gap.before + loss)
@@ -172,10 +172,10 @@ class Metrics:
         holder: Track | Finding = steps[-1] if steps else track
         base = holder.baseline = holder.baseline or here
         least, change = self._least(self._watched.max_drift, base.value), here.value - base.value
-        count = sum(len(point.values) for point in self._recent) + len(self._gauge.values(self._head))
-        if not self._is_worse(change) or abs(change) <= max(least, _LIKELY * self._gauge.noise / count**0.5):
+        count = sum(len(point.values) for point in self._recent) + len(self._runs.values(self._head))
+        if not self._is_worse(change) or abs(change) <= max(least, _LIKELY * self._runs.noise / count**0.5):
             return
-        gap = self._gauge.compare(base.commit, self._head, least)
+        gap = self._runs.compare(base.commit, self._head, least)
         # The baseline's commit stays. Its value follows the machine.
         base = holder.baseline = Level(commit=base.commit, value=gap.before) if gap else here
         if gap and gap.beyond(least, _SURE) and self._is_worse(gap.change):

@@ -7,9 +7,8 @@ from ..errors import Mistake
 from ..model.results import Result
 from .backend import Backend
 from .failures import Failures
-from .gauge import Gauge
 from .metrics import Metrics
-from .odds import Runs
+from .runs import Runs
 from .state import Finding, Point, Recovery, Status, Track
 
 _HEADS_KEPT = 1000
@@ -57,13 +56,13 @@ class Policy:
         track.head, track.setting, track.why_untestable = head, self.setting, first.untestable or ""
         if first.untestable:
             return
-        gauge, had = Gauge(track, runs), track.unresolved("failure")
+        had = track.unresolved("failure")
         for _ in range(self.watched.runs - 1):
             runs.again(head)
         Failures(self.backend, track, runs, head).check()
         seen = runs.at[head]
         if track.metric and any(one.passed for one in seen):
-            Metrics(self.backend, track, gauge, self.watched, head).check()
+            Metrics(self.backend, track, runs, self.watched, head).check()
         passed = [one for one in seen if one.passed]
         point = Point(
             number=track.next_number,
@@ -71,7 +70,7 @@ class Policy:
             time=now,
             fails=sum(one.failed for one in seen),
             passes=len(passed),
-            values=tuple(gauge.values(head)),
+            values=tuple(runs.values(head)),
             clean=not had and not track.unresolved("failure"),
         )
         track.history = [*track.history[1 - _HEADS_KEPT :], point]
