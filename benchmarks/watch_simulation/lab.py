@@ -10,11 +10,11 @@ from bisectbot.logparse.signatures import Signature
 from bisectbot.model.observations import Observation
 from bisectbot.model.request import Criterion
 from bisectbot.model.results import Result, Run
+from bisectbot.model.watch import Track
 from bisectbot.stats.graph import Graph
 from bisectbot.stats.model import Ending, Problem, Sample, Step
 from bisectbot.watch.backend import Question
 from bisectbot.watch.policy import Outcome, Policy
-from bisectbot.watch.state import Track
 from simulation.ours import search_one_by_one
 
 SKIP = "skip"

@@ -14,8 +14,8 @@ from bisectbot.bot.queue import BotJob
 from bisectbot.commands.origin import origins
 from bisectbot.store.analyses import analyses
 from bisectbot.store.store import Records, Store
+from bisectbot.store.tracks import tracks_in
 from bisectbot.system.home import Home
-from bisectbot.watch.state import tracks_in
 from support.inside import in_process
 
 FIXTURES = Path(__file__).parent / "fixtures"

@@ -16,9 +16,9 @@ import pytest
 
 from bisectbot.commands.origin import origins
 from bisectbot.store.store import Store
+from bisectbot.store.tracks import tracks_in
 from bisectbot.system.home import Home
 from bisectbot.system.processes import why_no_sandbox
-from bisectbot.watch.state import tracks_in
 from support import fixed_world as world
 from support.github_stand_in import StandIn
 from support.inside import in_process
@@ -166,7 +166,6 @@ def test_the_bot_finishes_the_job_that_it_had_begun(old):
     github, before = StandIn(), old.all_ids()
     github.open_issue()
     old.set_variables(github)
-    Path("bisectbot.yaml").write_text("probe_dirs: [probes]\nsandbox: never\nbot: {explain: false}")
 
     done = in_process(*shlex.split(world.BOT))
     github.stop()

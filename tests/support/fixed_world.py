@@ -64,7 +64,7 @@ TEXTS = {
     "good.yaml": "env: {MODE: safe, COLOUR: red, SIZE: small}",
     "bad.yaml": "env: {MODE: fast, COLOUR: blue, SIZE: large}",
     "bisectbot.yaml": "probe_dirs: [probes]\nsandbox: never\n",
-    "confined.yaml": "probe_dirs: [probes]\nbot: {explain: false}\n",
+    "confined.yaml": "probe_dirs: [probes]\n",
     "build.yaml": (
         "build: {command: cp native out, inputs: [native], outputs: [out]}\nbuild_env: {CC: echo cc, CXX: echo c++}\n"
     ),

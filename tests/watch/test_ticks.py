@@ -7,8 +7,12 @@ from pathlib import Path
 
 import pytest
 
+from bisectbot.cli.watch import keep_ticking
+from bisectbot.config.watch import Watch
+from bisectbot.model.request import Setup
+from bisectbot.watch.tick import Watcher
 from support.command import finish, script, start, wait_until
-from support.inside import in_process
+from support.inside import context, in_process
 from support.repositories import git
 from support.watching import Branch
 
@@ -154,22 +158,22 @@ def test_overlapping_ticks_test_a_head_once_and_an_interrupted_one_is_finished_f
     assert branch.runs[-1] == branch.head
 
 
-def test_the_loop_outlives_a_lost_repository(branch, monkeypatch):
-    path, now = branch.repo.path, [0.0]
+def test_the_loop_outlives_a_lost_repository(branch, capsys):
+    path, slept = branch.repo.path, []
     nights = [lambda: path.rename("away"), lambda: (Path("away").rename(path), branch.push({})), sys.exit]
+    watch = Watch(repo=str(path), probes=branch.probes)
 
-    class Clock:
-        def time():
-            return now[0]
+    def tick(first):
+        return Watcher(watch, Setup(probe="probe.sh"), context()).tick().exit_status
 
-        def sleep(seconds):
-            now[0] += seconds
-            nights.pop(0)()
+    def sleep(seconds):
+        slept.append(seconds)
+        nights.pop(0)()
 
-    monkeypatch.setattr("bisectbot.cli.watch.time", Clock)
-    done = in_process(*(word for word in branch.words("--interval", "1m") if word != "--once"))
-    assert (len(set(branch.runs)), now[0]) == (2, 180)
-    assert "neither a folder nor a URL" in done.err
+    with pytest.raises(SystemExit):
+        keep_ticking(tick, 60, lambda: sum(slept), sleep)
+    assert (len(set(branch.runs)), slept) == (2, [60, 60, 60])
+    assert "neither a folder nor a URL" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(

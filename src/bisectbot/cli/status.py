@@ -8,8 +8,8 @@ from . import options
 
 if TYPE_CHECKING:
     from ..commands.status import SoFar
+    from ..model.watch import Track
     from ..store.store import StoredSearch
-    from ..watch.state import Track
 
 _LISTED = 20
 _OF_AN_UNFINISHED_SEARCH = ("candidates", "seconds_to_go", "runs", "builds", "failure", "untestable")
@@ -26,8 +26,8 @@ def status(
       bisectbot status 3f2a
     """
     from ..store.store import Store
+    from ..store.tracks import tracks_in
     from ..system.home import Home
-    from ..watch.state import tracks_in
 
     store = Store(Home.default())
     if search_id is None:
@@ -57,8 +57,8 @@ def _list(searches: list["StoredSearch"], tracks: list["Track"], as_json: bool) 
     import time
 
     from ..reports.terminal import plain, table
+    from ..reports.watch_ticks import track_json, tracks_table
     from ..text import shorten
-    from ..watch.showing import track_json, tracks_table
     from .output import console, print_json
 
     if as_json:

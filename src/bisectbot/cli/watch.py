@@ -2,6 +2,7 @@
 
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -56,7 +57,10 @@ def watch(
     settings = load_config(named.get("config")).watch
     listed = {watched.label: watched for watched in settings.probes}
     chosen = [listed.get(name) or Watched.model_construct(probe=name) for name in dict.fromkeys(probes or ())]
-    if not (chosen := chosen or settings.probes or [Watched.model_construct()] * ("serve" in named)):
+    chosen = chosen or settings.probes
+    if not chosen and "serve" in named:
+        chosen = [Watched.model_construct()]
+    if not chosen:
         raise Mistake("Give a probe to watch: --probe NAME, or `probes` in the configuration's `watch:` section.")
     if confidence is not None:
         check_confidence(confidence)
@@ -72,24 +76,31 @@ def watch(
     settings = settings.model_copy(update=flags)
     if once:
         raise Exit(_tick(settings, setup, fresh, as_json, ctx.obj))
-    _loop(settings, setup, fresh, as_json, ctx.obj)
+    keep_ticking(lambda first: _tick(settings, setup, fresh and first, as_json, ctx.obj), settings.interval)
 
 
 def _given(**flags: Any) -> dict[str, Any]:
-
-    if empty := [name for name, value in flags.items() if isinstance(value, str) and not value.strip()]:
-        raise Mistake(f"--{empty[0].replace('_', '-')} is empty.")
+    for name, value in flags.items():
+        if isinstance(value, str) and not value.strip():
+            raise Mistake(f"--{name.replace('_', '-')} is empty.")
     return {name: value for name, value in flags.items() if value is not None}
 
 
-def _loop(settings: "Watch", setup: Setup, fresh: bool, as_json: bool, open_executor: "OpenExecutor | None") -> None:
-    """A mistake at the start ends it. Whatever goes wrong later may be gone by the next tick."""
+def keep_ticking(
+    tick: Callable[[bool], int],
+    interval: float,
+    now: Callable[[], float] = time.time,
+    sleep: Callable[[float], None] = time.sleep,
+) -> None:
+    """`tick` is told whether it is the first, and gives an exit status.
 
+    A mistake at the start ends the loop. Whatever goes wrong later may be gone by the next tick.
+    """
     first = True
     while True:
-        due = time.time() + settings.interval
+        due = now() + interval
         try:
-            status = _tick(settings, setup, fresh and first, as_json, open_executor)
+            status = tick(first)
             if first and status == Mistake.exit_status:
                 raise Exit(status)
         except (Mistake, MachineFault, OSError) as error:
@@ -97,25 +108,26 @@ def _loop(settings: "Watch", setup: Setup, fresh: bool, as_json: bool, open_exec
                 raise
             _say(f"bisectbot: {error}")
         first = False
-        _say(f"The next tick is in {duration(max(0, due - time.time()))}.")
-        while (left := due - time.time()) > 0:  # by the wall clock, which goes on while the machine sleeps
-            time.sleep(min(left, 60))
+        _say(f"The next tick is in {duration(max(0, due - now()))}.")
+        while (left := due - now()) > 0:  # by the wall clock, which goes on while the machine sleeps
+            sleep(min(left, 60))
 
 
 def _tick(settings: "Watch", setup: Setup, fresh: bool, as_json: bool, open_executor: "OpenExecutor | None") -> int:
     from dataclasses import replace
 
     from ..commands.sandboxing import sandbox_for
-    from ..watch.showing import print_tick, tick_json
+    from ..reports.watch_ticks import print_tick, tick_json
     from ..watch.tick import Watcher
     from .live import watching
     from .output import console, print_json
 
     with watching(setup.config) as context:
-        context, issues = replace(context, open_executor=open_executor or context.open_executor), None
+        context = replace(context, open_executor=open_executor or context.open_executor)
         checkout = Path(settings.repo) if settings.repo and Path(settings.repo).is_dir() else None
         sandbox = sandbox_for(context.config.model_copy(update={"watch": settings}), context.home, checkout)
         context = replace(context, sandbox=sandbox)
+        issues = None
         if settings.github:
             from ..github.client import Client
             from ..watch.issues import Issues
@@ -133,5 +145,4 @@ def _tick(settings: "Watch", setup: Setup, fresh: bool, as_json: bool, open_exec
 
 
 def _say(text: str) -> None:
-
     print(printable(text), file=sys.stderr, flush=True)

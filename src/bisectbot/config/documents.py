@@ -84,7 +84,10 @@ class _Reader:
     def _refuse_deep_nesting(self, text: str) -> None:
         depth = 0
         for count, event in enumerate(yaml.parse(text, yaml.BaseLoader)):
-            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+            if isinstance(event, yaml.CollectionStartEvent):
+                depth += 1
+            elif isinstance(event, yaml.CollectionEndEvent):
+                depth -= 1
             self._check_limits(event.start_mark, depth, count // 2)
 
     def _check_limits(self, mark: Any, depth: int, values: int) -> None:

@@ -15,7 +15,8 @@ _LONGEST = 365 * _UNITS["d"]
 
 def seconds_in(text: Any) -> float:
     match = re.fullmatch(r"(\d+(?:\.\d+)?) ?(s|m|min|h|d|)", str(text).strip().lower())
-    if not match or not 0 < (seconds := float(match[1]) * _UNITS[match[2]]) <= _LONGEST:
+    seconds = float(match[1]) * _UNITS[match[2]] if match else 0
+    if not 0 < seconds <= _LONGEST:
         raise ValueError(f"'{text}' isn't a time such as 90s, 30m, 6h or 1d, above 0 and up to a year.")
     return seconds
 
@@ -51,7 +52,8 @@ class Watched(Section):
     @classmethod
     def _a_name_or_a_file_beside_the_configuration(cls, data: Any, info: ValidationInfo) -> Any:
         data = {"probe": data} if isinstance(data, str) else data
-        if not (info.context and isinstance(data, dict) and isinstance(probe := data.get("probe"), str)):
+        probe = data.get("probe") if isinstance(data, dict) else None
+        if not (info.context and isinstance(probe, str)):
             return data
         path, separator, test = probe.partition("::")
         beside = Path(info.context["folder"]) / path
@@ -86,7 +88,8 @@ class Watch(Section):
     @model_validator(mode="before")
     @classmethod
     def _a_folder_beside_the_configuration(cls, data: Any, info: ValidationInfo) -> Any:
-        if not (info.context and isinstance(data, dict) and (repo := data.get("repo")) and isinstance(repo, str)):
+        repo = data.get("repo") if isinstance(data, dict) else None
+        if not (info.context and repo and isinstance(repo, str)):
             return data
         beside = Path(info.context["folder"]) / repo
         return {**data, "repo": str(beside)} if beside.is_dir() else data

@@ -10,7 +10,7 @@ from ..engine.result import QUIET_MACHINE
 from ..engine.trials import Trials
 from ..model.results import Cause, Check
 from ..text import listed, plural
-from .differences import Difference, Mixer
+from .differences import Comparison, Difference
 from .index import OpenUv
 from .releases import find_release
 
@@ -26,35 +26,41 @@ class Blame:
     confidence: float = 0.0
 
 
-def find_causes(trials: Trials, mixer: Mixer, proof_of_the_sides: Check, confidence: float, open_uv: OpenUv) -> Blame:
-    everything = mixer.differences
-    narrower: Narrower[Difference] = Narrower(trials, mixer.arm, lambda found: found.name)
+def find_causes(
+    trials: Trials, comparison: Comparison, proof_of_the_sides: Check, confidence: float, open_uv: OpenUv
+) -> Blame:
+    everything = comparison.differences
+    narrower: Narrower[Difference] = Narrower(trials, comparison.arm, lambda found: found.name)
     trials.stage = f"searching {plural(len(everything), 'difference')}"
     if len(everything) == 1:
-        return _blame(trials, mixer, [Narrowed(everything, [], proof_of_the_sides, confidence)], [], open_uv)
-    found = narrower.narrow(mixer.tiers(everything))
+        return _blame(trials, comparison, [Narrowed(everything, [], proof_of_the_sides, confidence)], [], open_uv)
+    found = narrower.narrow(comparison.tiers(everything))
     if not found.proven:
         summary = "The sides differ, but no set of their differences stood up to interleaved runs."
         return Blame(summary, checks=[found.proof], advice=[QUIET_MACHINE])
     sets: list[Narrowed[Difference]] = [found]
     checks: list[Check] = []
     with suppress(OutOfBudgetError):  # what is proved already stands
-        _look_for_other_sets(trials, mixer, narrower, sets, checks)
-    return _blame(trials, mixer, sets, checks, open_uv)
+        _look_for_other_sets(trials, comparison, narrower, sets, checks)
+    return _blame(trials, comparison, sets, checks, open_uv)
 
 
 def _look_for_other_sets(
-    trials: Trials, mixer: Mixer, narrower: Narrower[Difference], sets: list[Narrowed[Difference]], checks: list[Check]
+    trials: Trials,
+    comparison: Comparison,
+    narrower: Narrower[Difference],
+    sets: list[Narrowed[Difference]],
+    checks: list[Check],
 ) -> None:
     """Undo the cause on the bad side. If that still fails there is another cause, and it may be a smaller one."""
-    rest, undone = list(mixer.differences), []
+    rest, undone = list(comparison.differences), []
     trials.stage = "undoing the cause on the bad side"
     while len(sets) < _MOST_SETS and len(sets[-1].changes) < len(rest):
         cheapest = ([found for found in sets[-1].changes if found not in sets[-1].tied] or sets[-1].changes)[-1]
         rest.remove(cheapest)
         undone.append(cheapest.name)
-        arm, what = mixer.arm(rest), f"with the good side's {listed(undone)}, the bad side"
-        if not trials.has_run(arm.variant) and Kind.BUILD in mixer.catalog.unmade(arm.variant):
+        arm, what = comparison.arm(rest), f"with the good side's {listed(undone)}, the bad side"
+        if not trials.has_run(arm.variant) and Kind.BUILD in comparison.catalog.unmade(arm.variant):
             checks.append(Check(name="revert", state="skipped", detail=f"{what} would take a new build"))
             return
         state = trials.state_of(arm)
@@ -62,13 +68,16 @@ def _look_for_other_sets(
             checks.append(Check(name="revert", state="skipped", detail=f"{what} can't be tested: {state.why_not}"))
             return
         checks.append(Check(name="revert", state="noted" if state.broken else "confirmed", detail=f"{what} {state}"))
-        if not state.broken or not (another := narrower.narrow(mixer.tiers(rest))).proven:
+        if not state.broken:
+            return
+        another = narrower.narrow(comparison.tiers(rest))
+        if not another.proven:
             return
         sets.append(another)
 
 
 def _blame(
-    trials: Trials, mixer: Mixer, sets: list[Narrowed[Difference]], checks: list[Check], open_uv: OpenUv
+    trials: Trials, comparison: Comparison, sets: list[Narrowed[Difference]], checks: list[Check], open_uv: OpenUv
 ) -> Blame:
     found, *others = sorted(sets, key=lambda own: len(own.changes))
     changes, blame = list(found.changes), Blame("", checks=[found.proof, *checks], confidence=found.confidence)
@@ -85,7 +94,7 @@ def _blame(
     for place, change in enumerate(found.changes):
         cause = change.cause
         if change.kind == "packages" and change not in found.tied:
-            boundary = find_release(trials, mixer, change, [*changes[:place], *changes[place + 1 :]], open_uv)
+            boundary = find_release(trials, comparison, change, [*changes[:place], *changes[place + 1 :]], open_uv)
             blame.checks += boundary.checks
             if boundary.narrowed:
                 changes[place] = boundary.narrowed

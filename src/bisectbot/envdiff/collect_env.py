@@ -37,11 +37,13 @@ def is_collect_env(text: str) -> bool:
 
 def read_collect_env(text: str, path: Path) -> Side:
     text = _without_logger_prefix(text)
-    if (count := len(_LIBRARIES.findall(text))) > 1:
+    count = len(_LIBRARIES.findall(text))
+    if count > 1:
         raise Mistake(f"{path} holds {count} outputs of collect_env. Give each side a file with one.")
     side, lines = Side(path, "collect_env"), [line[:2000].strip(" \t>") for line in text.split("\n")]
-    by_pip = [found[1] for line in lines if (found := _PIP.match(line))]
-    for pin in by_pip or [f"{found[1]}=={found[2]}" for line in lines if (found := _CONDA.match(line))]:
+    by_pip = [found[1] for found in map(_PIP.match, lines) if found]
+    by_conda = [f"{found[1]}=={found[2]}" for found in map(_CONDA.match, lines) if found]
+    for pin in by_pip or by_conda:
         try:
             side.add_package(Requirement(pin))
         except InvalidRequirement:
@@ -75,11 +77,13 @@ def _read_variables(lines: list[str], side: Side) -> None:
     """They are the first block of NAME=value after the build flags. Later ones belong to the report around it."""
     begun = False
     for line in lines:
-        if not (found := _VARIABLE.fullmatch(line)):
+        found = _VARIABLE.fullmatch(line)
+        if not found:
             if (begun and line) or re.search(r"Describe the bug|Model Input Dumps|</details>", line):
                 return
             continue
-        begun, (name, value) = True, found.groups()
+        begun = True
+        name, value = found.groups()
         if name in _FOR_THE_BUILD:
             side.settings["build_env", name] = value
         elif not is_portable(name, value):

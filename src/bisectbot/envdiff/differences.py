@@ -46,18 +46,21 @@ class Difference:
         return f"{self.name} {value}" if self.kind == "packages" else f"{self.name}={shorten(value, 60)}"
 
 
-class Mixer:
-    """Both sides lie over the configuration and --set. A mixture is the good side with some of the differences."""
+class Comparison:
+    """Two sides, each on top of the configuration and --set.
+
+    A mixture is the good side with some of the differences applied.
+    """
 
     def __init__(
         self, good: Side, bad: Side, commit: Variant, catalog: BuildCatalog, experiment: Experiment, rules: Rules
     ) -> None:
         self._commit, self.catalog, self._experiment, self._rules = commit, catalog, experiment, rules
         config, project = catalog.config, catalog.recipe.project
-        self._beneath: dict[Name, str] = {("packages", name_of(pin)): pin for pin in config.packages}
-        self._beneath |= {("build_env", name): value for name, value in config.build_env.items()}
-        self._beneath |= {("env", name): value for name, value in config.env.items()}
-        self._beneath |= {("params", name): value for name, value in experiment.params.items()}
+        self._configured: dict[Name, str] = {("packages", name_of(pin)): pin for pin in config.packages}
+        self._configured |= {("build_env", name): value for name, value in config.build_env.items()}
+        self._configured |= {("env", name): value for name, value in config.env.items()}
+        self._configured |= {("params", name): value for name, value in experiment.params.items()}
         self._good, theirs = self._settings(good), self._settings(bad)
         names = sorted(self._good.keys() | theirs.keys(), key=lambda name: (KINDS.index(name[0]), name[1]))
         everything = (Difference(*name, self._good.get(name), theirs.get(name)) for name in names)
@@ -78,10 +81,15 @@ class Mixer:
 
     def tiers(self, differences: Iterable[Difference]) -> list[list[Difference]]:
         """Those that cost a build, those that cost an environment, and those that cost nothing."""
-        tiers: list[list[Difference]] = [[], [], []]
+        builds, environments, free = [], [], []
         for found in differences:
-            tiers[0 if self.rebuilds(found) else 1 if found.kind == "packages" else 2].append(found)
-        return tiers
+            if self.rebuilds(found):
+                builds.append(found)
+            elif found.kind == "packages":
+                environments.append(found)
+            else:
+                free.append(found)
+        return [builds, environments, free]
 
     def variant(self, changes: Iterable[Difference]) -> Variant:
         chosen = self._chosen(changes)
@@ -103,7 +111,7 @@ class Mixer:
         return line
 
     def name_of(self, changes: Iterable[Difference]) -> str:
-        return digest(sorted((self._beneath | self._chosen(changes)).items()))
+        return digest(sorted((self._configured | self._chosen(changes)).items()))
 
     def _chosen(self, changes: Iterable[Difference]) -> dict[Name, str]:
         chosen = {**self._good, **{(found.kind, found.name): found.bad for found in changes}}
@@ -128,8 +136,8 @@ class Mixer:
         return settings
 
     def _is_real(self, found: Difference) -> bool:
-        beneath = self._beneath.get((found.kind, found.name))
-        good, bad = (beneath if value is None else value for value in (found.good, found.bad))
+        configured = self._configured.get((found.kind, found.name))
+        good, bad = (configured if value is None else value for value in (found.good, found.bad))
         if found.kind == "packages" and good and bad:
             return Requirement(good) != Requirement(bad)
         return good != bad

@@ -18,10 +18,12 @@ def fit(good: Side, bad: Side, commit: Variant, builds: BuildCatalog, open_uv: O
     # A report's text lists vLLM's packages, which a project with a build command and no environment has no use for.
     only_builds = config.build and not (config.requirements or config.packages)
     for side in sides:
-        if project and (own := side.settings.pop(("packages", project), None)):
+        own = side.settings.pop(("packages", project), None) if project else None
+        if own:
             side.facts.setdefault("vLLM", pinned_version(own) or own)
-        ignores_them = only_builds and side.form == "collect_env"
-        installs_nothing = "python" if config.python else "build" if ignores_them else None
+        installs_nothing = "build" if only_builds and side.form == "collect_env" else None
+        if config.python:
+            installs_nothing = "python"
         if installs_nothing and side.packages() and side.form != "collect_env":
             raise Mistake(
                 f"{side.path} lists packages, but the configuration has `{installs_nothing}`, which installs nothing. "
@@ -42,7 +44,8 @@ def _drop_pins_that_change_nothing(sides: Sequence[Side], commit: Variant, build
     """Every freeze has a pin on torch, and any such pin rules out wheels. One that changes nothing isn't worth that."""
     configured = set(map(name_of, builds.config.packages))
     for own in builds.keys_of(commit).compiled_against:
-        given = {pinned_version(pin) for side in sides if (pin := side.packages().get(name_of(own)))}
+        pins = [side.packages().get(name_of(own)) for side in sides]
+        given = {pinned_version(pin) for pin in pins if pin}
         if given == {pinned_version(own)} and name_of(own) not in configured:
             for side in sides:
                 side.settings.pop(("packages", name_of(own)), None)
@@ -53,7 +56,8 @@ def _keep_what_the_index_has(side: Side, open_uv: OpenUv) -> None:
     packages = side.packages()
     local = lacking(open_uv, [pin for pin in packages.values() if "+" in pin])
     for name, pin in packages.items():
-        if pin in local and (version := pinned_version(pin)):
+        version = pinned_version(pin)
+        if version and pin in local:
             side.settings["packages", name] = with_version(pin, version.partition("+")[0])
             side.facts[f"{name}'s build"] = version.partition("+")[2]
     lost = lacking(open_uv, list(side.packages().values()))

@@ -27,9 +27,10 @@ _TABLE_ROW = re.compile(r"([\w.-]+)\s+(\d\S*)(\s+\S.*)?")
 def read_side(path: Path, which: str) -> Side:
     text = without_colours(read_text(path, f"{which} side", MAX_BYTES)).replace("\u00a0", " ")
     text = _FENCE.sub("", text)
+    listing = _PIP_SAYS.sub("", text)
     if is_collect_env(text):
         side = read_collect_env(text, path)
-    elif _YAML.search(listing := _PIP_SAYS.sub("", text)) or listing.strip() in ("~", "null"):
+    elif _YAML.search(listing) or listing.strip() in ("~", "null"):
         side = _from_yaml(text, path)
     else:
         side = _from_freeze(listing, path)

@@ -11,7 +11,7 @@ from ..engine.trials import Trials
 from ..model.results import Check
 from ..stats.model import Ending
 from ..text import listed, plural
-from .differences import Difference, Mixer
+from .differences import Comparison, Difference
 from .index import OpenUv, releases_between
 from .sides import with_version
 
@@ -24,11 +24,11 @@ class Boundary:
 
 
 def find_release(
-    trials: Trials, mixer: Mixer, package: Difference, others: Sequence[Difference], open_uv: OpenUv
+    trials: Trials, comparison: Comparison, package: Difference, others: Sequence[Difference], open_uv: OpenUv
 ) -> Boundary:
     """The other causes stay in place meanwhile."""
     ends = [others, [*others, package]]
-    installed = [trials.packages_of(mixer.variant(changes)) for changes in ends]
+    installed = [trials.packages_of(comparison.variant(changes)) for changes in ends]
     try:  # as resolved, since a side may give a range, or leave the version to the project's requirements
         good, bad = (Version(packages.get(package.name, "")) for packages in installed)
     except InvalidVersion:
@@ -42,8 +42,10 @@ def find_release(
     mixtures = [ends[0], *([*others, replace(package, bad=pin)] for pin in pins[1:-1]), ends[1]]
     first, last, confirmed = 0, 1, f"none lies between {good} and {bad}"
     if len(versions) > 2:
-        line = mixer.line(mixtures, f"searching {plural(len(versions) - 1, 'release')} of {package.name}")
-        line.seconds_each = mixer.catalog.seconds_to_make(Kind.BUILD if mixer.rebuilds(package) else Kind.ENVIRONMENT)
+        line = comparison.line(mixtures, f"searching {plural(len(versions) - 1, 'release')} of {package.name}")
+        line.seconds_each = comparison.catalog.seconds_to_make(
+            Kind.BUILD if comparison.rebuilds(package) else Kind.ENVIRONMENT
+        )
         line.same_failure_as = trials.space
         evidence, conclusion = search(line, trials.loop)
         if conclusion.ending not in (Ending.CULPRIT, Ending.RANGE) or conclusion.after is None:
@@ -62,7 +64,7 @@ def find_release(
             f"{listed(map(str, hidden))} can't be tested."
         )
     checks = [Check(name=name, state="confirmed", detail=confirmed)]
-    before, after = (trials.packages_of(mixer.variant(mixtures[node])) for node in (first, last))
+    before, after = (trials.packages_of(comparison.variant(mixtures[node])) for node in (first, last))
     if along := [own for own in sorted(before | after) if own != package.name and before.get(own) != after.get(own)]:
         detail = f"it brings other versions of {listed(along, 8)}; pin them on both sides to tell them from it"
         checks.append(Check(name=f"dependencies of {package.name}", state="noted", detail=detail))

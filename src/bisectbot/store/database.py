@@ -32,7 +32,8 @@ def migrate(connection: sqlite3.Connection, path: Path) -> None:
     if version() == len(MIGRATIONS):
         return
     connection.execute("BEGIN IMMEDIATE")
-    if (found := version()) > len(MIGRATIONS):
+    found = version()  # another process may just have migrated it
+    if found > len(MIGRATIONS):
         raise MachineFault(f"The store {path} was written by a newer bisectbot (schema {found}). Upgrade bisectbot.")
     for migration in MIGRATIONS[found:]:  # in one transaction, so a kill leaves the old schema whole
         migration(connection)

@@ -139,7 +139,8 @@ class Records(Generic[Model]):
         """Read and write in one transaction. None stands for no record, both ways."""
         with transaction(self._store.path, write=True) as db:
             row = db.execute(_ONE_RECORD, (self._topic, key)).fetchone()
-            if (value := update(self._model.model_validate_json(row[0]) if row else None)) is None:
+            value = update(self._model.model_validate_json(row[0]) if row else None)
+            if value is None:
                 db.execute("DELETE FROM records WHERE topic = ? AND key = ?", (self._topic, key))
             else:
                 db.execute(_PUT_RECORD, (self._topic, key, value.model_dump_json()))

@@ -6,8 +6,8 @@ from typing import Protocol
 
 from ..model.observations import Observation
 from ..model.results import Result
+from ..model.watch import Track
 from ..stats.model import Ending
-from .state import Track
 
 # First parents to go back beyond the oldest head that the watch has seen. Each may cost a build.
 _STRIDES = (1, 4, 16, 64, 256)
@@ -69,13 +69,16 @@ def further_and_further_back(backend: Backend, track: Track, head: str) -> Itera
         heads = heads[heads.index(track.last_recovery) :]
     tried, oldest = {head}, head
     for earlier in _thinned(heads[::-1]):
-        if (commit := where_it_left(backend, earlier, head)) and commit not in tried:
-            tried.add(oldest := commit)
+        commit = where_it_left(backend, earlier, head)
+        if commit and commit not in tried:
+            tried.add(commit)
+            oldest = commit
             yield commit
     if oldest == track.last_recovery:
         return
     for steps in _STRIDES:
-        if (commit := backend.ancestor(oldest, steps)) not in tried:
+        commit = backend.ancestor(oldest, steps)
+        if commit not in tried:
             tried.add(commit)
             yield commit
 

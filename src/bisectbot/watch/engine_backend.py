@@ -19,11 +19,11 @@ from ..model.observations import Observation
 from ..model.request import Request
 from ..model.results import Result
 from ..model.variants import Job, Purpose
+from ..model.watch import Track
 from ..system.gpus import visible_gpus
 from ..system.shell_variables import shaping_variables
 from ..text import digest
 from .backend import Question
-from .state import Track
 
 _KEPT = 500  # of one probe's runs outside a search, and of their logs
 

@@ -1,10 +1,10 @@
 """A head's failures: confirm a new one and find its culprit, and see whether the known ones are gone."""
 
 from ..model.results import Check, Result
+from ..model.watch import Finding, Recovery, Track
 from ..stats.rates import Counts
 from .backend import Backend, Question, bisect, further_and_further_back, leads_to
 from .runs import Runs, Symptom
-from .state import Finding, Recovery, Track
 
 # The odds needed for a decision that leads to a report, and for one that a search or the next head checks again.
 _SURE, _LIKELY = 1000, 20
@@ -29,7 +29,9 @@ class Failures:
         # The newest first: it may hide the others.
         for finding in reversed(self._track.unresolved("failure")):
             self._follow(finding)
-        if len(self._track.unresolved("failure")) < _MOST_AT_ONCE and (new := self._new()):
+        if len(self._track.unresolved("failure")) >= _MOST_AT_ONCE:
+            return
+        if new := self._new():
             self._track.findings.append(new)
 
     def _new(self) -> Finding | None:
@@ -58,8 +60,10 @@ class Failures:
         """Search from the nearest commit that is really good. False if more runs show the head to be good too."""
         failing = []
         for good in further_and_further_back(self._backend, self._track, self._head):
-            if (broken := self._runs.has(good, symptom, counts, _LIKELY, _LIKELY)) is not False:
-                failing += [good] if broken else []
+            broken = self._runs.has(good, symptom, counts, _LIKELY, _LIKELY)
+            if broken:
+                failing.append(good)
+            if broken is not False:
                 continue
             result = bisect(self._backend, Question(good, self._head, tolerated=symptom.tolerated))
             counts = _with(counts, result, self._head)
@@ -81,12 +85,14 @@ class Failures:
             return result
         name, parent = "hidden failure", result.parents[0]
         earlier = self._track.unresolved("failure")[-1].result
-        if earlier and earlier.culprit and (bare := self._backend.without(earlier.culprit, earlier.parents[0], parent)):
+        reverted = earlier.culprit if earlier else None
+        bare = self._backend.without(reverted, earlier.parents[0], parent) if earlier and reverted else None
+        if earlier and reverted and bare:
             hidden = self._runs.has(bare, symptom, counts, _LIKELY, _SURE)
             if hidden:
                 return bisect(self._backend, Question(earlier.good, self._head))
             if hidden is False and any(seen.passed for seen in self._runs.at[bare]):
-                detail = f"its parent passes with {earlier.culprit[:9]}, the earlier failure's culprit, reverted"
+                detail = f"its parent passes with {reverted[:9]}, the earlier failure's culprit, reverted"
                 return _checked(result, Check(name=name, state="confirmed", detail=detail))
         detail = "its parent has an earlier failure, so it may have uncovered this one and not caused it"
         return _checked(result, Check(name=name, state="noted", detail=detail))
@@ -95,7 +101,8 @@ class Failures:
         runs, head, symptom = self._runs, self._head, Symptom(finding.names, finding.tolerated)
         known = Counts(finding.fails, finding.passes)
         broken = runs.has(head, symptom, known, _LIKELY, _SURE)
-        if broken is False and (recovery := self._recovery(finding, symptom, known)):
+        recovery = self._recovery(finding, symptom, known) if broken is False else None
+        if recovery:
             finding.recovery, self._track.last_recovery = recovery, head
         elif broken is not None:
             counts = runs.counts(head, symptom)
@@ -105,16 +112,20 @@ class Failures:
     def _recovery(self, finding: Finding, symptom: Symptom, known: Counts) -> Recovery | None:
         """None if the search shows that the head's passes were luck."""
         ends = [commit for commit in reversed(finding.seen) if leads_to(self._backend, commit, self._head)]
-        note = ELSEWHERE if self._head in finding.seen[-1:] else REWRITTEN if not ends else ""
+        note = "The commits that showed it can't be tested now." if ends else REWRITTEN
+        if self._head in finding.seen[-1:]:
+            note = ELSEWHERE
         for bad in ends:
-            if not (broken := self._runs.has(bad, symptom, known, _SURE, _LIKELY)):
-                note = ELSEWHERE if broken is False else note
+            broken = self._runs.has(bad, symptom, known, _SURE, _LIKELY)
+            if broken is False:
+                note = ELSEWHERE
+            if not broken:
                 continue
             result = bisect(self._backend, Question(self._head, bad, tolerated=symptom.tolerated))
             at_head = _with(self._runs.counts(self._head, symptom), result, self._head)
             lucky = not result.found and self._runs.odds(at_head, known) > 1 / _SURE
             return None if lucky else Recovery(head=self._head, result=result)
-        return Recovery(head=self._head, note=note or "The commits that showed it can't be tested now.")
+        return Recovery(head=self._head, note=note)
 
 
 def _with(counts: Counts, result: Result, commit: str) -> Counts:

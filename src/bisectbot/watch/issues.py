@@ -13,13 +13,13 @@ from ..github.api import Refused
 from ..github.client import Client
 from ..github.models import Issue, marked, unmarked
 from ..model.results import Result
+from ..model.watch import Finding, Track
+from ..reports import watch_phrases
 from ..reports.escaping import code
 from ..reports.markdown import result_markdown
 from ..reports.masking import Masker
 from ..reports.public import Public
 from ..text import digest
-from . import wording
-from .state import Finding, Track
 
 _REMEMBERED = {"kind", "head", "what", "names", "tolerated", "fails", "passes", "was", "now"}
 _FOOTER = (
@@ -54,7 +54,7 @@ class Issues:
             if forgotten or _is_about(issue, about):
                 return issue
         public = _masked(finding)
-        said = self._text(wording.began(track, public, code), finding.result)
+        said = self._text(watch_phrases.began(track, public, code), finding.result)
         key = self._key(probe_id, public)
         earlier = [issue for issue in issues if _is_about(issue, about)]
         if shared := next((issue for issue in earlier if self._open_keys(issue)), None):
@@ -64,7 +64,7 @@ class Issues:
             return shared
         body = marked(f"{said}\n\n{_FOOTER}", key)
         body = explainable(body, finding.result) if finding.result else body
-        return self._client.create_issue_once(f"{about}{len(earlier)}", wording.title(track, finding), body)
+        return self._client.create_issue_once(f"{about}{len(earlier)}", watch_phrases.title(track, finding), body)
 
     def close(self, track: Track, probe_id: str, finding: Finding) -> None:
         """The key goes last, so that whatever fails before it is done again."""
@@ -74,7 +74,7 @@ class Issues:
                 continue
             if issue.state == "open":
                 last = self._open_keys(issue) == [key]
-                said = self._text(wording.ended(track, _masked(finding), code), finding.recovery.result)
+                said = self._text(watch_phrases.ended(track, _masked(finding), code), finding.recovery.result)
                 said += "" if last else "\n\nThe issue stays open until its other probes recover too."
                 self._client.comment_once(issue.number, f"watch-over:{digest(key)}", said)
                 if last:

@@ -7,12 +7,12 @@ from statistics import median
 
 from ..config.watch import Watched
 from ..model.results import Result
+from ..model.watch import Finding, Level, Recovery, Track
 from ..stats.model import Ending
 from ..stats.noise import Gap, level_of
 from .backend import Backend, Question, bisect, leads_to, where_it_left
 from .failures import REWRITTEN
 from .runs import Runs
-from .state import Finding, Level, Recovery, Track
 
 _FEWEST_RUNS, _RUNS_IF_SUSPECT = 2, 10  # it takes two to show the noise
 _HEADS_IN_A_LEVEL = 5
@@ -32,7 +32,9 @@ def better_by_name(metric: str) -> str:
     name = metric.lower()
     words = name.replace("_", " ")
     higher, lower = _HIGHER.search(name) or _HIGHER.search(words), _LOWER.search(words)
-    return "same" if bool(higher) == bool(lower) else "higher" if higher else "lower"
+    if bool(higher) == bool(lower):
+        return "same"
+    return "higher" if higher else "lower"
 
 
 @dataclass(frozen=True)
@@ -162,7 +164,8 @@ class Metrics:
             return Recovery(head=self._head, note="It came back a little at a time, so no commit is named.")
         ends = [*([step.older] if step else []), *finding.seen[:1]]
         shown = any(leads_to(self._backend, commit, self._head) for commit in finding.seen)
-        if not shown or not (bad := next((end for end in ends if leads_to(self._backend, end, self._head)), None)):
+        bad = next((end for end in ends if leads_to(self._backend, end, self._head)), None)
+        if not shown or not bad:
             return Recovery(head=self._head, note=REWRITTEN)
         return Recovery(head=self._head, result=bisect(self._backend, Question(self._head, bad, metric=True)))
 

@@ -5,21 +5,13 @@ from dataclasses import dataclass
 from ..config.watch import Watched
 from ..errors import Mistake
 from ..model.results import Result
+from ..model.watch import Finding, Outcome, Point, Recovery, Status, Track
 from .backend import Backend
 from .failures import Failures
 from .metrics import Metrics
 from .runs import Runs
-from .state import Finding, Point, Recovery, Status, Track
 
 _HEADS_KEPT = 1000
-
-
-@dataclass(frozen=True)
-class Outcome:
-    status: Status
-    found: tuple[Finding, ...] = ()
-    ended: tuple[Finding, ...] = ()
-    result: Result | None = None
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from ..logparse.signatures import Signature
 from ..model.observations import Observation
+from ..model.watch import Track
 from ..stats.model import Verdict
 from ..stats.monitoring import jitter_of, odds_of_a_bug, settled_gap
 from ..stats.noise import Gap, noise_of
@@ -14,7 +15,6 @@ from ..stats.rates import Counts
 from ..stats.retries import give_up
 from ..stats.two_sample import next_arm
 from .backend import Backend
-from .state import Track
 
 _HEADS_FOR_FLAKINESS = 100
 _HEADS_FOR_THE_NOISE = 30

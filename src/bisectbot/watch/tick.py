@@ -5,7 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -16,39 +16,25 @@ from ..history.repository import Repository
 from ..history.revisions import resolve
 from ..model.observations import Observation
 from ..model.request import Setup
+from ..model.watch import ProbeTick, Tick, Track
 from ..probe.loading import is_for_vllm
 from ..store.store import Store
+from ..store.tracks import tracks_in
 from ..system import locks
 from ..text import digest
 from .backend import leads_to
 from .engine_backend import EngineBackend, setting_of, watch_loop
-from .policy import Outcome, Policy
-from .state import Track, tracks_in
+from .policy import Policy
 
 if TYPE_CHECKING:
     from .issues import Issues
 
 
-@dataclass
-class ProbeTick:
+@dataclass(kw_only=True)
+class _Check(ProbeTick):
     watched: Watched
     probe_id: str  # the same on every runner
-    key: str
-    track: Track
-    outcome: Outcome = field(default_factory=lambda: Outcome("untestable"))
-    error: BisectbotError | None = None  # what kept the probe from being run
-
-
-@dataclass(frozen=True)
-class Tick:
-    branch: str
-    head: str
-    checks: list[ProbeTick]
-    errors: list[BisectbotError]
-
-    @property
-    def exit_status(self) -> int:
-        return min((error.exit_status for error in self.errors), default=0)
+    key: str  # of its track in the store
 
 
 class Watcher:
@@ -92,15 +78,15 @@ class Watcher:
         own = watched.model_dump(include={"params", "timeout", "metric", *watched.set_options})
         return replace(self._setup, probe=watched.probe or None, **own)
 
-    def _check_of(self, watched: Watched, repository: Repository, fresh: bool) -> ProbeTick:
+    def _check_of(self, watched: Watched, repository: Repository, fresh: bool) -> _Check:
         identity = os.path.normpath(watched.label), watched.params, watched.metric, *watched.set_options.items()
         probe_id = digest(*identity)[:10]
         key = digest(repository.key, self._branch, probe_id)
         track = None if fresh else self._tracks.get(key)
         new = Track(repository=repository.name, branch=self._branch, probe=watched.label, recalled=fresh)
-        return ProbeTick(watched, probe_id, key, track or new)
+        return _Check(label=watched.label, track=track or new, watched=watched, probe_id=probe_id, key=key)
 
-    def _open(self, check: ProbeTick, repository: Repository, head: str, opened: ExitStack) -> Parts | None:
+    def _open(self, check: _Check, repository: Repository, head: str, opened: ExitStack) -> Parts | None:
         repo = self._watch.repo or str(repository.local or repository.name)
         setup = replace(self._setup_of(check.watched), repo=repo)
         try:
@@ -109,7 +95,7 @@ class Watcher:
             check.error = error
             return None
 
-    def _test(self, check: ProbeTick, parts: Parts, head: str, unbuilt: dict[str, Observation], fresh: bool) -> None:
+    def _test(self, check: _Check, parts: Parts, head: str, unbuilt: dict[str, Observation], fresh: bool) -> None:
         track = check.track
         if self._issues and not track.recalled:
             self._unless_unreachable(partial(self._issues.recall, track, check.probe_id))
@@ -135,7 +121,7 @@ class Watcher:
             check.error, track.unfinished = error, None
         self._tracks.change(check.key, lambda _: check.track if check.track.status or check.track.findings else None)
 
-    def _post(self, checks: list[ProbeTick]) -> None:
+    def _post(self, checks: list[_Check]) -> None:
         """All that began, and then all that ended, so that probes with one culprit meet in one issue."""
         issues, findings = self._issues, [(check, finding) for check in checks for finding in check.track.findings]
         for check, finding in findings:

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Callable
 
+from ..model.watch import Finding, Track
 from ..text import shorten
-from .state import Finding, Track
 
 Quote = Callable[[str], str]  # makes users' text safe for where it goes
 

@@ -1,31 +1,28 @@
 """A tick, and the stored tracks, for a terminal and as JSON."""
 
 import time
-from typing import TYPE_CHECKING, Any
+from statistics import median
+from typing import Any
 
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from ..reports.as_json import result_json
-from ..reports.terminal import plain, print_result, sentence, table
-from ..stats.noise import level_of, noise_of
+from ..model.watch import Finding, Tick, Track
 from ..text import shorten
-from . import wording
-from .state import Finding, Track
-
-if TYPE_CHECKING:
-    from .tick import Tick
+from . import watch_phrases
+from .as_json import result_json
+from .terminal import plain, print_result, sentence, table
 
 _STYLES = {"good": "green", "fixed": "bold green", "regressed": "bold red", "untestable": "yellow"}
 
 
-def tick_json(tick: "Tick") -> dict[str, Any]:
+def tick_json(tick: Tick) -> dict[str, Any]:
     checks = [
         {
-            "probe": check.watched.label,
+            "probe": check.label,
             "status": check.outcome.status,
-            "result": result_json(result) if (result := check.outcome.result) else None,
+            "result": check.outcome.result and result_json(check.outcome.result),
             "detail": str(check.error) if check.error else detail(check.track),
             "findings": list(map(_finding_json, check.track.unresolved())),
             "logs": check.track.logs,
@@ -36,12 +33,12 @@ def tick_json(tick: "Tick") -> dict[str, Any]:
     return {"branch": tick.branch, "head": tick.head, "checks": checks, **failed}
 
 
-def print_tick(console: Console, tick: "Tick") -> None:
+def print_tick(console: Console, tick: Tick) -> None:
     for check in tick.checks:
-        news = [(wording.began(check.track, one, str), one.result, one.issue) for one in check.outcome.found]
+        news = [(watch_phrases.began(check.track, one, str), one.result, one.issue) for one in check.outcome.found]
         for one in check.outcome.ended:
             fix = one.recovery.result if one.recovery else None
-            news.append((wording.ended(check.track, one, str), fix, one.issue))
+            news.append((watch_phrases.ended(check.track, one, str), fix, one.issue))
         for sentences, result, issue in news:
             console.print(sentence(sentences.replace("\n\n", "\n"), "bold"), soft_wrap=True)
             if result:
@@ -52,7 +49,7 @@ def print_tick(console: Console, tick: "Tick") -> None:
     rows = table("Probe", "Status", f"On {shorten(tick.branch, 60)} at {tick.head[:9]}")
     for check in tick.checks:
         said = str(check.error).partition("\n")[0] if check.error else detail(check.track)
-        rows.add_row(plain(check.watched.label), _status(check.outcome.status), plain(shorten(said, 160)))
+        rows.add_row(plain(check.label), _status(check.outcome.status), plain(shorten(said, 160)))
     console.print(rows)
 
 
@@ -84,9 +81,10 @@ def detail(track: Track) -> str:
         return track.why_untestable
     if findings := track.unresolved():
         return "; ".join(map(_briefly, findings))
-    if not (track.baseline and track.history and (values := track.history[-1].values)):
+    values = track.history[-1].values if track.history else ()
+    if not (track.baseline and values):
         return ""
-    return f"{track.metric} {level_of(values, noise_of([values])):.6g} (baseline {track.baseline.value:.6g})"
+    return f"{track.metric} {median(values):.6g} (baseline {track.baseline.value:.6g})"
 
 
 def _briefly(finding: Finding) -> str:

@@ -1,13 +1,15 @@
-"""What the watch knows of one probe on one branch. These are stored, so a new field needs a default."""
+"""What the watch knows of one probe on one branch. A track is stored, so a new field needs a default."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Literal
 
 from pydantic import BaseModel
 
-from ..model.observations import Observation
-from ..model.results import Result
-from ..model.stored import Stored
-from ..store.store import Records, Store
+from ..errors import BisectbotError
+from .observations import Observation
+from .results import Result
+from .stored import Stored
 
 Status = Literal["good", "regressed", "still_bad", "fixed", "bad_from_start", "untestable"]
 
@@ -97,5 +99,31 @@ class Track(BaseModel):
         return [found for found in self.findings if not found.recovery and (not kinds or found.kind in kinds)]
 
 
-def tracks_in(store: Store) -> Records[Track]:
-    return Records(store, "watch", Track)
+@dataclass(frozen=True)
+class Outcome:
+    """What one tick found out about one probe."""
+
+    status: Status
+    found: tuple[Finding, ...] = ()
+    ended: tuple[Finding, ...] = ()
+    result: Result | None = None
+
+
+@dataclass(kw_only=True)
+class ProbeTick:
+    label: str
+    track: Track
+    outcome: Outcome = Outcome("untestable")
+    error: BisectbotError | None = None  # what kept the probe from being run
+
+
+@dataclass(frozen=True)
+class Tick:
+    branch: str
+    head: str
+    checks: Sequence[ProbeTick]
+    errors: list[BisectbotError]
+
+    @property
+    def exit_status(self) -> int:
+        return min((error.exit_status for error in self.errors), default=0)
