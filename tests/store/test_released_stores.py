@@ -74,7 +74,7 @@ def test_every_result_and_observation_is_kept(stored):
 
 def test_the_bots_and_the_watchs_records_are_kept(stored):
     store = Store(Home.default())
-    ((queue,),) = stored("SELECT topic FROM records WHERE topic LIKE 'bot-%' AND topic != 'bot-places'")
+    ((queue,),) = stored("SELECT DISTINCT topic FROM records WHERE topic LIKE 'bot-%' AND topic != 'bot-places'")
     kinds = {
         "watch": tracks_in(store).all().values(),
         "bot-places": Records(store, "bot-places", _Cursor).all().values(),

@@ -36,7 +36,7 @@ def furnished(sandbox: Sandbox, config: Config, cache: Path) -> Sandbox:
     settings = config.model_dump(mode="json", exclude=_ONLY_FOR_US)  # type: ignore[arg-type]
     named = [*named_in([*sandbox.inherited().values(), *_texts(settings)])]
     named += [path.absolute() for path in (config.python, *config.probe_dirs) if path]
-    named += [Path(python) for python in (sys.executable, shutil.which("python3")) if python]
+    named += [Path(python).absolute() for python in (sys.executable, shutil.which("python3")) if python]
     # What is in the cache was made by tested code, so it has no say in what else is shown.
     theirs = with_installations(path for path in named if not path.is_relative_to(cache))
     ours = [*(cache / f"{kind}s" for kind in _READ_BY_ALL), downloads_in(cache) / "python"]

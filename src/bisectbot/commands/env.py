@@ -50,10 +50,10 @@ def find_cause(request: EnvRequest, context: Context) -> Result:
             journal = loop.journal
             if request.fresh:
                 journal.stop_sharing()
-            kinds = (
-                f"{count} in {kind}" for kind, count in Counter(one.kind for one in comparison.differences).items()
-            )
-            among, commit = plural(len(comparison.differences), "difference"), journal.commit(parts.commits[0])
+            by_kind = Counter(one.kind for one in comparison.differences)
+            kinds = [f"{count} in {kind}" for kind, count in by_kind.items()]
+            among = plural(len(comparison.differences), "difference")
+            commit = journal.commit(parts.commits[0])
             journal.begin(f"the cause among {among} ({', '.join(kinds)}) at {commit.label}; {builds.recipe.name}")
             for warning in _warnings(request, comparison, untried):
                 context.listener.notice(warning)
