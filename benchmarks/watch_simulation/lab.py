@@ -55,8 +55,8 @@ class SimulatedLab:
             if step.node == problem.bad and not blank.is_among(seen, question.tolerated):
                 at_bad.append(seen)
             # Before the bad end has failed there is nothing to differ from.
-            signature = Signature.learn(at_bad if any(one.failed for one in at_bad) else [seen], [], [])
-            verdict = Judge(criterion, signature).verdict(seen)
+            failures = at_bad if any(one.failed for one in at_bad) else [seen]
+            verdict = Judge.learn(criterion, failures, [], []).verdict(seen)
             return Sample(step, verdict, seen.value if question.metric else None)
 
         conclusion, samples = search_one_by_one(problem, test)
