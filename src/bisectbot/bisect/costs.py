@@ -16,6 +16,7 @@ from ..stats.borrowed_choice import misleading
 from ..stats.graph import Floats, Ints
 from ..stats.model import Costs, Layer
 
+DOWNLOADS = (Kind.WHEEL, Kind.IMAGE)
 # A new entry takes disk too, so even a quick one isn't made to save a quick run.
 _SECONDS_FOR_THE_DISK = 5.0
 # A steady bug's ends and proof, as the benchmark measures them.
@@ -42,11 +43,11 @@ class _Needs:
 
 
 class Prices:
-    def __init__(self, builds: BuildCatalog, commits: Parents, base: Variant, jobs: int) -> None:
+    def __init__(self, builds: BuildCatalog, commits: Parents, base: Variant, jobs: int | None) -> None:
         self._builds = builds
         self._commits = commits
         self._base = base
-        self._jobs = jobs
+        self._jobs = jobs or 1
         self._builds_seen = -1
 
     def _refresh(self, evidence: Evidence) -> None:
@@ -58,7 +59,7 @@ class Prices:
         self._keys_of_node = np.array([numbers.setdefault(keys[sha], len(numbers)) for sha in self._commits])
         self._keys = list(numbers)
         self._seconds = {
-            kind: self._builds.seconds_to_make(kind) for kind in (Kind.ENVIRONMENT, Kind.BUILD, Kind.WHEEL)
+            kind: self._builds.seconds_to_make(kind) for kind in (Kind.ENVIRONMENT, Kind.BUILD, *DOWNLOADS)
         }
 
     def costs(self, evidence: Evidence) -> Costs:
@@ -67,7 +68,7 @@ class Prices:
         layers = []
         for needs in self._needs():
             seconds = np.array([prices[kind] if kind else 0.0 for kind in needs.missing])
-            downloads = np.array([kind is Kind.WHEEL for kind in needs.missing])
+            downloads = np.array([kind in DOWNLOADS for kind in needs.missing])
             layers.append(Layer(needs.groups, seconds, downloads))
         return Costs(evidence.probe_seconds, layers)
 
@@ -108,7 +109,7 @@ class Prices:
         ready = self._builds.ready()
         used = [layers_for(keys, self._base.builds, ready) for keys in self._keys]
         layers = []
-        for kinds in ((Kind.ENVIRONMENT,), (Kind.BUILD, Kind.WHEEL)):
+        for kinds in ((Kind.ENVIRONMENT,), (Kind.BUILD, *DOWNLOADS)):
             entries = [next((entry for entry in own if entry[0] in kinds), None) for own in used]
             numbers = {entry: number for number, entry in enumerate(dict.fromkeys(entries))}
             missing = [entry[0] if entry and entry[1] not in ready[entry[0]] else None for entry in numbers]

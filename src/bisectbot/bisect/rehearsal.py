@@ -2,7 +2,6 @@
 
 from contextlib import suppress
 
-from ..builds.cache import Kind
 from ..engine.loop import Jobs, Loop, OutOfBudgetError
 from ..engine.searching import BreakOff, search
 from ..engine.space import Evidence
@@ -10,6 +9,7 @@ from ..engine.trials import RehearsedTrials
 from ..stats.model import Conclusion
 from .checks.suspect import Suspect
 from .checks.verify import verify
+from .costs import DOWNLOADS
 from .space import CommitSpace
 
 
@@ -23,6 +23,6 @@ def search_with_checks_ahead(
         suspect.trials = rehearsed = RehearsedTrials(loop, evidence, conclusion.after)
         with suppress(OutOfBudgetError):
             list(verify(suspect))
-        return [job for job in rehearsed.jobs if space.builds.unmade(job.variant) <= {Kind.WHEEL}]
+        return [job for job in rehearsed.jobs if space.builds.unmade(job.variant) <= set(DOWNLOADS)]
 
     return search(space, loop, runs_of_the_checks, break_off)

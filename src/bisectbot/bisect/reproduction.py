@@ -24,8 +24,17 @@ from ..userfiles.snapshots import File
 from .space import CommitSpace
 
 _LARGEST_FILE, _MOST_FILES = 100_000, 20
-_LOCAL_OPTIONS = ("config", "jobs", "ray", "max_time", "max_runs", "keep_runs", "hint")
-_ABOUT_THIS_MACHINE = ("probe_dirs", "cache_limit_gb", "sandbox", "shared_cache", "wheels")
+_LOCAL_OPTIONS = ("config", "jobs", "ray", "slurm", "max_time", "max_runs", "keep_runs", "hint")
+_ABOUT_THIS_MACHINE = (
+    "probe_dirs",
+    "cache_limit_gb",
+    "sandbox",
+    "shared_cache",
+    "wheels",
+    "slurm",
+    "slurm_build",
+    "container_runtime",
+)
 
 
 def reproduction_of(space: CommitSpace, result: Result, shell: Mapping[str, str]) -> Reproduction:

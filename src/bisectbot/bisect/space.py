@@ -170,7 +170,7 @@ class CommitSpace(Space):
             if seen[0].surely_broken or len({one.commit for one in seen}) > 1
         }
         unresolved = records.known_failures()  # by `plan --resolve`
-        if not broken and not unresolved and mode != "wheels":
+        if not broken and not unresolved and mode != "wheels" and not builds.uses_images:
             return {}
         ready, keys = builds.ready(), builds.keys(self.parents, self.base.settings)
         causes = {
@@ -182,6 +182,7 @@ class CommitSpace(Space):
         found = {sha: causes[needed] for sha, needed in keys.items() if needed in causes}
         for sha in (sha for sha in keys if sha not in found and keys[sha].environment in unresolved):
             found[sha] = Observation(commit=sha, untestable=unresolved[str(keys[sha].environment)])
+        found |= {sha: Observation(commit=sha, untestable=own.lacks) for sha, own in keys.items() if own.lacks}
         if mode == "wheels":
             reason = "no wheel has its native inputs"
             found |= {sha: Observation(commit=sha, untestable=reason) for sha in keys if not keys[sha].wheel}

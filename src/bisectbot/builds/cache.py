@@ -16,17 +16,21 @@ from typing import Any
 
 from ..errors import Mistake
 from ..system import locks
+from ..system.processes import Launcher
 from ..system.untrusted import remove_tree
 
 Facts = dict[str, Any]
 # Environments share their large files through hard links, so these are counted once across entries.
 _LARGE_FILE = 200_000
+# An image's entry has a file of this name and a machine's, if we put it into that machine's Docker or Podman.
+ELSEWHERE = "pulled-on-"
 
 
 class Kind(StrEnum):
     ENVIRONMENT = "environment"
     BUILD = "build"
     WHEEL = "wheel"
+    IMAGE = "image"
     TOOLKIT = "toolkit"
     RUNTIME = "runtime"
     TOOL = "tool"  # ccache's and uv's own caches
@@ -155,12 +159,12 @@ class Cache:
         # Made in place: virtual environments and toolkits can't be moved.
         folder = self._path(kind, key)
         self._path(kind, key, ".json").unlink(missing_ok=True)
-        remove_tree(folder)
+        self._clear(kind, key)
         folder.mkdir()
         try:
             self._write_marker(kind, key, make(folder))
         except BaseException:
-            remove_tree(folder)
+            self._clear(kind, key)
             raise
         entry = self._read(kind, key)
         assert entry
@@ -178,6 +182,7 @@ class Cache:
                     large[str(status.st_ino)] = status.st_size
                 else:
                     small += status.st_size
+        small += sum(_pulled(note)["bytes"] for note in self._notes_of_pulls(kind, key, "*"))
         draft = self._path(kind, key, ".draft")
         draft.write_text(json.dumps({"facts": facts, "small": small, "large": large}))
         draft.replace(self._path(kind, key, ".json"))
@@ -188,5 +193,18 @@ class Cache:
             if not unused or (only_half_made and self._read(kind, key)):
                 return False
             marker.unlink(missing_ok=True)
-            remove_tree(self._path(kind, key))
+            self._clear(kind, key)
             return True
+
+    def _clear(self, kind: Kind, key: str) -> None:
+        for note in self._notes_of_pulls(kind, key, os.uname().nodename):
+            Launcher().capture(_pulled(note)["remove"], timeout=600)
+        remove_tree(self._path(kind, key))
+
+    def _notes_of_pulls(self, kind: Kind, key: str, machine: str) -> list[Path]:
+        """Tested code never writes in an image's entry."""
+        return list(self._path(kind, key).glob(ELSEWHERE + machine)) if kind is Kind.IMAGE else []
+
+
+def _pulled(note: Path) -> Facts:
+    return dict(json.loads(note.read_text()))

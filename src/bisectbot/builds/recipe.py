@@ -15,6 +15,7 @@ from ..history.repository import Repository
 from ..model.repairs import Repair
 from ..model.request import BuildMode
 from ..system import faults, logs
+from ..system.containers import Container
 from ..system.processes import Finished, Launcher
 from ..text import shorten
 from . import outputs
@@ -31,10 +32,14 @@ class Keys:
     wheel: str | None = None  # only while a wheel is expected to exist
     incremental: str | None = None  # a build that may take its unchanged libraries from a wheel or another build
     compiled_against: tuple[str, ...] = ()  # the pins that its native code depends on, such as "torch==2.4.0"
+    image: str | None = None  # in place of all the others
+    lacks: str | None = None  # why it is known to be untestable
 
 
 def layers_for(keys: Keys, mode: BuildMode, ready: Mapping[Kind, set[str]]) -> list[tuple[Kind, str]]:
     """The cache entries that a commit will use. A cached build is preferred to a wheel that must be fetched."""
+    if keys.image:
+        return [(Kind.IMAGE, keys.image)]
     layers = [(Kind.ENVIRONMENT, keys.environment)] if keys.environment else []
     builds = [key for key in (keys.incremental if mode == "auto" else None, keys.build) if key and mode != "wheels"]
     built = [key for key in builds if key in ready[Kind.BUILD]]
@@ -171,6 +176,8 @@ class ReadyCheckout:
     facts: dict[str, str] = field(default_factory=dict)  # torch, CUDA, which wheel
     packages: dict[str, str] = field(default_factory=dict)
     repairs: tuple[Repair, ...] = ()
+    container: Container | None = None  # in which the probe runs; `python` is then a path in there
+    shown: tuple[Path, ...] = ()  # more of this machine's folders for the container to see
 
 
 @dataclass(frozen=True)
@@ -229,5 +236,5 @@ def prepare(recipe: Recipe, job: BuildJob) -> ReadyCheckout:
 
 def ready_keys(cache: Cache, shared: SharedCache) -> dict[Kind, set[str]]:
     """What needn't be made."""
-    ready = {kind: cache.keys(kind) for kind in (Kind.ENVIRONMENT, Kind.BUILD, Kind.WHEEL)}
+    ready = {kind: cache.keys(kind) for kind in (Kind.ENVIRONMENT, Kind.BUILD, Kind.WHEEL, Kind.IMAGE)}
     return ready | {Kind.BUILD: ready[Kind.BUILD] | shared.listed()}

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 _OF_EACH_PROBE = ("timeout", "metric", "serve", "bad_if", "good_if", "metric_regex")
 
 
-@options.taking(Setup, "repo", "config", "params", *_OF_EACH_PROBE, "builds", "jobs", "ray")
+@options.taking(Setup, "repo", "config", "params", *_OF_EACH_PROBE, "builds", "jobs", "ray", "slurm", "image")
 def watch(
     ctx: Context,
     branch: Annotated[

@@ -18,7 +18,7 @@ from ..engine.rules import Rules
 from ..engine.scopes import Scopes
 from ..engine.timings import Timings
 from ..errors import BisectbotError, Cancelled, Mistake
-from ..executors.choosing import OpenExecutor, check_machine, open_executor
+from ..executors.choosing import OpenExecutor, check_machine, open_executor, spec_for
 from ..executors.executor import Executor, MachineSpec
 from ..history.repository import UPSTREAM_VLLM, Repository, enclosing_repository
 from ..history.revisions import resolve
@@ -106,9 +106,8 @@ def open_parts(setup: Setup, context: Context, revisions: Sequence[str], will_ru
 
     def load(commits: Sequence[str]) -> tuple[WorkloadLoader, MachineSpec]:
         workloads = WorkloadLoader(setup, config, repository, commits, folder, context.probe)
-        native = setup.builds != "none"
         needed = config_for(config, workloads.own.serve, workloads.own.params)
-        return workloads, MachineSpec(workloads.own, needed, context.sandbox, setup.jobs, will_run, setup.ray, native)
+        return workloads, spec_for(setup, workloads.own, needed, context.sandbox, will_run)
 
     check_early = not (context.probe or needs_repository(setup, config, folder))
     if check_early:  # before the repository is copied, which can take minutes
@@ -123,6 +122,7 @@ def open_parts(setup: Setup, context: Context, revisions: Sequence[str], will_ru
         store, experiment, machines = Store(context.home), workloads.own, executor.machines
         recipe = machines.recipe(Settings())
         timings = Timings(store, recipe, repository.key, experiment.digest)
+        executor.durations = timings
         rules = Rules(experiment.criterion, setup.timeout, config.min_timeout, timings.of_a_run())
         if isinstance(setup, SearchSetup):
             rules = replace(rules, confidence=setup.confidence, min_rate=setup.min_rate)

@@ -48,7 +48,7 @@ def resolve_environments(parts: Parts, space: CommitSpace) -> Resolved:
     unresolved, repairs, repaired = Counter[str](), Counter[Repair](), 0
     progress = Progress("plan", f"resolving {plural(len(sizes), 'environment')}")
     context.listener.progress(progress)
-    ended = _run_all(executor, map(submission, sizes), max(_AT_ONCE, space.request.jobs))
+    ended = _run_all(executor, map(submission, sizes), max(_AT_ONCE, executor.jobs))
     for done, seen in enumerate(ended, 1):
         key = keys[seen.commit]
         records.record_failure(key, seen.untestable if seen.surely_broken else None)

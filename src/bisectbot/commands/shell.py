@@ -26,6 +26,7 @@ def prepared_shell(setup: Setup, revision: str, patches: Sequence[str], context:
             context.listener.notice(f"Using {origin.repository}, as the latest search did.")
             config_file = setup.config or (origin.config_file if origin.config_file.exists() else None)
             setup, context = replace(setup, repo=origin.repository), replace(context, config=load_config(config_file))
+    context = replace(context, config=context.config.model_copy(update={"slurm": None}))  # a person is here
     with open_parts(setup, context, [revision]) as parts:
         changes = [read_change(parts.repository, text, context.folder) for text in patches]
         variant = patched(parts.repository, parts.variant(parts.commits[0]), changes)

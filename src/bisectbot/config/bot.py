@@ -14,5 +14,5 @@ class BotSettings(Section):
     explain: bool = False  # each culprit, without being asked
     mention_author: bool = False  # of the culprit's pull request
     draft_reverts: bool = False  # open a draft pull request with each tested revert
-    jobs: PositiveInt = 1
+    jobs: PositiveInt | None = None  # as --jobs
     interval: PositiveFloat = 20  # seconds between looks at GitHub, and between edits of the progress comment

@@ -72,6 +72,10 @@ class Config(Section):
     cache_limit_gb: PositiveFloat = 100
     shared_cache: FolderOrUrl | None = None
     sandbox: Literal["auto", "always", "never"] = "auto"
+    slurm: str | None = None  # options of sbatch
+    slurm_build: str | None = None  # in their place, for the jobs that build
+    image: str | None = None
+    container_runtime: Literal["auto", "apptainer", "singularity", "podman", "docker"] = "auto"
     bot: BotSettings = BotSettings()
     watch: Watch = Watch()
 

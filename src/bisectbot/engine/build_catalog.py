@@ -17,6 +17,7 @@ class BuildCatalog:
         self._machines = machines
         self.config = config
         self.recipe = machines.recipe(Settings())
+        self.uses_images = Kind.IMAGE in self.recipe.typical_seconds
         self.seconds_to_make = timings.of_making
 
     def keys(self, commits: Parents, settings: Settings) -> dict[str, Keys]:

@@ -295,7 +295,7 @@ class Loop:
             raise
         if state.doing and not (running.activity and running.activity.doing == state.doing):
             running.activity = Activity(self.journal.commit(job.variant.source), state.doing)
-            is_probing = state.doing == "probing"
+            is_probing = state.doing.startswith("probing")
             running.probing_since = self.executor.clock() if is_probing else math.inf
         return state.observation
 

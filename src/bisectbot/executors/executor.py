@@ -16,6 +16,7 @@ from ..model.observations import Observation
 from ..model.variants import Job, Settings, Variant
 from ..probe import needs
 from ..probe.experiment import Experiment
+from ..system.gpus import Gpu
 from ..system.sandbox import Sandbox
 
 
@@ -30,6 +31,10 @@ class MachineSpec:
     will_run: bool = True  # False for a plan, which needs no GPU
     ray: str | None = None
     native: bool = True  # False for `--builds none`
+    may_borrow: bool = True  # False for `--no-borrow`
+    gpus: tuple[Gpu, ...] | None = None  # another machine's, to plan and build for
+    unlisted_gpus: bool = False  # runs get GPUs that nvidia-smi doesn't list, so we lend none
+    node: str = ""  # its name, where several machines share the cache
 
     def varied(self, settings: Settings) -> "MachineSpec":
         config = self.config
@@ -46,6 +51,8 @@ class MachineSpec:
 
     def gpus_needed(self, experiment: Experiment) -> int:
         """On a CPU, a server's parallel sizes count processes."""
+        if self.unlisted_gpus:
+            return 0
         serve = None if self.config.target == "cpu" else experiment.serve
         return needs.gpus_needed(experiment.probe, experiment.params, serve)
 
@@ -92,9 +99,18 @@ class Machines(Protocol):
         """Raise now for whatever a build or a probe would find missing."""
 
 
+class Durations(Protocol):
+    """Typical seconds, as measured so far."""
+
+    def of_making(self, kind: Kind) -> float: ...
+
+    def of_a_run(self) -> float: ...
+
+
 class Executor(ABC):
     """Only the loop's thread calls it."""
 
+    durations: Durations | None = None
     builds_while_probing = False  # one job at a time has a GPU, which leaves the processors free for a build
 
     def __init__(self, machines: Machines, jobs: int) -> None:

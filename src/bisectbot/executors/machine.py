@@ -27,7 +27,7 @@ from ..serving import ports
 from ..serving.model_size import hub_cache
 from ..system import cuda_driver
 from ..system.faults import SuspectedFault
-from ..system.gpus import Gpu, visible_gpus
+from ..system.gpus import Gpu, has_amd_gpus, visible_gpus
 from ..system.limits import own_limits
 from ..system.processes import Launcher
 from ..text import digest
@@ -41,12 +41,13 @@ from .tools import Tools, tools_for
 def examine_machine(spec: MachineSpec, notice: Callable[[str], None]) -> list[Gpu]:
     """The GPUs that suit the probe. Raises if this machine can't do the work."""
     config, probe = spec.config, spec.experiment.probe
-    if config.python and not os.access(config.python, os.X_OK):
+    if config.python and not config.image and not os.access(config.python, os.X_OK):
         raise Mistake(f"python: {config.python} isn't a program. Give the path of an environment's bin/python.")
     count = spec.gpus_needed(spec.experiment)
     if count and config.target == "cpu":
         raise Mistake(f"The probe {probe.name} needs a GPU, but the configuration says `target: cpu`.")
-    gpus = needs.fitting_gpus(probe, count if spec.will_run else 0, gpus_in_sight(config))
+    at_hand = gpus_in_sight(config) if spec.gpus is None else spec.gpus
+    gpus = needs.fitting_gpus(probe, count if spec.will_run else 0, at_hand)
     if warning := needs.hardware_warning(probe, gpus):
         notice(warning)
     return gpus
@@ -54,6 +55,13 @@ def examine_machine(spec: MachineSpec, notice: Callable[[str], None]) -> list[Gp
 
 def gpus_in_sight(config: Config) -> list[Gpu]:
     return visible_gpus(config.env.get("CUDA_VISIBLE_DEVICES"))
+
+
+def _launcher_for(site: BuildJob, prepared: ReadyCheckout, gpus: Sequence[Gpu]) -> Launcher:
+    if prepared.container is None:
+        return site.launcher
+    # The checkout's .git leads to the repository.
+    return site.launcher.inside(prepared.container.with_gpus(gpus)).showing(site.repository.path, *prepared.shown)
 
 
 @dataclass(frozen=True)
@@ -76,15 +84,12 @@ class Machine:
         self._spec, self._config = spec, spec.config
         self._sandbox = furnished(spec.sandbox, self._config, cache.root).showing([repository.path])
         self._repository, self._cache = repository, cache
-        self._locks = cache.root / "locks"
+        self._locks = cache.root / "locks" / spec.node
         self._with = functools.cache(
             lambda settings: Machine(spec.varied(settings), repository, commit, cache, notice, scheduler)
         )
         self._all_gpus = gpus = examine_machine(spec, lambda _: None)[: scheduler.count if scheduler else None]
-        launcher = Launcher(sandbox=self._sandbox)
-        self._recipe = choose_recipe(
-            repository, commit, self._config, gpus, cache, notice, launcher=launcher, native=spec.native
-        )
+        self._recipe = self._choose_recipe(commit, gpus, notice)
         self.gpus_each = self._gpus_for(spec.experiment)
         # Others may be using this machine too.
         self.gpus = sorted(gpus, key=lambda gpu: -round(min(gpu.free_gb, 1e6)))[: self.gpus_each * spec.jobs]
@@ -96,6 +101,24 @@ class Machine:
         self._limits = own_limits()
         self._packings: dict[str, Packing | None] = {}
 
+    def _choose_recipe(self, commit: str, gpus: Sequence[Gpu], notice: Callable[[str], None]) -> Recipe:
+        spec, repository, config, cache = self._spec, self._repository, self._config, self._cache
+        if not config.image:
+            launcher = Launcher(sandbox=self._sandbox)
+            return choose_recipe(repository, commit, config, gpus, cache, notice, launcher=launcher, native=spec.native)
+        from ..images.recipe import ImageRecipe, Surroundings  # it imports requests, which is slow
+
+        around = Surroundings(
+            shell=self._sandbox.offered,
+            workload_text=spec.experiment.text,
+            has_nvidia_gpus=bool(gpus),
+            has_amd_gpus=spec.unlisted_gpus and has_amd_gpus(),
+            runs_here=spec.gpus is None,
+            begins_a_search=spec.will_run and not spec.node,
+            may_borrow=spec.may_borrow,
+        )
+        return ImageRecipe(repository, commit, config, around, cache, notice)
+
     def width(self, experiment: Experiment, shortcuts: Sequence[str]) -> int:
         """How many packed runs fit on one GPU, or 0. Raises `SizeUnknown` until the model has been downloaded."""
         packing = self._packing(experiment)
@@ -106,7 +129,7 @@ class Machine:
 
     def _packing(self, experiment: Experiment) -> Packing | None:
         """Only vLLM's recipe can show a run a slice of the GPU."""
-        if not (self._recipe.uses_gpu and self.gpus and self._gpus_for(experiment) == 1):
+        if self._config.image or not (self._recipe.uses_gpu and self.gpus and self._gpus_for(experiment) == 1):
             return None
         if experiment.digest not in self._packings:
             variables = {
@@ -141,7 +164,8 @@ class Machine:
         return ready_keys(self._cache, self._recipe.shared)
 
     def check(self, settings: Settings, ends: Sequence[str], needed: Mapping[Kind, Sequence[str]]) -> None:
-        if self._spec.experiment.sanitize and not program_exists(SANITIZER, self._config.env.get("PATH")):
+        runs_here = self._spec.gpus is None and not self._config.image
+        if runs_here and self._spec.experiment.sanitize and not program_exists(SANITIZER, self._config.env.get("PATH")):
             raise MachineFault(f"--sanitize needs {SANITIZER} on PATH. It comes with the CUDA toolkit, in its bin/.")
         self.recipe(settings).check(ends, needed)
 
@@ -161,7 +185,8 @@ class Machine:
                     if job.resolve_only:
                         return seen.but(repairs=self._recipe.resolve(site))
                     prepared = prepare(self._recipe, site)
-                    tools = Tools() if job.build_only else tools_for(submission.experiment.probe, site, prepared)
+                    needs_none = job.build_only or prepared.container  # nothing can be added to an image
+                    tools = Tools() if needs_none else tools_for(submission.experiment.probe, site, prepared)
             except Unbuildable as error:
                 seen = seen.but(untestable=str(error), broken_entry=error.key, surely_broken=error.certain)
             except SuspectedFault as fault:
@@ -186,7 +211,7 @@ class Machine:
             except Unbuildable as error:
                 prepared, unbuilt = ReadyCheckout(default_python()), f"{error}. The log: {site.log}"
             stage = self._stage(submission, site, prepared, Tools(), [])
-            yield Shell(shell_in(submission.experiment, stage, site.launcher, site.log), unbuilt)
+            yield Shell(shell_in(submission.experiment, stage, _launcher_for(site, prepared, []), site.log), unbuilt)
 
     def _site(self, submission: Submission, handle: JobHandle, held: ExitStack) -> BuildJob:
         variant = submission.job.variant
@@ -211,10 +236,8 @@ class Machine:
         if gpus and self._sandbox.confine:
             cuda_driver.load_kernel_module()
         if gpus:  # nvidia-smi numbers GPUs by their bus; CUDA, by default, by their speed
-            variables |= {
-                "CUDA_DEVICE_ORDER": "PCI_BUS_ID",
-                "CUDA_VISIBLE_DEVICES": ",".join(gpu.index for gpu in gpus),
-            }
+            numbers = prepared.container.gpu_numbers(gpus) if prepared.container else [gpu.index for gpu in gpus]
+            variables |= {"CUDA_DEVICE_ORDER": "PCI_BUS_ID", "CUDA_VISIBLE_DEVICES": ",".join(numbers)}
         return Stage(
             commit=site.commit,
             checkout=site.checkout,
@@ -242,7 +265,8 @@ class Machine:
             held.enter_context((sharing.quiet if experiment.is_timing else sharing.busy)(self._locks, handle))
             stage = replace(self._stage(submission, site, prepared, tools, gpus), traced=job.variant.traced)
             handle.activity("probing")
-            seen = run_probe(experiment, stage, site.launcher, submission.log("probe"), job.timeout)
+            launcher = _launcher_for(site, prepared, gpus)
+            seen = run_probe(experiment, stage, launcher, submission.log("probe"), job.timeout)
             if (used := gpus or self._default_gpu) and not seen.passed:
                 require_sound_gpus(seen, used, lambda: gpus_in_sight(self._config), submission.log("probe"))
             return seen

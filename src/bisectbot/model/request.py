@@ -117,17 +117,26 @@ class Setup(Criterion, Workload):
     config: Annotated[Path | None, Flag("FILE", "By default ./bisectbot.yaml.")] = None
     timeout: Annotated[float | None, Flag("SECONDS", "For one run. By default ten times the good end's time.")] = None
     builds: Annotated[BuildMode, Flag("auto|source|wheels|none", "Where native code comes from.")] = "auto"
-    jobs: Annotated[int, Flag("N", "Commits to test at once.")] = 1
+    jobs: Annotated[int | None, Flag("N", "Commits to test at once. By default 1, and 4 on Slurm.")] = None
     ray: Annotated[str | None, Flag("ADDRESS", "Build and probe on this Ray cluster.")] = None
+    slurm: Annotated[
+        str | None, Flag("OPTIONS", "Each run is a Slurm job, with these options of sbatch. May be ''.")
+    ] = None
+    image: Annotated[str | None, Flag("TEMPLATE", "Run each commit in its image, such as REGISTRY/NAME:{commit}.")] = (
+        None
+    )
 
     def __post_init__(self) -> None:
         self.check_workload()
         self.check_criterion()
         build_mode(self.builds)
-        if not 1 <= self.jobs <= MAX_JOBS:
+        if self.jobs is not None and not 1 <= self.jobs <= MAX_JOBS:
             raise Mistake(f"--jobs must be from 1 to {MAX_JOBS}, not {self.jobs}.")
         _require_positive("--timeout", self.timeout)
         _require_text("--repo", self.repo)
+        _require_text("--image", self.image)
+        if self.ray is not None and self.slurm is not None:
+            raise Mistake("--ray and --slurm each say where to run. Give one of them.")
 
     def flags(self) -> list[str]:
         """As they would be typed. --fresh and --keep-runs are left out, so that the line resumes."""

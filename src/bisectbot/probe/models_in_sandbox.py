@@ -2,11 +2,13 @@
 
 import os
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 from ..system.processes import Launcher
 
 _LINKER = Path(__file__).with_name("link_models.py")
+_OUR_PYTHON = (Path(sys.prefix), Path(sys.base_prefix))
 _linked: set[tuple[Path, Path, int]] = set()
 
 
@@ -34,7 +36,8 @@ def showing_models(launcher: Launcher, downloads: Path, log: Path) -> Launcher:
             if state not in _linked:
                 ours = own_caches(downloads)[name]
                 command = [sys.executable, "-I", "-S", str(_LINKER), str(theirs), str(ours)]
-                launcher.showing(_LINKER).run(command, cwd=Path("/"), variables={}, log=log, writable=[ours])
+                outside = replace(launcher, container=None).showing(_LINKER, *_OUR_PYTHON)
+                outside.run(command, cwd=Path("/"), variables={}, log=log, writable=[ours])
                 _linked.add(state)
     return launcher
 

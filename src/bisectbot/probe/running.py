@@ -37,7 +37,7 @@ def run_probe(
     def run() -> Observation:
         return _run_once(experiment, stage, launcher, log, timeout)
 
-    if launcher.sandbox.confine:
+    if launcher.confines:
         return run()
     if stage.environment:
         return in_our_environment(stage.environment, run, launcher.cancel)
@@ -99,9 +99,9 @@ def _surroundings(
     variables: dict[str, str] = {}
     if stage.home and "HOME" not in stage.variables:
         shell = {**launcher.sandbox.offered, **stage.variables}
-        variables |= enter_home(stage.home, shell, launcher.sandbox.confine)
+        variables |= enter_home(stage.home, shell, launcher.confines)
         writable.append(stage.home)
-    if launcher.sandbox.confine:
+    if launcher.confines:
         outside = [file.path for file in experiment.probe.files if not file.inside]
         outside += [path for part in (experiment.probe, experiment.serve) if part for path in part.named.in_place]
         launcher = launcher.showing(stage.scratch.parent, PROBEKIT, *filter(may_be_shown, outside))

@@ -71,6 +71,7 @@ def hardware(machine: Mapping[str, str]) -> str:
         "nvcc": "nvcc ",
         "architectures": "built for ",
         "wheel": "wheel ",
+        "image": "image ",
         "libraries": "libraries: ",
     }
     first = machine.get("gpu") or machine.get("system", "")

@@ -16,6 +16,7 @@ from ..system.shell import Command, every_command, variables_of
 from ..text import decode, digest
 from ..userfiles.named import NamedPaths, find_named, is_shell_script
 from ..userfiles.snapshots import File
+from .docker_run import image_advice
 from .line import ServeLine, arguments_start, model_in
 from .options import CommandOption, configured_options, read_options, values_of
 from .safe_options import names_no_file
@@ -121,8 +122,8 @@ def read_server_command(
     for program, verb in itertools.pairwise(words):
         if program in ("docker", "podman") and verb in ("run", "compose", "exec"):
             raise Mistake(
-                f"--serve: `{program} {verb}` would test the image's vLLM, not the commit's. Give `vllm serve` with "
-                "the image's arguments; `bisectbot triage` does that for a report."
+                f"--serve: `{program} {verb}` would test the image's vLLM, not the commit's. "
+                + image_advice(commands, root)
             )
     known = {**environment, **line.variables}
     files, named = find_named([_without_settings(command) for command in commands], folder, root, known)

@@ -19,6 +19,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from ..errors import Mistake
+from ..system.sandbox import Sandbox
 from ..system.shell import Command, Word, every_command, split_commands, variables_of
 from .options import (
     POSITIONAL,
@@ -44,6 +45,12 @@ class ServeLine:
 
     def __str__(self) -> str:
         return self.text
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """It is sent to a cluster's nodes, which need only those of the shell's secrets that it names."""
+        known = Sandbox(withhold_secrets=True, shell=self.environment).inherited()
+        known |= {name: value for name, value in self.environment.items() if name in self.text}
+        return ServeLine, (self.text, known)
 
     @property
     def is_vllm(self) -> bool:

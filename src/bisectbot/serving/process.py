@@ -93,7 +93,16 @@ class ServerProcess:
             ports.require_ours(self._url.port or 0, self.pids())
         except MachineFault:  # a process of ours may have started or ended between the two lists
             self._ends_within(_QUIET_SECONDS)
-            ports.require_ours(self._url.port or 0, self.pids())
+            ports.require_ours(self._url.port or 0, self.pids() | self._pids_in_a_container())
+
+    def _pids_in_a_container(self) -> set[int]:
+        """Those that Docker or Podman starts are no children of ours."""
+        found = set()
+        for process in psutil.process_iter():
+            with contextlib.suppress(psutil.Error):
+                if self._name in process.cmdline():
+                    found |= {child.pid for child in process.children(recursive=True)}
+        return found
 
     def _is_healthy(self, timeout: float) -> bool:
         """Whether GET /health gives a status below 500."""

@@ -3,6 +3,7 @@
 import os
 import re
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from packaging.version import InvalidVersion, Version
 
@@ -44,6 +45,11 @@ def visible_gpus(wanted: str | None = None) -> list[Gpu]:
             break  # as CUDA does: nothing after an invalid entry counts
         chosen.append(match[0])
     return chosen
+
+
+def has_amd_gpus() -> bool:
+    """Whether ROCm's driver is here, and NVIDIA's isn't. A processor with graphics has the former too."""
+    return Path("/dev/kfd").exists() and not Path("/dev/nvidiactl").exists()
 
 
 def driver_fault() -> str | None:

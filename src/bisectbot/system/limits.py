@@ -23,7 +23,7 @@ class Limits:
 def own_limits(root: Path = Path("/")) -> Limits:
     """The tightest limit counts, from this process's own cgroup up. `root` holds proc/ and sys/."""
     memory, cores = math.inf, len(os.sched_getaffinity(0))
-    for group in _cgroups(root):
+    for group in own_cgroups(root):
         memory = min(memory, *_numbers(group, "memory.max", "memory.high", "memory.limit_in_bytes"), math.inf)
         match _numbers(group, "cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us"):
             case [quota, period]:
@@ -32,7 +32,7 @@ def own_limits(root: Path = Path("/")) -> Limits:
     return Limits(min(memory, machine.total), min(memory, machine.available), cores)
 
 
-def _cgroups(root: Path) -> Iterator[Path]:
+def own_cgroups(root: Path) -> Iterator[Path]:
     """Each line is `0::/path` in cgroup v2, and `4:memory:/path` in v1."""
     with suppress(OSError):
         for line in (root / "proc/self/cgroup").read_text().splitlines():

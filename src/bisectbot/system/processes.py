@@ -12,11 +12,13 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ..errors import Cancelled, MachineFault, Mistake
 from . import logs
+from .containers import Container, Entered
 from .sandbox import Sandbox
 
 _SUPERVISOR = Path(__file__).with_name("supervisor.py")
@@ -54,6 +56,16 @@ class Launcher:
     cancel: threading.Event = field(default_factory=threading.Event)
     sandbox: Sandbox = field(default_factory=Sandbox)
     keep: tuple[str, ...] = ()  # patterns whose matches a log keeps, however long the output
+    container: Container | None = None
+
+    @property
+    def confines(self) -> bool:
+        """Whether its commands see only the folders that they are shown, and no other process."""
+        return self.sandbox.confine or self.container is not None
+
+    def inside(self, container: Container) -> "Launcher":
+        """The container has its own system, so it is shown none of this machine's."""
+        return replace(self, container=container, sandbox=replace(self.sandbox, shown=()))
 
     def showing(self, *paths: Path) -> "Launcher":
         """In a sandbox, its commands can read these too."""
@@ -72,15 +84,16 @@ class Launcher:
         """`variables` go on top of the inherited ones. `writable` matters only in a sandbox."""
         if self.cancel.is_set():
             raise Cancelled("Cancelled.")
-        words = self.sandbox.wrap([str(word) for word in command], writable, cwd)
-        # Bytecode must lie in the checkout, which is cleaned. Elsewhere it could pass for the next commit's.
-        environment = self.sandbox.environment(variables) | {"PWD": str(cwd), "PYTHONPYCACHEPREFIX": ""}
         offset, started = log.stat().st_size if log.exists() else 0, time.monotonic()
-        with logs.appending(log, self.keep) as write:
-            how, number, timed_out = self._supervised(words, cwd, environment, write, started + (timeout or 1e9))
-        seconds = time.monotonic() - started
+        deadline = started + (timeout or 1e9)
+        with self._entered(command, variables, writable, cwd) as entered:
+            with logs.appending(log, self.keep) as write:
+                how, number, timed_out = self._supervised(entered.words, cwd, entered.environment, write, deadline)
+            seconds = time.monotonic() - started
+            if entered.started and not self.cancel.is_set():
+                entered.require_started(logs.read_tail(log, 2000))
         if how == "unstarted":
-            raise NotStarted(number, os.strerror(number), words[0])
+            raise NotStarted(number, os.strerror(number), entered.words[0])
         if how != "exited" and not timed_out:
             if self.cancel.is_set():
                 raise Cancelled("Cancelled.")
@@ -92,11 +105,10 @@ class Launcher:
         self, command: Sequence[str], cwd: Path, variables: Mapping[str, str], writable: Sequence[Path] = ()
     ) -> int:
         """On the user's terminal, with no log and no limit. Returns the exit status, as a shell gives it."""
-        environment = self.sandbox.environment(variables) | {"PWD": str(cwd), "PYTHONPYCACHEPREFIX": ""}
         handler = signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C is for the command
         try:
-            words = self.sandbox.wrap(list(command), [cwd, *writable], cwd)
-            status = subprocess.run(words, cwd=cwd, env=environment).returncode
+            with self._entered(command, variables, [cwd, *writable], cwd, terminal=True) as entered:
+                status = subprocess.run(entered.words, cwd=cwd, env=entered.environment).returncode
         except OSError as error:
             raise Mistake(f"Can't run {command[0]}: {error.strerror}.") from error
         finally:
@@ -107,18 +119,19 @@ class Launcher:
         self, command: Sequence[str | Path], timeout: float = 60, variables: Mapping[str, str] = {}, feed: str = ""
     ) -> Captured:
         """Run a quick command that writes no file. `feed` is its standard input."""
-        words = self.sandbox.wrap(list(map(str, command)), (), None)
         try:
-            done = subprocess.run(
-                words,
-                env=self.sandbox.environment(variables),
-                input=feed,
-                capture_output=True,
-                text=True,
-                errors="replace",
-                timeout=timeout,
-                start_new_session=self.sandbox.confine,  # or it could type on our terminal
-            )
+            with self._entered(command, variables, (), None) as entered:
+                done = subprocess.run(
+                    entered.words,
+                    env=entered.environment,
+                    input=feed,
+                    capture_output=True,
+                    text=True,
+                    errors="replace",
+                    timeout=timeout,
+                    start_new_session=self.confines,  # or it could type on our terminal
+                )
+                entered.require_started(done.stderr)
         except OSError as error:
             return Captured(NOT_FOUND, stderr=str(error))
         except subprocess.TimeoutExpired:
@@ -129,6 +142,22 @@ class Launcher:
         """The output of a quick command, or None if it is missing or fails."""
         done = self.capture(command, timeout, variables)
         return done.stdout if done.status == 0 else None
+
+    def _entered(
+        self,
+        command: Sequence[str | Path],
+        variables: Mapping[str, str],
+        writable: Sequence[Path],
+        cwd: Path | None,
+        terminal: bool = False,
+    ) -> AbstractContextManager[Entered]:
+        words = [str(word) for word in command]
+        # Bytecode must lie in the checkout, which is cleaned. Elsewhere it could pass for the next commit's.
+        own = {"PWD": str(cwd), "PYTHONPYCACHEPREFIX": ""} if cwd else {}
+        if self.container:
+            return self.container.entered(words, {**variables, **own}, self.sandbox, writable, cwd, terminal)
+        environment = self.sandbox.environment(variables) | own
+        return nullcontext(Entered(self.sandbox.wrap(words, writable, cwd), environment))
 
     def _supervised(
         self, words: list[str], cwd: Path, environment: dict[str, str], write: Callable[[bytes], None], deadline: float

@@ -118,6 +118,7 @@ class CheckResult:
     patches: tuple[str, ...] | None = None  # with which it was proved, if not those of the search
     other_candidates: tuple[str, ...] = ()
     search_again: CommitSpace | None = None  # the suspect is dropped, and this is searched instead
+    is_last: bool = False  # the other checks would mislead
     earlier: tuple[Earlier, ...] = ()  # what the dropped suspect did
     at_most: float = 1.0  # the confidence that a name can have, given what this check left open
     cut_short: bool = False  # by the budget

@@ -6,6 +6,7 @@ from ...engine.loop import OutOfBudgetError
 from .builds import check_cold_rebuild, check_kind_of_build, check_own_builds
 from .cause import check_cause
 from .hangs import check_longer_limit
+from .images import check_images
 from .packages import check_environment
 from .patches import check_same_patches
 from .repairs import check_repairs
@@ -15,6 +16,7 @@ _CHECKS = {
     "same patches": check_same_patches,
     "a longer limit": check_longer_limit,
     "own builds": check_own_builds,
+    "images": check_images,
     "same kind of build": check_kind_of_build,
     "cold rebuild": check_cold_rebuild,
     "repairs": check_repairs,
@@ -33,7 +35,7 @@ def verify(suspect: Suspect) -> Iterator[CheckResult]:
         try:
             for found in check(suspect, name):
                 yield found
-                if found.acquits or found.search_again:
+                if found.acquits or found.search_again or found.is_last:
                     return
         except OutOfBudgetError:
             yield CheckResult(name, "skipped", "the budget ran out", acquits=True, cut_short=True)
