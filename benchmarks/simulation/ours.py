@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from bisectbot.stats import waves
 from bisectbot.stats.decide import Search
 from bisectbot.stats.graph import Floats, Ints
 from bisectbot.stats.model import Conclusion, Costs, Ending, Layer, Phase, Problem, Sample, Step, Verdict
@@ -62,9 +63,12 @@ def search(
         moment = Search(problem, trial.samples)
         was_sure = was_sure or moment.belief.lead >= problem.confidence
         if running:
-            overtaken = moment.pointless([step for _, step in running])
+            overtaken = waves.overtaken(moment, [step for _, step in running])
             running = [job for job in running if job[1] not in overtaken]
-        while len(running) < jobs and (step := moment.decide(costs, [step for _, step in running])):
+        while len(running) < jobs:
+            step = _next_step(moment, costs, [step for _, step in running], jobs)
+            if step is None:
+                break
             if isinstance(step, Conclusion):
                 trial.conclusion = step
                 return trial
@@ -86,6 +90,12 @@ def search(
         # The proof starts early and helps the belief along. git-bayesect stops once it is sure, so to compare
         # like with like, a proof's runs count as the search's until then.
         trial.runs[Phase.SEARCH if step.phase is Phase.PROOF and not was_sure else step.phase] += 1
+
+
+def _next_step(moment: Search, costs: Costs, running: list[Step], jobs: int) -> Step | Conclusion | None:
+    if jobs == 1:
+        return moment.decide(costs)
+    return waves.next_step(moment, costs, running, jobs - len(running))
 
 
 def search_one_by_one(

@@ -17,7 +17,7 @@ from .loop import Jobs, Loop, OutOfBudgetError
 from .space import Evidence
 from .verdicts import Judge
 
-_ODDS_FOR_THE_EXPECTED = 50
+_ODDS_FOR_THE_EXPECTED = 25
 _ODDS_FOR_A_GUESS = 8
 _LISTING = Purpose(kind="prepare", label="listing its packages")
 

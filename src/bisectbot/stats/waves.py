@@ -111,13 +111,14 @@ def _after_the_ends(
     leader = int(belief.leaders[0])
     if search.is_ready_to_prove and (step := _to_prove(search, leader, costs, running)):
         return step
-    if costs.preparation(search.problem.graph.size)[belief.still_possible].any():
-        return None if search.is_ready_to_prove else decision
 
     tested = [step.node for step in running if step.is_evidence]
     node = even_split(belief, tested, free)
     if node is not None:
-        return Step(node, Phase.SEARCH)
+        split = Step(node, Phase.SEARCH)
+        if not _is_dear(split, costs, search):
+            return split
+        return None if search.is_ready_to_prove else decision  # which weighs the builds
     # The running steps will single out the culprit, so the slots that are left begin its proof.
     for candidate in np.argsort(-belief.culprit)[:_MOST_PROOFS_AT_ONCE].tolist():
         if belief.culprit[candidate] < _WORTH_A_PROOF:

@@ -102,7 +102,7 @@ class Guidance:
         for node in np.argsort(-chances, kind="stable")[:_MOST_SHOWN].tolist():
             sha = self._space.names[node]
             reasons = [pointer.reasons[sha] for pointer in self._pointers if sha in pointer.reasons]
-            if reasons and chances[node] >= _WORTH_SHOWING:
+            if reasons and chances[node] >= _WORTH_SHOWING and node in belief.still_possible:
                 found.append(LeadingSuspect(sha, self._subjects[sha][:300], float(chances[node]), tuple(reasons[:2])))
         return tuple(found)
 
