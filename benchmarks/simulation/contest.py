@@ -11,7 +11,7 @@ import numpy as np
 from bisectbot.stats.model import Ending, Phase
 
 from . import ours
-from .hints import BREAKERS, RATES, unrelated_failure, with_breakers
+from .hints import INTERFACE_CHANGES, RATES, unrelated_failure, with_interface_changes
 from .history import History
 from .ours import BUILD, Builds
 from .probes import Machine, Mixtures, bug, except_at, holding
@@ -19,7 +19,7 @@ from .report import Report
 from .rivals import GitBisect, bayesect
 
 _BORROWING = "bisectbot, from source"
-_BREAKERS = f"bisectbot, with {BREAKERS} commits that break mixtures"
+_INTERFACE_CHANGES = f"bisectbot, with {INTERFACE_CHANGES} commits that break mixtures"
 _AS_THE_BUG = "the same, and the mixtures fail as the bug does"
 
 
@@ -74,7 +74,7 @@ class Contest:
         self.report.at_most("builds at rate 1", steady, most)
         wheels, _ = row(1, "bisectbot, with wheels", history.with_wheels)
         self.report.at_most("builds at rate 1, with wheels", wheels, steady)
-        for name in (_BREAKERS, _AS_THE_BUG):
+        for name in (_INTERFACE_CHANGES, _AS_THE_BUG):
             self.report.at_most(f"builds: {name}", row(1, name, history.source)[0], most + 1.2)
         row(1, "bisectbot --no-borrow", history.source)
         for name in ("git-bayesect", "git bisect"):
@@ -125,7 +125,7 @@ class Contest:
 
         return {
             "bisectbot": partial(bisectbot, None),
-            **dict.fromkeys((_BORROWING, _BREAKERS, _AS_THE_BUG), partial(bisectbot, self.history.source)),
+            **dict.fromkeys((_BORROWING, _INTERFACE_CHANGES, _AS_THE_BUG), partial(bisectbot, self.history.source)),
             "bisectbot --no-borrow": partial(bisectbot, replace(self.history.source, borrow=False)),
             "bisectbot, with wheels": partial(bisectbot, self.history.with_wheels),
             "git-bayesect": partial(rival, partial(bayesect, self.history)),
@@ -136,10 +136,15 @@ class Contest:
         if (name, rate) not in self._played:
             attempts = self._played[name, rate] = []
             graph = self.history.problem.graph
-            across = {_BREAKERS: unrelated_failure, _AS_THE_BUG: bug(graph, self.history.problem.old, rate)}.get(name)
+            across = {
+                _INTERFACE_CHANGES: unrelated_failure,
+                _AS_THE_BUG: bug(graph, self.history.problem.old, rate),
+            }.get(name)
             for trial, culprit in enumerate(self.history.planted(self.trials, self.seed)):
                 seed = self.seed, rate, trial
-                mixtures = with_breakers(self.history, culprit, across, seed) if across else Mixtures(culprit.native)
+                mixtures = (
+                    with_interface_changes(self.history, culprit, across, seed) if across else Mixtures(culprit.native)
+                )
                 machine = Machine(bug(graph, culprit.node, rate), seed, mixtures)
                 named, runs = self._tools[name](machine)
                 attempts.append(Attempt(culprit.node, named, machine.tested, runs))

@@ -17,7 +17,7 @@ from .probes import Machine, Mixtures, Probe, bug
 from .report import Report
 
 RATES = (1.0, 0.8, 0.5, 0.3)
-BREAKERS = 3
+INTERFACE_CHANGES = 3
 
 
 @dataclass(frozen=True)
@@ -38,10 +38,12 @@ def unrelated_failure(*_: object) -> Verdict:
     return Verdict.OTHER
 
 
-def with_breakers(history: History, planted: Culprit, across: Probe, seed: object) -> Mixtures:
+def with_interface_changes(history: History, planted: Culprit, across: Probe, seed: object) -> Mixtures:
     """Three native commits, across which no source fits a build."""
-    breakers = Random(f"{seed}/breakers").sample(history.native, min(BREAKERS, len(history.native)))
-    return Mixtures(planted.native, breakers, across)
+    interface_changes = Random(f"{seed}/interface_changes").sample(
+        history.native, min(INTERFACE_CHANGES, len(history.native))
+    )
+    return Mixtures(planted.native, interface_changes, across)
 
 
 @dataclass(frozen=True)
@@ -100,9 +102,9 @@ class Hints:
         return ours.search(replace(problem, weights=weights), machine)
 
     def _borrowing(self, misled: bool, rate: float, planted: Culprit, trial: int) -> ours.Trial:
-        """If `misled`, mixtures across the breakers fail just as the bug does."""
+        """If `misled`, mixtures across the interface changes fail just as the bug does."""
         problem, seed = self.history.problem, (self.seed, rate, trial)
-        mixtures = with_breakers(self.history, planted, bug(problem.graph, problem.old, rate), seed)
+        mixtures = with_interface_changes(self.history, planted, bug(problem.graph, problem.old, rate), seed)
         mixtures = mixtures if misled else Mixtures(planted.native)
         return ours.search(
             problem, Machine(bug(problem.graph, planted.node, rate), seed, mixtures), self.history.source

@@ -72,7 +72,7 @@ def search(
             if isinstance(step, Conclusion):
                 trial.conclusion = step
                 return trial
-            group = groups[step.loan.donor if step.loan else step.node]
+            group = groups[step.borrowed_build.owner if step.borrowed_build else step.node]
             start = max(trial.clock, ready_at.setdefault(group, trial.clock + prices[group]))
             prices[group] = 0
             # Workers never finish quite together, so each decision is made while the others still run.
@@ -81,7 +81,11 @@ def search(
             trial.conclusion = moment.out_of_budget()
             return trial
         trial.clock, step = running.pop(min(range(len(running)), key=lambda job: running[job][0]))
-        result = machine.run_borrowed(step.node, step.loan.donor) if step.loan else machine.run(step.node)
+        result = (
+            machine.run_borrowed(step.node, step.borrowed_build.owner)
+            if step.borrowed_build
+            else machine.run(step.node)
+        )
         if step.phase is Phase.TRACE:
             problem = replace(problem, weights=traced)
         trial.samples.append(

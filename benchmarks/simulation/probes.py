@@ -19,8 +19,8 @@ class Mixtures:
     """How one commit's source behaves on another's build, on a line of commits."""
 
     bug_is_native: bool = False  # it follows the build, and not the source
-    breakers: Collection[int] = ()  # commits across which source and build don't fit together
-    across_a_breaker: Probe = lambda *_: Verdict.OTHER
+    interface_changes: Collection[int] = ()  # commits across which source and build don't fit together
+    across_a_change: Probe = lambda *_: Verdict.OTHER
 
 
 class Machine:
@@ -44,8 +44,8 @@ class Machine:
     def run_borrowed(self, node: int, donor: int) -> Result:
         """The node's source on the donor's build."""
         mixtures = self._mixtures
-        if any(min(node, donor) < breaker <= max(node, donor) for breaker in mixtures.breakers):
-            return self._draw(node, mixtures.across_a_breaker)
+        if any(min(node, donor) < change <= max(node, donor) for change in mixtures.interface_changes):
+            return self._draw(node, mixtures.across_a_change)
         return self._draw(donor if mixtures.bug_is_native else node)
 
     def _draw(self, node: int, probe: Probe | None = None) -> Result:

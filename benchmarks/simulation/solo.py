@@ -75,7 +75,7 @@ class Solo:
         self.report.section("Choosing the next test", ["Commits", "Slowest choice, ms", "Peak memory, MB"], rows)
 
     def _hardest_choice(self, size: int) -> tuple[float, int]:
-        """Over the moments of one search with merges, a rare bug, a broken stretch, loans and three running tests."""
+        """Over one search with merges, a rare bug, a broken stretch, borrowing and running tests."""
         # In each five commits, two branches of two part and are merged again.
         steps_back = {0: (3, 1), 3: (3,)}
         parents = [[], *([node - back for back in steps_back.get(node % 5, (1,))] for node in range(1, size + 1))]
@@ -86,7 +86,7 @@ class Solo:
 
         def choose(done: int) -> float:
             seconds = np.full(size, ours.BUILD)
-            seconds[[groups[sample.step.node] for sample in samples[:done] if not sample.step.loan]] = 0
+            seconds[[groups[sample.step.node] for sample in samples[:done] if not sample.step.borrowed_build]] = 0
             start = time.process_time()
             running = [sample.step for sample in samples[done : done + 3]]
             state = Search(Problem(Graph(parents), 0, size, borrowable=[groups]), samples[:done])

@@ -9,7 +9,7 @@ import pytest
 from bisectbot.stats.ahead import likely_next_build
 from bisectbot.stats.decide import Search
 from bisectbot.stats.graph import Graph
-from bisectbot.stats.model import Conclusion, Costs, Ending, Layer, Loan, Phase, Problem, Sample, Step, Verdict
+from bisectbot.stats.model import BorrowedBuild, Conclusion, Costs, Ending, Layer, Phase, Problem, Sample, Step, Verdict
 from bisectbot.stats.prior import Clue, weights_from
 from simulation.ours import Builds, search
 from simulation.probes import Machine, Mixtures, bug, except_at, failing, measuring, stepped
@@ -32,7 +32,7 @@ def builds_made(machine):
 def proved_on_its_own_builds(trial):
     """The suspect's and its parent's runs in the proof."""
     proof = [sample.step for sample in trial.samples if sample.step.suspect == trial.named]
-    return len(proof) >= 7 and {(step.node, step.loan) for step in proof} == {
+    return len(proof) >= 7 and {(step.node, step.borrowed_build) for step in proof} == {
         (trial.named + up, None) for up in (-1, 0)
     }
 
@@ -68,9 +68,9 @@ def test_whatever_mixtures_do_the_culprit_is_named(seed):
         across = lambda *_: random.choice(verdicts[kind])  # noqa: E731
     else:
         across = bug(LINE, random.randrange(1, 160))  # they point at an innocent commit
-    breakers = range(10, 161, 10) if seed > 5 or kind == 5 else random.sample(range(10, 161, 10), 3)
+    interface_changes = range(10, 161, 10) if seed > 5 or kind == 5 else random.sample(range(10, 161, 10), 3)
     culprit = random.randrange(1, 161)
-    machine = Machine(bug(LINE, culprit), seed, Mixtures(False, breakers, across))
+    machine = Machine(bug(LINE, culprit), seed, Mixtures(False, interface_changes, across))
     trial = search(PROBLEM, machine, BUILDS, jobs=random.choice((1, 1, 3)))
     assert trial.named == culprit
     assert proved_on_its_own_builds(trial)
@@ -79,11 +79,12 @@ def test_whatever_mixtures_do_the_culprit_is_named(seed):
 
 
 def test_hints_alone_name_nobody_and_block_nothing():
-    loan = Loan(160)
+    borrowed_build = BorrowedBuild(160)
     hints = [
-        Sample(Step(node, Phase.SEARCH, loan=loan), Verdict.FAIL if node == 44 else Verdict.PASS) for node in (43, 44)
+        Sample(Step(node, Phase.SEARCH, borrowed_build=borrowed_build), Verdict.FAIL if node == 44 else Verdict.PASS)
+        for node in (43, 44)
     ]
-    spoilt = [Sample(Step(90, Phase.SEARCH, loan=loan), Verdict.UNTESTABLE)] * 9
+    spoilt = [Sample(Step(90, Phase.SEARCH, borrowed_build=borrowed_build), Verdict.UNTESTABLE)] * 9
     state = Search(replace(PROBLEM, borrowable=[GROUPS]), ENDS + hints * 50 + spoilt)
     assert state.decide(costs_with(0, 160)) == Step(43, Phase.PROOF, 44)
     assert not state.tally.blocked.any()
@@ -103,8 +104,11 @@ def test_borrowing_tells_the_source_from_the_packages_and_the_native_code(culpri
     problem, seconds = replace(PROBLEM, borrowable=groups), [np.full(17, 30.0), np.full(17, 30.0)]
     costs, samples = Costs(layers=list(map(Layer, groups, seconds))), []
     while not isinstance(step := Search(problem, samples).decide(costs), Conclusion):
-        loan = step.loan or Loan(step.node)
-        owners = [step.node, *(loan.donor if layer >= loan.first_layer else step.node for layer in (0, 1))]
+        borrowed_build = step.borrowed_build or BorrowedBuild(step.node)
+        owners = [
+            step.node,
+            *(borrowed_build.owner if layer >= borrowed_build.first_layer else step.node for layer in (0, 1)),
+        ]
         for layer in costs.layers:
             layer.seconds[layer.groups[owners[1 + (layer is costs.layers[1])]]] = 0
         samples.append(Sample(step, Verdict.FAIL if owners[part] >= culprit else Verdict.PASS))
@@ -164,6 +168,8 @@ def test_the_likely_next_build():
     seen = [*ENDS * 4, Sample(Step(9, Phase.SEARCH), Verdict.PASS), Sample(Step(80, Phase.SEARCH), Verdict.FAIL)]
     assert likely_next_build(PROBLEM, seen, costs_with(0, 80, 160), middle) in range(10, 80)
     borrowing = replace(PROBLEM, borrowable=[GROUPS])
-    borrowed = [sample for sample in search(PROBLEM, Machine(bug(LINE, 44), 0), BUILDS).samples if sample.step.loan]
+    borrowed = [
+        sample for sample in search(PROBLEM, Machine(bug(LINE, 44), 0), BUILDS).samples if sample.step.borrowed_build
+    ]
     assert likely_next_build(borrowing, ENDS, costs_with(0, 160), borrowed[0].step) is None
     assert likely_next_build(borrowing, ENDS + borrowed[:-1], costs_with(0, 160), borrowed[-1].step) in range(40, 50)

@@ -18,7 +18,7 @@ from ..model.request import Request
 from ..model.variants import Job, Purpose, Variant
 from ..probe.experiment import Experiment
 from ..stats.graph import Graph, depth_first_order
-from ..stats.model import Costs, Loan, Phase, Problem, Step
+from ..stats.model import BorrowedBuild, Costs, Phase, Problem, Step
 from ..text import plural
 from .changes import Change, patched
 from .costs import Prices
@@ -80,10 +80,10 @@ class CommitSpace(Space):
     def run_for(self, step: Step) -> tuple[Variant, Purpose]:
         if step.phase is Phase.TRACE:
             return self.variant(step.node).but(traced=True), Purpose(kind="trace")
-        if not step.loan:
+        if not step.borrowed_build:
             return super().run_for(step)
-        donor = self.variant(step.loan.donor).commit
-        environment = None if step.loan.first_layer else donor
+        donor = self.variant(step.borrowed_build.owner).commit
+        environment = None if step.borrowed_build.first_layer else donor
         return self.variant(step.node).but(environment=environment, native=donor), Purpose(kind="borrowed")
 
     def hint_of(self, run: Job | JournalEntry) -> Step | None:
@@ -96,8 +96,10 @@ class CommitSpace(Space):
             return Step(node, Phase.TRACE) if node == self.problem.bad else None
         # A donor has had a run of its own, so its variant is known.
         donors = (donor for donor, own in list(self._variants.items()) if own.commit == variant.native)
-        loan = next((Loan(donor, first_layer=int(variant.environment is None)) for donor in donors), None)
-        return Step(node, Phase.SEARCH, loan=loan) if loan else None
+        borrowed_build = next(
+            (BorrowedBuild(donor, first_layer=int(variant.environment is None)) for donor in donors), None
+        )
+        return Step(node, Phase.SEARCH, borrowed_build=borrowed_build) if borrowed_build else None
 
     def variant(self, node: int) -> Variant:
         if node not in self._variants:

@@ -48,6 +48,6 @@ class BuildsAhead:
 
     @staticmethod
     def _unmade(costs: Costs, step: Step) -> set[tuple[int, int]]:
-        own = costs.layers[: step.loan.first_layer] if step.loan else costs.layers
+        own = costs.layers[: step.borrowed_build.first_layer] if step.borrowed_build else costs.layers
         groups = ((number, int(layer.groups[step.node]), layer) for number, layer in enumerate(own))
         return {(number, group) for number, group, layer in groups if layer.seconds[group]}

@@ -28,7 +28,7 @@ def likely_next_build(problem: Problem, samples: Sequence[Sample], costs: Costs,
     fails = (1 - changed if problem.fix else changed) * belief.average(belief.broken_rate)
     for chance, verdict in sorted([(fails, Verdict.FAIL), (1 - fails, Verdict.PASS)], reverse=True):
         then = Search(problem, [*samples, Sample(running, verdict)]).decide(costs) if chance >= _LIKELY else None
-        if isinstance(then, Step) and not then.loan and unprepared[then.node]:
+        if isinstance(then, Step) and not then.borrowed_build and unprepared[then.node]:
             return then.node
     return None
 

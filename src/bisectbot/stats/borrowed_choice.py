@@ -5,17 +5,17 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from .belief import Belief
-from .borrowing import BorrowedRuns, LoanSide, Reach
+from .borrowing import BorrowedRuns, BorrowingSide, Reach
 from .choice import possible_outcomes, price_of_a_probe, scores
 from .graph import Floats, Ints, Mask
-from .model import Costs, Loan, Phase, Step
+from .model import BorrowedBuild, Costs, Phase, Step
 
 # The sources that are considered split the belief at these shares.
 _QUANTILES = np.linspace(0.005, 0.995, 25)
-_MOST_USELESS = 3  # loans
+_MOST_USELESS = 3  # borrowed builds
 
 
-def loan_to_try(belief: Belief, costs: Costs, running: Sequence[Step], ready_to_prove: bool) -> Step | None:
+def borrowed_run_to_try(belief: Belief, costs: Costs, running: Sequence[Step], ready_to_prove: bool) -> Step | None:
     problem, leader = belief.problem, int(belief.culprit.argmax())
     preparation = costs.preparation(problem.graph.size)
     if not belief.borrowed or (ready_to_prove and not preparation[[leader, *problem.graph.parents[leader]]].any()):
@@ -24,16 +24,19 @@ def loan_to_try(belief: Belief, costs: Costs, running: Sequence[Step], ready_to_
         return None
     # The proof needs the leader's build anyway. Borrowing can only save it from being the wrong one.
     elsewhere = np.any([groups != groups[leader] for groups in problem.borrowable], axis=0)
-    if (doubt := belief.culprit[elsewhere].sum()) < 0.5 and doubt * preparation.max() <= costs.probe:
+    doubt = belief.culprit[elsewhere].sum()
+    if doubt < 0.5 and doubt * preparation.max() <= costs.probe:
         return None
-    worth, step = max(_loans(belief, belief.borrowed, costs, running), key=lambda pair: pair[0], default=(0.0, None))
-    # A build and a run give up to one bit, so a loan that is slower than that can't save a build's price.
+    worth, step = max(
+        _best_runs(belief, belief.borrowed, costs, running), key=lambda pair: pair[0], default=(0.0, None)
+    )
+    # A build and a run give up to one bit, so a borrowed build that is slower than that can't save a build's price.
     own = max(1 / (costs.probe + preparation.max()), scores(belief, costs, [one.node for one in running]).max())
     return step if worth > own else None
 
 
 def misleading(belief: Belief) -> bool:
-    """Each loan is judged by itself, but when several have not worked at any distance, the next one won't either."""
+    """Each borrowed build is judged by itself, but once several have never worked, the next won't."""
     if not belief.borrowed or len(belief.borrowed.reaches) < _MOST_USELESS:
         return False
     weights = np.bincount(belief.case_of.ravel(), belief.by_part.ravel())[:, None] * belief.rates_by_case
@@ -44,11 +47,13 @@ def misleading(belief: Belief) -> bool:
     return sum(never_worked) > max(_MOST_USELESS, len(never_worked) / 2) - 0.5
 
 
-def _loans(belief: Belief, runs: BorrowedRuns, costs: Costs, running: Sequence[Step]) -> Iterator[tuple[float, Step]]:
-    """For each loan that is ready: its best run, and that run's expected bits per second."""
+def _best_runs(
+    belief: Belief, runs: BorrowedRuns, costs: Costs, running: Sequence[Step]
+) -> Iterator[tuple[float, Step]]:
+    """For each borrowed build that is ready: its best run, and that run's expected bits per second."""
     graph = belief.problem.graph
     prices = np.array([layer.seconds[layer.groups] for layer in costs.layers])  # by layer and node
-    sources, donors = _sources(belief), _donors(belief)
+    sources, owners = _sources(belief), _owners(belief)
     probe, testable = price_of_a_probe(costs, graph.size), belief.tally.chance_testable() * belief.problem.unmarked
     # A run teaches nothing in the share of each case in which borrowed runs are worthless.
     by_rates = belief.rates_by_case * runs.worth_something[runs.class_of.flat[belief.first_of_case]]
@@ -60,20 +65,20 @@ def _loans(belief: Belief, runs: BorrowedRuns, costs: Costs, running: Sequence[S
         table = np.zeros((len(belief.rates_by_case), graph.size))
         table[belief.case_of, np.arange(graph.size)] = belief.by_part * culprit / (belief.culprit + 1e-300)
         held = graph.sum_over_ancestors(table)
-        outcomes.append((chance, share * table.sum(axis=1)[:, None], share * held[:, sources], share * held[:, donors]))
+        outcomes.append((chance, share * table.sum(axis=1)[:, None], share * held[:, sources], share * held[:, owners]))
 
-    for side, served in _sides(belief, prices, sources, donors):
-        nodes, loan, column = sources[served], side.loan, [donors.index(side.loan.donor)]
-        follows_donor = belief.first_of_case[:, None] // graph.size > loan.first_layer
+    for side, served in _sides(belief, prices, sources, owners):
+        nodes, borrowed_build, column = sources[served], side.borrowed_build, [owners.index(side.borrowed_build.owner)]
+        follows_owner = belief.first_of_case[:, None] // graph.size > borrowed_build.first_layer
         reach = runs.reach(side)
         forecast = _forecast(belief, reach, by_rates / share, nodes)
         bits = sum(
-            chance * _bits(mass, np.where(follows_donor, at_donors[:, column], at_sources[:, served]), *forecast)
-            for chance, mass, at_sources, at_donors in outcomes
+            chance * _bits(mass, np.where(follows_owner, at_owners[:, column], at_sources[:, served]), *forecast)
+            for chance, mass, at_sources, at_owners in outcomes
         )
         worth = bits * (reach.chance_of_a_verdict * testable)[nodes]
-        worth /= probe + prices[: loan.first_layer, nodes].sum(axis=0)
-        yield float(worth.max()), Step(int(nodes[worth.argmax()]), Phase.SEARCH, loan=loan)
+        worth /= probe + prices[: borrowed_build.first_layer, nodes].sum(axis=0)
+        yield float(worth.max()), Step(int(nodes[worth.argmax()]), Phase.SEARCH, borrowed_build=borrowed_build)
 
 
 def _sources(belief: Belief) -> Ints:
@@ -83,7 +88,7 @@ def _sources(belief: Belief) -> Ints:
     return np.unique([problem.good, problem.bad, *splits, *parents])
 
 
-def _donors(belief: Belief) -> list[int]:
+def _owners(belief: Belief) -> list[int]:
     """Nodes whose own runs gave verdicts: the ends, and the nearest two on each side of the middle of the belief."""
     problem, tally = belief.problem, belief.tally
     ends = (problem.old, problem.new)
@@ -93,20 +98,21 @@ def _donors(belief: Belief) -> list[int]:
     return [node for node in nodes if node in (*ends, *nodes[max(0, at - 2) : at + 2])]
 
 
-def _sides(belief: Belief, prices: Floats, sources: Ints, donors: list[int]) -> Iterator[tuple[LoanSide, Mask]]:
-    """Each loan that is ready, with the sources for which it would save something."""
+def _sides(belief: Belief, prices: Floats, sources: Ints, owners: list[int]) -> Iterator[tuple[BorrowingSide, Mask]]:
+    """Each borrowed build that is ready, with the sources for which it would save something."""
     problem, groups = belief.problem, np.array(belief.problem.borrowable)
-    for donor in donors:
-        differs = groups[:, sources] != groups[:, [donor]]
+    for owner in owners:
+        differs = groups[:, sources] != groups[:, [owner]]
         for first in range(len(groups)):
-            # A loan of fewer layers is another run only if the source's own earlier layers aren't the donor's.
+            # Borrowing fewer layers makes another run only if the earlier ones differ.
             useful = differs[first:].any(axis=0) & (differs[:first].any(axis=0) | (first == 0))
             if first and problem.compatible is not None:
-                useful &= problem.compatible[sources] == problem.compatible[donor]
+                useful &= problem.compatible[sources] == problem.compatible[owner]
             useful &= prices[:, sources].any(axis=0) | (sources == problem.good) | (sources == problem.bad)
             for newer in (False, True):
-                if (served := useful & ((sources > donor) == newer)).any() and not prices[first:, donor].any():
-                    yield LoanSide(Loan(donor, first), newer), served
+                served = useful & ((sources > owner) == newer)
+                if served.any() and not prices[first:, owner].any():
+                    yield BorrowingSide(BorrowedBuild(owner, first), newer), served
 
 
 def _forecast(belief: Belief, reach: Reach, by_rates: Floats, nodes: Ints) -> tuple[Floats, Floats]:

@@ -1,11 +1,13 @@
-"""What borrowed runs say about the culprit. Such a run has one node's source on a donor's environment or build.
+"""What borrowed runs say about the culprit.
 
-Two things stand between it and a verdict on that node:
+Such a run has one node's source on the environment or the build of another node, its owner. Two
+things stand between it and a verdict on the first node:
 
-- The change may lie in a part that was borrowed. Then the run behaves as the donor does. So each hypothesis is a node
-  and a part: 0 for its source, or 1 + the number of a layer that it changes.
-- The mixture may misbehave for its own reasons. Each loan is taken to work up to some distance from its donor, which
-  is counted in changes to the borrowed layers. Beyond that it may fail in another way, fail as the bug does, or pass.
+- The change may lie in a part that was borrowed. Then the run behaves as the owner does. So each
+  hypothesis is a node and a part: 0 for its source, or 1 + the number of a layer that it changes.
+- The source may not fit the build. Each borrowed build is taken to work up to some distance from
+  its owner, which is counted in changes to the borrowed layers. Beyond that it may fail in another
+  way, fail as the bug does, or pass.
 """
 
 from collections import defaultdict
@@ -16,14 +18,14 @@ from functools import lru_cache
 import numpy as np
 
 from .graph import Floats, Ints, Mask
-from .model import Loan, Problem, Sample, Verdict
+from .model import BorrowedBuild, Problem, Sample, Verdict
 from .rates import EVERYWHERE, Rates, log_sum, normalised, rates_for
 from .tally import Tally
 
 # Of the culprits that change a layer, the share whose bug lies in their source all the same.
 _IN_THE_SOURCE = 0.3
-# The chance that a loan works at any distance. Older source on a newer build gave the right verdict at twelve of
-# twelve commits of vLLM; newer source on an older build at three.
+# The chance that a borrowed build works at any distance. Older source on a newer build gave the
+# right verdict at twelve of twelve commits of vLLM; newer source on an older build at three.
 _ALWAYS_WORKS = {False: 0.8, True: 0.5}
 # How a mixture misbehaves: in another way, as a broken commit, by failing always, as a healthy commit, or erratically.
 _MISBEHAVIOURS = np.array([0.68, 0.11, 0.08, 0.1, 0.03])
@@ -34,17 +36,17 @@ _WORTHLESS = 0.005
 
 
 @dataclass(frozen=True)
-class LoanSide:
-    """A loan, to sources that are all older or all newer than its donor."""
+class BorrowingSide:
+    """A borrowed build, to sources that are all older or all newer than its owner."""
 
-    loan: Loan
+    borrowed_build: BorrowedBuild
     newer: bool
 
 
 class Reach:
-    """How far one side's loan works. In scenario j, it does so at the first j of the distances that were tried."""
+    """How far a borrowed build works on one side: in scenario j, at the first j distances tried."""
 
-    def __init__(self, problem: Problem, side: LoanSide, runs: Sequence[Sample]) -> None:
+    def __init__(self, problem: Problem, side: BorrowingSide, runs: Sequence[Sample]) -> None:
         self._problem, self._side, rates = problem, side, rates_for(problem)
         sources = np.array([run.step.node for run in runs], dtype=np.int64)
         working = self._prior_of_working(sources)
@@ -54,11 +56,13 @@ class Reach:
             np.array([run.verdict is verdict for run in runs], dtype=float) for verdict in (Verdict.FAIL, Verdict.PASS)
         )
 
-        # Hypotheses that expect the same of every run form one class. The last two follow the donor.
+        # Hypotheses that expect the same of every run form one class. The last two follow the owner.
         first, by_source = problem.graph.told_apart_by(np.bincount(sources, minlength=problem.graph.size) > 0)
-        by_donor = len(first) + problem.graph.ancestors(side.loan.donor)
+        by_owner = len(first) + problem.graph.ancestors(side.borrowed_build.owner)
         parts = range(1 + len(problem.borrowable))
-        self.class_of: Ints = np.array([by_donor if part > side.loan.first_layer else by_source for part in parts])
+        self.class_of: Ints = np.array(
+            [by_owner if part > side.borrowed_build.first_layer else by_source for part in parts]
+        )
         changed = np.array([[*problem.graph.ancestors(node)[first], False, True] for node in sources.tolist()], bool)
         broken = np.logical_xor(changed.reshape(-1, len(first) + 2).T, problem.fix)
 
@@ -70,15 +74,15 @@ class Reach:
         self.chance_of_a_verdict = Tally(problem.graph.size, runs).chance_testable()
 
     def works(self, sources: Ints) -> Floats:
-        """By scenario and source: the chance that the loan reaches that far."""
+        """By scenario and source: the chance that the borrowed build reaches that far."""
         nearest, furthest = self._bounds[:-1, None], self._bounds[1:, None]
         share: Floats = (self._prior_of_working(sources) - furthest) / (nearest - furthest)
         return share.clip(0, 1)
 
     def _prior_of_working(self, sources: Ints) -> Floats:
-        loan, always = self._side.loan, _ALWAYS_WORKS[self._side.newer]
-        position = self._problem.changes_so_far[loan.first_layer]
-        distance = np.maximum(np.abs(position[sources] - position[loan.donor]), 1)
+        borrowed_build, always = self._side.borrowed_build, _ALWAYS_WORKS[self._side.newer]
+        position = self._problem.changes_so_far[borrowed_build.first_layer]
+        distance = np.maximum(np.abs(position[sources] - position[borrowed_build.owner]), 1)
         chance: Floats = always + (1 - always) / (1 + distance / max(1.0, position.max() / 4))
         return chance
 
@@ -112,10 +116,10 @@ class BorrowedRuns:
         self.part_prior: Floats = np.vstack([1 - in_layers.sum(axis=0), in_layers])  # by part and node
         by_side = defaultdict(list)
         for sample in samples:
-            assert sample.step.loan
-            by_side[sample.step.loan, sample.step.node > sample.step.loan.donor].append(sample)
+            assert sample.step.borrowed_build
+            by_side[sample.step.borrowed_build, sample.step.node > sample.step.borrowed_build.owner].append(sample)
         self.reaches = {
-            LoanSide(*side): _reach(problem, LoanSide(*side), tuple(runs)) for side, runs in by_side.items()
+            BorrowingSide(*side): _reach(problem, BorrowingSide(*side), tuple(runs)) for side, runs in by_side.items()
         }
         reaches = self.reaches.values()
 
@@ -133,5 +137,5 @@ class BorrowedRuns:
         self.log_likelihood_if_none = np.logaddexp(sum(reach.log_likelihood_if_none for reach in reaches), floor)
         self.worth_something: Floats = np.exp(sound - self.log_likelihood)
 
-    def reach(self, side: LoanSide) -> Reach:
+    def reach(self, side: BorrowingSide) -> Reach:
         return self.reaches.get(side) or _reach(self.problem, side, ())

@@ -7,14 +7,14 @@ from functools import cached_property
 import numpy as np
 
 from .belief import Belief
-from .borrowed_choice import loan_to_try
+from .borrowed_choice import borrowed_run_to_try
 from .borrowing import BorrowedRuns
 from .choice import scores
 from .ends import check_ends
 from .excluded import base_to_try, excluded_nodes, revert_to_confirm
 from .levels import Levels
 from .metric import scale_of, usable
-from .model import Conclusion, Costs, Ending, Loan, Phase, Problem, Sample, Step, Verdict
+from .model import BorrowedBuild, Conclusion, Costs, Ending, Phase, Problem, Sample, Step, Verdict
 from .prior import worth_tracing
 from .proof import check_machine, prove, settle_range, sides
 from .tally import Tally
@@ -50,20 +50,21 @@ class Search:
         self._traced = [sample.verdict for sample in samples if sample.step.phase is Phase.TRACE]
         self.samples = self._evidence = [sample for sample in samples if sample.step.is_evidence]
         self.tally = self._everything = Tally(problem.graph.size, self.samples)
-        if (excluded := excluded_nodes(problem, self.tally)).any():
+        excluded = excluded_nodes(problem, self.tally)
+        if excluded.any():
             self._evidence = [sample for sample in self.samples if not excluded[sample.step.node]]
             self.tally = Tally(problem.graph.size, self._evidence, excluded)
-        borrowed = [sample for sample in samples if sample.step.loan and not excluded[sample.step.node]]
+        borrowed = [sample for sample in samples if sample.step.borrowed_build and not excluded[sample.step.node]]
         self.belief = Belief(problem, self.tally, BorrowedRuns(problem, borrowed) if problem.borrowable else None)
-        hinted = borrowed or problem.weights is not None
-        if hinted and self.tally.blocked[self.belief.leaders].sum() > _MOST_UNTESTABLE_SUSPECTS:
-            # The answer will be a range. Following the hints would walk to its edges one node at a time.
+        is_guided = borrowed or problem.weights is not None
+        if is_guided and self.tally.blocked[self.belief.leaders].sum() > _MOST_UNTESTABLE_SUSPECTS:
+            # The answer will be a range. Following the clues would walk to its edges one node at a time.
             self.belief = Belief(replace(problem, weights=None, borrowable=()), self.tally)
 
     def decide(self, costs: Costs, running: Sequence[Step] = ()) -> Step | Conclusion | None:
         """None means: wait for one of the running tests."""
         decision = self._decide(costs, running)
-        if isinstance(decision, Step) and not decision.loan and any(step.loan for step in running):
+        if isinstance(decision, Step) and not decision.borrowed_build and any(step.borrowed_build for step in running):
             # A borrowed run will soon tell whether this build is needed.
             return None if costs.preparation(self.problem.graph.size)[decision.node] else decision
         return decision
@@ -78,7 +79,7 @@ class Search:
             step
             for step in running
             if step.phase is Phase.SEARCH
-            and not step.loan
+            and not step.borrowed_build
             and step not in unsettled
             and not self.tally.given_up[step.node]
             and step.node not in (after, *before)
@@ -112,55 +113,74 @@ class Search:
         return int(parts.argmax()) if parts.max() > 0.9 else None
 
     @property
-    def sound_loan(self) -> Loan | None:
-        """If the failure follows the source: a loan from the newer end, on which an older source lacked the change."""
+    def sound_borrowed_build(self) -> BorrowedBuild | None:
+        """If the failure follows the source: the newer end's build, if an older source was sound on it."""
         if self.follows != 0 or not self.belief.borrowed:
             return None
         unchanged = Verdict.FAIL if self.problem.fix else Verdict.PASS
-        loans = [one.step.loan for one in self.belief.borrowed.samples if one.verdict is unchanged]
-        from_the_end = (loan for loan in loans if loan and loan.donor == self.problem.new)
-        return min(from_the_end, key=lambda loan: loan.first_layer, default=None)
+        samples = self.belief.borrowed.samples
+        builds = [one.step.borrowed_build for one in samples if one.verdict is unchanged]
+        of_the_end = [build for build in builds if build and build.owner == self.problem.new]
+        return min(of_the_end, key=lambda build: build.first_layer, default=None)
 
     def out_of_budget(self) -> Conclusion:
         candidates = self.belief.likeliest(self.problem.confidence).tolist()
         return Conclusion(Ending.BUDGET, tuple(node for node in candidates if node not in self.problem.bases))
 
     def _decide(self, costs: Costs, running: Sequence[Step]) -> Step | Conclusion | None:
-        problem, belief = self.problem, self.belief
-        if pending := check_ends(problem, self.samples, self.tally, [step for step in running if step.is_evidence]):
-            return pending
+        own = [step for step in running if step.is_evidence]
+        for_the_ends = check_ends(self.problem, self.samples, self.tally, own)
+        if for_the_ends:
+            return for_the_ends
         if self._levels:
-            if unsettled := self._levels.unsettled(self.tally):
-                return next((step for step in unsettled if step.phase is Phase.ENDS or step not in running), None)
+            unsettled = self._levels.unsettled(self.tally)
+            if unsettled:
+                wanted = (step for step in unsettled if step.phase is Phase.ENDS or step not in running)
+                return next(wanted, None)
             if self._levels.gradual:
                 return Conclusion(Ending.GRADUAL)
-        no_culprit = min(belief.no_culprit, self._by_own_runs.no_culprit) if belief.no_culprit > 0.5 else 0.0
-        if 1 - no_culprit <= (1 - problem.confidence) / _MARGIN_FOR_NO_CULPRIT:
-            ending = Ending.GOOD_FAILS if self.tally.fails[problem.good] else Ending.TOO_RARE
-            return Conclusion(ending, confidence=no_culprit)
-        if pending := check_machine(problem, self._evidence):
-            return pending
-        if belief.no_culprit > 0.5:
-            # Every culprit sets the ends apart, so they settle this fastest, and they are built.
-            worth = scores(belief, Costs(), [step.node for step in running])
-            return Step(max(problem.good, problem.bad, key=lambda end: worth[end]), Phase.ENDS)
-        trace = Step(problem.bad, Phase.TRACE)
-        if problem.traceable and not self._traced and trace not in running and worth_tracing(belief.culprit):
+        in_doubt = self._doubt_that_any_is_to_blame(running)
+        if in_doubt:
+            return in_doubt
+
+        trace = Step(self.problem.bad, Phase.TRACE)
+        may_trace = self.problem.traceable and not self._traced and trace not in running
+        if may_trace and worth_tracing(self.belief.culprit):
             return trace
-        ready_to_prove = self.is_ready_to_prove
-        if loan := loan_to_try(belief, costs, running, ready_to_prove):
-            return loan
-        if ready_to_prove:
-            if step := base_to_try(belief, self._everything) or settle_range(belief):
-                return None if step in running else step
-            outcome = prove(belief, self._evidence, running)
-            if isinstance(outcome, Step):
-                return outcome
-            if outcome.after is not None and (step := revert_to_confirm(problem, self.tally, outcome.after)):
-                return None if step in running else step
-            if decision := self._conclude_if_sure(outcome, running):
-                return decision
+        borrowed = borrowed_run_to_try(self.belief, costs, running, self.is_ready_to_prove)
+        if borrowed:
+            return borrowed
+        if self.is_ready_to_prove:
+            return self._towards_a_proof(costs, running)
         return self._most_informative(costs, running)
+
+    def _doubt_that_any_is_to_blame(self, running: Sequence[Step]) -> Step | Conclusion | None:
+        """The failure may show everywhere, or the machine may have changed."""
+        problem, belief = self.problem, self.belief
+        if belief.no_culprit > 0.5:
+            no_culprit = min(belief.no_culprit, self._by_own_runs.no_culprit)
+            if 1 - no_culprit <= (1 - problem.confidence) / _MARGIN_FOR_NO_CULPRIT:
+                ending = Ending.GOOD_FAILS if self.tally.fails[problem.good] else Ending.TOO_RARE
+                return Conclusion(ending, confidence=no_culprit)
+        for_the_machine = check_machine(problem, self._evidence)
+        if for_the_machine or belief.no_culprit <= 0.5:
+            return for_the_machine
+        # Every culprit sets the ends apart, so they settle this fastest, and they are built.
+        worth = scores(belief, Costs(), [step.node for step in running])
+        return Step(max(problem.good, problem.bad, key=lambda end: worth[end]), Phase.ENDS)
+
+    def _towards_a_proof(self, costs: Costs, running: Sequence[Step]) -> Step | Conclusion | None:
+        first = base_to_try(self.belief, self._everything) or settle_range(self.belief)
+        if first:
+            return None if first in running else first
+        outcome = prove(self.belief, self._evidence, running)
+        if isinstance(outcome, Step):
+            return outcome
+        assert outcome.after is not None
+        again = revert_to_confirm(self.problem, self.tally, outcome.after)
+        if again:
+            return None if again in running else again
+        return self._conclude_if_sure(outcome, running) or self._most_informative(costs, running)
 
     def _proof_is_under_way(self) -> bool:
         """One odd result shouldn't break off a proof while its suspect still leads."""
@@ -184,7 +204,7 @@ class Search:
 
     @cached_property
     def _by_own_runs(self) -> Belief:
-        """The belief without any hint, but from even odds on the suspect. No ending stands against it."""
+        """The belief without clues or advisory runs, but from even odds on the suspect. No ending stands against it."""
         if self.belief.problem.weights is None and not (self.belief.borrowed and self.belief.borrowed.samples):
             return self.belief
         leaders = self.belief.leaders

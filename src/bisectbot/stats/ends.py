@@ -28,7 +28,8 @@ def check_ends(
     for end in (good, bad):
         if tally.blocked[end]:
             return Step(end, Phase.ENDS)
-    if problem.metric and (pending := _measure(problem, samples, started)):
+    pending = _measure(problem, samples, started) if problem.metric else None
+    if pending:
         return pending
     untried = [node for node in (good, *problem.merge_bases) if not tally.verdicts[node] and not tally.blocked[node]]
     untried = [node for node in untried if node not in problem.marks]

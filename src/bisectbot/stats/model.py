@@ -33,10 +33,10 @@ class Phase(StrEnum):
 
 
 @dataclass(frozen=True)
-class Loan:
-    """A run takes the layers from this one on from the donor. Later layers are built on earlier ones."""
+class BorrowedBuild:
+    """A run takes another node's layers, from `first_layer` on. Later layers are built on earlier ones."""
 
-    donor: int
+    owner: int
     first_layer: int = 0
 
 
@@ -45,12 +45,12 @@ class Step:
     node: int
     phase: Phase
     suspect: int | None = None  # the node whose proof this run belongs to
-    loan: Loan | None = None
+    borrowed_build: BorrowedBuild | None = None
 
     @property
     def is_evidence(self) -> bool:
-        """Borrowed and traced runs are only hints."""
-        return not self.loan and self.phase is not Phase.TRACE
+        """Borrowed and traced runs are only advisory."""
+        return not self.borrowed_build and self.phase is not Phase.TRACE
 
 
 @dataclass(frozen=True)
@@ -121,7 +121,10 @@ class Problem:
     @cached_property
     def prior(self) -> Floats:
         flat = self.flat_prior
-        if self.weights is None or not (total := float(flat @ self.weights)):
+        if self.weights is None:
+            return flat
+        total = float(flat @ self.weights)
+        if not total:
             return flat
         return flat * (_FLAT_SHARE + (1 - _FLAT_SHARE) * self.weights / total)
 
@@ -161,7 +164,7 @@ class Costs:
 
     def in_a_wave(self, running: Sequence[Step]) -> "Costs":
         """For a run beside these. It shares what they prepare, and fetches while they do."""
-        nodes = [step.node for step in running if not step.loan]
+        nodes = [step.node for step in running if not step.borrowed_build]
         layers = []
         for layer in self.layers:
             seconds = layer.seconds.copy()

@@ -33,11 +33,24 @@ TRUST_IN_A_MISSING_NAME = 0.85
 TRUST_IN_THE_RAISING_LINE = 0.7
 # A traced run is expected to rule out three commits in four, which saves two runs if enough commits are in doubt.
 _WORTH_TRACING = 48
+_MOST_ODDS = 9  # for a node, against all the less likely ones together
+_MOST_TEMPERED = 4
 
 
 def weights_from(clues: Iterable[Clue]) -> Floats | None:
     factors = [clue.factors for clue in clues]
-    return np.prod(factors, axis=0) if factors else None
+    return _tempered(np.prod(factors, axis=0)) if factors else None
+
+
+def _tempered(weights: Floats) -> Floats:
+    """Clues that agree on a node often share one reason, so their product overstates it. If that node proves
+    innocent, what they say of the others must still count."""
+    order = np.argsort(weights, kind="stable")
+    tempered = weights.copy()
+    for position in range(max(1, len(order) - _MOST_TEMPERED), len(order)):
+        most = _MOST_ODDS * tempered[order[:position]].sum()
+        tempered[order[position]] = min(weights[order[position]], most) if most else weights[order[position]]
+    return tempered
 
 
 def worth_tracing(chances: Floats) -> bool:

@@ -73,7 +73,8 @@ def prove(belief: Belief, samples: Sequence[Sample], running: Sequence[Step]) ->
 
     if False in differs.values():
         return Conclusion(Ending.UNPROVEN, leaders, 0.0, after, before)
-    if undecided := [parent for parent in before if differs[parent] is None]:
+    undecided = [parent for parent in before if differs[parent] is None]
+    if undecided:
         # The parents go first. Of an odd number of runs, the last is worth more there.
         arms = [Step(node, Phase.PROOF, after) for node in (*undecided, after)]
         return arms[next_arm([counts[arm.node].runs + running.count(arm) for arm in arms])]

@@ -38,7 +38,7 @@ def next_step(search: Search, costs: Costs, running: Sequence[Step], free: int) 
     if isinstance(decision, Conclusion):
         return None
     step = _after_the_ends(hoped, decision, costs, others, free)
-    if step and step.phase is not Phase.ENDS and not step.loan and _is_dear(step, costs, search):
+    if step and step.phase is not Phase.ENDS and not step.borrowed_build and _is_dear(step, costs, search):
         return None  # no build is worth making until the ends are seen to differ
     return step
 
@@ -61,7 +61,7 @@ def overtaken(search: Search, running: Sequence[Step]) -> list[Step]:
     for step in running:
         ruled_out = step.phase is Phase.SEARCH and step.node not in possible | parents
         acquitted = step.phase is Phase.PROOF and step.suspect not in possible
-        if not step.loan and (ruled_out or acquitted):
+        if not step.borrowed_build and (ruled_out or acquitted):
             pointless.append(step)
     return pointless
 
@@ -104,9 +104,9 @@ def _after_the_ends(
 ) -> Step | None:
     """`decision` is what the search would run if it had no more slots to think of."""
     belief = search.belief
-    if decision and (decision.loan or decision.phase in (Phase.ENDS, Phase.TRACE)):
+    if decision and (decision.borrowed_build or decision.phase in (Phase.ENDS, Phase.TRACE)):
         return decision
-    if any(step.loan for step in running) or search.tally.given_up[belief.still_possible].any():
+    if any(step.borrowed_build for step in running) or search.tally.given_up[belief.still_possible].any():
         return decision
     leader = int(belief.leaders[0])
     if search.is_ready_to_prove and (step := _to_prove(search, leader, costs, running)):

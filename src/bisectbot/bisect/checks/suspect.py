@@ -97,8 +97,12 @@ class Suspect:
 
     def on_a_borrowed_build(self, sha: str) -> Variant | None:
         """A later commit's source on a build that is known not to carry the change itself."""
-        loan = self.evidence.search.sound_loan
-        return self.space.run_for(Step(self.space.nodes[sha], Phase.SEARCH, loan=loan))[0] if loan else None
+        borrowed_build = self.evidence.search.sound_borrowed_build
+        return (
+            self.space.run_for(Step(self.space.nodes[sha], Phase.SEARCH, borrowed_build=borrowed_build))[0]
+            if borrowed_build
+            else None
+        )
 
     def should_fail(self, sha: str) -> bool:
         """Of itself and its parents, if it is to blame."""

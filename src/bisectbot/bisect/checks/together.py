@@ -7,6 +7,7 @@ from typing import TypeVar
 from ...engine.journal import runs_of
 from ...engine.linear_space import Arm
 from ...engine.loop import Jobs
+from ...engine.trials import RehearsedTrials
 from ...model.observations import Observation
 from ...model.variants import Job, Purpose
 from ...stats.model import Verdict
@@ -22,8 +23,9 @@ def in_batches(suspect: Suspect, items: Iterable[tuple[Item, Arm]]) -> Iterator[
     """
     waiting = iter(items)
     while batch := list(itertools.islice(waiting, suspect.width)):
-        if len(batch) == 1 and suspect.width > 1:  # with slots to spare, its trial may as well start in full
-            yield *batch[0], True
+        # With slots to spare, a lone trial may as well start in full. A rehearsal waits for no run.
+        if (len(batch) == 1 and suspect.width > 1) or isinstance(suspect.trials, RehearsedTrials):
+            yield from ((item, arm, True) for item, arm in batch)
             continue
         _run_once(suspect, [arm for _, arm in batch])
         for item, arm in batch:
