@@ -9,6 +9,7 @@ from dataclasses import replace
 from ..commands.parts import Parts, open_loop
 from ..commands.run import bisect
 from ..config.watch import Watched
+from ..engine.baseline import Baseline
 from ..engine.loop import Loop
 from ..engine.trials import repeat
 from ..engine.verdicts import Judge
@@ -68,6 +69,8 @@ class EngineBackend:
         wanted = max(self._given[commit] + 1, self._at_a_head if commit == self._track.head else 0)
         runs = repeat(self._loop, job, wanted, Judge.of_single_runs(parts.rules.criterion))
         seen = comparable(runs[min(self._given[commit], len(runs) - 1)], passing)
+        baseline = Baseline.learn(parts.rules.criterion, at_bad=[], at_good=[passing] if passing else [])
+        seen = baseline.with_hidden_failures(seen)
         self._given[commit] += 1
         if seen.untestable and seen.started and not seen.probe_log:
             self._unbuilt[commit] = seen
