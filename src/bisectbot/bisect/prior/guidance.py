@@ -4,17 +4,25 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import numpy as np
 
 from ...builds.recipe import Keys
+from ...engine.build_catalog import BuildCatalog
 from ...engine.progress import LeadingSuspect
+from ...engine.rules import Rules
 from ...engine.space import Evidence
 from ...errors import Mistake
+from ...history.contents import Parents
+from ...history.ranges import Range
+from ...history.repository import Repository
 from ...logparse.output import errors_in
 from ...model.failures import Error, Rank
+from ...model.request import Request
+from ...model.variants import Variant
 from ...probe.code_run import frames_in
+from ...probe.experiment import Experiment
 from ...stats.borrowed_choice import misleading
 from ...stats.decide import Search
 from ...stats.graph import Ints
@@ -27,9 +35,6 @@ from .flakiness import share_of_flaky_bugs
 from .user_hints import suspected_commits
 from .weights import Pointer
 
-if TYPE_CHECKING:
-    from ..space import CommitSpace
-
 _PARTS = ("the source, so only the proof needs a build", "the packages", "the native build")
 _MOST_SHOWN = 3
 _WORTH_SHOWING = 0.02  # of the belief
@@ -38,8 +43,27 @@ _LIKELY = 0.5
 _MOSTLY_PYTHON = 0.3
 
 
+class SearchedCommits(Protocol):
+    """What guidance reads of a search of commits."""
+
+    request: Request
+    rules: Rules
+    repository: Repository
+    builds: BuildCatalog
+    experiment: Experiment
+    base: Variant
+    span: Range
+    problem: Problem
+
+    @property
+    def names(self) -> Sequence[str]: ...
+
+    @property
+    def parents(self) -> Parents: ...
+
+
 class Guidance:
-    def __init__(self, space: "CommitSpace") -> None:
+    def __init__(self, space: SearchedCommits) -> None:
         self._space = space
         self._request = space.request
         self._failure: object = None
