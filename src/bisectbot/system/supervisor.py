@@ -6,10 +6,10 @@ It is a process of its own so that it outlives a driver that is killed: STOP_FD 
 As a subreaper it adopts workers that daemonise or start their own session.
 """
 
+import _signal as signal  # type: ignore[import-not-found]  # `signal` adds enums, and half of the start-up time
 import ctypes
 import os
 import select
-import signal
 import sys
 
 _PR_SET_CHILD_SUBREAPER = 36
