@@ -3,6 +3,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -105,13 +106,13 @@ def test_files_shared_through_hard_links_count_once(cache):
         assert total_bytes(cache.entries()) == 300_000
 
 
-def test_a_large_output_is_linked_where_it_can_be_and_a_write_through_the_link_is_noticed(cache, tmp_path, monkeypatch):
+def test_a_large_output_is_linked_where_it_can_be_and_a_write_through_the_link_is_noticed(cache, tmp_path):
     (tmp_path / "big.so").write_bytes(bytes(8_000_000))
     with cache.use(Kind.BUILD, "a", lambda folder: outputs.save(tmp_path, ["big.so"], folder)) as entry:
         outputs.restore(entry, tmp_path / "linked")
-        monkeypatch.setattr(Path, "hardlink_to", lambda *_: os.link("/", tmp_path / "refused"))
-        outputs.restore(entry, tmp_path / "copied")
-        assert (tmp_path / "copied" / "big.so").stat().st_size == 8_000_000 and outputs.intact(entry)
+        with tempfile.TemporaryDirectory(dir="/dev/shm") as another_disk:
+            outputs.restore(entry, Path(another_disk))
+            assert Path(another_disk, "big.so").stat().st_size == 8_000_000 and outputs.intact(entry)
         (tmp_path / "linked" / "big.so").write_text("patched")
         assert not outputs.intact(entry)
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import platform
 import threading
 from urllib.parse import quote
 
@@ -59,8 +60,9 @@ NOT_ITS_OWN = {
 
 
 @pytest.fixture
-def download(tmp_path, monkeypatch):
-    monkeypatch.setattr("platform.machine", lambda: "x86_64")
+def download(tmp_path):
+    if platform.machine() != "x86_64":
+        pytest.skip("the wheels here are for x86_64")
 
     def download(pages, missing=404, main_cuda=None, cuda="12.9"):
         with FileServer(missing) as site:

@@ -1,5 +1,7 @@
 """Native code from wheels: which may be used, and what happens when there is none."""
 
+import platform
+
 import pytest
 
 from bisectbot.builds.cache import Kind
@@ -73,8 +75,9 @@ def test_wheels_can_come_from_a_folder(lab, repo, own, tmp_path):
 
 
 @pytest.mark.slow
-def test_a_commits_wheel_serves_its_twins_and_lasts_when_the_site_is_down(lab, repo, own, monkeypatch):
-    monkeypatch.setattr("platform.machine", lambda: "x86_64")
+def test_a_commits_wheel_serves_its_twins_and_lasts_when_the_site_is_down(lab, repo, own):
+    if platform.machine() != "x86_64":
+        pytest.skip("the wheels here are for x86_64")
     with FileServer(missing=403) as site:
         site.pages[f"/{repo[2]}/{DEV_WHEEL}"] = vllm_wheel(repo, 2, "1.0.0.dev")[1]
         config = own | {"wheels": {"commits": site.url}}

@@ -91,11 +91,11 @@ def test_a_checkout_forgets_whatever_a_probe_did_to_it(tmp_path, copy_of):
         assert git(folder, "status", "--porcelain", "--ignored") == ""
 
 
-def test_a_range_past_the_limit_is_refused(tmp_path, copy_of, monkeypatch):
-    monkeypatch.setattr(ranges, "MAX_COMMITS", 5)
+def test_a_range_past_the_limit_is_refused(tmp_path, copy_of):
+    repo = line(tmp_path / "repo", 6)
 
     with pytest.raises(Mistake, match="limit of 5 commits"):
-        between(copy_of(line(tmp_path / "repo", 6).path), "good", "bad")
+        ranges.range_between(copy_of(repo.path), repo[0], repo[6], most=5)
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -5,10 +5,15 @@ import socket
 
 import pytest
 
+from bisectbot.config.settings import load_config
+from bisectbot.config.watch import Watch
 from bisectbot.github.api import Unavailable
 from bisectbot.github.client import Client
+from bisectbot.model.request import Setup
+from bisectbot.watch.issues import Issues
+from bisectbot.watch.tick import Watcher
 from support.gitea import gitea  # noqa: F401
-from support.inside import in_process
+from support.inside import context, in_process
 from support.watching import Branch
 
 BUG, FIX = {"bug": "the cache is empty"}, {"bug": None}
@@ -28,7 +33,7 @@ def branch(project, tmp_path):
 
 
 @pytest.fixture
-def quick(branch, monkeypatch):
+def quick(branch):
     branch.without_processes()
 
 
@@ -126,25 +131,24 @@ def test_what_happens_while_github_is_down_is_posted_by_the_next_tick(branch, pr
 
 
 @pytest.mark.slow
-def test_the_issue_for_an_untestable_head_is_shared_and_survives_lost_replies(branch, project, monkeypatch, tmp_path):
+def test_the_issue_for_an_untestable_head_is_shared_and_survives_lost_replies(branch, project, tmp_path):
     (tmp_path / "bisectbot.yaml").write_text("sandbox: never\nbuild: {command: test ! -f bug}")
     branch.probes.append(branch.probe("second.sh"))
     regress(branch)
 
-    def lose_one_reply(name):
-        real = getattr(Client, name)
-
-        def lost(*args):
-            monkeypatch.setattr(Client, name, real)
-            real(*args)
+    def tick_that_loses_the_reply_to(write):
+        def lost(client, *arguments):
+            getattr(Client, write)(client, *arguments)
             raise Unavailable("The reply was lost.")
 
-        monkeypatch.setattr(Client, name, lost)
+        unlucky = type("Unlucky", (Client,), {write: lost})(project.name)
+        watch = Watch(repo=str(branch.repo.path), probes=branch.probes)
+        surroundings = context(load_config().model_dump(exclude_defaults=True))
+        return Watcher(watch, Setup(probe="probe.sh"), surroundings, Issues(unlucky, "main")).tick()
 
     def until_posted(*writes):
         for write in writes:
-            lose_one_reply(write)
-            assert branch.command().status == 3
+            assert tick_that_loses_the_reply_to(write).exit_status == 3
         return branch.tick(), states(project)
 
     assert until_posted() == ([("untestable", None)] * 2, [])

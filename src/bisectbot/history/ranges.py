@@ -31,13 +31,13 @@ class Range:
         return len(self.parents) - len(self.bases) - 1
 
 
-def range_between(repository: Repository, good: str, bad: str) -> Range:
+def range_between(repository: Repository, good: str, bad: str, most: int = MAX_COMMITS) -> Range:
     if good == bad:
         raise Mistake(f"--good and --bad are the same commit, {good[:12]}.")
-    found = _range(repository, good, bad)
+    found = _range(repository, good, bad, most)
     if repository.is_shallow and _is_cut_short(repository, found):
         problems = repository.fetch_upstream()
-        found = _range(repository, good, bad)
+        found = _range(repository, good, bad, most)
         if repository.is_shallow and _is_cut_short(repository, found):
             advice = f"{repository.name} is a shallow clone that lacks part of the range. Run `git fetch --unshallow`."
             raise Mistake("\n".join([advice, *problems]))
@@ -50,15 +50,15 @@ def _is_cut_short(repository: Repository, found: Range | None) -> bool:
     return found is None or bool(repository.shallow_edge() & (found.parents.keys() - found.bases - {found.old}))
 
 
-def _range(repository: Repository, good: str, bad: str) -> Range | None:
+def _range(repository: Repository, good: str, bad: str, most: int) -> Range | None:
     merge_bases = (git_or_none(repository.path, "merge-base", "--all", good, bad) or "").split()
     if not merge_bases:
         return None
     fix = merge_bases == [bad]
     old, new = (bad, good) if fix else (good, bad)
-    lines = repository.git("rev-list", "--parents", f"--max-count={MAX_COMMITS + 1}", new, f"^{old}").splitlines()
-    if len(lines) > MAX_COMMITS:
-        raise Mistake(f"The range holds more than the limit of {MAX_COMMITS:,} commits. Choose closer ends.")
+    lines = repository.git("rev-list", "--parents", f"--max-count={most + 1}", new, f"^{old}").splitlines()
+    if len(lines) > most:
+        raise Mistake(f"The range holds more than the limit of {most:,} commits. Choose closer ends.")
     parents = {sha: tuple(rest) for sha, *rest in map(str.split, lines)}
     bases = {parent for own in parents.values() for parent in own} - parents.keys() - {old}
     parents |= dict.fromkeys((old, *sorted(bases)), ())
