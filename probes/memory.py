@@ -3,90 +3,30 @@
 # project: vllm
 # client: true
 # metric: kv_cache_tokens
-# symptoms:
-#   - '(memory|vram) (usage|use|consumption|footprint).{0,30}(increas|regress|grow|gr[eo]w|higher|doubl)'
-#   - '(gpu memory|vram).{0,20}increas(es|ed)|(increased|higher|uses?.{0,15} more) (gpu )?(memory|vram)'
-#   - 'kv.?cache.{0,30}(smaller|shr[aiu]nk|halved|dropped|regress|size (in|de)crease)|memory (leak|regression)'
 # params:
 #   input_len: {default: 128, help: Tokens in each prompt of the load}
 #   output_len: {default: 64, help: Tokens generated after each}
 #   concurrency: {default: 8, help: Requests in flight at once}
 # ---
-import math
 import os
-import re
-import subprocess
-from concurrent.futures import ThreadPoolExecutor, wait
-from pathlib import Path
+
+from probekit.memory import memory_under
 
 import probekit
 
-ROUNDS, USUAL_BLOCK_SIZE = 2, 16
-
-
-def kv_cache_tokens(cache: dict[str, str], log: str) -> int | None:
-    """How many tokens of context the cache holds.
-
-    In a hybrid model a token takes room in several blocks, so counting the blocks says too much.
-    Elsewhere that count is preferred, since it is exact and means the same in every release.
-    """
-    in_blocks, usable = tokens_in_blocks(cache, log), usable_tokens(cache, log)
-    if in_blocks and usable and math.isclose(in_blocks, usable, rel_tol=0.01):
-        return in_blocks
-    return usable or in_blocks
-
-
-def usable_tokens(cache: dict[str, str], log: str) -> int | None:
-    """The log comes first. The metric is recent, and the commit that added it must not move the figure."""
-    logged = re.search(r"Maximum concurrency for ([\d,]+) tokens per request: ([\d.]+)x", log)
-    if logged:
-        return round(int(logged[1].replace(",", "")) * float(logged[2]))
-    reported = cache.get("kv_cache_size_tokens", "")
-    return int(reported) if reported.isdecimal() else None
-
-
-def tokens_in_blocks(cache: dict[str, str], log: str) -> int | None:
-    blocks, size = cache.get("num_gpu_blocks", ""), cache.get("block_size", "")
-    if blocks.isdecimal() and size.isdecimal():
-        return int(blocks) * int(size)
-    # Early V1 didn't report its blocks, and --disable-log-stats reports nothing.
-    if tokens := re.search(r"KV cache size: ([\d,]+) tokens", log):
-        return int(tokens[1].replace(",", ""))
-    logged = re.search(r"# \w+ blocks: (\d+)", log)
-    return int(logged[1]) * (int(size) if size.isdecimal() else USUAL_BLOCK_SIZE) if logged else None
-
-
-def gpu_memory_mb(gpus: str) -> float:
-    query = ["nvidia-smi", f"--id={gpus}", "--query-gpu=memory.used", "--format=csv,noheader,nounits"]
-    used = subprocess.run(query, capture_output=True, text=True).stdout.split()
-    return sum(int(mebibytes) for mebibytes in used if mebibytes.isdecimal()) * 2**20 / 1e6
-
-
-def host_memory_mb() -> float:
-    """The sum of the most that each of the server's processes has held."""
-    statuses = [Path(f"/proc/{pid}/status") for pid in os.environ.get("BISECTBOT_SERVER_PIDS", "").split()]
-    text = "".join(status.read_text() for status in statuses if status.exists())
-    return sum(map(int, re.findall(r"^VmHWM:\s*(\d+) kB", text, re.M))) * 1024 / 1e6
+ROUNDS = 2
 
 
 def test(params: probekit.Params) -> str:
     input_len, output_len, concurrency = map(params.count, ("input_len", "output_len", "concurrency"))
-    server, gpus, peak = probekit.served(), os.environ.get("CUDA_VISIBLE_DEVICES"), 0.0
+    server = probekit.served()
     prompts = probekit.prompts([input_len] * ROUNDS * concurrency)
 
-    with ThreadPoolExecutor(1) as pool:
-        load, finished = pool.submit(server.complete, prompts, output_len, concurrency=concurrency), False
-        while not finished:
-            finished = bool(wait([load], timeout=0.1).done)
-            peak = max(peak, gpu_memory_mb(gpus) if gpus else host_memory_mb())
-        load.result()
-
-    log = Path(os.environ.get("BISECTBOT_SERVER_LOG", os.devnull)).read_text(errors="replace")
-    if tokens := kv_cache_tokens(server.cache_config(), log):
-        print(f"kv_cache_tokens: {tokens}")
-    if peak:
-        print(f"peak_memory_mb: {peak:.0f}")
-    return f"the memory of the {'GPU' if gpus else 'host'} was read under {len(prompts)} requests"
+    figures = memory_under(lambda: server.complete(prompts, output_len, concurrency=concurrency), server)
+    for name, value in figures.items():
+        print(f"{name}: {value:.0f}")
+    where = "GPU" if os.environ.get("CUDA_VISIBLE_DEVICES") else "host"
+    return f"the memory of the {where} was read under {len(prompts)} requests"
 
 
 if __name__ == "__main__":

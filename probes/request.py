@@ -12,25 +12,13 @@
 #   match: {default: "", help: "A regular expression that each reply, or the text that it generated, must match"}
 #   reject: {default: "", help: One that neither may match}
 # ---
-import json
 import re
-from typing import Any
+
+from probekit.battery.own_request import read_body, read_path
 
 import probekit
 
 SHORT_COMPLETION = {"prompt": "The capital of France is", "max_tokens": 16, "temperature": 0}
-
-
-def read_body(params: probekit.Params) -> dict[str, Any] | None:
-    if not params.text("body"):
-        return None if params.text("path") else dict(SHORT_COMPLETION)
-    try:
-        body = json.loads(params.text("body"), strict=False)  # A pasted prompt may hold real line ends.
-    except ValueError as error:
-        probekit.mistake(f"body isn't JSON: {error}")
-    if not isinstance(body, dict):
-        probekit.mistake("body must be a JSON object")
-    return body
 
 
 def read_pattern(params: probekit.Params, name: str) -> re.Pattern[str] | None:
@@ -42,9 +30,9 @@ def read_pattern(params: probekit.Params, name: str) -> re.Pattern[str] | None:
 
 def test(params: probekit.Params) -> str:
     body, match, reject = read_body(params), read_pattern(params, "match"), read_pattern(params, "reject")
-    path = params.text("path") or ("/v1/chat/completions" if body and "messages" in body else "/v1/completions")
-    if not re.fullmatch(r"/[!-~]*", path):
-        probekit.mistake(f"path must look like /v1/completions, not {path!r}")
+    if body is None and not params.text("path"):
+        body = dict(SHORT_COMPLETION)
+    path = read_path(params, body)
     concurrency = params.count("concurrency")
     requests = params.count("requests") if params.text("requests") else concurrency
     status = params.count("status") if params.text("status") else None

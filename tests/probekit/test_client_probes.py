@@ -8,6 +8,7 @@ import pytest
 
 from bisectbot import probekit
 from bisectbot.probe.catalog import BUNDLED
+from bisectbot.probekit.memory import kv_cache_tokens
 
 BLOCKS = {"num_gpu_blocks": "1000", "block_size": "16"}
 
@@ -39,8 +40,8 @@ def concurrency(figure):
         ({}, "", None),
     ],
 )
-def test_the_caches_size_is_what_requests_can_use(load, cache, log, tokens):
-    assert load("memory").kv_cache_tokens(cache, log) == tokens
+def test_the_caches_size_is_what_requests_can_use(cache, log, tokens):
+    assert kv_cache_tokens(cache, log) == tokens
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,24 @@ import typer
 
 from ..errors import BisectbotError, Cancelled, MachineFault, Mistake
 from ..text import printable
-from . import bot, build, cache, check, demo, doctor, env, explain, probes, report, run, status, steer, triage, watch
+from . import (
+    bot,
+    build,
+    cache,
+    check,
+    compare,
+    demo,
+    doctor,
+    env,
+    explain,
+    probes,
+    report,
+    run,
+    status,
+    steer,
+    triage,
+    watch,
+)
 
 if TYPE_CHECKING:
     from ..executors.choosing import OpenExecutor
@@ -26,6 +43,7 @@ app = typer.Typer(
 app.command("run", help=run.RUN_HELP)(run.run_or_plan)
 app.command("plan", help=run.PLAN_HELP)(run.run_or_plan)
 app.command()(check.check)
+app.command()(compare.compare)
 app.command()(build.build)
 app.command()(env.env)
 app.command()(triage.triage)

@@ -23,7 +23,9 @@ from ..history.ranges import range_between
 from ..history.revisions import resolve
 from ..model.request import Request
 from ..model.results import Result
+from ..probe.catalog import is_auto
 from ..text import plural
+from .compare import WORSE, compare, request_for, with_what_is_left
 from .kept_runs import carry_over_runs
 from .origin import origin_of, origins
 from .parts import Context, Parts, open_loop, open_parts
@@ -66,12 +68,26 @@ def key_of(parts: Parts, space: CommitSpace) -> str:
 
 
 def bisect(request: Request, context: Context) -> Result:
+    if not is_auto(request.probe, context.config.probe_dirs):
+        return _bisect(request, context)
+    compared = compare(request, context)
+    if compared.ending != WORSE or not compared.comparison:
+        return compared.but(command=request.command_line())
+    worst = compared.comparison.differences[0]
+    context.listener.notice(f"{compared.summary} The search is for the worst, `{worst.name}`.")
+    if request.good == AUTO:
+        request = replace(request, good=compared.good)
+    return _bisect(request_for(worst, request), context, compared)
+
+
+def _bisect(request: Request, context: Context, compared: Result | None = None) -> Result:
     with open_space(request, context) as (parts, space):
         span, probe = space.span, parts.workloads.own.probe
         space.guidance.check_suspects(context.listener.notice)
         parts.builds.check(space.base, [span.good, span.bad], space.parents)
         title, command = f"{probe.name}, {request.good} to {request.bad}", request.command_line()
-        budget = request.max_runs, request.max_time
+        left = with_what_is_left(request, compared) if compared else request
+        budget = left.max_runs, left.max_time
         with open_loop(parts, key_of(parts, space), title, command, request.fresh, *budget) as loop:
             journal, origin = loop.journal, origin_of(request, parts, span.good, span.bad)
             origins(parts.store).put(journal.id, origin)
@@ -80,6 +96,7 @@ def bisect(request: Request, context: Context) -> Result:
             carry_over_runs(journal, space, origin)
             journal.begin(f"{_question(space, journal)}; {parts.builds.recipe.name}")
             result = parts.described(_find(space, loop)).but(command=command)
+            result = result.but(comparison=compared and compared.comparison)
             return journal.finish(result.but(reproduction=reproduction_of(space, result, context.sandbox.inherited())))
 
 

@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+from .comparisons import Comparison
 from .repairs import Repair
 from .stored import Stored
 
@@ -130,6 +131,7 @@ class Result(Stored):
     failure: str | None = None
     other_failures: tuple[str, ...] = ()  # at the bad end, which the culprit doesn't explain
     metric: Measure | None = None
+    comparison: Comparison | None = None  # of the ends, by `compare` or `--probe auto`
     after: str | None = None  # the first commit that can be tested and has the change: the culprit, if there is one
     parents: tuple[str, ...] = ()  # what that was confirmed against
     checks: tuple[Check, ...] = ()

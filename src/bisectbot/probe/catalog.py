@@ -22,6 +22,7 @@ from .tests_from import with_helpers, with_its_package
 _PACKAGE = Path(__file__).parent.parent
 # The wheel has them inside the package; a source checkout, at its top.
 BUNDLED = _PACKAGE / "probes" if (_PACKAGE / "probes").is_dir() else _PACKAGE.parent.parent / "probes"
+BATTERY, AUTO_PROBE = "battery", "auto"  # under its second name, a search first compares the ends with it
 _SHELLS = {".sh": "sh", ".bash": "bash"}
 
 
@@ -33,7 +34,13 @@ def named_probes(probe_dirs: Sequence[Path]) -> dict[str, Path]:
         for path in sorted(folder.iterdir()):
             if path.is_file() and not path.name.startswith((".", "_")) and _looks_runnable(path):
                 found.setdefault(path.stem, path)
+    found.setdefault(AUTO_PROBE, BUNDLED / f"{BATTERY}.py")
     return dict(sorted(found.items()))
+
+
+def is_auto(probe: str | None, probe_dirs: Sequence[Path]) -> bool:
+    """A user's own probe may have that name."""
+    return probe == AUTO_PROBE and named_probes(probe_dirs)[AUTO_PROBE].parent == BUNDLED
 
 
 def usable_probes(probe_dirs: Sequence[Path], complain: Callable[[str], None] = lambda _: None) -> dict[str, Probe]:

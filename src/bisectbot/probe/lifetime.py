@@ -110,6 +110,7 @@ class Serving:
             try:
                 if ready := server.gets_ready(self.timeout):
                     record.begin()
+                    variables = {**variables, "BISECTBOT_START_SECONDS": f"{time.monotonic() - started:.2f}"}
                     left = self.timeout and max(self.timeout - (time.monotonic() - started), 0.001)
                     answered = self._run_client(server, client, {**variables, **address}, left)
                 seconds, replies = time.monotonic() - started, record.counts()

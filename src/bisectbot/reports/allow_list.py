@@ -37,7 +37,7 @@ _SUBCOMMANDS = _names("""
 _SETTINGS = _names("""
     probe repo builds metric config hint patch image
     inputs outputs requirements packages target python
-    task score path operands
+    task score path operands part
     model host chat-template lora-modules backend dataset-name endpoint request method
     kv-connector kv-role kv-load-failure-policy data-parallel-backend lora-target-modules
     kv-cache-dtype-skip-layers mm-encoder-attn-dtype profiler reasoning-start-str reasoning-end-str

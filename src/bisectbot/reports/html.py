@@ -9,7 +9,7 @@ from markupsafe import Markup, escape
 from ..model.analyses import Analysis
 from ..model.results import Result, Run
 from ..text import duration, plural, printable
-from . import analysis_phrases, diffs, phrases
+from . import analysis_phrases, comparison, diffs, phrases
 from .charts import charts
 from .public import Public
 from .scrubbing import scrub
@@ -41,6 +41,7 @@ def result_html(result: Result, analysis: Analysis | None = None, embed_files: b
         phrases=phrases,
         analysis_phrases=analysis_phrases,
         diffs=diffs,
+        comparing=comparison,
         charts=charts(result),
         logs=_logs(public),
         spent=spent,

@@ -10,6 +10,7 @@ from ..model.analyses import Analysis
 from ..model.results import Result, Run
 from ..text import duration, plural, shorten
 from . import phrases
+from .comparison import comparison_markdown
 from .escaping import block, code, folded, link, prose, whole_block
 from .markdown_analysis import analysis_parts
 from .public import Public
@@ -46,6 +47,7 @@ def result_markdown(
         *_commits(result, links),
         "\n".join(f"- {line}" for line in _facts(result)),
         *map(prose, result.advice),
+        *(comparison_markdown(result.comparison, is_the_answer=not result.size) if result.comparison else ()),
         *(analysis_parts(result, analysis) if analysis else ()),
         *_to_repeat(result),
         folded(f"Steps: {phrases.effort(result)}", block(_steps(result), 12_000)) if result.runs else "",

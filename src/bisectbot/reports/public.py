@@ -14,6 +14,7 @@ import yaml
 from pydantic import BaseModel
 
 from ..config.settings import DEFAULT_FILE
+from ..model.comparisons import Comparison
 from ..model.results import Cause, LogSpan, Reproduction, Result
 from ..system.logs import read_tail
 from .masking import Masker
@@ -63,11 +64,16 @@ class Public:
             "probe": self._line(result.probe) if is_a_command else masker.text(result.probe),
             "params": {name: masker.value(name, value) for name, value in result.params.items()},
             "causes": tuple(map(self._cause, result.causes)),
+            "comparison": result.comparison and self._comparison(result.comparison),
             "reproduction": recipe and self._recipe(recipe, embed_files),
         }
 
     def _line(self, line: str) -> str:
         return self.masker.only_secrets(self.masker.command(line))
+
+    def _comparison(self, comparison: Comparison) -> Comparison:
+        rows = (row.but(command=row.command and self._line(row.command)) for row in comparison.rows)
+        return self.masked(comparison.but(rows=tuple(rows)))
 
     def _cause(self, cause: Cause) -> Cause:
         name = cause.name if cause.kind in ("env", "build_env", "params") else "packages"

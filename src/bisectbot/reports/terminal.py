@@ -8,8 +8,10 @@ from rich.padding import Padding
 from rich.table import Column, Table
 from rich.text import Text
 
+from ..model.comparisons import Comparison
 from ..model.results import Check, Result
 from ..text import printable
+from . import comparison as comparing
 from . import phrases
 from .masking import Masker
 
@@ -53,11 +55,28 @@ def print_result(console: Console, result: Result) -> None:
     for block in _commits(result):
         console.print(Padding(block, (0, 0, 0, 2), expand=False))
     console.print()
+    if result.comparison and result.comparison.rows:
+        _print_comparison(console, result.comparison, is_the_answer=not result.size)
     print_rows(console, list(_rows(result)))
     if result.advice:
         console.print()
     for line in result.advice:
         console.print(sentence(line), soft_wrap=True)
+
+
+def _print_comparison(console: Console, comparison: Comparison, is_the_answer: bool) -> None:
+    """After a search, only what differs, and lines for all but the difference that was searched for."""
+    shown = table(*comparing.HEADINGS, "")
+    for row in comparison.rows if is_the_answer else comparing.searches(comparison):
+        style = {"worse": "red", "unclear": "yellow", "same": ""}[row.state]
+        shown.add_row(*(plain(cell, style) for cell in comparing.cells(row)), plain(row.title, "dim"))
+    console.print(Padding(shown, (0, 0, 1, 2), expand=False))
+    lines = [("Left out", plain(comparing.left_out(comparison)))] if comparison.left_out else []
+    wanted = comparing.searches(comparison)[0 if is_the_answer else 1 :]
+    lines += [(row.name, plain(row.command, "cyan")) for row in wanted]
+    if lines:
+        print_rows(console, lines)
+        console.print()
 
 
 def _commits(result: Result) -> Iterator[RenderableType]:

@@ -1,0 +1,85 @@
+"""What the battery's parts and figures mean, and how much worse a figure must get before a user would mind."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+START = "start"
+PART_TITLES = {
+    START: "starting",
+    "completion": "a plain completion",
+    "chat": "a chat request",
+    "stream": "a streamed completion",
+    "chat_stream": "a streamed chat request",
+    "memory": "reading its memory",
+    "text": "writing on from a text",
+    "answers": "questions with known answers",
+    "acceptance": "speculative decoding",
+    "alone": "one request at a time",
+    "long": "a long prompt",
+    "load": "32 requests at once",
+    "own_load": "your load",
+    "request": "your request",
+    "logprobs": "a prompt's log-probabilities",
+    "decoding": "a reply's log-probabilities",
+    "embeddings": "embeddings",
+    "scores": "scores",
+    "structured": "a structured reply",
+    "named_tool": "a call of a named tool",
+    "auto_tool": "a tool of the model's choice",
+}
+
+
+@dataclass(frozen=True)
+class Figure:
+    title: str
+    better: Literal["higher", "lower"]
+    share: float = 0.0  # a change counts from this share of the good end's level,
+    amount: float = 0.0  # and from this amount
+    first_is_cold: bool = False  # an end's first start fills caches, so later ones replace it
+
+    def least(self, good: float) -> float:
+        return max(self.share * abs(good), self.amount)
+
+
+def _first_token(when: str) -> Figure:
+    return Figure(f"time to the first token, {when}", "lower", share=0.15, amount=2)
+
+
+def _each_token(when: str) -> Figure:
+    return Figure(f"time for each token, {when}", "lower", share=0.1, amount=0.1)
+
+
+def _throughput(when: str) -> Figure:
+    return Figure(f"throughput, {when}", "higher", share=0.1)
+
+
+FIGURES = {
+    "start_seconds": Figure("time to start", "lower", share=0.25, amount=5, first_is_cold=True),
+    "kv_cache_tokens": Figure("size of the KV cache", "higher", share=0.03),
+    "peak_memory_mb": Figure("peak memory", "lower", share=0.1, amount=100),
+    # A few near ties go the other way between healthy versions, so these allow for several replies.
+    "garbled_percent": Figure("replies that are garbled, empty or loops", "lower", amount=45),
+    "right_answers_percent": Figure("right answers", "higher", amount=12),
+    "tool_calls_percent": Figure("questions that get a tool call", "higher", amount=60),
+    "acceptance_percent": Figure("draft tokens accepted", "higher", share=0.1, amount=3),
+    "perplexity": Figure("perplexity on fixed text", "lower", share=0.02),
+    "decoding_error": Figure("gap between a token's scores as written and as read", "lower", share=1, amount=0.05),
+    "embedding_margin": Figure("lead of the right sentence's embedding", "higher", share=0.05, amount=0.005),
+    "score_margin": Figure("lead of the right sentence's score", "higher", share=0.05, amount=0.005),
+    "embedding_ms": Figure("time to embed a batch", "lower", share=0.15, amount=2),
+    "score_ms": Figure("time to score a batch", "lower", share=0.15, amount=2),
+    "ttft_ms": _first_token("alone"),
+    "tpot_ms": _each_token("alone"),
+    "long_ttft_ms": _first_token("long prompt"),
+    "long_tpot_ms": _each_token("long prompt"),
+    "cached_ttft_ms": _first_token("repeated prompt"),
+    "load_ttft_ms": _first_token("under load"),
+    "load_tpot_ms": _each_token("under load"),
+    "load_tokens_per_second": _throughput("under load"),
+    "own_ttft_ms": _first_token("your load"),
+    "own_tpot_ms": _each_token("your load"),
+    "own_tokens_per_second": _throughput("your load"),
+    "request_ms": Figure("time for your request, or for each of its tokens", "lower", share=0.15, amount=0.2),
+    "request_sound_percent": Figure("sound replies to your request", "higher", amount=60),
+    "request_tool_calls_percent": Figure("tool calls for your request", "higher", amount=60),
+}

@@ -1,0 +1,88 @@
+"""The schedule and the statistics, on made-up starts."""
+
+import pytest
+
+from bisectbot.compare.judging import chance_above
+from bisectbot.compare.records import PartRun, Start
+from bisectbot.compare.schedule import BAD, GOOD, comparison_of, next_start
+from compare_simulation import SLOWED, simulate
+
+PLAN = ["completion", "structured", "alone"]
+WORKS, FAILS, DIES = PartRun(), PartRun(failure="HTTP 400"), PartRun(failure="KeyError", is_fatal=True)
+
+
+def play(behaviour):
+    """`behaviour` is given the end, the part, and how many starts that end has had."""
+    starts, asked = ([], []), []
+    while wanted := next_start(starts):
+        asked.append((wanted.end, *wanted.parts))
+        plan, number = list(wanted.parts or PLAN), len(starts[wanted.end])
+        parts = {"start": behaviour(wanted.end, "start", number)}
+        for part in plan if not parts["start"].failure else ():
+            parts[part] = behaviour(wanted.end, part, number)
+            if parts[part].is_fatal:
+                break
+        starts[wanted.end].append(Start([] if parts["start"].is_fatal else plan, parts))
+    return comparison_of(starts), asked
+
+
+def names(rows):
+    return [row.name for row in rows]
+
+
+def test_ends_that_are_alike_take_one_start_each():
+    comparison, asked = play(lambda *_: WORKS)
+    assert (comparison.differences, [one[0] for one in asked]) == ([], [GOOD, BAD])
+
+
+def test_only_what_looks_worse_is_asked_again():
+    comparison, asked = play(lambda end, part, _: FAILS if (end, part) == (BAD, "structured") else WORKS)
+    assert names(comparison.differences) == ["structured"]
+    assert asked[2:] == [(BAD, "structured"), (GOOD, "structured")]
+
+
+def test_a_part_that_kills_the_good_end_is_left_out_and_the_rest_are_still_compared():
+    comparison, asked = play(lambda _, part, __: DIES if part == "structured" else WORKS)
+    assert list(comparison.left_out) == ["structured"] and "alone" in names(comparison.rows)
+    assert asked == [(GOOD,), (GOOD, "alone"), (BAD, "start", "completion", "alone")]
+
+
+def test_a_part_that_kills_the_bad_end_hides_no_other_difference():
+    faults = {"completion": DIES, "alone": FAILS}
+    comparison, _ = play(lambda end, part, _: faults.get(part, WORKS) if end == BAD else WORKS)
+    assert names(comparison.differences) == ["completion", "alone"]
+
+
+def test_a_bad_end_that_never_starts():
+    comparison, asked = play(lambda end, *_: DIES if end == BAD else WORKS)
+    assert (names(comparison.differences), len(asked)) == (["start"], 4)
+
+
+@pytest.mark.parametrize("part", ["start", "structured"])
+@pytest.mark.parametrize(("failing", "worse"), [({0}, False), ({0, 2, 3}, True)])
+def test_one_accident_is_no_difference_and_an_intermittent_failure_is(part, failing, worse):
+    comparison, _ = play(lambda *run: DIES if run[:2] == (BAD, part) and run[2] in failing else WORKS)
+    assert names(comparison.differences) == ([part] if worse else [])
+
+
+def test_a_cold_first_start_is_no_slower_start():
+    def behaviour(end, part, number):
+        seconds = 90.0 if (end, number) == (BAD, 0) else 30.0
+        return PartRun({"start_seconds": [seconds]}) if part == "start" else WORKS
+
+    comparison, asked = play(behaviour)
+    assert (comparison.differences, comparison.unclear, len(asked)) == ([], [], 4)
+
+
+@pytest.mark.parametrize(("t", "freedom", "chance"), [(2.920, 2, 0.05), (7.173, 4, 0.001), (2.764, 10, 0.01)])
+def test_students_t_agrees_with_its_table(t, freedom, chance):
+    assert chance_above(t, freedom) == pytest.approx(chance, rel=0.002)
+
+
+@pytest.mark.parametrize("noise", [0.02, 0.1])
+def test_a_commit_against_itself_reports_nothing_in_19_of_20(noise):
+    assert sum(bool(simulate(seed, noise, 0).differences) for seed in range(20)) <= 1
+
+
+def test_a_clear_slowdown_is_found_and_comes_first():
+    assert all(simulate(seed, 0.03, 1).differences[0].name == SLOWED for seed in range(10))
