@@ -4,9 +4,6 @@
 # client: true
 # packages: [lm-eval==0.4.13]
 # metric: score
-# symptoms:
-#   - '(accuracy|gsm8k|mmlu|exact.match).{0,30}(regress|drop|degrad|worse|issue|loss|lower|fell)'
-#   - '(degraded|lower|poor|low|drop in|loss of) (accuracy|gsm8k)|精度(下降|问题)'
 # params:
 #   task: {default: gsm8k, help: An lm-eval task or group}
 #   limit: {default: 250, help: "Questions to ask, from the first; empty for all"}

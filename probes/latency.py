@@ -4,11 +4,6 @@
 # client: true
 # metric: latency_ms
 # timing: true
-# symptoms:
-#   - '(throughput|performance|speed|latency|ttft|tpot).{0,30}(regress|drop|degrad|decreas|worse|fell)'
-#   - '(regression|drop|degradation|decrease) (in|of) .{0,20}(throughput|performance|speed|latency)'
-#   - '\[perf(ormance)?\]'
-#   - '\bslower\b|slow.?down|(latency|ttft|tpot|\bitl).{0,20}(increas|higher)|变慢|性能下降'
 # params:
 #   input_len: {default: 128, help: Tokens in each prompt}
 #   output_len: {default: 64, help: Tokens generated after each}

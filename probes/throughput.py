@@ -3,11 +3,6 @@
 # project: vllm
 # metric: tokens_per_second
 # timing: true
-# symptoms:
-#   - '(throughput|performance|speed|latency|ttft|tpot).{0,30}(regress|drop|degrad|decreas|worse|fell)'
-#   - '(regression|drop|degradation|decrease) (in|of) .{0,20}(throughput|performance|speed|latency)'
-#   - '\[perf(ormance)?\]'
-#   - '\bslower\b|slow.?down|(latency|ttft|tpot|\bitl).{0,20}(increas|higher)|变慢|性能下降'
 # params:
 #   model: {default: "", help: A folder or a Hugging Face name; empty for a tiny seeded Llama}
 #   batch: {default: 16, help: Prompts in the batch}

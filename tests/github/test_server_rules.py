@@ -141,8 +141,8 @@ def test_a_probe_with_its_own_model_stands_in_for_a_server_that_is_not_allowed()
 @pytest.mark.parametrize(
     ("settings", "taken"),
     [
-        ({"good": "v1"}, 'bad=0.9.0 serve="Qwen/a -tp 2" probe=latency metric=none input_len=9'),
-        ({"serve": "Qwen/b"}, "good=0.8.0 bad=0.9.0 probe=latency metric=none input_len=9"),
+        ({"good": "v1"}, 'bad=0.9.0 serve="Qwen/a -tp 2" probe=auto input_len=9'),
+        ({"serve": "Qwen/b"}, "good=0.8.0 bad=0.9.0 probe=auto input_len=9"),
         ({"probe": "memory"}, 'good=0.8.0 bad=0.9.0 serve="Qwen/a -tp 2" input_len=9'),
     ],
 )

@@ -18,7 +18,7 @@ from bisectbot.config.settings import Config
 from bisectbot.history.repository import Repository
 from bisectbot.model.request import Request
 from bisectbot.probe.catalog import usable_probes
-from bisectbot.probe.loading import experiment_of
+from bisectbot.probe.loading import WorkloadLoader
 from bisectbot.triage.proposal import propose
 
 PROBES = {name: probe.declared for name, probe in usable_probes([]).items()}
@@ -103,8 +103,9 @@ def as_a_shell_splits(line):
 
 
 def assert_run_accepts(request):
-    experiment = experiment_of(request, CONFIG, Repository("https://nowhere.invalid/x", Path("cache")), [])
-    assert not (request.good == "auto" and experiment.metric)
+    repository = Repository("https://nowhere.invalid/x", Path("cache"))
+    experiment = WorkloadLoader(request, CONFIG, repository, [], Path.cwd()).own
+    assert not (request.good == "auto" and experiment.criterion.metric)
 
 
 @settings(max_examples=60)
@@ -113,11 +114,12 @@ def test_every_line_is_one_that_run_accepts(texts):
     proposal = propose(texts, PROBES, [])
     assert not set(proposal.good) & set(proposal.bad)
     assert all(finding.words.isprintable() and finding.value.isprintable() for finding in proposal.findings)
-    for search in proposal.searches:
+    for search in (search for search in proposal.searches if not search.for_ci):
         line = proposal.line(search, ["--repo", "my repo"])
         assert line.isprintable() and as_a_shell_splits(line) == shlex.split(line)[1:]
         given = RUN.make_context("run", shlex.split(line)[2:]).params
-        named = options.as_fields({name: given[name] for name in Request.__dataclass_fields__ if name in given})
+        typed = {name: given[name] for name in Request.__dataclass_fields__ if given.get(name) not in (None, ())}
+        named = options.as_fields({name: list(one) if isinstance(one, tuple) else one for name, one in typed.items()})
         assert_run_accepts(setup := Request(**named))
         if search.server:
             typed = [word for option in search.server.options for word in option.words]

@@ -20,7 +20,7 @@ EXPECTED = {
     "source-build": {
         "good": [],
         "bad": ["0.5.3"],
-        "probes": ["fp8_zero"],
+        "probes": ["fp8_zero", "auto"],
         "params": {"quantization": "fp8", "max_num_seqs": "2"},
         "warnings": ["Contradiction: 0.5.3", NO_GOOD, "wheel is said to work", "ARCH_LIST lacks 8.9", FOLDER],
         "found": {"gpu": "NVIDIA L4", "model": "/data/tuned-7b", "error": None},
@@ -28,7 +28,7 @@ EXPECTED = {
     "contradictions": {
         "good": ["0.6.3", "0.6.4.post1"],
         "bad": ["0.7.2", "0.7.0", "0.6.4"],
-        "probes": ["preempt_illegal_access", "marlin_concurrent"],
+        "probes": ["preempt_illegal_access", "marlin_concurrent", "auto"],
         "params": {"dtype": "half"},
         "warnings": ["Contradiction: 0.6.4.post1", FOLDER],
         "found": {"gpu": "NVIDIA GeForce RTX 3090", "error": "CUDA: illegal memory access"},
@@ -44,7 +44,7 @@ EXPECTED = {
     "run-together": {
         "good": ["0.6.2"],
         "bad": ["0.6.5"],
-        "probes": ["fp8_kv_first_request"],
+        "probes": ["fp8_kv_first_request", "auto"],
         "params": {"model": "example/chat-70B", "kv_cache_dtype": "fp8_e4m3", "enforce_eager": "true"},
         "warnings": [],
         "found": {"gpu": None, "error": "AssertionError: fp8e4nv needs a newer card"},
@@ -192,7 +192,8 @@ def test_a_report_that_fits_no_probe_gets_none():
     ],
 )
 def test_a_probe_is_proposed_only_for_its_symptom(text, probes):
-    assert propose([f"Something is off\n\n{text}"], PROBES, None).probes == probes
+    proposed = propose([f"Something is off\n\n{text}"], PROBES, None).probes
+    assert [name for name in proposed if name != "auto"] == probes
 
 
 @pytest.mark.parametrize(
@@ -200,6 +201,7 @@ def test_a_probe_is_proposed_only_for_its_symptom(text, probes):
     [
         ("Error:\n[E101 09:00:00.1 store.cpp:9] [c10d] waited too long", "[c10d] waited too long"),
         ('ERROR 01-01 09:00:00 [a.py:1]   File "/a.py", line 1, in f\nERROR 01-01 09:00:00 [a.py:1]     raise', None),
+        ("Successful requests:  64\nFailed requests:  0", None),
         ("The log ends in `KeyError: 'rope'` and nothing more.", "KeyError: 'rope'"),
         ('TypeError: Traceback (most recent call last):\n  File "/a.py", line 1\n    f()\nOSError: no', "OSError: no"),
     ],
@@ -207,3 +209,12 @@ def test_a_probe_is_proposed_only_for_its_symptom(text, probes):
 def test_the_error_in_a_log_that_was_cut_or_quoted(text, error):
     findings = propose([f"It fails\n\n{text}"], {}, None).findings
     assert next((found.value for found in findings if found.kind == "error"), None) == error
+
+
+@pytest.mark.parametrize(
+    ("text", "warning"),
+    [("ROCM Version                 : 6.3.1", "from ROCm"), ("ROCM Version : Could not collect", None)],
+)
+def test_a_report_from_another_platform_is_pointed_out(text, warning):
+    warnings = [one for one in propose([f"Crash\n\n{text}"], PROBES, []).warnings if "report is from" in one]
+    assert [warning in one for one in warnings] == ([True] if warning else [])

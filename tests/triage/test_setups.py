@@ -104,7 +104,7 @@ def test_the_failing_command_is_taken_whole(text):
 
 @pytest.mark.parametrize("text", ["vllm serve crashes at once", "usage: vllm serve [model_tag] [options]"])
 def test_talk_of_a_server_is_no_command(text):
-    assert read(text).searches == []
+    assert read(text).report.engine is None
 
 
 @pytest.mark.parametrize(
@@ -143,7 +143,7 @@ def test_variables_that_load_code_are_left_out_by_name():
 def test_a_request_as_people_give_it(text):
     body = json.dumps({"model": "theirs", **CHAT}, ensure_ascii=False, indent=2)
     search = read(f"{SERVER}\n\n" + text.format(body=body, quoted=body.replace("'", "'\\''"))).search
-    assert (search.probe, search.params["path"]) == ("request", "/v1/chat/completions")
+    assert (search.probe, search.params["path"]) == ("auto", "/v1/chat/completions")
     assert json.loads(search.params["body"]) == CHAT
 
 
@@ -153,51 +153,88 @@ def test_a_body_alone_is_a_request_and_a_reply_is_not():
 
 
 BENCHMARK = "vllm bench serve --model a/b --save-result --random-input-len 900 --random_output_len=30 --num-prompts 12"
+CURL = """curl localhost:1/v1/completions -d '{"prompt": "a"}'"""
+REQUEST = """--set path=/v1/completions --set body={"prompt": "a"}"""
 LENGTHS = "--set input_len=900 --set output_len=30 --set concurrency=12"
 
 
 @pytest.mark.parametrize(
     ("title", "text", "words"),
     [
-        ("TTFT is higher", BENCHMARK, f"--probe latency {LENGTHS} --set requests=12 --metric ttft_ms"),
-        ("[Performance]: The KV cache is smaller", BENCHMARK, f"--probe memory {LENGTHS}"),
-        ("Crash", BENCHMARK + "\nIndexError: 3", f"--probe latency {LENGTHS} --set requests=12 --no-metric"),
+        ("TTFT is higher", BENCHMARK, f"--probe auto {LENGTHS}"),
+        ("Crash", BENCHMARK + "\nIndexError: 3", f"--probe auto {LENGTHS}"),
+        (
+            "Slow",
+            "12 concurrent users, 900-token prompts and an output length: 30.",
+            f"--probe auto {LENGTHS}",
+        ),
+        ("Slow", "A 2.5k input tokens limit, and concurrency 1,000", "--probe auto"),
+        ("Crash", CURL + "\nIndexError: 3", f"--probe request {REQUEST}"),
+        ("Too lax", CURL + "\n\nI expected HTTP 400, and got 200.", f"--probe request {REQUEST} --set status=400"),
+        ("Odd replies", CURL, f"--probe auto {REQUEST}"),
         (
             "Accuracy dropped",
             "lm_eval --model local-chat-completions --model_args num_concurrent=9 --tasks mmlu,arc --num_fewshot 0",
             "--probe accuracy --set task=mmlu --set concurrency=9 --set num_fewshot=0 --set chat=true",
         ),
-        ("Crash", "", ""),
+        ("Crash", "IndexError: 3", ""),
     ],
 )
-def test_the_client_follows_the_symptom(title, text, words):
+def test_the_client_is_what_the_reporter_sent(title, text, words):
     assert " ".join(read(f"{SERVER}\n\n{text}", title).search.words()[2:]) == words
 
 
 def test_a_metric_is_never_searched_from_good_auto():
-    proposal = read(SERVER, "Much slower in 0.9.0")
+    proposal = read(f"{SERVER}\n\nlm_eval --tasks gsm8k", "Lower scores in 0.9.0")
     assert proposal.ends(proposal.search) == (None, "0.9.0") and not proposal.is_complete(proposal.search)
 
 
-def test_a_benchmark_with_no_server_gives_the_throughput_probe_its_lengths():
+def test_a_benchmark_with_no_server_is_compared_with_its_own_model_and_lengths():
     search = read("vllm bench latency --model a/b -tp 2 --input-len 9 --batch-size 3", "Much slower").search
-    assert (search.probe, search.server) == ("throughput", None)
-    assert search.params == {"model": "a/b", "batch": "3", "input_len": "9", "tensor_parallel_size": "2"}
+    assert search.server.shell_text() == "vllm serve a/b -tp 2 --host 127.0.0.1"
+    assert (search.probe, search.params) == ("auto", {"concurrency": "3", "input_len": "9"})
+
+
+@pytest.mark.parametrize(
+    ("text", "model", "is_a_guess"),
+    [
+        ("vllm serve /srv/store/acme/Lark-7B -tp 2", "acme/Lark-7B", True),
+        ("vllm serve /data/models/Qwen3-8B/ -tp 2", "Qwen/Qwen3-8B", True),
+        ("We serve gpt-oss-20b.", "openai/gpt-oss-20b", True),
+        ("We serve `acme/Lark-7B-FP8`, on CUDA/ROCm and in and/or mode.", "acme/Lark-7B-FP8", False),
+        ("vllm serve /home/sam/Lark-7B -tp 2", None, False),
+        ("vllm serve /data/my_models/Lark-7B -tp 2", None, False),
+        ("vllm serve $M -tp 2\n\nSee vllm/model_executor/models/qwen3-8b.py", None, False),
+    ],
+)
+def test_a_models_name_comes_from_its_folder_or_from_prose(text, model, is_a_guess):
+    search = read(text).search
+    assert (search.server.model, any("guess" in warning for warning in search.warnings)) == (model, is_a_guess)
+
+
+def test_a_report_with_a_build_or_several_tests_goes_to_ci():
+    for text in ("FAILED a/test_b.py::test_c - x\nFAILED a/test_b.py::test_d - y", "https://ci.invalid/a/b/builds/7"):
+        proposal = read(text, "[CI Failure]: red")
+        assert proposal.line(proposal.search) == "bisectbot ci REPORT"
 
 
 @pytest.mark.parametrize(
     ("text", "arguments"),
     [
         ("pytest -s -p evil -v tests/a/test_b.py -k 'x and not y'; id", ["tests/a/test_b.py", "-k", "x and not y"]),
-        ("`pytest -v kernels/ --ignore kernels/test_c.py`", ["tests/kernels/"]),
+        ("`pytest -v kernels/ --ignore kernels/test_c.py`", ["tests/kernels"]),
         ("pytest -v a/test_b.py\n\nFAILED a/test_b.py::test_c[x-1.5] - assert 0", ["tests/a/test_b.py::test_c[x-1.5]"]),
         ("### Name of failing test\n\n`a/test_b.py::Cases::test_c`", ["tests/a/test_b.py::Cases::test_c"]),
         ("pytest /work/vllm/tests/test_b.py", ["tests/test_b.py"]),
+        (
+            "pytest a/test_b.py --tp-size=2 --basetemp=x --config-list-file ../y",
+            ["tests/a/test_b.py", "--tp-size", "2"],
+        ),
         ("pytest ../../test_b.py /etc/test_c.py", ()),
     ],
 )
 def test_a_failing_test(text, arguments):
-    assert read(text, "[CI Failure]: red").search.pytest == arguments
+    assert list(read(text, "[CI Failure]: red").search.pytest[1:]) == list(arguments)
 
 
 def test_a_script_is_found_with_or_without_its_fence():

@@ -27,7 +27,7 @@ def test_json_from_standard_input_as_windows_saves_it(tmp_path):
         done = bisectbot("triage", "-", "--json", stdin=report)
     assert done.status == 0
     fixed = {key: done.json[key] for key in ("schema", "good", "bad", "probes")}
-    assert fixed == {"schema": 1, "good": ["0.6.2"], "bad": ["0.6.5"], "probes": ["fp8_kv_first_request"]}
+    assert fixed == {"schema": 1, "good": ["0.6.2"], "bad": ["0.6.5"], "probes": ["fp8_kv_first_request", "auto"]}
     assert "No GPU was found" in done.json["warnings"][0]
     assert "--set kv_cache_dtype=fp8_e4m3" in done.json["command"]
 
@@ -56,12 +56,14 @@ def test_an_issue_is_read_with_its_comments(monkeypatch, capsys):
     try:
         monkeypatch.setenv("GITHUB_API_URL", github.url)
         monkeypatch.setenv("GITHUB_TOKEN", *github.tokens)
-        number = github.open_issue("[Bug]: 0.6.1 is much slower")
+        number = github.open_issue("[Bug]: 0.6.1 is much slower with acme/Lark-7B")
         github.add_comment(number, "For me 0.6.0 is fine.", "stranger")
         triage(f"{github.url}/{github.name}/issues/{number}")
     finally:
         github.stop()
-    assert capsys.readouterr().out.endswith("bisectbot run --good 0.6.0 --bad 0.6.1 --probe throughput\n")
+    assert capsys.readouterr().out.endswith(
+        "bisectbot run --good 0.6.0 --bad 0.6.1 --serve 'vllm serve acme/Lark-7B --host 127.0.0.1' --probe auto\n"
+    )
 
 
 @pytest.mark.parametrize(

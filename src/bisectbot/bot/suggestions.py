@@ -102,8 +102,6 @@ def _suggestion(
     # An unknown hash stops a search, so one from the issue goes only into a line that someone will read first.
     suspects = [one for one in proposal.suspects if one.startswith("#") or not (given.settings or given.params)]
     found |= {"probe": search.probe, "suspect": ",".join(suspects)}
-    if search.metric != search.default_metric:
-        found["metric"] = search.metric or NO_METRIC
     serve = MODEL_PLACEHOLDER
     if search.server and "serve" not in given.settings:
         server = _allowed_part(search.server, config, is_allowed)

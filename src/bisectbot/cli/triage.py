@@ -2,6 +2,7 @@
 
 import re
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -36,6 +37,8 @@ def triage(
 
     probes = usable_probes(load_config(config).probe_dirs, warn)
     proposal = propose(_read(report), {name: probe.declared for name, probe in probes.items()}, visible_gpus())
+    if report != "-":
+        proposal = replace(proposal, source=report)
     passed_on = [
         word for flag, value in (("--repo", repo), ("--config", config)) if value for word in (flag, str(value))
     ]

@@ -30,8 +30,8 @@ _REFERS_BACK = re.compile(
 _VERSION_LINE = re.compile(r"[\W_]*(?:(?:vllm|version|docker|image|版本)[\w/-]*[\W_]*){1,3}v?\d[\w.+-]*", re.I)
 # A newer version with no number beside it.
 _UNNUMBERED = re.compile(
-    r"(?<!\d )(?<!\d \()(?:\b(?:latest|nightly|(?:on|in|with|current) main|(?:new(?:er|est)?|current|last) "
-    r"(?:version|release|image|update)|now)\b|/vllm-openai(?=\s))(?![^.,]{0,25}\d\.\d)"
+    r"(?<!\d )(?<!\d \()(?:\b(?:latest|nightly|(?:on|in|with|current|today's) main|main (?:branch|is)|"
+    r"(?:new(?:er|est)?|current|last) (?:version|release|image|update)|now)\b|/vllm-openai(?=\s))(?![^.,]{0,25}\d\.\d)"
 )
 _THIS_OLD = re.compile(
     r"\b(?:since|starting|introduced|first bad|(?:upgrad|updat)\w+ (?:\w+ ){0,2}to)\W+(?:[a-z]+\W+){0,2}v?\d|"

@@ -1,4 +1,4 @@
-"""What the reporter sent to the server: a request, a benchmark or an evaluation, as a general probe's parameters."""
+"""What the reporter sent to the server: a request, a benchmark or an evaluation, as parameters of a probe."""
 
 import json
 import re
@@ -19,21 +19,39 @@ _LENGTHS = {
     "input_len": r"(?:random-|sonnet-)?input-len|random-input|isl|synthetic-input-tokens-mean",
     "output_len": r"(?:random-|sonnet-|sharegpt-|hf-|custom-)?output-len|random-output|osl|output-tokens-mean",
     "concurrency": r"(?:max-)?concurrency|batch-size",
-    "requests": r"num-prompts|request-count",
 }
+_AMOUNT = r"(?<![\w.])([1-9]\d{0,5}k?)(?![\w%]|[.,]\d)"
+_IN_PROSE = {
+    "input_len": rf"{_AMOUNT}[ -](?:(?:input|prompt) tokens|token prompts?)|(?:input.len\w*|\bisl)\W{{1,3}}{_AMOUNT}",
+    "output_len": rf"{_AMOUNT} (?:output|generated|new) tokens|(?:output.len\w*|\bosl)\W{{1,3}}{_AMOUNT}",
+    "concurrency": rf"{_AMOUNT} (?:concurrent|simultaneous|parallel req)|concurrency(?: of)?\W{{1,3}}{_AMOUNT}",
+}
+_EXPECTED_STATUS = re.compile(r"(?:expect\w*|should (?:be|get|give|return))\W+(?:[a-z]+\W+){0,3}(4\d\d)\b")
 _COUNT = re.compile(r"[1-9]\d{0,6}", re.A)
 _MOST_AT_ONCE = 256
-_ROUNDS = 8
+_PROSE_READ = 50_000
 _LONGEST_BODY = 20_000
 _MOST_OBJECTS = 50
 
 
 @dataclass(frozen=True)
 class ReportedLoad:
-    probe: str
     params: dict[str, str]
     post: int
     words: str
+
+
+@dataclass(frozen=True)
+class ReportedClients:
+    request: ReportedLoad | None = None
+    load: ReportedLoad | None = None
+    evaluation: ReportedLoad | None = None
+
+    def params_for(self, probe: str) -> dict[str, str]:
+        if probe == "accuracy":
+            return self.evaluation.params if self.evaluation else {}
+        request = self.request.params if self.request else {}
+        return {**(self.load.params if self.load else {}), **request}
 
 
 def request_in(
@@ -47,12 +65,15 @@ def request_in(
             kept = {key: value for key, value in body.items() if key != "model" or keep_model}
             text = json.dumps(kept, ensure_ascii=False)
             params["body"] = text if text.isprintable() else json.dumps(kept)
+        if status := _EXPECTED_STATUS.search(_prose_of(posts[0])):
+            params["status"] = status[1]
         if len(params.get("body", "")) <= _LONGEST_BODY:
-            return ReportedLoad("request", params, post.number, words)
+            return ReportedLoad(params, post.number, words)
     return None
 
 
-def benchmark_in(commands: Sequence[TypedCommand], good: Sequence[str]) -> ReportedLoad | None:
+def load_in(report: Post, commands: Sequence[TypedCommand], good: Sequence[str]) -> ReportedLoad | None:
+    """From a benchmark's command, or else from the report's words."""
     for command in failing_first(commands, good):
         if command.kind in ("benchmark", "offline_benchmark") and (given := _given(command)):
             params = {
@@ -61,13 +82,14 @@ def benchmark_in(commands: Sequence[TypedCommand], good: Sequence[str]) -> Repor
                 for name, value in given.items()
                 if re.fullmatch(flags, name) and _COUNT.fullmatch(value)
             }
-            requests = int(params.pop("requests", 0))
-            if requests and given.get("request-rate", "inf") == "inf":  # it sends them all at once
-                params.setdefault("concurrency", str(min(requests, _MOST_AT_ONCE)))
-            if 0 < requests < _ROUNDS * int(params.get("concurrency", 1)):
-                params["requests"] = str(requests)
-            return ReportedLoad("latency", params, command.post.number, command.quoted)
-    return None
+            requests = given.get("num-prompts", "")
+            if _COUNT.fullmatch(requests) and given.get("request-rate", "inf") == "inf":  # it sends them all at once
+                params.setdefault("concurrency", str(min(int(requests), _MOST_AT_ONCE)))
+            return ReportedLoad(params, command.post.number, command.quoted)
+    prose = _prose_of(report)
+    said = {param: found for param, words in _IN_PROSE.items() if (found := re.search(words, prose))}
+    params = {param: (found[1] or found[2]).replace("k", "000") for param, found in said.items()}
+    return ReportedLoad(params, 0, quote(prose, *next(iter(said.values())).span())) if said else None
 
 
 def evaluation_in(commands: Sequence[TypedCommand], good: Sequence[str]) -> ReportedLoad | None:
@@ -81,8 +103,12 @@ def evaluation_in(commands: Sequence[TypedCommand], good: Sequence[str]) -> Repo
                 params["num_fewshot"] = shots
             if "chat" in given.get("model", ""):
                 params["chat"] = "true"
-            return ReportedLoad("accuracy", params, command.post.number, command.quoted)
+            return ReportedLoad(params, command.post.number, command.quoted)
     return None
+
+
+def _prose_of(post: Post) -> str:
+    return "\n".join(post.prose)[:_PROSE_READ].lower()
 
 
 def _given(command: TypedCommand) -> Mapping[str, str]:

@@ -18,7 +18,8 @@ _TROUBLE = (
     r"errored|exceptions?|hangs?|hanging|hung|stuck|freezes?|deadlocks?|ooms?|out of memory|segfaults?|core dump\w*|"
     r"dies|died|leaks?|regress\w*|slow\w*|degrad\w*|drop(?:s|ped)?|worse|wrong|incorrect\w*|garbage|garbled|gibberish|"
     r"nonsense|corrupt\w*|bad|nans?|happen\w*|occur\w*|arises?|repro|reproduc\w+|persists?|affect\w*|throws?|raises?|"
-    r"illegal memory|the case|(?:still|also) (?:present|exists?|appears?|there)|(?:see|seeing|saw|seen|get|getting|got|"
+    r"(?:first|is|went|turned) red|illegal memory|the case|"
+    r"(?:still|also) (?:present|exists?|appears?|there)|(?:see|seeing|saw|seen|get|getting|got|"
     r"hit|hitting|have|having|had|has|fac\w+|experienc\w+|encounter\w*|observ\w+|notic\w+) (?:this|it)(?! \w+ing)"
 )
 _SHOWS = r"(?:happen|occur|aris|appear|repro|exist|trigger)\w*|present|raised|thrown|shows?|seen|observed|there"
@@ -43,11 +44,11 @@ OTHER_VERSION = words(
     "最新|新版|升级|现在|回退",
 )
 _SUCCESS = (
-    r"(?<!'m )(?<!am )(?<!'re )(?<!we are )(?<!been )work(?:s|ed|ing)?(?! ?around| on (?:it|this|a fix))|fine|ok|okay|"
-    r"good(?! (?:catch|point|question|idea|news|to|morning|first))|(?<!as )well|correct(?:ly)?|normal(?:ly)?|properly|"
+    r"(?<!'m )(?<!am )(?<!'re )(?<!we are )(?<!been )work(?:s|ed|ing)?(?! ?around| on (?:it|this|a fix))|fine|"
+    r"(?<!200 )ok|okay|good(?! (?:catch|point|question|idea|news|to|morning|first))|(?<!as )well|correct(?:ly)?|normal(?:ly)?|properly|"
     r"succe(?:ss|ssful|ssfully|eds?|eded)|pass(?:es|ed)?(?= *(?:$|§|on|in|with|at|\|))|perfect(?:ly)?|flawless(?:ly)?|"
     r"smoothly|as expected|unaffected|(?:is|was) stable|sane|healthy|clean(?:ly)?(?= *(?:$|§|on|in|at|\.))|better|"
-    r"faster|pre-regression|"
+    r"faster|pre-regression|(?:last|was|is) green|"
     r"(?:(?:was|were|am|are|i'm|we're) able to|(?:i|we) (?:can|could)) (?:run|load|serve)"
 )
 _CURE = (

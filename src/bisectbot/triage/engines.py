@@ -15,6 +15,7 @@ from ..serving.options import CommandOption, option, split_options
 from .containers import server_in_container, servers_in_manifests
 from .cues import HEDGE
 from .findings import quote
+from .models import guessed_name, is_hub_name, models_named_in, stated_name
 from .posts import Post, is_log_line
 from .settings import is_engine_setting, keywords_in
 from .shell import TypedCommand, failing_first, line_before, with_remarks
@@ -27,16 +28,6 @@ _CALL = re.compile(
 )
 _CHANGED_ARGUMENTS = re.compile(r"non-default args: (\{.{0,5000}\})")
 _ALL_ARGUMENTS = re.compile(r"(with config:|args: ?Namespace\().*(?:(?<=,)\n.*){0,9}")
-_NAMED_MODEL = re.compile(
-    r"""(?:[Mm]odel(?:_name|_id|URL)?["'*]{0,2} ?[:=]\**\s?["'`]?|"""
-    r"huggingface\.co/(?!docs|datasets|spaces|blog|collections|papers))([A-Za-z\d][\w.-]{0,95}/[\w.-]{0,95}\w(?::\w+)?)",
-    re.A,
-)
-_HUB_NAME = re.compile(
-    r"(?!(?:models?|data|checkpoints?|weights|path|outputs?|home|mnt)/)\w[\w.-]*/\w[\w.-]*(?::\w+)?|(?:distil)?gpt2",
-    re.A,
-)
-_IN_THE_HUB_CACHE = re.compile(r"models--([\w.]+(?:-[\w.]+)*)--([\w.-]+)")
 _NO_REAL_VALUE = re.compile(r"\$[\w({]|`|<\w[\w /-]*>|(?:^|=)\.\.|…|^\{\{|^\{\w+\}$|^$|[;&|]\s*(?:sudo|docker|podman)")
 _VARIABLE_LINE = re.compile(
     r"""^(?:export +|os\.environ\[["'])?(VLLM_\w+)(?:["']\])? ?= ?["']?([\w.,-]+)["']?$""", re.M | re.A
@@ -55,6 +46,7 @@ class EngineSetup:
     post: int = 0
     words: str = ""  # that it was read from
     said_to_work: bool = False
+    guessed_from: str | None = None  # the folder or the bare name that `model` stands for
 
     def shell_text(self, program: Sequence[str] = ("vllm", "serve")) -> str:
         """Every word is quoted, so a shell runs this one command whatever the words are.
@@ -66,6 +58,9 @@ class EngineSetup:
         return " ".join(
             [*(f"{name}={shlex.quote(value)}" for name, value in self.variables.items()), shlex.join(words)]
         )
+
+
+NO_ENGINE = EngineSetup("mention", None, [])
 
 
 def engine_in(posts: Sequence[Post], commands: Sequence[TypedCommand], good: Sequence[str]) -> EngineSetup | None:
@@ -81,35 +76,23 @@ def engine_in(posts: Sequence[Post], commands: Sequence[TypedCommand], good: Seq
         order = ("command", "log", "flags", "offline", "mention").index(setup.source)
         return setup.source == "mention", not posts[setup.post].by_reporter, order
 
-    named = [found[1] for post in own for found in islice(_NAMED_MODEL.finditer(post.text), _MOST_CALLS)]
-    if not found:
-        return EngineSetup("mention", named[0], [], words=named[0]) if named else None
-    best = min(found, key=rank)
+    named = models_named_in(own)
+    if not (found or named):
+        return None
+    best = min(found, key=rank) if found else replace(NO_ENGINE, words=named[0])
     if sum(setup.post == best.post and setup.source == "command" for setup in found) < 2:  # they can be no other's
         best = replace(best, variables=_exports(posts[best.post]) | best.variables)
-    others = [setup.model for setup in found if setup.model and setup.post == best.post]
-    return replace(best, model=_best_name(best.model, [*others, *named], posts[best.post].text))
-
-
-def is_hub_name(model: str) -> bool:
-    """As opposed to a folder on the reporter's machine."""
-    return bool(_HUB_NAME.fullmatch(model))
+    names = [*(setup.model for setup in found if setup.model and setup.post == best.post), *named]
+    if not (best.model or names):
+        return best
+    model = stated_name(best.model or names[0], names, posts[best.post].text)
+    guess = None if is_hub_name(model) else guessed_name(model)
+    return replace(best, model=guess or model, guessed_from=model if guess else None)
 
 
 def is_unknown(word: str) -> bool:
     """A variable that the report doesn't set, a placeholder, or something else that is no real value."""
     return bool(_NO_REAL_VALUE.search(word)) or not word.isprintable()
-
-
-def _best_name(model: str | None, candidates: Sequence[str], text: str) -> str | None:
-    """A folder gives way to the Hugging Face name that ends as it does."""
-    if model is None or is_hub_name(model):
-        return model or next(iter(candidates), None)
-    if cached := _IN_THE_HUB_CACHE.search(model):
-        return f"{cached[1]}/{cached[2]}"
-    ending = "/" + model.rstrip("/").rpartition("/")[2].lower()
-    names = [*candidates, *re.findall(rf"(?<![\w./~$-])[\w.-]{{1,96}}{re.escape(ending)}(?![\w/-]|\.\w)", text, re.I)]
-    return next((name for name in names if is_hub_name(name) and name.lower().endswith(ending)), model)
 
 
 def _from_command(command: TypedCommand, good: Sequence[str]) -> EngineSetup | None:

@@ -1,5 +1,6 @@
 """The reporter's GPU, and what this machine lacks."""
 
+import platform
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -35,6 +36,8 @@ _LISTED = re.compile(
     r"GPU(?: 0| models and configuration {0,20}): {0,4}(?:GPU 0: ?)?(?!Could not)(\w[\w ()-]{2,60})", re.A
 )
 _PROSE_READ = 100_000
+_ROCM = re.compile(r"ROCM (?:Version|used to build PyTorch) *: *\d|\+rocm|\brocm/vllm|\[rocm\]|\bon rocm\b", re.I)
+_ARM = re.compile(r"\b(?:aarch64|arm64)\b")
 
 
 def gpu_in(posts: Sequence[Post]) -> ReportFinding | None:
@@ -49,6 +52,13 @@ def gpu_in(posts: Sequence[Post]) -> ReportFinding | None:
             name, match = names.popitem()
             return None if names else ReportFinding("gpu", name, quote(prose, *match.span()), post.number)
     return None
+
+
+def platform_warnings(report: Post) -> Iterator[str]:
+    if _ROCM.search(report.text):
+        yield "The report is from ROCm. bisectbot builds vLLM for CUDA or the CPU, where the bug may not show."
+    if _ARM.search(report.text) and not _ARM.search(platform.machine()):
+        yield f"The report is from aarch64, and this machine is {platform.machine()}. The bug may not show here."
 
 
 def capability_of(name: str) -> Version | None:

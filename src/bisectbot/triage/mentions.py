@@ -102,7 +102,7 @@ class OtherPackages:
 
 def may_mention(text: str) -> bool:
     """A quick first look."""
-    text = text.lower()
+    text = text.lower().replace("`", "")
     found = _SOME_NUMBER.search(text)
     return bool(found and _CANDIDATE.search(text))
 

@@ -4,14 +4,17 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from ..ci.issues import CiReport, read_report
+from ..probe.catalog import AUTO_PROBE
 from ..probe.header import Header
 from ..system.gpus import Gpu
-from .clients import benchmark_in, evaluation_in, request_in
-from .engines import EngineSetup, engine_in
+from .clients import ReportedClients, evaluation_in, load_in, request_in
+from .engines import NO_ENGINE, engine_in
 from .findings import ReportFinding, quote
-from .hardware import gpu_in, shortfalls
+from .hardware import gpu_in, platform_warnings, shortfalls
 from .hints import fitting_probes
 from .installs import installs_in
+from .other_ends import with_other_ends
 from .posts import Post, read_posts
 from .python_code import ReportedScript, failing_test_in, script_in
 from .root_error import root_error
@@ -37,6 +40,7 @@ class Proposal:
     script: ReportedScript | None
     warnings: list[str]  # besides those of each search
     findings: list[ReportFinding]
+    source: str = "REPORT"  # the file or the address, for a command that reads it again
 
     @property
     def search(self) -> ProposedSearch:
@@ -47,10 +51,12 @@ class Proposal:
         return next(iter(self.good), None if search.metric else "auto"), next(iter(self.bad), None)
 
     def is_complete(self, search: ProposedSearch) -> bool:
-        return search.complete and all(self.ends(search))
+        return search.for_ci or (search.complete and all(self.ends(search)))
 
     def line(self, search: ProposedSearch, flags: Sequence[str] = ()) -> str:
         """For a shell. Unless it is complete, REV, MODEL or FILE stands for what is missing."""
+        if search.for_ci:
+            return shell_line(["bisectbot", "ci", self.source, *flags])
         good, bad = self.ends(search)
         ends = ["--good", good or "REV", "--bad", bad or "REV"]
         flags = [*(word for suspect in self.suspects for word in ("--suspect", suspect)), *flags]
@@ -65,23 +71,24 @@ class Proposal:
 def propose(texts: Sequence[str], probes: Mapping[str, Header], gpus: Sequence[Gpu] | None) -> Proposal:
     """`texts` are the report, title first, and its comments. With `gpus` None the hardware isn't judged."""
     posts = read_posts(texts or [""])
-    versions, error, gpu, suspects = versions_in(posts), root_error(posts), gpu_in(posts), suspects_in(posts)
-    report = _reproduction(posts, versions.good, has_error=bool(error))
-    fitting, hits, doubts = fitting_probes(posts, probes, report.has_error)
-    searches = searches_for(report, fitting, probes)
-    names = [search.probe for search in searches if search.probe]
-    names += [name for name in fitting if name not in names and not probes[name].client]
+    ci = read_report(posts[0].typed)
+    versions = with_other_ends(versions_in(posts), posts[0], ci)
+    error, gpu, suspects = root_error(posts), gpu_in(posts), suspects_in(posts)
+    report = _reproduction(posts, ci, versions.good, has_error=bool(error))
+    fitting = fitting_probes(posts, probes)
+    searches = searches_for(report, list(fitting), probes, has_good_end=bool(versions.good))
+    names = dict.fromkeys([*(search.probe for search in searches if search.probe), *fitting])
     script = script_in(posts)
     if script and script.is_client and not any(search.server for search in searches):
         script = None
     installs, build_warnings = installs_in(posts, gpu)
     findings = [*versions.findings, *suspects, *filter(None, [gpu]), *_findings(report), *installs]
-    findings += [*filter(None, [error]), *(hit for hit in hits if hit.value in names)]
+    findings += [*filter(None, [error]), *(hit for hits in fitting.values() for hit in hits)]
     proposal = Proposal(
         versions.good,
         versions.bad,
         [one.value for one in suspects],
-        names,
+        sorted(names, key=lambda name: name == AUTO_PROBE),
         searches,
         report,
         script,
@@ -89,16 +96,16 @@ def propose(texts: Sequence[str], probes: Mapping[str, Header], gpus: Sequence[G
         [*dict.fromkeys(findings)],
     )
 
-    warnings = [*versions.warnings, *_gaps(proposal), *build_warnings, *doubts]
-    sources = [report.engine, report.test, *report.loads] if searches else []
+    warnings = [*versions.warnings, *_gaps(proposal), *build_warnings]
+    sources = [report.engine, *vars(report.clients).values()] if searches else []
     if unsigned := [source.post for source in sources if source and not posts[source.post].by_reporter]:
         warnings.append(f"Some of the set-up is from comment {min(unsigned)}, which may not be the reporter's.")
     if gpus is not None:
-        warnings += shortfalls(gpu, proposal.search, probes, gpus)
+        warnings += [*platform_warnings(posts[0]), *shortfalls(gpu, proposal.search, probes, gpus)]
     return replace(proposal, warnings=warnings)
 
 
-def _reproduction(posts: Sequence[Post], good: Sequence[str], has_error: bool) -> ReportedSetup:
+def _reproduction(posts: Sequence[Post], ci: CiReport, good: Sequence[str], has_error: bool) -> ReportedSetup:
     read = posts[:_POSTS_READ_FOR_COMMANDS]
     commands = [command for post in read for command in commands_in(post)]
     engine = engine_in(read, commands, good)
@@ -106,15 +113,14 @@ def _reproduction(posts: Sequence[Post], good: Sequence[str], has_error: bool) -
     authors = {posts[0].author, posts[engine.post].author if engine else ""}
     commands = [command for command in commands if command.post.author in authors or command.post.may_be_by_reporter]
     serves_adapters = any(one.name == "lora-modules" for one in (engine.options if engine else ()))
-    loads = [
-        request_in(read, commands, good, serves_adapters),
-        benchmark_in(commands, good),
-        evaluation_in(commands, good),
-    ]
-    return ReportedSetup(posts[0].title, has_error, engine, [*filter(None, loads)], failing_test_in(read, commands))
+    request = request_in(read, commands, good, serves_adapters)
+    clients = ReportedClients(request, load_in(posts[0], commands, good), evaluation_in(commands, good))
+    return ReportedSetup(has_error, engine, clients, failing_test_in(ci, commands))
 
 
 def _gaps(proposal: Proposal) -> Iterator[str]:
+    if proposal.search.for_ci:
+        return
     if not proposal.bad:
         yield "No bad version was found. Ask the reporter which version of vLLM fails."
     if not proposal.good and proposal.search.metric:
@@ -126,12 +132,13 @@ def _gaps(proposal: Proposal) -> Iterator[str]:
 
 
 def _findings(report: ReportedSetup) -> Iterator[ReportFinding]:
-    engine = report.engine or EngineSetup("mention", None, [])
+    engine = report.engine or NO_ENGINE
     if engine.model:
         yield ReportFinding("model", quote(engine.model), engine.words, engine.post)
     for name, value in settings_of(engine.options, engine.variables).items():
         yield ReportFinding("setting", f"{name}={value}", engine.words, engine.post)
-    for load in report.loads:
-        yield ReportFinding("client", load.probe, load.words, load.post)
-    if report.test:
-        yield ReportFinding("test", quote(report.test.arguments[0]), report.test.words, report.test.post)
+    for kind, client in vars(report.clients).items():
+        if client:
+            yield ReportFinding("client", kind, client.words, client.post)
+    for test in report.test.tests if report.test else ():
+        yield ReportFinding("test", quote(test), quote(test), 0)

@@ -7,18 +7,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice, pairwise
 
-from ..text import printable
-from .findings import quote
+from ..ci.issues import CiReport
+from ..probe.variables import is_portable
+from ..text import listed, printable
 from .posts import Post
 from .shell import TypedCommand, failing_first
 
-_PATH = r"(?:[\w-]+/){0,12}"
-_TEST_FILE = rf"{_PATH}test_[\w-]+\.py(?:::\w+)*"
 _TEST = re.compile(
-    rf"(?:\./|/[\w/.-]*/(?=tests/))?({_TEST_FILE}(?:\[.{{1,300}}\])?|(?=tests/|\S+/$){_PATH}[\w-]*)", re.A
+    r"(?:\./|/[\w/.-]*/(?=tests/))?(\w[\w-]*(?:/[\w-]+){0,12}(?:/|\.py(?:::\w+)*(?:\[.{1,300}\])?)?)", re.A
 )
-_TEST_ID = re.compile(rf"(?<![\w/.-])({_PATH}test_[\w-]+\.py(?:::\w+)+(?:\[[^\s`]{{1,300}}\])?)", re.A)
-_SELECTION = re.compile(r"[\w\s().:\[\]-]{1,200}", re.A)
+# These choose tests, or are vLLM's own. Any other option of pytest may load code or write a file.
+_KEPT = ("-k", "-m", "--config-list-file", "--tp-size")
+_VALUE = re.compile(r"[\w(](?:[\w\s():/\[\]-]|\.(?!\.)){0,200}", re.A)
 _IMPORT = re.compile(r"^(?:import \w|from [\w.]+ import )", re.M)
 _USES_THE_ENGINE = re.compile(r"^(?:from|import) vllm\b", re.M)
 _USES_A_SERVER = re.compile(r"^(?:from|import) (?:openai|anthropic|requests|httpx|aiohttp)\b", re.M)
@@ -28,9 +28,11 @@ _MOST_TRIES = 20
 
 @dataclass(frozen=True)
 class ReportedTest:
-    arguments: list[str]  # pytest's
-    post: int
-    words: str
+    tests: list[str]
+    words: list[str]  # of the command that runs them
+    warnings: list[str]
+    is_about_ci: bool
+    needs_ci: bool  # it has a build to read, or several tests that may each have their own culprit
 
 
 @dataclass(frozen=True)
@@ -39,27 +41,21 @@ class ReportedScript:
     is_client: bool  # of a server; otherwise it imports vLLM
 
 
-def failing_test_in(posts: Sequence[Post], commands: Sequence[TypedCommand]) -> ReportedTest | None:
-    """Only the tests and their selection are taken: pytest's other options can load code."""
-    ids = ((post, _TEST_ID.search(post.typed)) for post in posts if post.by_reporter)
-    named = next(
-        (
-            ReportedTest([_from_the_top(one[1])], post.number, quote(post.typed, *one.span()))
-            for post, one in ids
-            if one
-        ),
-        None,
-    )
-    for command in failing_first([command for command in commands if command.kind == "pytest"], ()):
-        pairs = list(pairwise(["", *command.words]))
-        paths = (_TEST.fullmatch(word) for flag, word in pairs if flag not in ("--ignore", "--deselect"))
-        if tests := [_from_the_top(path[1]) for path in paths if path and path[1].isprintable()]:
-            if named and "::" not in tests[0] and named.arguments[0].startswith(tuple(tests)):
-                return named  # the one test that failed, of the many that ran
-            chosen = [(flag, word) for flag, word in pairs if flag in ("-k", "-m") and _SELECTION.fullmatch(word)]
-            selection = [word for flag, text in chosen if text[0] != "-" for word in (flag, " ".join(text.split()))]
-            return ReportedTest([*tests, *selection], command.post.number, command.quoted)
-    return named if named and named.arguments[0].isprintable() else None
+def failing_test_in(ci: CiReport, commands: Sequence[TypedCommand]) -> ReportedTest | None:
+    """`ci` has the ids that the report names. A pytest command adds its selection and its variables."""
+    typed = next((one for one in failing_first(commands, ()) if one.kind == "pytest"), None)
+    words = [part for word in typed.words for part in re.split(r"(?<=\w)=", word, maxsplit=1)] if typed else []
+    pairs = list(pairwise(["", *words]))
+    named = ci.tests or [word for flag, word in pairs if not flag.startswith("--") and re.search(r"/|\.py", word)]
+    tests = [_from_the_top(found[1]) for name in named if name.isprintable() and (found := _TEST.fullmatch(name))]
+    if not (tests or ci.links):
+        return None
+    kept = {flag: " ".join(word.split()) for flag, word in pairs if flag in _KEPT and _VALUE.fullmatch(word)}
+    left_out = [word for word in words if re.fullmatch(r"--[\w-]{1,60}", word, re.A) and word not in kept]
+    warnings = [f"The line leaves out pytest's {listed(left_out)}."] if left_out else []
+    variables = [f"{name}={text}" for name, text in typed.variables.items() if is_portable(name, text)] if typed else []
+    command = [*filter(str.isprintable, variables), "pytest", *tests, *(word for pair in kept.items() for word in pair)]
+    return ReportedTest(tests, command if tests else [], warnings, ci.is_about_ci, bool(ci.links) or len(tests) > 1)
 
 
 def script_in(posts: Sequence[Post]) -> ReportedScript | None:

@@ -10,8 +10,9 @@ from ..model.observations import Observation
 from .findings import ReportFinding, quote
 from .posts import Post
 
-# A pasted log is often cut off, or has a label above it. These parts of one say nothing of the cause.
-_NO_MESSAGE = re.compile(r"^\W*(?:error|failed|failure)\W*$|^(?:File \"|raise\b)|Traceback \(most", re.I)
+# A pasted log is often cut off, or has a label above it. These parts of one say nothing of the cause,
+# and nor does a benchmark's "Failed requests: 0".
+_NO_MESSAGE = re.compile(r"^\W*(?:error|failed|failure)\W*$|^(?:File \"|raise\b)|Traceback \(most|s: +0$", re.I)
 # Where no line is an error by itself: one quoted in a sentence, or the last words of torch's native logger.
 _QUOTED = re.compile(
     r"""\b[A-Z]\w{2,60}(?:Error|Exception)(?:: [^`\n]{3,200}|\(["'][^\n]{3,200}?["']\))|^\[E\d* [^\]\n]{0,80}\] (.+)""",

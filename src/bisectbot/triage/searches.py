@@ -2,25 +2,19 @@
 
 import re
 import shlex
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
+from ..probe.catalog import AUTO_PROBE
 from ..probe.header import Header
-from .clients import ReportedLoad
-from .engines import EngineSetup, is_hub_name
+from .clients import ReportedClients
+from .engines import NO_ENGINE, EngineSetup
+from .models import is_hub_name
 from .python_code import ReportedTest
 from .servers import portable_server
 from .settings import settings_of
 
-# The metrics that a general probe has besides its own, and the words that ask for each.
-_METRICS = {
-    "latency": {
-        "ttft_ms": r"\bttft\b|first.token|\bprefill",
-        "tpot_ms": r"\b(?:tpot|itl)\b|inter.token|per.(?:output.)?token",
-        "tokens_per_second": r"throughput|tok(?:en)?s?/s",
-    },
-    "memory": {"peak_memory_mb": r"\bpeak\b|\bleak"},
-}
+_MEDIA = re.compile(r'"(?:image|video|audio)_url"|"input_audio"')
 
 
 @dataclass(frozen=True)
@@ -28,14 +22,14 @@ class ProposedSearch:
     probe: str | None = None
     params: dict[str, str] = field(default_factory=dict)
     server: EngineSetup | None = None
-    pytest: Sequence[str] = ()
-    metric: str | None = None  # that decides, in place of a failure
-    default_metric: str | None = None  # the probe's
+    pytest: Sequence[str] = ()  # the whole command
+    metric: str | None = None  # the probe's own, which decides in place of a failure
     warnings: Sequence[str] = ()
+    for_ci: bool = False  # `bisectbot ci` reads the report itself
 
     @property
     def complete(self) -> bool:
-        return bool(self.server.model if self.server else self.probe or self.pytest)
+        return bool(self.server.model if self.server else self.probe or self.pytest or self.for_ci)
 
     def words(self) -> list[str]:
         """Its part of `run`'s arguments. They come last, since they may hold `--`."""
@@ -43,34 +37,35 @@ class ProposedSearch:
         if self.probe or not (self.server or self.pytest):
             words += ["--probe", self.probe or "FILE"]
         words += [word for pair in self.params.items() for word in ("--set", "=".join(pair))]
-        if self.metric != self.default_metric:
-            words += ["--metric", self.metric] if self.metric else ["--no-metric"]
-        return [*words, "--", "pytest", *self.pytest] if self.pytest else words
+        return [*words, "--", *self.pytest] if self.pytest else words
 
 
 @dataclass(frozen=True)
 class ReportedSetup:
     """What a report gives to run."""
 
-    title: str
     has_error: bool
     engine: EngineSetup | None
-    loads: Sequence[ReportedLoad]  # the most telling first
+    clients: ReportedClients
     test: ReportedTest | None
 
 
-def searches_for(report: ReportedSetup, fitting: Sequence[str], probes: Mapping[str, Header]) -> list[ProposedSearch]:
-    engine = report.engine
-    with_a_probe = [_with_its_own_engine(report, name, probes[name]) for name in fitting if not probes[name].client][:1]
-    served = list(_served(report, fitting, probes))
-    tested = [ProposedSearch(pytest=report.test.arguments)] if report.test else []
+def searches_for(
+    report: ReportedSetup, fitting: Sequence[str], probes: Mapping[str, Header], has_good_end: bool
+) -> list[ProposedSearch]:
+    """`fitting` are the probes whose own symptoms the report has."""
+    engine, test = report.engine, report.test
+    specific = [search_with_probe(report, name, probes[name]) for name in fitting[:1]]
+    tested = [ProposedSearch(pytest=test.words, warnings=test.warnings)] if test and test.words else []
+    if test and test.is_about_ci:
+        return [ProposedSearch(for_ci=True), *tested] if test.needs_ci else tested
+    # With nothing else to go on, a comparison is worth proposing even if its model must be filled in.
+    can_serve = engine or (has_good_end and not specific and not tested)
+    served = _served(report, probes, has_good_end) if can_serve else []
     # A probe that brings its own model is likelier to run than a server that we lack a part of.
-    is_whole = engine and engine.source == "command" and is_hub_name(engine.model or "")
-    if tested and re.search(r"\bci\b|test", report.title, re.I):
-        return [*tested, *served, *with_a_probe]
-    if is_whole or (served and served[0].metric and served[0].complete):
-        return [*served, *with_a_probe, *tested]
-    return [*with_a_probe, *served, *tested]
+    if engine and engine.source == "command" and is_hub_name(engine.model or ""):
+        return [*served, *specific, *tested]
+    return [*specific, *tested, *served]
 
 
 def search_with_probe(report: ReportedSetup, name: str, header: Header) -> ProposedSearch:
@@ -85,49 +80,49 @@ def shell_line(words: Sequence[str]) -> str:
     )
 
 
-def _served(report: ReportedSetup, fitting: Sequence[str], probes: Mapping[str, Header]) -> Iterator[ProposedSearch]:
-    engine, loads = report.engine, [load.probe for load in report.loads if load.probe in probes]
-    measured = next((name for name in fitting if probes[name].client), None)
-    needs_one = engine and engine.model and ("request" in loads or measured in ("accuracy", "memory"))
-    if not engine or not (engine.source in ("command", "log", "flags") or needs_one):
-        return
-    if name := measured or next(iter(loads), None):
-        search = _with_a_client(report, name, probes[name])
-        # With no symptom of its metric, a benchmark is only the load under which the server fails.
-        yield replace(search, metric=None) if report.has_error and not measured else search
-    else:
-        server, warnings = portable_server(engine)
+def _served(report: ReportedSetup, probes: Mapping[str, Header], has_good_end: bool) -> list[ProposedSearch]:
+    """The comparison finds the symptom by itself. Another probe comes first only where the report is exact."""
+    request, load, evaluation = report.clients.request, report.clients.load, report.clients.evaluation
+    names = [AUTO_PROBE]
+    if evaluation:
+        names.insert(0, "accuracy")
+    elif request:
+        # The battery can't tell a right description of a picture from a wrong one.
+        is_exact = report.has_error or "status" in request.params or _MEDIA.search(request.params.get("body", "{}"))
+        names.insert(0 if is_exact or "body" not in request.params else 1, "request")
+    elif report.has_error and not load and not has_good_end:
+        server, warnings = portable_server(report.engine or NO_ENGINE)
         advice = "The report shows no request, so this tests that the server starts and answers one."
-        yield ProposedSearch(server=server, warnings=[*warnings, advice])
+        return [ProposedSearch(server=server, warnings=[*warnings, advice])]
+    return [search_with_probe(report, name, probes[name]) for name in names if name in probes]
 
 
 def _with_a_client(report: ReportedSetup, name: str, header: Header) -> ProposedSearch:
-    server, warnings = portable_server(report.engine or EngineSetup("mention", None, []))
-    sent = "latency" if name == "memory" else name  # both take a benchmark's lengths
-    given = next((load.params for load in report.loads if load.probe == sent), {})
+    server, warnings = portable_server(report.engine or NO_ENGINE)
+    given = report.clients.params_for(name)
     params = {param: value for param, value in given.items() if param in header.params}
-    asked = (metric for metric, words in _METRICS.get(name, {}).items() if re.search(words, report.title, re.I))
-    if name == "request" and not report.has_error:
+    if name == "request" and not report.has_error and "status" not in params:
         warnings.append(
             "The report shows no error. If the reply is wrong, set `match` or `reject` to a pattern for it."
         )
-    return ProposedSearch(name, params, server, (), next(asked, header.metric), header.metric, warnings)
+    return ProposedSearch(name, params, server, metric=header.metric, warnings=warnings)
 
 
 def _with_its_own_engine(report: ReportedSetup, name: str, header: Header) -> ProposedSearch:
-    engine = report.engine or EngineSetup("mention", None, [])
+    engine = report.engine or NO_ENGINE
     given = settings_of(engine.options, engine.variables)
-    if lengths := next((load.params for load in report.loads if load.probe == "latency"), None):
-        given |= {"batch" if param == "concurrency" else param: value for param, value in lengths.items()}
+    if load := report.clients.load:
+        given |= {"batch" if param == "concurrency" else param: value for param, value in load.params.items()}
     warnings = []
     if given.pop("trust_remote_code", "") == "true":
         warnings.append(
             "The line leaves out `trust_remote_code`, which loads the model's code. Add it if you trust that."
         )
-    if engine.model and is_hub_name(engine.model):
+    given.pop("model", None)
+    if engine.model and is_hub_name(engine.model) and not engine.guessed_from:
         given["model"] = engine.model
-    elif engine.model and "model" in header.params:
-        given.pop("model", None)
-        warnings.append("The report's model is a folder on the reporter's machine, so the probe keeps its own.")
+    elif "model" in header.params:
+        why = "model is a folder, or has no Hugging Face name" if engine.model else "model isn't named"
+        warnings.append(f"The report's {why}, so the probe runs a small model of its own. `--set model=` changes that.")
     params = {param: given[param] for param in header.params if param in given}
-    return ProposedSearch(name, params, metric=header.metric, default_metric=header.metric, warnings=warnings)
+    return ProposedSearch(name, params, metric=header.metric, warnings=warnings)

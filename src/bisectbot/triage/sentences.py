@@ -19,7 +19,7 @@ _NAMING = re.compile(
 )
 _CLAUSES = re.compile(
     r"[,;()]| - |\b(?:but|while|whereas|however|(?:al)?though|yet|and|so|because|which|then|unlike)\b|"
-    r"但是?|不过|然而|而|却",
+    r" (?=try (?:that|this|it)\b)|(?<=fine) (?=(?:on|in|with) § it )|但是?|不过|然而|而|却",
     re.A,
 )
 _THAN = (

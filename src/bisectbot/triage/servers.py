@@ -7,7 +7,8 @@ from ..probe.variables import is_portable
 from ..serving.options import CommandOption
 from ..serving.safe_options import names_no_file
 from ..text import listed, printable, shorten
-from .engines import MODEL_PLACEHOLDER, EngineSetup, is_hub_name, is_unknown
+from .engines import MODEL_PLACEHOLDER, EngineSetup, is_unknown
+from .models import is_hub_name
 
 # Where it listens, who may call it, and where it keeps files. None of these is likely to be the bug.
 _OF_THEIR_MACHINE = re.compile(
@@ -55,6 +56,8 @@ def portable_server(theirs: EngineSetup) -> tuple[EngineSetup, list[str]]:
         warnings.append(f"The line leaves out {_names(left_out)}, which may name a file or load code, or isn't vLLM's.")
     if not theirs.model:
         warnings.append(f"The report doesn't name the server's model. Put one in place of {MODEL_PLACEHOLDER}.")
+    elif theirs.guessed_from:
+        warnings.append(f"The report's model is {_names([theirs.guessed_from])}. Its Hugging Face name is a guess.")
     elif not is_hub_name(theirs.model):
         warnings.append(
             f"The server's model, {_names([theirs.model])}, is a folder on the reporter's machine. "

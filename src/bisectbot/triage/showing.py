@@ -54,8 +54,9 @@ def print_proposal(out: Console, proposal: Proposal, flags: Sequence[str], scrip
         if number or proposal.warnings:
             out.print()
         _print_warnings(out, search.warnings)
-        missing = ["REV"] * (not all(proposal.ends(search)))
-        missing += ["MODEL" if search.server else "FILE"] * (not search.complete)
+        missing = [] if search.for_ci or all(proposal.ends(search)) else ["REV"]
+        if not search.complete:
+            missing.append("MODEL" if search.server else "FILE")
         out.print(plain(f"{lead}, fill in {' and '.join(missing)}:" if missing else f"{lead}:"), soft_wrap=True)
         out.print(plain(proposal.line(search, flags), "bold cyan"), soft_wrap=True)
 

@@ -31,7 +31,7 @@ def suspects_in(posts: Sequence[Post]) -> list[ReportFinding]:
     lines = ((post, line) for post in posts for line in post.prose if _CHANGE.search(line.lower().replace("`", " ")))
     for post, line in islice(lines, _MOST_LINES):
         for sentence in sentences_of(line):
-            for part in re.split(r";|,? but ", sentence.lower()):
+            for part in re.split(r";|,? but |,? which (?=fix|solv|resolv)", sentence.lower()):
                 if name := _blamed(part):
                     found.setdefault(name[:7], ReportFinding("suspect", name, quote(sentence), post.number))
     return list(found.values())[:_MOST_SUSPECTS]

@@ -1,5 +1,6 @@
 """From what people claim to the good and bad versions, the most trusted first."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
@@ -16,6 +17,7 @@ from .sentences import Role
 
 _GOOD, _BAD = ("good", "older"), ("bad", "newer", "shown")
 _UNNUMBERED = Version("999")
+_CAME_WITH = re.compile(r"\b(?:since|regression in) (?:vllm )?v?\d", re.I)
 Votes = dict[str, list[VersionClaim]]  # by revision
 
 
@@ -50,6 +52,11 @@ def versions_in(posts: Sequence[Post]) -> Versions:
         return revision not in surrounded, older, _trust(good[revision])[:3], nearness, _number(revision)
 
     best = sorted(good, key=rank, reverse=True)
+    # Of the versions that the report itself saw fail, the first after the good one leaves least to search.
+    seen = [revision for revision in worst if any(claim.post.number == 0 for claim in bad[revision])]
+    later = [revision for revision in seen if best and _is_older(best[0], revision)]
+    if later:
+        worst.sort(key=lambda revision: revision != min(later, key=_number))
     if surrounded:
         warnings.append(
             f"Contradiction: {listed(surrounded)} is said to work, yet the older {failing[0]} and the newer "
@@ -127,7 +134,10 @@ def _settle_disputes(good: Votes, bad: Votes, about_two: bool) -> list[str]:
 
 def _oldest_without_a_verdict(claims: Sequence[VersionClaim], bad: Votes, about_two: bool) -> VersionClaim | None:
     """A regression between two versions has the older as good. The search tests both ends anyway."""
-    doubted = {claim.revision for claim in claims if claim.role in ("good", "bad", "unsure")}
+    # If the title says when the bug came, the trouble that an older version has is another one.
+    is_dated = any(claim.post.number == 0 and _CAME_WITH.search(claim.post.title) for claim in claims)
+    doubts = ("good", "bad") if is_dated else ("good", "bad", "unsure")
+    doubted = {claim.revision for claim in claims if claim.role in doubts}
     found = [
         claim
         for claim in claims
