@@ -160,6 +160,13 @@ STORIES = {
     "a crash in the same test": (*CRASHES, suite(-11, y="died"), BAD),
     "a crash in another test": (*CRASHES, suite(-11, x="died"), NEITHER),
     "the test that crashes is skipped": (*CRASHES, suite(x="passed", y="skipped"), NEITHER),
+    "a pytest that records nothing skips all": (
+        {},
+        said("1 passed in 1s"),
+        said("", 1),
+        said("2 skipped in 1s"),
+        NEITHER,
+    ),
     "another runner passes": (*UNITTEST, said("Ran 3 tests in 1s\nOK"), GOOD),
     "another runner skips": (*UNITTEST, said("Ran 2 tests in 1s\nOK (skipped=1)"), NEITHER),
     "another runner finds no test": (*UNITTEST, said("Ran 0 tests in 0s\nOK"), NEITHER),

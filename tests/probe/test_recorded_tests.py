@@ -63,6 +63,13 @@ def test_the_outcomes_before_a_crash_are_kept(run):
     assert seen.tests.by_test == {"tests/test_a.py::test_first": "passed", "tests/test_a.py::test_dies": "failed"}
 
 
+def test_a_command_that_hides_the_plugin(run):
+    seen = run("PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 PYTHONPATH=. python -m pytest tests", test_a=TESTS)
+
+    assert seen.tests.by_test == OUTCOMES
+    assert seen.errors_of(FAILS)[0].line == "KeyError: 'rope'"
+
+
 def test_a_run_without_pytest_has_no_outcomes(run):
     assert run("true").tests is None
 

@@ -1,6 +1,6 @@
 """A run that merely doesn't fail isn't good. It must have done what the good end did.
 
-curl exits with 0 on a 500, a benchmark of failed requests prints 0.00, and a skipped test doesn't fail.
+curl exits with 0 on a 500, a benchmark of failed requests prints 0.00, and a skip is no failure.
 A run holds only facts. Here they are set against those of the two ends, afresh each time.
 Runs of earlier releases lack most of these facts, and a missing fact never counts against a run.
 """
@@ -38,14 +38,15 @@ class Baseline:
         return replace(baseline, bad=[baseline.with_hidden_failures(seen) for seen in at_bad])
 
     def with_hidden_failures(self, seen: Observation) -> Observation:
-        """The run as it really went: failed if its client swallowed errors, and not if only a banner matched."""
+        """As it really went: failed if its client swallowed errors, and not for a banner's match."""
         if seen.untestable is not None:
             return seen
         if seen.matched_in and self._places_that_count.isdisjoint(seen.matched_in):
             seen = _without_the_match(seen)
         if seen.passed and (error := self._wrong_replies(seen)):
             expected = bool(self.criterion.expect and seen.matched_in)
-            return seen.but(status=1, errors=(error, *seen.errors), value=None, readings=(), expected=expected)
+            errors = (error, *seen.errors)
+            return seen.but(status=1, errors=errors, value=None, readings=(), expected=expected)
         if seen.failed and self._failed_in_an_earlier_release:
             errors = tuple(error for error in seen.errors if error.kind != replies.REPLY)
             return seen if errors == seen.errors else seen.but(errors=errors)
@@ -53,7 +54,8 @@ class Baseline:
 
     def why_unproven(self, seen: Observation) -> str | None:
         """For a run without the failure: what shows that it didn't test what the ends tested."""
-        return self._test_not_passed(seen) or self._impossible_number(seen) or self.why_cut_short(seen)
+        why = self._test_not_passed(seen) or self._impossible_number(seen)
+        return why or self.why_cut_short(seen)
 
     # Matches
 
@@ -83,7 +85,8 @@ class Baseline:
         always_answered = bool(usual) and all(map(replies.successes, usual))
         measures_replies = self.criterion.metric and seen.replies
         if (always_answered or measures_replies) and not replies.successes(seen.replies):
-            return Error(rank=Rank.MESSAGE, kind="(replies)", text="none", line="no request succeeded")
+            line = "no request succeeded"
+            return Error(rank=Rank.MESSAGE, kind="(replies)", text="none", line=line)
         return None
 
     # Tests
@@ -106,10 +109,12 @@ class Baseline:
         return _tests_that("passed", self.good)
 
     def passed_the_followed_test(self, seen: Observation) -> bool:
-        return bool(self.root and self.root.test and seen.tests and seen.tests.outcome(self.root.test) == "passed")
+        if not (self.root and self.root.test and seen.tests):
+            return False
+        return seen.tests.outcome(self.root.test) == "passed"
 
     def died_in_another_test(self, seen: Observation) -> bool:
-        """One crash or hang reads like any other. But the bad end may always have it in the same test."""
+        """One crash or hang reads like any other, but the bad end's may always be in one test."""
         at_bad = {one.tests.that("failed") for one in self.bad if one.failed and one.tests}
         if not (self.root and seen.tests) or self.root.test or len(at_bad) != 1:
             return False
@@ -129,8 +134,9 @@ class Baseline:
                 return f"the test didn't run: {test} was skipped"
             if outcome == "not collected" and self._good_end_has(test):
                 return f"the test didn't run: {test} wasn't collected"
-            if outcome == "not collected" and (renamed := self._gone_tests & seen.tests.that("skipped")):
-                return f"the test didn't run: {min(renamed)}, which may be {test} by an older name, was skipped"
+            old_names = self._gone_tests & seen.tests.that("skipped")
+            if outcome == "not collected" and old_names:
+                return f"{min(old_names)} was skipped, and may be an older name of {test}"
         return None
 
     def _good_end_has(self, test: str) -> bool:
@@ -147,19 +153,20 @@ class Baseline:
         at_good = [one.skips for one in self.good if one.skips is not None]
         at_bad = [one.skips or 0 for one in self.bad]
         if seen.skips and at_good and at_bad and seen.skips > max(*at_good, *at_bad):
-            return f"the test may not have run: it skips {plural(seen.skips, 'test')}, which is more than either end"
+            return f"it skips {plural(seen.skips, 'test')}, which is more than either end does"
         return None
 
     # Numbers
 
     def _impossible_number(self, seen: Observation) -> str | None:
-        good, bad = ([one.value for one in runs if one.value is not None] for runs in (self.good, self.bad))
+        good = [one.value for one in self.good if one.value is not None]
+        bad = [one.value for one in self.bad if one.value is not None]
         if seen.value is None or not (good and bad) or min(*good, *bad) <= 0:
             return None
         too_low = seen.value < min(*good, *bad) / _TOO_GOOD
         too_high = seen.value > max(good) * _TOO_GOOD and max(bad) < min(good)
         if too_low or too_high:
-            return f"it measured {seen.value:.6g}, where the ends measure {good[0]:.6g} and {bad[0]:.6g}"
+            return f"it gave {seen.value:.6g}, where the ends give {good[0]:.6g} and {bad[0]:.6g}"
         return None
 
     # Output

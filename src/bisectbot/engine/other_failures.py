@@ -1,4 +1,4 @@
-"""What else fails at the bad end. Whoever reverts the culprit should know if that won't make it pass."""
+"""What else fails at the bad end, so that reverting the culprit won't make it pass."""
 
 from collections.abc import Sequence
 
@@ -11,8 +11,12 @@ from .space import Evidence
 _MOST = 50
 
 
-def other_failures(evidence: Evidence, entries: Sequence[JournalEntry], pair: Sequence[str]) -> tuple[str, ...]:
-    """`pair` names the nodes on either side of the change that was found. It is empty if none was."""
+def other_failures(
+    evidence: Evidence,
+    entries: Sequence[JournalEntry],
+    pair: Sequence[str],
+) -> tuple[str, ...]:
+    """`pair` names the nodes on either side of the change, if one was found."""
     judge = evidence.judge
     at_the_change = [seen for name in pair for seen in evidence.at(evidence.space.nodes[name])]
     broken = [seen for seen in at_the_change if judge.verdict(seen) is Verdict.FAIL]
@@ -21,7 +25,8 @@ def other_failures(evidence: Evidence, entries: Sequence[JournalEntry], pair: Se
 
     found: dict[tuple[str, str, str], Failure] = {}
     for seen in evidence.at_bad:
-        sought = judge.signature.cause(seen) if judge.verdict(seen) is Verdict.FAIL and seen.failed else None
+        has_it = seen.failed and judge.verdict(seen) is Verdict.FAIL
+        sought = judge.signature.cause(seen) if has_it else None
         for failure in judge.signature.failures(seen):
             if failure != sought:
                 found.setdefault(failure.identity, failure)
@@ -36,7 +41,7 @@ def other_failures(evidence: Evidence, entries: Sequence[JournalEntry], pair: Se
         if any(shows_in(failure, undone)):
             return False
         came_with_it = any(shows_in(failure, broken)) and not any(shows_in(failure, healthy))
-        # A test that was added since then can't have failed there, but it passes once the change is undone.
+        # A newer test can't have failed there, but it passes once the change is undone.
         cured = any(seen.tests and seen.tests.outcome(failure.test) == "passed" for seen in undone)
         return came_with_it or (cured and all(shows_in(failure, evidence.at_bad)))
 
@@ -44,7 +49,11 @@ def other_failures(evidence: Evidence, entries: Sequence[JournalEntry], pair: Se
     return tuple(lines[:_MOST])
 
 
-def _with_it_undone(evidence: Evidence, entries: Sequence[JournalEntry], pair: Sequence[str]) -> list[Observation]:
+def _with_it_undone(
+    evidence: Evidence,
+    entries: Sequence[JournalEntry],
+    pair: Sequence[str],
+) -> list[Observation]:
     """The runs in which a check made the bad end pass, by patching it."""
     bad = evidence.space.reference()[1]
     runs = [
@@ -59,4 +68,5 @@ def _with_it_undone(evidence: Evidence, entries: Sequence[JournalEntry], pair: S
 
 
 def _alike(one: Failure, other: Failure) -> bool:
-    return one.identity == other.identity or (one.test == other.test and is_reworded(one.cause, other.cause))
+    reworded = one.test == other.test and is_reworded(one.cause, other.cause)
+    return reworded or one.identity == other.identity

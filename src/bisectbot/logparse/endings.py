@@ -11,29 +11,38 @@ _SURVIVED = ("Exception ignored", "Exception in thread")
 _IN_A_TRACEBACK = re.compile(r"\s|$")
 # What a shell says of a command in a pipe, or of one whose status nobody reads.
 _DIED = re.compile(
-    r"(.*: line \d+: +\d+ )?(Segmentation fault|Killed|Aborted|Bus error|Illegal instruction)( .*)?|"
+    r"(.*: line \d+: +\d+ )?"
+    r"(Segmentation fault|Killed|Aborted|Bus error|Illegal instruction)( .*)?|"
     r"\S+: (line )?\d+: \S+: (command )?not found|curl: \(\d+\) .*|\S+: can't open file .*|"
     # What a script prints when it catches everything, and what a server sends.
     r"(\w*(Error|Exception)|ERROR|error|An error occurred|Request failed)(: | code| \d).*|"
     r"(data: )?\{\"(error\": ?[{\"]|object\": ?\"error).*|Internal Server Error"
 )
-# The summaries of unittest, Go, cargo, CTest, Jest and GoogleTest.
+# The summaries of pytest, unittest, Go, cargo, CTest, Jest and GoogleTest.
 _NO_TESTS = re.compile(
-    r"^Ran 0 tests in .*|^testing: warning: no tests to run|^No tests were found!!!|^No tests found, exiting.*|"
-    r"^\[=+\] 0 tests from 0 test \w+ ran|^test result: ok\. 0 passed.*",
+    r"^Ran 0 tests in .*|^testing: warning: no tests to run|^No tests were found!!!|"
+    r"^No tests found, exiting.*|^\[=+\] 0 tests from 0 test \w+ ran|^test result: ok\. 0 passed.*|"
+    r"^[= ]*(\d+ (skipped|deselected|xfailed),? )+(\d+ warnings? )?in \d[\d.]*s",
     re.M,
 )
-_SOME_TESTS = re.compile(r"^Ran [1-9]\d* tests? in |^test result: \w+\. [1-9]|^ok .*\ds$|tests passed, |--- PASS", re.M)
+_SOME_TESTS = re.compile(
+    r"^Ran [1-9]\d* tests? in |^ok .*\ds$|tests passed, |--- PASS|\b[1-9]\d{0,8} passed",
+    re.M,
+)
 _SKIP_COUNT = re.compile(
-    r"^(?:OK|FAILED) \(.*skipped=(\d+)|^(?:test result|Tests): .*?(\d+) (?:ignored|skipped)|^\[  SKIPPED \] (\d+) test|"
-    r"^# (?:SKIP: +|skipped )(\d+)|^[= ]*(?:\d+ \w+, )*(\d+) skipped\b.* in \d",
+    r"^(?:OK|FAILED) \(.*skipped=(\d+)|^(?:test result|Tests): .*?\b(\d+) (?:ignored|skipped)|"
+    r"^\[  SKIPPED \] (\d+) test|^# (?:SKIP: +|skipped )(\d+)|"
+    r"^[= ]*(?:\d+ \w+, )*(\d+) skipped\b.* in \d",
     re.M,
 )
-_ONE_SKIP = re.compile(r"^ *--- SKIP: |^\s+\d+ - \S+ \((?:Skipped|Disabled)\)|^ *ok \d+ .*# (?i:skip)", re.M)
+_ONE_SKIP = re.compile(
+    r"^ *--- SKIP: |^[ \t]+\d+ - \S+ \((?:Skipped|Disabled)\)|^ *ok \d+ .*# (?i:skip)",
+    re.M,
+)
 
 
 def last_words(output: str) -> tuple[str, str]:
-    """A digest of the last ordinary line, or "" if there is none; and the crash after it, if there is one."""
+    """A digest of the last ordinary line, and the crash after it. Each is "" if there is none."""
     lines = without_colours(output[-_LAST:]).rstrip().splitlines()
     crash = ""
     start = _start_of_last_traceback(lines)

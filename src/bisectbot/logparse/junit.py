@@ -47,7 +47,7 @@ def _case(case: junitparser.TestCase) -> Case:
 
 
 def _id(case: junitparser.TestCase) -> str:
-    """pytest's own files have `tests.test_a.TestB` and `test_c` for `tests/test_a.py::TestB::test_c`."""
+    """pytest's own files have `tests.a.TestB` and `test_c` for `tests/a.py::TestB::test_c`."""
     name = case.name or ""
     if not case.classname:
         about_a_file = any((one.message or "").startswith("collection ") for one in case.result)

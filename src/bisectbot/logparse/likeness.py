@@ -12,7 +12,7 @@ _FEWEST_WORDS = 3
 
 
 def raised_apart(one: Error, other: Error) -> bool:
-    """Whether they come from different code. Commits rename, edit and move a function, but seldom all at once."""
+    """Whether they come from different code. A function is seldom both renamed and moved."""
     first, second = one.place, other.place
     if not (first and second) or one.rank is not Rank.EXCEPTION or _ANYWHERE.fullmatch(one.kind):
         return False
@@ -41,7 +41,7 @@ def is_reworded(one: Error, other: Error) -> bool:
         return False  # one word differs: a value, or a check beside the other
     if one.place.line == other.place.line and not same_source:
         return any(len(word) > 3 for word in shared)
-    # One line of source gives two messages only if its values differ, or the text stands on the next line.
+    # One line of source gives two messages if its values differ, or its text is on the next line.
     if same_source and not one.place.source.endswith("("):
         return False
     return len(shared) >= max(_FEWEST_WORDS, 0.6 * len(set(few)))

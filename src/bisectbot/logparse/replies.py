@@ -12,7 +12,13 @@ Replies = Mapping[str, int]
 STREAM_ERROR = "an error in a stream"  # which began with a 200
 FAILED_REQUEST = "a failed request"  # as a benchmark counts them
 REPLY = "(reply)"  # the kind of the error that stands for such replies
-NEVER_READY = Error(rank=Rank.EXCEPTION, kind=REPLY, text="none", line="the server never got ready", chained=True)
+NEVER_READY = Error(
+    rank=Rank.EXCEPTION,
+    kind=REPLY,
+    text="none",
+    line="the server never got ready",
+    chained=True,
+)
 
 _ACCESS_LINE = re.compile(r'"[A-Z]{3,7} (\S{1,2000}) HTTP/[\d.]+" (\d{3})\b')
 _BENCHMARK = re.compile(r"^(Successful|Failed) requests: +(\d{1,9}) *$", re.M)
@@ -24,7 +30,8 @@ def in_access_log(log: str) -> dict[str, int] | None:
     requests = _ACCESS_LINE.findall(log)
     if not requests:
         return None
-    return dict(Counter(status for path, status in requests if path != "/health"))  # we ask for that one
+    # We ask for /health ourselves.
+    return dict(Counter(status for path, status in requests if path != "/health"))
 
 
 def in_benchmark(output: str) -> dict[str, int] | None:
@@ -40,7 +47,7 @@ def errors_among(replies: Replies) -> dict[str, int]:
 
 
 def successes(replies: Replies) -> int:
-    answered = sum(count for status, count in replies.items() if status[0] == "2" or status == "101")
+    answered = sum(count for status, count in replies.items() if status.startswith(("2", "101")))
     return max(0, answered - replies.get(STREAM_ERROR, 0))
 
 
@@ -54,12 +61,20 @@ def in_words(status: str) -> str:
 
 
 def as_errors(replies: Replies, answer: str) -> list[Error]:
-    """One for each kind of error reply. The client's output may hold the message, which tells two apart."""
+    """One for each kind of error reply. Its message, if the client printed it, tells two apart."""
     messages = _MESSAGE.findall(answer[-100_000:])
     message = messages[-1] if messages else ""
     errors = {}
     for status in errors_among(replies):
-        line = shorten(f"the server answered with {in_words(status)}: {message}".removesuffix(": "), 300)
+        said = f"the server answered with {in_words(status)}: {message}"
+        line = shorten(said.removesuffix(": "), 300)
         text = f"{kind_of(status)} {masked(message)}".strip()
-        errors[text] = Error(rank=Rank.EXCEPTION, kind=REPLY, text=text, line=line, chained=True, logged=True)
+        errors[text] = Error(
+            rank=Rank.EXCEPTION,
+            kind=REPLY,
+            text=text,
+            line=line,
+            chained=True,
+            logged=True,
+        )
     return list(errors.values())

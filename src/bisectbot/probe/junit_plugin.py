@@ -1,7 +1,7 @@
-"""Copied beside a probe as a pytest plugin: each pytest that the run starts notes its tests as JUnit XML.
+"""A plugin that is copied beside a probe: each pytest in the run notes its tests as JUnit XML.
 
-pytest's own --junitxml won't do. It writes nothing if a test crashes or hangs, a second pytest in the
-same script overwrites it, and it drops the file's path from a test's id.
+pytest's own --junitxml won't do. It writes nothing if a test crashes or hangs, a second pytest in
+the same script overwrites it, and it drops the file's path from a test's id.
 So this appends one <testcase> at a time. It needs only the standard library of Python 3.8.
 """
 

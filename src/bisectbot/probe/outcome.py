@@ -196,6 +196,8 @@ def _not_tested(experiment: Experiment, ran: Transcript, seen: Observation) -> s
     elif seen.status in (0, 1):
         if missing := re.search(r"fixture '\w+' not found|async def functions are not natively supported", ran.answer):
             return f"the test didn't run: {missing[0]}"
+        if seen.tests is None and experiment.probe.pytest_id is not None:
+            return "the test didn't run: pytest didn't start"
         if seen.tests is not None and not seen.tests.that("passed") and not seen.tests.that("failed"):
             skipped = len(seen.tests.that("skipped"))
             return f"the test didn't run: {skipped} skipped" if skipped else "the test didn't run: pytest ran none"

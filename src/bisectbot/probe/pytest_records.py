@@ -1,7 +1,11 @@
 """Have every pytest in a run record its tests, and read those records afterwards."""
 
+import os
+import re
 import shlex
 import shutil
+from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from ..logparse.junit import Case, read_junit
@@ -9,12 +13,20 @@ from ..system import untrusted
 
 PLUGIN = "bisectbot_junit"
 _FOLDER = "junit"
+_PYTESTS_OWN = "junit.xml"
+_HIDES_THE_PLUGIN = re.compile(r"\bPYTHONPATH=|PYTEST_DISABLE_PLUGIN_AUTOLOAD")
 
 
-def install_recorder(scratch: Path, kit: Path) -> dict[str, str]:
+def install_recorder(
+    scratch: Path,
+    kit: Path,
+    script: str,
+    given: Mapping[str, str],
+) -> dict[str, str]:
     """Gives the variables for the run. `kit` is a folder on its PYTHONPATH.
 
-    pytest finds the plugin by an entry point, so a script that resets PYTHONPATH still works.
+    pytest finds the plugin by an entry point, which can't break a pytest that doesn't see it.
+    If the probe's `script` may hide it, pytest is also asked for its own JUnit file.
     """
     shutil.copy(Path(__file__).with_name("junit_plugin.py"), kit / f"{PLUGIN}.py")
     package = kit / f"{PLUGIN}-0.dist-info"
@@ -22,7 +34,11 @@ def install_recorder(scratch: Path, kit: Path) -> dict[str, str]:
     (package / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {PLUGIN}\nVersion: 0\n")
     (package / "entry_points.txt").write_text(f"[pytest11]\n{PLUGIN} = {PLUGIN}\n")
     (scratch / _FOLDER).mkdir()
-    return {"BISECTBOT_JUNIT": str(scratch / _FOLDER)}
+    variables = {"BISECTBOT_JUNIT": str(scratch / _FOLDER)}
+    has_options = "PYTEST_ADDOPTS" in {**os.environ, **given} or "no:junitxml" in script
+    if _HIDES_THE_PLUGIN.search(script) and not has_options:
+        variables["PYTEST_ADDOPTS"] = f"--junitxml={shlex.quote(str(scratch / _PYTESTS_OWN))}"
+    return variables
 
 
 def pytest_script(python: Path, kit: Path) -> str:
@@ -35,6 +51,8 @@ def recorded_tests(scratch: Path) -> list[Case] | None:
     """None if no pytest has recorded anything."""
     files = sorted((scratch / _FOLDER).glob("*.xml"))
     if not files:
+        with suppress(ValueError):
+            return read_junit(untrusted.read_text(scratch, scratch / _PYTESTS_OWN).encode())
         return None
     cases: list[Case] = []
     for path in files:

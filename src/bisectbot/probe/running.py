@@ -158,7 +158,7 @@ def set_up(experiment: Experiment, stage: Stage) -> dict[str, str]:
     (stage.scratch / "kit").mkdir(parents=True)
     (stage.scratch / "kit" / "probekit").symlink_to(PROBEKIT)  # importable without the rest of bisectbot
     variables = {"PYTHONUNBUFFERED": "1", **stage.variables}
-    variables |= install_recorder(stage.scratch, stage.scratch / "kit")
+    variables |= install_recorder(stage.scratch, stage.scratch / "kit", experiment.text, variables)
     sources = [stage.checkout, *(folder for folder in [stage.checkout / "src"] if folder.is_dir())]
     path = [_pytest_on_path(stage), *stage.path] if experiment.probe.uses_pytest else stage.path
     tracer = [install_tracer(stage.scratch / _TRACER)] if stage.traced else []

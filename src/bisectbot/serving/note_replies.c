@@ -1,4 +1,4 @@
-/* Preloaded into a server under test. It notes the status of each HTTP reply as the server sends it.
+/* Preloaded into a server under test. It notes the status of each HTTP reply that is sent.
  *
  * A proxy would add time to every token, and couldn't stand in front of a fixed port.
  * This only looks at the first bytes of each write, and passes the write on unchanged.
@@ -32,7 +32,8 @@ static int is_a_client(int fd) {
     int saved = errno, failed = getsockname(fd, (struct sockaddr *)&own, &size);
     errno = saved;
     if (failed) return 0;
-    return (own.sin6_family == AF_INET || own.sin6_family == AF_INET6) && ntohs(own.sin6_port) == port;
+    if (own.sin6_family != AF_INET && own.sin6_family != AF_INET6) return 0;
+    return ntohs(own.sin6_port) == port;
 }
 
 static int holds(const char *data, size_t size, const char *text) {
@@ -45,8 +46,9 @@ static void look(int fd, const char *data, size_t size) {
     if (!port || !data || size < 12 || !is_a_client(fd)) return;
     if (memcmp(data, "HTTP/1.", 7) == 0) {
         memcpy(line, data + 9, 3);
-    } else if (!holds(data, size, "data: {\"error\"") && !holds(data, size, "data: {\"object\": \"error\"")) {
-        return; /* a stream that fails half-way has had its 200, and ends with one of those events */
+    } else if (!holds(data, size, "data: {\"error\"") &&
+               !holds(data, size, "data: {\"object\": \"error\"")) {
+        return; /* a stream that fails after its 200 ends with one of those events */
     }
     int saved = errno;
     int file = open(record, O_WRONLY | O_APPEND | O_CLOEXEC);
@@ -59,7 +61,8 @@ static void look(int fd, const char *data, size_t size) {
 
 static void look_at_parts(int fd, const struct iovec *parts, size_t count) {
     /* A chunk's length may be a part of its own, before the event. */
-    for (size_t i = 0; parts && i < count && i < 2; i++) look(fd, parts[i].iov_base, parts[i].iov_len);
+    for (size_t i = 0; parts && i < count && i < 2; i++)
+        look(fd, parts[i].iov_base, parts[i].iov_len);
 }
 
 #define REAL(name) \
@@ -84,7 +87,8 @@ ssize_t send(int fd, const void *data, size_t size, int flags) {
     return real(fd, data, size, flags);
 }
 
-ssize_t sendto(int fd, const void *data, size_t size, int flags, const struct sockaddr *to, socklen_t length) {
+ssize_t sendto(int fd, const void *data, size_t size, int flags,
+               const struct sockaddr *to, socklen_t length) {
     REAL(sendto);
     look(fd, data, size);
     return real(fd, data, size, flags, to, length);

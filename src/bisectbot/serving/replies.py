@@ -30,7 +30,7 @@ class ReplyRecord:
         self._start = os.fstat(self._file).st_size
 
     def counts(self) -> dict[str, int] | None:
-        """By status. None if the library didn't see that check: the server uses TLS, or didn't load it."""
+        """By status. None if the library missed that check, as it does under TLS."""
         if not self._start:
             return None
         words = os.pread(self._file, _LONGEST_RECORD, self._start).decode(errors="replace").split()
@@ -43,10 +43,15 @@ class ReplyRecord:
 
 
 @contextmanager
-def recording(launcher: Launcher, scratch: Path, own_variables: Mapping[str, str]) -> Iterator[ReplyRecord]:
+def recording(
+    launcher: Launcher,
+    scratch: Path,
+    own_variables: Mapping[str, str],
+) -> Iterator[ReplyRecord]:
     """Without a C compiler the server gets no library, and the record stays empty."""
     path = untrusted.to_write(scratch, scratch / "replies")
-    # Kept open, since the server could put a link in its place. The library's path may hold no space.
+    # It is kept open, since the server could put a link in its place.
+    # The library lies outside the workspace, since LD_PRELOAD splits a path at its spaces.
     with path.open("w+b") as file, tempfile.TemporaryDirectory(prefix="bisectbot-") as folder:
         library = Path(folder, "note_replies.so")
         library.write_bytes(_compiled())

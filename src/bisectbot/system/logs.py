@@ -17,10 +17,11 @@ _CONTEXT = 500  # characters of a match's lines, on each side
 
 
 class _Middle:
-    """The part that a log leaves out. The lines in it that match a pattern are kept all the same."""
+    """The part that a log leaves out, but for the lines that match a pattern."""
 
     def __init__(self, patterns: Sequence[str]) -> None:
-        self._kept = {re.compile(pattern, re.M): deque[str](maxlen=_MOST_MATCHES) for pattern in patterns}
+        compiled = [re.compile(pattern, re.M) for pattern in patterns]
+        self._kept = {pattern: deque[str](maxlen=_MOST_MATCHES) for pattern in compiled}
         self._before = b""
         self.size = 0
 
@@ -43,7 +44,8 @@ class _Middle:
     def stand_in(self) -> bytes:
         lines = [line for kept in self._kept.values() for line in kept]
         but = ", but for the next lines" if lines else ""
-        return "\n".join(["", f"[bisectbot: {self.size:,} bytes left out{but}]", *lines, ""]).encode()
+        heading = f"[bisectbot: {self.size:,} bytes left out{but}]"
+        return "\n".join(["", heading, *lines, ""]).encode()
 
 
 @contextmanager
