@@ -1,10 +1,8 @@
-"""Search one messy history with the command, and judge the result."""
+"""Search one messy history as a user would, and judge the result."""
 
 import contextlib
-import io
 import json
 import os
-import signal
 import subprocess
 import sys
 import tempfile
@@ -12,20 +10,26 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
-from bisectbot.cli.app import main
+from bisectbot.commands.mark import mark
+from bisectbot.commands.parts import Context
+from bisectbot.commands.run import bisect
+from bisectbot.config.settings import Config
+from bisectbot.errors import BisectbotError, Mistake
+from bisectbot.model.request import Request
+from bisectbot.reports.as_json import result_json
+from bisectbot.system.home import Home
 
 from . import logs, project
 from .histories import NEED_PROCESSES, MessyHistory
 from .in_process import PROBE, InProcess
 
-_OPTIONS = {
-    "warning": ["--bad-if", "contain NaN"],
-    "latency": ["--metric", "latency"],
-    "server good-if": ["--good-if", "Paris"],
-    "server bad-if": ["--bad-if", "Lyon"],
-    "server benchmark": ["--metric-regex", r"Mean TTFT \(ms\): +([\d.]+)"],
+_OPTIONS: dict[str, dict[str, Any]] = {
+    "warning": {"bad_if": "contain NaN"},
+    "latency": {"metric": "latency"},
+    "server good-if": {"good_if": "Paris"},
+    "server bad-if": {"bad_if": "Lyon"},
+    "server benchmark": {"metric_regex": r"Mean TTFT \(ms\): +([\d.]+)"},
 }
 _SMALL_BUDGETS = range(12, 22)
 
@@ -82,7 +86,10 @@ class _User:
     def __init__(self, history: MessyHistory, shas: Sequence[str], folder: Path, real_processes: bool) -> None:
         self._history, self._shas, self._folder = history, shas, folder
         settings = probe_settings(history)
-        self._executor = None if real_processes else InProcess(settings)
+        self._context = None
+        if not real_processes:
+            config, home = Config.model_validate(self._configuration()), Home.at(folder / "home")
+            self._context = Context(home, config, open_executor=InProcess(settings), folder=folder)
         (folder / "check.py").write_text(f"SETTINGS = {settings!r}\n{PROBE.read_text()}")
         (folder / "bisectbot.yaml").write_text(json.dumps(self._configuration()))
         self._variables = {
@@ -98,15 +105,13 @@ class _User:
         request = self._folder / "request.txt"
         if "changed file" in troubles or "changed variable" in troubles:
             request.write_text("other")
-            self._run(MESSY_MODEL="other" if "changed variable" in troubles else "own")
+            self._run("other" if "changed variable" in troubles else "own")
         request.write_text("own")
         if "a right mark" in troubles:
             number = history.random.randrange(1, len(self._shas) - 1)
-            started = self._run("--max-runs", "4")
-            mark = "bad" if history.has(number, "bug") else "good"
-            self._command(["mark", started.get("id", ""), self._shas[number], mark], {})
+            self._mark(self._run(max_runs=4).get("id", ""), number)
         for budget in _SMALL_BUDGETS if "small budgets" in troubles else ():
-            if (result := self._run("--max-runs", str(budget))).get("culprit"):
+            if (result := self._run(max_runs=budget)).get("culprit"):
                 return result
         return self._run()
 
@@ -118,32 +123,31 @@ class _User:
             settings["build"] = {"command": project.BUILD, "inputs": inputs}
         return settings
 
-    def _run(self, *options: str, **variables: str) -> Mapping[str, Any]:
-        kind, shas = self._history.kind, self._shas
-        words = ["run", "--repo", "repo", "--good", shas[0], "--bad", shas[-1], "--json", *options]
-        words += _OPTIONS.get(kind, [])
+    def _run(self, model: str = "own", **options: Any) -> Mapping[str, Any]:
+        kind, folder = self._history.kind, self._folder
+        command = [sys.executable, "-S", str(folder / "check.py")]
+        command += [str(folder / "request.txt")] if "changed file" in self._history.troubles else []
         if kind.startswith("server"):
-            words += ["--serve", f"FAULT={kind.removeprefix('server ')} {sys.executable} -S serve.py"]
-        words += ["--", sys.executable, "-S", str(self._folder / "check.py")]
-        words += [str(self._folder / "request.txt")] if "changed file" in self._history.troubles else []
-        out, err = self._command(words, {"MESSY_MODEL": "own", **variables})
-        (self._folder / "output.txt").write_text(err + out)
-        return dict(json.loads(out)) if out.strip() else {"error": err[-300:]}
+            options["serve"] = f"FAULT={kind.removeprefix('server ')} {sys.executable} -S serve.py"
+        ends: dict[str, Any] = {"good": self._shas[0], "bad": self._shas[-1], "repo": str(folder / "repo")}
+        request = Request(command=tuple(command), **ends, **_OPTIONS.get(kind, {}), **options)
+        if not self._context:
+            return self._command(["run", "--json", *request.flags()], MESSY_MODEL=model)
+        try:
+            return result_json(bisect(request, self._context))
+        except BisectbotError as error:
+            return {"error": str(error)}
 
-    def _command(self, words: list[str], variables: Mapping[str, str]) -> tuple[str, str]:
+    def _mark(self, search_id: str, number: int) -> None:
+        verdict = "bad" if self._history.has(number, "bug") else "good"
+        if not self._context:
+            self._command(["mark", search_id, self._shas[number], verdict])
+            return
+        with contextlib.suppress(Mistake):  # it may contradict the runs, where a bug came twice
+            mark(search_id, self._shas[number], verdict, self._context)
+
+    def _command(self, words: list[str], **variables: str) -> Mapping[str, Any]:
         variables = {**os.environ, **self._variables, **variables}
-        if not self._executor:
-            command = [sys.executable, "-m", "bisectbot", *words]
-            done = subprocess.run(command, cwd=self._folder, env=variables, capture_output=True, text=True)
-            return done.stdout, done.stderr
-        with contextlib.ExitStack() as stack:
-            for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-                stack.callback(signal.signal, number, signal.getsignal(number))
-            stack.enter_context(contextlib.chdir(self._folder))
-            stack.enter_context(mock.patch.dict(os.environ, variables))
-            stack.enter_context(mock.patch.object(sys, "argv", ["bisectbot", *words]))
-            out = stack.enter_context(contextlib.redirect_stdout(io.StringIO()))
-            err = stack.enter_context(contextlib.redirect_stderr(io.StringIO()))
-            with contextlib.suppress(SystemExit):
-                main(self._executor)
-        return out.getvalue(), err.getvalue()
+        command = [sys.executable, "-m", "bisectbot", *words]
+        done = subprocess.run(command, cwd=self._folder, env=variables, capture_output=True, text=True)
+        return dict(json.loads(done.stdout)) if done.stdout.startswith("{") else {"error": done.stderr[-300:]}
