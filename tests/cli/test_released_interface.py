@@ -1,0 +1,57 @@
+"""A script that was written for a release still works. `record_interface.py` made the lists."""
+
+import json
+import shlex
+from pathlib import Path
+
+import pytest
+import typer
+
+from bisectbot import probekit
+from bisectbot.cli.app import app
+from bisectbot.config.settings import Config
+from bisectbot.model.results import Result
+from support import interface
+from support.inside import in_process
+
+RELEASED = json.loads((Path(__file__).parent / "released" / "0.2.0.json").read_text())
+
+
+@pytest.fixture(scope="module")
+def command_line():
+    return typer.main.get_command(app)
+
+
+def missing(then, now):
+    """The names that each command had, and lacks now."""
+    lost = {command: set(names.split()) - set(now.get(command, ())) for command, names in then.items()}
+    return {command: names for command, names in lost.items() if names or command not in now}
+
+
+def test_every_command_has_its_options(command_line):
+    options = {name: words.split() for name, words in interface.options_of(command_line).items()}
+    assert missing(RELEASED["options"], options) == {}
+
+
+def test_every_line_of_the_manual_is_understood(command_line):
+    for line in RELEASED["lines"]:
+        command, words = command_line, shlex.split(line)
+        while words and words[0] in getattr(command, "commands", ()):
+            command = command.commands[words.pop(0)]
+        assert not hasattr(command, "commands"), line
+        command.make_context(line, words)  # raises for a usage error
+
+
+def test_every_json_key_is_printed(tmp_path):
+    assert missing(RELEASED["json"], interface.json_keys(tmp_path, in_process)) == {}
+
+
+def test_the_parts_of_a_result_that_a_small_search_lacks_have_their_keys():
+    pins = {f"pins.{key}" for key in ("name", "old", "new", "link")}
+    repairs = {f"repairs.{key}" for key in ("name", "wanted", "used", "reason")}
+    assert pins | repairs <= interface.keys_of_model(Result)
+
+
+def test_the_configuration_and_probekit_keep_their_names():
+    assert set(RELEASED["configuration"]) <= interface.keys_of_model(Config)
+    assert [name for name in RELEASED["probekit"] if not hasattr(probekit, name)] == []
