@@ -4,14 +4,12 @@ from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
 
 from ..errors import MachineFault
 from ..text import last_line
+from .gpu_facts import Gpu
 from .sandbox import Sandbox
-
-if TYPE_CHECKING:
-    from .gpus import Gpu
 
 
 @dataclass(frozen=True)
@@ -29,9 +27,9 @@ class Entered:
 
 
 class Container(Protocol):
-    def with_gpus(self, gpus: Sequence["Gpu"]) -> "Container": ...
+    def with_gpus(self, gpus: Sequence[Gpu]) -> "Container": ...
 
-    def gpu_numbers(self, gpus: Sequence["Gpu"]) -> list[str]:
+    def gpu_numbers(self, gpus: Sequence[Gpu]) -> list[str]:
         """For CUDA_VISIBLE_DEVICES inside."""
 
     def entered(

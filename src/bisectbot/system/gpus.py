@@ -2,30 +2,17 @@
 
 import os
 import re
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from packaging.version import InvalidVersion, Version
 
 from ..text import shorten
+from .gpu_facts import Gpu as Gpu
 from .processes import NOT_FOUND, TOOLS, ask
 
 _FIELDS = "index,uuid,name,compute_cap,memory.free,driver_version"
 _QUERY = ["nvidia-smi", f"--query-gpu={_FIELDS}", "--format=csv,noheader,nounits"]
-
-
-@dataclass(frozen=True)
-class Gpu:
-    index: str
-    uuid: str
-    name: str
-    capability: Version
-    free_gb: float
-    driver: str
-
-    def is_named(self, name: str) -> bool:
-        """CUDA takes an index, or the start of a UUID."""
-        return name == self.index or ("-" in name and self.uuid.startswith(name))
 
 
 def visible_gpus(wanted: str | None = None) -> list[Gpu]:
