@@ -4,11 +4,8 @@ import json
 import shlex
 from pathlib import Path
 
-import pytest
-import typer
-
 from bisectbot import probekit
-from bisectbot.cli.app import app
+from bisectbot.cli.app import command_line
 from bisectbot.config.settings import Config
 from bisectbot.model.results import Result
 from support import interface
@@ -17,25 +14,20 @@ from support.inside import in_process
 RELEASED = json.loads((Path(__file__).parent / "released" / "0.2.0.json").read_text())
 
 
-@pytest.fixture(scope="module")
-def command_line():
-    return typer.main.get_command(app)
-
-
 def missing(then, now):
     """The names that each command had, and lacks now."""
     lost = {command: set(names.split()) - set(now.get(command, ())) for command, names in then.items()}
     return {command: names for command, names in lost.items() if names or command not in now}
 
 
-def test_every_command_has_its_options(command_line):
-    options = {name: words.split() for name, words in interface.options_of(command_line).items()}
+def test_every_command_has_its_options():
+    options = {name: words.split() for name, words in interface.options_of(command_line()).items()}
     assert missing(RELEASED["options"], options) == {}
 
 
-def test_every_line_of_the_manual_is_understood(command_line):
+def test_every_line_of_the_manual_is_understood():
     for line in RELEASED["lines"]:
-        command, words = command_line, shlex.split(line)
+        command, words = command_line(), shlex.split(line)
         while words and words[0] in getattr(command, "commands", ()):
             command = command.commands[words.pop(0)]
         assert not hasattr(command, "commands"), line

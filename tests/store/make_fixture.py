@@ -7,6 +7,7 @@ release is out, make its fixture again whenever the key changes on purpose. Afte
 """
 
 import json
+import os
 import shlex
 import sqlite3
 import sys
@@ -15,11 +16,12 @@ from contextlib import closing
 from pathlib import Path
 
 from support import fixed_world as world
-from support.command import finish, start, wait_until
+from support.command import bisectbot, finish, start, wait_until
 from support.github_stand_in import StandIn
 from support.repositories import git
 
 HERE = Path(__file__).resolve().parent
+TODAY = HERE.parents[1] / "src"
 # Finds the release's source without a variable, since that would be part of the keys.
 RUN_FROM = "import sys; sys.path.insert(0, sys.argv.pop(1)); from bisectbot.cli.app import main; main()"
 
@@ -35,7 +37,12 @@ class Release:
         return start(*words, program=program, cwd=self.folder, env=variables)
 
     def run(self, *words, github=None):
-        done = finish(self.start(words, github))
+        if self.source == TODAY:  # several times quicker
+            os.environ.clear()
+            os.environ.update(world.variables(self.folder, github))
+            done = bisectbot(*words)
+        else:
+            done = finish(self.start(words, github))
         print(shlex.join(words), done.err[-300:], sep="\n")
         return done
 
@@ -45,13 +52,15 @@ class Release:
 
         def hanging():
             assert process.poll() is None, process.communicate()
-            logs = (self.folder / "home").rglob("*-probe.log")
+            logs = self.folder.glob("home/state/logs/*/*-probe.log")
             return [log for log in logs if "it hangs" in log.read_text()]
 
-        for log in wait_until(hanging):
-            log.unlink()
-        process.terminate()
-        finish(process)
+        try:
+            for log in wait_until(hanging):
+                log.unlink()
+        finally:
+            process.terminate()
+            finish(process)
 
 
 def searches(release):
@@ -95,13 +104,14 @@ def bot(release):
     github.stop()
 
 
-def main(name, source=HERE.parents[1] / "src"):
+def main(name, source=TODAY):
     with tempfile.TemporaryDirectory() as folder:
+        os.chdir(folder)
         release = Release(name, source, Path(folder))
         ids = searches(release)
         watch(release)
         bot(release)
-        (path,) = release.folder.rglob("bisectbot.sqlite")
+        path = release.folder / "home" / "state" / "bisectbot.sqlite"
         with closing(sqlite3.connect(path)) as store:
             (schema,) = store.execute("PRAGMA user_version").fetchone()
             lines = [f"-- {json.dumps(ids)}", *store.iterdump(), f"PRAGMA user_version = {schema};", ""]

@@ -2,6 +2,7 @@
 
 import atexit
 import errno
+import functools
 import gc
 import io
 import itertools
@@ -81,6 +82,12 @@ def bisectbot(
         print(ctx.get_help())
 
 
+@functools.cache
+def command_line() -> Any:
+    """Typer would read every command's signature again at each call."""
+    return typer.main.get_command(app)
+
+
 def main(open_executor: "OpenExecutor | None" = None) -> NoReturn:
     """The watch uses `open_executor`, if one is given."""
     if sys.getfilesystemencoding() == "ascii":  # no path, argument or variable could hold any other letter
@@ -95,7 +102,7 @@ def main(open_executor: "OpenExecutor | None" = None) -> NoReturn:
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
             signal.signal(number, signal.default_int_handler)
     try:
-        exit_status = app(prog_name="bisectbot", standalone_mode=False, obj=open_executor)
+        exit_status = command_line()(prog_name="bisectbot", standalone_mode=False, obj=open_executor)
     except (KeyboardInterrupt, typer.Abort, Cancelled):
         exit_status = Cancelled.exit_status
     except BisectbotError as error:

@@ -36,7 +36,6 @@ def option(name: str) -> Any:
 
 Repo = Annotated[str | None, option("repo")]
 Config = Annotated[Path | None, option("config")]
-Set = Annotated[list[str] | None, option("params")]
 MaxRuns = Annotated[int, option("max_runs")]
 MaxTime = Annotated[float | None, option("max_time")]
 Builds = Annotated[str, option("builds")]
