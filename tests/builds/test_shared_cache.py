@@ -231,8 +231,8 @@ def test_an_s3_server(project, tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def sftp_url(tmp_path):
-    """A real SFTP server on loopback, which serves only a folder of the test's."""
+def sftp_url(tmp_path, monkeypatch):
+    """A real SFTP server on loopback, which serves only a folder of the test's. The user knows its key."""
     pytest.importorskip("paramiko")
     asyncssh = pytest.importorskip("asyncssh")
 
@@ -241,14 +241,17 @@ def sftp_url(tmp_path):
             return True
 
         def validate_password(self, username, password):
+            (tmp_path / "password was sent").touch()
             return password == "made-up"
+
+    key = asyncssh.generate_private_key("ssh-ed25519")
 
     async def start():
         return await asyncssh.listen(
             "127.0.0.1",
             0,
             server_factory=Login,
-            server_host_keys=[asyncssh.generate_private_key("ssh-ed25519")],
+            server_host_keys=[key],
             sftp_factory=lambda channel: asyncssh.SFTPServer(channel, chroot=tmp_path / "served"),
         )
 
@@ -257,6 +260,10 @@ def sftp_url(tmp_path):
         server, loop = runner.run(start()), runner.get_loop()
         thread = threading.Thread(target=loop.run_forever, daemon=True)
         thread.start()
+        monkeypatch.setenv("HOME", str(tmp_path))
+        (tmp_path / ".ssh").mkdir()
+        known = f"[127.0.0.1]:{server.get_port()} {key.export_public_key().decode()}"
+        (tmp_path / ".ssh/known_hosts").write_text(f"@cert-authority *.invalid ssh-ed25519 AAAA\n\nbad x y\n{known}")
         yield f"sftp://team:made-up@127.0.0.1:{server.get_port()}/builds"
         loop.call_soon_threadsafe(loop.stop)
         thread.join()
@@ -276,6 +283,21 @@ def test_an_sftp_server_serves_several_jobs_at_once(sftp_url, tmp_path):
     with ThreadPoolExecutor() as pool:
         assert all(pool.map(lambda folder: shared.fetch("key", folder, list), folders))
     assert not notices
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("how", ["unknown", "changed", "revoked", "chained"])
+def test_an_sftp_server_whose_key_isnt_known_gets_no_password(sftp_url, tmp_path, how):
+    known_hosts = tmp_path / ".ssh/known_hosts"
+    line = known_hosts.read_text().splitlines()[-1]
+    other = pytest.importorskip("asyncssh").generate_private_key("ssh-ed25519").export_public_key().decode()
+    texts = {"changed": f"{line.split()[0]} {other}", "revoked": f"{line}\n@revoked {line}\n"}
+    known_hosts.write_text(texts.get(how, ""))
+
+    _, (notice,) = fetched(f"simplecache::{sftp_url}" if how == "chained" else sftp_url, tmp_path / "b")
+
+    assert ("does not match" if how == "changed" else "known_hosts") in notice
+    assert not (tmp_path / "password was sent").exists()
 
 
 def test_a_notice_never_shows_the_password_in_the_address(tmp_path):

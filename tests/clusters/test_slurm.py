@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from bisectbot.store.store import Store
+from bisectbot.system.home import Home
 from support.command import PROGRAM, finish, script, search, wait_until
 from support.namespaces import inner
 from support.repositories import line
@@ -99,13 +101,12 @@ def test_nothing_that_slurm_does_to_a_job_is_a_verdict(cluster, tmp_path):
             continue
         machine.run(*blow, number)
         mark.unlink(missing_ok=True)
-        if "requeue" in blow:  # or it would wait for two minutes
-            wait_until(lambda: machine.run("scontrol", "update", f"job={number}", "starttime=now").status != 1, 20)  # noqa: B023
     done = finish(driver)
 
     assert done.json["culprit"] == repo[CULPRIT], done.err
-    for run in done.json["runs"]:
-        assert run["verdict"] == ("pass" if repo.number(run["commit"]) < CULPRIT else "fail")
+    runs = Store(Home.default()).search(done.json["id"]).result.runs
+    plain = [run for run in runs if run.phase in ("ends", "search", "proof")]
+    assert [run.verdict for run in plain] == ["pass" if repo.number(run.commit) < CULPRIT else "fail" for run in plain]
     assert_nothing_is_left(cluster, tmp_path)
 
 
@@ -130,13 +131,13 @@ def test_a_killed_driver_finds_its_job_and_ctrl_c_cancels_it(cluster, tmp_path):
 
 def test_a_node_with_other_gpus_is_left_out(cluster, tmp_path):
     repo, machine = line(tmp_path / "repo", 2), cluster.machine
-    check = ["check", "--repo", repo.path, "--slurm", "--gpus=4", "--json"]
+    check = ["check", "--repo", repo.path, "--slurm", "--gpus=4"]
     probe = ["--", "sh", "-c", f"echo $SLURMD_NODENAME >> {tmp_path}/nodes"]
-    assert machine.bisectbot(*check, "good", *probe).status == 0
+    assert " is good" in machine.bisectbot(*check, "good", *probe).out
     cluster.gpus[(tmp_path / "nodes").read_text().strip()].set(*["8.0"] * 4)
     done = machine.bisectbot(*check, "bad", *probe)
 
-    assert done.status == 0 and "it has NVIDIA A100" in done.err, done.err
+    assert " is good" in done.out and "it has NVIDIA A100" in done.err, done.err
     assert len(set((tmp_path / "nodes").read_text().split())) == 2
 
 

@@ -39,7 +39,7 @@ def _settings(folder):
         "ClusterName": "test",
         "SlurmctldHost": f"{host}(127.0.0.1)",
         "SlurmUser": "root",
-        "AuthInfo": f"socket={folder}/munge",
+        "AuthInfo": f"socket={folder}/munge,cred_expire=10",  # a requeued job waits that long
         "StateSaveLocation": folder / "state",
         "SlurmctldPidFile": folder / "controller.pid",
         "SlurmdPidFile": folder / "%n.pid",

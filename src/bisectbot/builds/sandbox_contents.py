@@ -16,7 +16,7 @@ _READ_BY_ALL = (Kind.ENVIRONMENT, Kind.BUILD, Kind.WHEEL, Kind.TOOLKIT, Kind.TOO
 # Their programs look for these in the home folder, and a sandbox has another.
 _TOOLCHAINS = {"PYENV_ROOT": ".pyenv", "RUSTUP_HOME": ".rustup"}
 _INDEX_SETTINGS = ("pip.conf", "uv.toml", ".condarc")  # an installation may have its own
-_ONLY_FOR_US = {"shared_cache": True, "wheels": True, "watch": {"repo"}}
+_ONLY_FOR_US = {"shared_cache": True, "wheels": True, "slurm": True, "slurm_build": True, "watch": {"repo"}}
 
 
 def downloads_in(cache: Path) -> Path:

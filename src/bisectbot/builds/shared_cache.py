@@ -95,6 +95,10 @@ class SharedCache:
 
         own = self._of_this_thread
         if not hasattr(own, "files"):
+            if re.search(r"(^|::)(sftp|ssh)://", str(self._location)):
+                from .sftp import check_host_keys  # it imports paramiko, which is optional
+
+                check_host_keys()
             # No other option is given, since some back ends hand them on to a client that refuses them.
             own.files, own.root = fsspec.url_to_fs(self._location, skip_instance_cache=True)
         return own.files, own.root.rstrip("/")

@@ -14,9 +14,11 @@ def doctor(
         str | None, Option(metavar="OWNER/REPO", envvar="GITHUB_REPOSITORY", help="Try the token on this repository.")
     ] = None,
     config: options.Config = None,
+    slurm: Annotated[str | None, options.option("slurm")] = None,
+    image: Annotated[str | None, options.option("image")] = None,
     as_json: options.Json = False,
 ) -> None:
-    """Check the tools, the GPU, the disk, the sandbox and the token, and say how to mend each.
+    """Check the tools, the GPU, the disk, the sandbox, Slurm, images and the token, and say how to mend each.
 
     The exit status is 3 if something is broken (✗), and 0 if something only limits what can be searched (!).
 
@@ -28,6 +30,7 @@ def doctor(
 
     from rich.text import Text
 
+    from ..commands.doctor.clusters import examine_clusters
     from ..commands.doctor.machine import examine_machine
     from ..commands.doctor.token import examine_token
     from ..config.settings import load_config
@@ -36,7 +39,9 @@ def doctor(
     from ..system.home import Home
     from .output import console, print_json
 
-    findings = [*examine_machine(load_config(config), Home.default()), examine_token(github)]
+    flags = {name: value for name, value in (("slurm", slurm), ("image", image)) if value is not None}
+    settings, home = load_config(config).model_copy(update=flags), Home.default()
+    findings = [*examine_machine(settings, home), *examine_clusters(settings, home), examine_token(github)]
     if as_json:
         print_json({"checks": list(map(asdict, findings))})
     else:

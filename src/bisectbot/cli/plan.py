@@ -1,5 +1,7 @@
 """Print a plan."""
 
+from dataclasses import asdict
+
 from rich.text import Text
 
 from ..commands.plan import Plan, plan
@@ -30,12 +32,26 @@ def show_plan(request: Request, resolve: bool, as_json: bool) -> None:
     rows += _resolved_rows(made.resolved) if made.resolved else []
     done = f", after {made.runs_so_far} so far" if made.runs_so_far else " if the bug shows every time"
     rows += [("Runs", f"about {estimate.runs:.0f}{done}"), ("Time", f"about {duration(estimate.seconds)}")]
+    rows += _cluster_rows(made)
     if estimate.bytes:
         rows.append(("Disk", f"about {size(estimate.bytes)} more"))
     rows += [("Suspects", f"{one} ({shorten(one.subject, 60)})") for one in made.suspects]
     print_rows(out, [(label, plain(text)) for label, text in rows])
     for obstacle in made.obstacles:
         out.print(sentence(f"In the way: {obstacle}", "yellow"), soft_wrap=True)
+
+
+def _cluster_rows(made: Plan) -> list[tuple[str, str]]:
+    rows = []
+    if slurm := made.slurm:
+        runs = f"{slurm.run_jobs} with {plural(slurm.gpus_each, 'GPU')} each"
+        rows.append(("Jobs", f"about {runs}, and {slurm.build_jobs} to build; waits in the queue come on top"))
+        rows.append(("GPU-hours", f"about {slurm.gpu_hours:.2g}"))
+    if images := made.images:
+        others = f"{images.borrowed:,} can run in a neighbour's, {images.untestable:,} can't be tested"
+        rows.append(("Registry", f"{plural(images.own, 'commit')} with an image, {others}"))
+        rows.append(("Downloads", f"about {size(images.download_bytes)}"))
+    return rows
 
 
 def _resolved_rows(resolved: Resolved) -> list[tuple[str, str]]:
@@ -53,6 +69,10 @@ def _as_json(made: Plan) -> dict[str, object]:
     }
     if resolved := made.resolved:
         layers["environments"] |= {"unresolved": resolved.unresolved.total(), "repaired": resolved.repaired}
+    if made.slurm:
+        layers["slurm"] = asdict(made.slurm)
+    if made.images:
+        layers["images"] |= asdict(made.images)
     ends = {"good": span.good, "bad": span.bad, "kind": "fix" if span.fix else "regression", "commits": span.size}
     likely = {"runs": round(estimate.runs), "seconds": round(estimate.seconds), "bytes": round(estimate.bytes)}
     suspects = [{"commit": one.sha, "chance": round(one.chance, 4), "reasons": one.reasons} for one in made.suspects]

@@ -10,13 +10,15 @@ from ..builds.environments import records
 from ..builds.recipe import layers_for
 from ..engine.progress import LeadingSuspect
 from ..engine.space import Evidence
-from ..errors import MachineFault
-from ..executors.executor import MachineSpec
+from ..errors import MachineFault, Mistake
+from ..executors.choosing import spec_for
 from ..executors.machine import gpus_in_sight
+from ..executors.slurm.executor import SlurmExecutor
 from ..history.ranges import Range
 from ..model.request import Request
 from ..probe import needs
 from ..text import listed
+from .cluster_plan import ImagePlan, SlurmPlan, image_plan, slurm_plan
 from .parts import Context, Parts
 from .resolve import Resolved, resolve_environments
 from .run import key_of, open_space
@@ -33,6 +35,8 @@ class Plan:
     obstacles: list[str]  # what `run` would stop for
     resolved: Resolved | None
     suspects: tuple[LeadingSuspect, ...]
+    slurm: SlurmPlan | None
+    images: ImagePlan | None
 
 
 def plan(request: Request, context: Context, resolve: bool = False) -> Plan:
@@ -47,10 +51,8 @@ def _plan(parts: Parts, space: CommitSpace, resolved: Resolved | None) -> Plan:
         context.listener.notice(_about_the_walk(space))
     obstacles = []
     try:
-        if not request.ray:
-            count = MachineSpec(space.experiment, context.config, context.sandbox).gpus_needed(space.experiment)
-            needs.fitting_gpus(space.experiment.probe, count, gpus_in_sight(context.config))
-    except MachineFault as error:
+        _check_where_it_runs(parts)
+    except (MachineFault, Mistake) as error:
         obstacles.append(str(error))
     try:
         builds.check(space.base, [span.good, span.bad], space.parents)
@@ -66,17 +68,29 @@ def _plan(parts: Parts, space: CommitSpace, resolved: Resolved | None) -> Plan:
     # A commit with a wheel counts among the builds too, in case the wheel is missing.
     layers = [dict(layers_for(own, "source", ready) + layers_for(own, request.builds, ready)) for own in needed]
     distinct = {kind: {own[kind] for own in layers if kind in own} for kind in ready}
+    estimate = space.prices.estimate(evidence)
     return Plan(
         span,
         builds.recipe.name,
         {kind: len(found) for kind, found in distinct.items()},
         {kind: len(found & ready[kind]) for kind, found in distinct.items()},
         len(evidence.steps) + len(evidence.hints),
-        space.prices.estimate(evidence),
+        estimate,
         obstacles,
         resolved,
         space.guidance.leading_suspects(evidence),
+        slurm_plan(parts, estimate, evidence.probe_seconds),
+        image_plan(parts, space, estimate),
     )
+
+
+def _check_where_it_runs(parts: Parts) -> None:
+    context, experiment = parts.context, parts.workloads.own
+    if isinstance(parts.executor, SlurmExecutor):
+        parts.executor.cluster.try_out()
+    elif not parts.setup.ray:
+        spec = spec_for(parts.setup, experiment, context.config, context.sandbox, will_run=False)
+        needs.fitting_gpus(experiment.probe, spec.gpus_needed(experiment), gpus_in_sight(context.config))
 
 
 def _about_the_walk(space: CommitSpace) -> str:

@@ -8,6 +8,7 @@ from ..builds.prerequisites import install_command
 from ..builds.sandbox_contents import furnished
 from ..config.settings import Config
 from ..errors import MachineFault
+from ..executors.choosing import check_settings
 from ..github.auth import key_file
 from ..history.git import git_or_none
 from ..reports.scrubbing import remember_secrets
@@ -37,6 +38,7 @@ def how_to_mend(problem: str) -> str:
 def sandbox_for(config: Config, home: Home, checkout: Path | None = None) -> Sandbox:
     """`checkout` is the user's repository, by default the current one."""
     remember_secrets(config.env | config.build_env)
+    check_settings(config)  # or a mistake in them would be posted as a commenter's
     if config.sandbox == "never":
         return Sandbox(withhold_secrets=True)
     if problem := why_no_sandbox():

@@ -46,13 +46,18 @@ def spec_for(setup: Setup, experiment: Experiment, config: Config, sandbox: Sand
     )
 
 
+def check_settings(config: Config) -> None:
+    if config.image:
+        reference_for(config.image, "0" * 40)
+    for options in (config.slurm, config.slurm_build):
+        read_options(options or "")
+
+
 def check_machine(spec: MachineSpec, notice: Notice) -> None:
-    if spec.config.image:
-        reference_for(spec.config.image, "0" * 40)
+    check_settings(spec.config)
     if spec.ray is not None:
         joining.join(spec.ray)
     elif spec.config.slurm is not None:
-        read_options(spec.config.slurm)
         if spec.will_run:
             Slurm(spec.sandbox.offered).require()
     else:

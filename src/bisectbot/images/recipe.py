@@ -102,6 +102,14 @@ class ImageRecipe:
         if self._around.runs_here:
             choose_runtime(self._around.shell, self._config.container_runtime)
 
+    def how_each_runs(self, commits: Parents) -> dict[str, str]:
+        """`own`, `borrowed` or `untestable`."""
+        found = dict.fromkeys(commits, "untestable")
+        for sha, image in self._catalog.images(commits).items():
+            if image and not self._is_forbidden(image, sha):
+                found[sha] = "own" if image.commit == sha else "borrowed"
+        return found
+
     def download_bytes(self, commits: Sequence[str]) -> tuple[float, float]:
         """Of the first commit's image, and of what the last one's adds to it."""
         images = filter(None, self._catalog.images(dict.fromkeys(commits, ())).values())

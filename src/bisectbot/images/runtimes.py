@@ -14,6 +14,7 @@ from ..errors import MachineFault
 from ..system.gpus import Gpu
 from ..system.processes import Launcher
 from ..system.sandbox import Sandbox
+from ..text import last_line
 from .templates import is_loopback
 
 NAMES = ("apptainer", "singularity", "podman", "docker")  # in the order of choice
@@ -70,6 +71,16 @@ class Runtime(ABC):
     @abstractmethod
     def run(self, start: Start) -> list[str]:
         """The words that come before the arguments of the image's /bin/sh."""
+
+    def describe(self) -> str:
+        """Raises if it doesn't work."""
+        return self._answer("--version")
+
+    def _answer(self, *words: str) -> str:
+        done = self.tool.capture([self.program, *words])
+        if done.status != 0:
+            raise MachineFault(f"`{self.program} {words[0]}` fails: {last_line(done.stderr)}")
+        return done.stdout
 
     def gpu_numbers(self, gpus: Sequence[Gpu]) -> list[str]:
         """As CUDA counts them inside."""
@@ -135,6 +146,10 @@ class Docker(Runtime):
         if start.terminal:
             words += ["--interactive", "--tty"] if os.isatty(0) else ["--interactive"]
         return [*words, start.image]
+
+    def describe(self) -> str:
+        self._answer("info")  # it needs the daemon, or Podman's store
+        return super().describe()
 
     def gpu_numbers(self, gpus: Sequence[Gpu]) -> list[str]:
         return [str(number) for number in range(len(gpus))]

@@ -161,7 +161,7 @@ class Serving:
         start_log = self.stage.scratch.with_name("server.log")
         start_log.write_bytes(server.log.read_bytes())
         variables = {**variables, "BISECTBOT_SERVER_LOG": str(start_log), "BISECTBOT_API_KEY": key}
-        if not self.launcher.sandbox.confine:  # it hides other processes too
+        if not self.launcher.confines:  # it hides other processes too
             variables["BISECTBOT_SERVER_PIDS"] = " ".join(map(str, server.pids()))
         stop = Cancel(self.launcher.cancel)
         grace = threading.Timer(_CLIENT_GRACE_SECONDS, stop.set)

@@ -27,13 +27,18 @@ _ROOM_FOR_VLLM = 30e9
 def examine_machine(config: Config, home: Home) -> Iterator[Diagnosis]:
     variables, gpus = TOOLS.sandbox.inherited() | config.build_env, visible_gpus()
     yield _git()
-    yield _uv()
-    yield from _compiler(variables, for_the_cpu=config.target == "cpu" or (config.target == "auto" and not gpus))
-    yield _program("ccache", compilers.version_line("ccache"), "vLLM's builds need it")
-    yield _gpu(gpus)
-    yield from (_driver(gpu, variables | config.env) for gpu in gpus[:1])
-    yield _nvcc(config, variables | config.env, gpus)
-    yield _triton(config, variables | config.env)
+    builds, has_the_gpus = not config.image, config.slurm is None
+    if builds:
+        yield _uv()
+        falls_back = config.target == "auto" and has_the_gpus and not gpus
+        yield from _compiler(variables, for_the_cpu=config.target == "cpu" or falls_back)
+        yield _program("ccache", compilers.version_line("ccache"), "vLLM's builds need it")
+    if has_the_gpus:
+        yield _gpu(gpus)
+        yield from (_driver(gpu, variables | config.env) for gpu in gpus[:1])
+    if builds:
+        yield _nvcc(config, variables | config.env, gpus)
+        yield _triton(config, variables | config.env)
     yield _disk(home)
     yield _sandbox(config)
 

@@ -74,6 +74,10 @@ class Slurm:
             raise TryLater(said)
         raise Mistake(f"Slurm refuses `sbatch {' '.join(_telling(words))}`: {said}")
 
+    def try_out(self, words: Sequence[str]) -> None:
+        """Raises if Slurm would refuse such a job. Nothing is submitted."""
+        self.submit([*words, "--test-only"], "#!/bin/sh\n")
+
     def queue(self, names: Collection[str]) -> dict[str, Queued]:
         """Slurm forgets a job some minutes after its end."""
         wanted = [self._user, f"--name={','.join(names)}", "--states=all", "--all"]

@@ -72,8 +72,9 @@ class SlurmCluster:
     def try_out(self) -> None:
         """Raise now if Slurm would refuse a run."""
         self.slurm.require()
+        order = self.order("run", self.gpus_each, self.sizing.minutes("run", 0))
         with suppress(TryLater):
-            self.sizing.try_out(self.order("run", self.gpus_each, self.sizing.minutes("run", 0)))
+            self.slurm.try_out(self.sizing.words(order))
 
     def forget_the_survey(self) -> None:
         self._survey.unlink(missing_ok=True)

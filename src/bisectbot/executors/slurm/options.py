@@ -48,6 +48,11 @@ class SlurmOptions:
     nodes: str = ""
     excluded: str = ""
 
+    def gres(self, gpus: int) -> str:
+        """The value of --gres for a job with this many."""
+        own = [":".join(filter(None, ["gpu", self.gpu_kind, str(gpus)]))] if gpus else []
+        return ",".join([*self.other_resources, *own])
+
 
 def read_options(text: str) -> SlurmOptions:
     options = SlurmOptions()

@@ -52,12 +52,10 @@ class Sizing:
     def words(self, order: Order, avoiding: Collection[str] = ()) -> list[str]:
         options = self._options(order.role)
         words = [*options.words, "--nodes=1", f"--time={order.minutes}"]
-        resources = list(options.other_resources)
         if order.gpus:
             words += options.gpu_words
-            resources.append(":".join(filter(None, ["gpu", options.gpu_kind, str(order.gpus)])))
-        if resources:
-            words.append(f"--gres={','.join(resources)}")
+        if resources := options.gres(order.gpus):
+            words.append(f"--gres={resources}")
         if not any(word.startswith(("--cpus-per-task", "--cpus-per-gpu")) for word in words):
             words.append(f"--cpus-per-task={self._cpus(order)}")
         if order.node or options.nodes:
@@ -71,10 +69,6 @@ class Sizing:
         own = [f"--job-name={folder.name}", f"--output={output}", "--open-mode=append", "--export=ALL"]
         worker = [sys.executable, "-P", "-m", f"{__package__}.worker", str(folder.path)]
         self._slurm.submit([*self.words(order, avoiding), *own], f"#!/bin/sh\nexec {shlex.join(worker)}\n")
-
-    def try_out(self, order: Order) -> None:
-        """Raises if Slurm would refuse such a job. Nothing is submitted."""
-        self._slurm.submit([*self.words(order), "--test-only"], "#!/bin/sh\n")
 
     def _cpus(self, order: Order) -> int:
         """Slurm's own default, one, would starve a compiler or a server."""
