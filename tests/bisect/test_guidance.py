@@ -165,3 +165,12 @@ def test_with_a_gpu_the_next_build_is_made_while_a_probe_runs_unless_that_is_tim
     result = bisect(request, context({"build": build}))
     assert (result.culprit, result.builds) == (repo[14], 3)
     assert any(run.phase == "build ahead" and run.commit == repo[40] for run in result.runs) != timing
+
+
+def test_a_reply_that_the_probe_only_prints_points_to_the_commit_that_words_it(tmp_path):
+    refusal = 'reply = {"message": "the list of tools must not be empty"}\n'
+    repo = line(tmp_path / "repo", 12, lambda number: {"api.py": refusal if number >= 7 else "\n"})
+    probe = script(tmp_path / "probe", "cut -c9- api.py; ! grep -q reply api.py")
+    done = in_process(*search(repo, "--probe", probe, "--max-runs", 3))
+    assert f"Likely, but not confirmed yet: {repo[7][:9]}" in done.err
+    assert "adds the error's words" in done.err

@@ -107,3 +107,10 @@ def test_the_likely_commit_and_a_fair_estimate_are_told_after_the_first_failure(
     assert first.likely.sha == repo[21] and "not confirmed" in first.likely.as_unconfirmed
     assert first.runs <= max(2, width)
     assert 0.5 < first.seconds_to_go / (executor.now - SECONDS) < 4
+
+
+def test_a_slot_that_comes_free_a_moment_early_waits_for_its_wave(tmp_path):
+    _, executor = race(history(tmp_path / "repo", 60, 21), 6)
+    first = [one for one in executor.started.values() if not one.start]
+    assert len({one.end for one in first}) == 6
+    assert len(executor.waves[1]) == 6

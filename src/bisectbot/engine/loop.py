@@ -5,8 +5,6 @@ import math
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from statistics import median
 from typing import TypeVar
 
 from ..errors import BisectbotError, Cancelled, MachineFault, Mistake
@@ -18,8 +16,9 @@ from ..store.store import Records
 from ..system.cancelling import Cancel
 from ..text import shorten
 from .journal import Journal
-from .machine_check import Attempts, with_a_check_of_the_machine
+from .machine_check import with_a_check_of_the_machine
 from .progress import Activity
+from .running_jobs import RunningJob, Stopwatch, is_same_run
 from .timings import Timings
 from .verdicts import Judge
 
@@ -27,30 +26,10 @@ Answer = TypeVar("Answer")
 Jobs = Sequence[Job]
 _POLL_SECONDS = 0.2
 _COUNT_TIME_EVERY = 5.0  # seconds, which is the most that a killed process leaves out of its search's time
-# A free slot waits for the rest of its wave for at most this share of its own run's time.
-_WAIT_FOR_THE_WAVE = 0.3
-# A run that began before its limit was known starts again after this share of the limit. Only a
-# run that the executor itself stops counts as a hang, and has its log read.
-_RESTART_AFTER = 0.3
 
 
 class OutOfBudgetError(Exception):
     """Another run was needed, and --max-runs or --max-time forbids it."""
-
-
-@dataclass(eq=False)
-class _Running:
-    """A job that was asked for. If it blames the machine, it takes several attempts, each with a ticket."""
-
-    job: Job
-    attempts: Attempts
-    ticket: Ticket
-    started: float  # by the executor's clock
-    is_spare: bool = False  # a build beside the jobs, which takes no place among them
-    is_early: bool = False  # made for a question that has yet to be asked
-    probing_since: float = math.inf
-    cancelled: bool = False
-    activity: Activity | None = None
 
 
 class Loop:
@@ -73,11 +52,9 @@ class Loop:
         self._stop = Cancel(cancel, max_time)
         self._tickets = Records(journal.store, f"tickets-{journal.id}", Ticket)
         self._left_behind = list(self._tickets.all().values())  # by a process that was killed
-        self._running: list[_Running] = []
+        self._running: list[RunningJob] = []
         self._early: list[Job] = []  # that wait for a spare slot
-        self._wave: list[_Running] = []  # those that began with the last job to end
-        self._wave_ends = 0.0
-        self._overheads: list[float] = []
+        self.stopwatch = Stopwatch(executor.clock)
 
     def run(
         self,
@@ -98,7 +75,7 @@ class Loop:
         weighed_at = len(self.journal.entries)
         try:
             while not self._cancel.is_set():
-                waiting = self._waits_for_the_wave()
+                waiting = self.stopwatch.wave_is_ending(self._running)
                 if not waiting and weighed_at != len(self.journal.entries):
                     weighed_at = len(self.journal.entries)
                     pointless = overtaken(self._live()) if self._live() else ()
@@ -122,11 +99,6 @@ class Loop:
             self._drain(self._running)
             raise
 
-    @property
-    def overhead(self) -> float:
-        """The seconds that a job typically takes beyond its builds and its probe."""
-        return median(self._overheads or [0.0])
-
     def run_early(self, jobs: Jobs) -> None:
         """Make these in spare slots from now on. A `decide` that asks for one takes it over."""
         under_way = [one.job for one in self._running if one.is_early and not one.cancelled]
@@ -149,7 +121,7 @@ class Loop:
     def _live(self) -> list[Job]:
         return [one.job for one in self._running if not one.cancelled and not one.is_early]
 
-    def _workers(self) -> list[_Running]:
+    def _workers(self) -> list[RunningJob]:
         return [one for one in self._running if not one.is_spare]
 
     def _has_room(self, beside: Job | None = None, counting_early: bool = True) -> bool:
@@ -185,7 +157,7 @@ class Loop:
     def _adopt(self, job: Job) -> bool:
         """Whether an early job is the one that is asked for. It is then no longer early."""
         for running in self._running:
-            if running.is_early and not running.cancelled and _is_same_run(running.job, job):
+            if running.is_early and not running.cancelled and is_same_run(running.job, job):
                 running.is_early = False
                 return True
         return False
@@ -201,7 +173,7 @@ class Loop:
         self._cancel_jobs([one for one in self._running if one.is_early and in_the_way(one.job)])
 
     def _stop_waiting(self, job: Job) -> None:
-        same = [early for early in self._early if _is_same_run(early, job)]
+        same = [early for early in self._early if is_same_run(early, job)]
         if same:
             self._early.remove(same[0])
 
@@ -209,17 +181,17 @@ class Loop:
         while self._early and self._has_room(self._early[0]) and not self._is_spent():
             self._start(self._early.pop(0)).is_early = True
 
-    def _start(self, job: Job, is_spare: bool = False) -> _Running:
+    def _start(self, job: Job, is_spare: bool = False) -> RunningJob:
         attempts = with_a_check_of_the_machine(job, self.journal)
         ticket = self._submit(next(attempts))
-        self._running.append(_Running(job, attempts, ticket, self.executor.clock(), is_spare))
+        self._running.append(RunningJob(job, attempts, ticket, self.executor.clock(), is_spare))
         return self._running[-1]
 
     def _take_over(self) -> None:
         for ticket in self._left_behind:
             attempts = with_a_check_of_the_machine(ticket.job, self.journal)
             next(attempts)
-            self._running.append(_Running(ticket.job, attempts, ticket, self.executor.clock()))
+            self._running.append(RunningJob(ticket.job, attempts, ticket, self.executor.clock()))
         self._left_behind = []
 
     def _wait_for_news(
@@ -231,34 +203,15 @@ class Loop:
     ) -> None:
         """Until a job has ended, or the free slots have waited long enough for their wave."""
         while not self._poll(judge) and not self._cancel.is_set():
-            if waiting and not self._waits_for_the_wave():
+            if waiting and not self.stopwatch.wave_is_ending(self._running):
                 return
             if self._stop.is_set():
                 self._cancel_jobs(self._running)
             elif ahead and self._running == self._workers() and (build := ahead(self._live())):
                 self._start(build, is_spare=True)
-            self._cancel_jobs(self._outliving(time_limit()))
+            self._cancel_jobs(self.stopwatch.outliving(time_limit(), self._workers()))
             self.journal.count_time(at_least=_COUNT_TIME_EVERY)
             self.executor.wait(_POLL_SECONDS)
-
-    def _outliving(self, limit: float) -> list[_Running]:
-        """Runs that were given a longer limit than holds now, and look as if they would reach it."""
-        began_before = self.executor.clock() - _RESTART_AFTER * limit
-        generous = [one for one in self._workers() if (one.job.timeout or 0) > limit]
-        return [one for one in generous if one.probing_since < began_before]
-
-    def _waits_for_the_wave(self) -> bool:
-        going = any(one in self._running and not one.cancelled for one in self._wave)
-        return going and self.executor.clock() < self._wave_ends
-
-    def _note_the_wave(self, ended: _Running) -> None:
-        """Jobs that began with this one will end soon, and the next ones are better chosen after them."""
-        if ended.is_spare or self._waits_for_the_wave():
-            return
-        now = self.executor.clock()
-        patience = _WAIT_FOR_THE_WAVE * (now - ended.started)
-        self._wave = [one for one in self._workers() if abs(one.started - ended.started) <= patience]
-        self._wave_ends = now + patience
 
     def _submit(self, job: Job) -> Ticket:
         experiment = self._workloads.load(job.variant.workload)
@@ -284,7 +237,7 @@ class Loop:
             self.journal.tell(activities=self._activities())
         return self._running != before
 
-    def _observe(self, running: _Running) -> Observation | None:
+    def _observe(self, running: RunningJob) -> Observation | None:
         job = running.ticket.job
         try:
             state = self.executor.poll(running.ticket.name)
@@ -299,15 +252,12 @@ class Loop:
             running.probing_since = self.executor.clock() if is_probing else math.inf
         return state.observation
 
-    def _advance(self, running: _Running, seen: Observation, judge: Callable[[], Judge]) -> None:
+    def _advance(self, running: RunningJob, seen: Observation, judge: Callable[[], Judge]) -> None:
         try:
             another = running.attempts.send(seen)
         except StopIteration as finished:
             self._remove(running)
-            self._note_the_wave(running)
-            if seen.probe_log:
-                taken = self.executor.clock() - running.started
-                self._overheads.append(max(0.0, taken - seen.seconds - sum(seen.made.values())))
+            self.stopwatch.note_the_end(running, seen, self._workers())
             for job, observation in finished.value:
                 self._store(job, observation, judge)
         else:
@@ -326,18 +276,18 @@ class Loop:
     def _activities(self) -> tuple[Activity, ...]:
         return tuple(one.activity for one in self._running if one.activity)
 
-    def _remove(self, running: _Running) -> None:
+    def _remove(self, running: RunningJob) -> None:
         if running in self._running:
             self._running.remove(running)
             self._tickets.remove(running.ticket.name)
 
-    def _cancel_jobs(self, jobs: Sequence[_Running]) -> None:
+    def _cancel_jobs(self, jobs: Sequence[RunningJob]) -> None:
         for running in jobs:
             if not running.cancelled:
                 running.cancelled = True
                 self.executor.cancel(running.ticket.name)
 
-    def _drain(self, jobs: Sequence[_Running]) -> None:
+    def _drain(self, jobs: Sequence[RunningJob]) -> None:
         """Cancel these jobs and wait for them to end, so that nothing is left on a GPU."""
         left = list(jobs)
         self._cancel_jobs(left)
@@ -350,10 +300,3 @@ class Loop:
                 left.remove(running)
             if left:
                 self.executor.wait(_POLL_SECONDS)
-
-
-def _is_same_run(one: Job, other: Job) -> bool:
-    def essence(job: Job) -> object:
-        return job.variant, job.purpose.kind, job.purpose.series, job.build_only
-
-    return essence(one) == essence(other)

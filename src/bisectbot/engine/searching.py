@@ -66,7 +66,8 @@ class _Searcher:
         return self._loop.executor.capacity(self._space.reference()[1])
 
     def _read_the_journal(self) -> Evidence:
-        return Evidence(self._space, self._journal.entries, Pace(self._width, self._loop.overhead))
+        pace = Pace(self._width, self._loop.stopwatch.overhead)
+        return Evidence(self._space, self._journal.entries, pace, self._journal.logs)
 
     def _now(self) -> Evidence:
         if self._evidence.entries != self._journal.entries:

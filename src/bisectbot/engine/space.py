@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 from statistics import fmean
 from typing import Any
 
@@ -13,6 +14,7 @@ from ..model.variants import Job, Purpose, Variant
 from ..stats.decide import Search
 from ..stats.graph import Graph
 from ..stats.model import Costs, Phase, Problem, Sample, Step, Verdict
+from ..system.logs import read_tail
 from .journal import runs_of
 from .marks import SKIPPED, Mark
 from .progress import Pace
@@ -20,6 +22,7 @@ from .rules import Rules
 from .verdicts import Judge
 
 _SECONDS_PER_CHECKOUT = 0.1
+_LAST_OUTPUT = 4000  # bytes
 _NEARLY = 0.99
 
 
@@ -100,8 +103,11 @@ class Space(ABC):
 class Evidence:
     """One moment of a space's search."""
 
-    def __init__(self, space: Space, entries: Sequence[JournalEntry], pace: Pace | None = None) -> None:
+    def __init__(
+        self, space: Space, entries: Sequence[JournalEntry], pace: Pace | None = None, logs: Path | None = None
+    ) -> None:
         self.space, self.entries, self.pace = space, list(entries), pace
+        self._logs = logs
         self._least_limit = space.rules.least_limit(entries, space.reference()[1])
         entries = self._within_the_limit(self.valid(entries))
         self.at_good, self.at_bad = (runs_of(variant, entries) for variant in space.reference())
@@ -138,6 +144,12 @@ class Evidence:
         )
         # Marks that were made for a wider range may leave no candidate in this one.
         return Search(marked if marked.possible.any() else problem, self.samples)
+
+    def last_lines(self, seen: Observation) -> list[str]:
+        """Of the probe's output. None are known unless the folder of logs was given."""
+        if not self._logs or not seen.probe_log:
+            return []
+        return read_tail(self._logs / seen.probe_log, _LAST_OUTPUT).splitlines()
 
     def cause_of(self, seen: Observation) -> Error:
         return self._judge.signature.cause(seen).cause

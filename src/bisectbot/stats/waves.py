@@ -26,12 +26,14 @@ def next_step(search: Search, costs: Costs, running: Sequence[Step], free: int) 
     decision = search.decide(costs, running)
     if isinstance(decision, Conclusion) or not _goes_as_expected(search):
         return decision
-    if not check_ends(search.problem, search.samples, search.tally, ()):
+    ends_are_open = bool(check_ends(search.problem, search.samples, search.tally, ()))
+    # Later on, a run at the good end checks the machine. One is enough, and the others go on beside it.
+    at_the_ends = [step for step in running if step.phase is Phase.ENDS]
+    if not ends_are_open and not at_the_ends:
         return _after_the_ends(search, decision, costs, running, free)
     if search.tally.undecided.any() and not search.tally.fails[search.problem.bad]:
         return None  # another commit has failed, and only the bad end can tell whether with the bug
 
-    at_the_ends = [step for step in running if step.phase is Phase.ENDS]
     others = [step for step in running if step.phase is not Phase.ENDS]
     hoped = _supposing(search, at_the_ends, search.problem.new)
     decision = hoped.decide(costs, others)

@@ -19,6 +19,7 @@ from ...history.ranges import Range
 from ...history.repository import Repository
 from ...logparse.output import errors_in
 from ...model.failures import Error, Rank
+from ...model.observations import Observation
 from ...model.request import Request
 from ...model.variants import Variant
 from ...probe.code_run import frames_in
@@ -39,6 +40,7 @@ _PARTS = ("the source, so only the proof needs a build", "the packages", "the na
 _MOST_SHOWN = 3
 _WORTH_SHOWING = 0.02  # of the belief
 _LIKELY = 0.5
+_LAST_LINES = 10
 # A trace shows only Python, so it is made if at least this share of the commits change some.
 _MOSTLY_PYTHON = 0.3
 
@@ -88,10 +90,11 @@ class Guidance:
         frames = [frame for frame in failed.frames if frame not in harmless] if failed else []
         usual = {error.text for seen in evidence.at_good if seen.passed for error in seen.errors}
         errors = [error for error in failed.errors if error.text not in usual] if failed else []
-        failure = frames, errors, ran, failed is None
+        failure = frames, errors, ran, failed is None, len(evidence.at_good[:1])
         if self._failure != failure:
             self._failure = failure
-            self._pointers = self.pointers(errors, frames, ran)
+            said = _only_at_the_bad_end(evidence, failed) if failed else []
+            self._pointers = self._find_pointers(errors, said, frames, ran)
             clues = map(self._clue, self._pointers)
             flaky = FLAKY_IF_UNKNOWN
             if failed and self._follows_an_error:
@@ -101,11 +104,16 @@ class Guidance:
             self._problem = replace(self._unweighted, weights=weights_from(clues), flaky=flaky)
         return self._problem
 
-    def pointers(self, errors: Sequence[Error], frames: Sequence[tuple[str, str]], ran: weights.Code) -> list[Pointer]:
-        """The most telling first, since the first reasons are the ones shown."""
+    def _find_pointers(
+        self, errors: Sequence[Error], said: Sequence[str], frames: Sequence[tuple[str, str]], ran: weights.Code
+    ) -> list[Pointer]:
+        """The most telling first, since the first reasons are the ones shown.
+
+        `said` is the end of the failure's output. It stands in for errors, as when curl prints a refusal.
+        """
         diffs, probe = self._diffs, self._space.experiment.probe
         own = [error.line for error in errors if error.rank is not Rank.AFTERMATH]
-        messages = own or self._reported_errors
+        messages = own or [*said, *self._reported_errors]
         places = {(error.place.file, error.place.source) for error in errors if error.place}
         words = self._words_of_the_user | own_words.of_the_failure(probe, own)
         return [
@@ -212,6 +220,11 @@ class Guidance:
                 named[suspect] = suspected_commits(self._space.repository, self._diffs, self._subjects, suspect)
         frames = [frame for text in self._request.hint_texts for frame in frames_in(text)]
         return [weights.by_name(named), weights.by_traceback(self._diffs, frames, "the hint")]
+
+
+def _only_at_the_bad_end(evidence: Evidence, failed: Observation) -> list[str]:
+    usual = {line for seen in evidence.at_good[:1] for line in evidence.last_lines(seen)}
+    return [line for line in evidence.last_lines(failed) if line not in usual][-_LAST_LINES:]
 
 
 def learnt_by_borrowing(search: Search) -> str:
