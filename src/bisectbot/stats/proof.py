@@ -107,6 +107,8 @@ def check_machine(problem: Problem, samples: Sequence[Sample]) -> Step | Conclus
             streak, doubted = (streak + 1 if failed else 0), failed
         elif failed and step.suspect is not None and (step.node == step.suspect) == problem.fix:
             doubted = True
+        elif sample.verdict is Verdict.PASS and not streak:
+            doubted = False  # a run beside it shows as much as one at the good end would
     if passed_once and streak >= _STREAK[problem.metric]:
         return Conclusion(Ending.MACHINE_CHANGED, (problem.good,))
     return Step(problem.good, Phase.ENDS) if doubted and passed_once else None

@@ -135,7 +135,9 @@ def _to_prove(search: Search, culprit: int, costs: Costs, running: Sequence[Step
     """What the proof of this culprit would still lack once the running steps have ended."""
     traces = [step for step in running if step.phase is Phase.TRACE]
     decision = _supposing(search, running, culprit).decide(costs, traces)
-    return decision if isinstance(decision, Step) else None
+    if not isinstance(decision, Step) or decision.phase is Phase.ENDS:
+        return None  # the machine is checked once a run has really cast doubt on it
+    return decision
 
 
 def _supposing(search: Search, running: Sequence[Step], culprit: int) -> Search:
