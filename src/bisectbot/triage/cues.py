@@ -45,7 +45,8 @@ OTHER_VERSION = words(
 )
 _SUCCESS = (
     r"(?<!'m )(?<!am )(?<!'re )(?<!we are )(?<!been )work(?:s|ed|ing)?(?! ?around| on (?:it|this|a fix))|fine|"
-    r"(?<!200 )ok|okay|good(?! (?:catch|point|question|idea|news|to|morning|first))|(?<!as )well|correct(?:ly)?|normal(?:ly)?|properly|"
+    r"(?<!200 )ok|okay|good(?! (?:catch|point|question|idea|news|to|morning|first))|"
+    r"(?<!as )well|correct(?:ly)?|normal(?:ly)?|properly|"
     r"succe(?:ss|ssful|ssfully|eds?|eded)|pass(?:es|ed)?(?= *(?:$|§|on|in|with|at|\|))|perfect(?:ly)?|flawless(?:ly)?|"
     r"smoothly|as expected|unaffected|(?:is|was) stable|sane|healthy|clean(?:ly)?(?= *(?:$|§|on|in|at|\.))|better|"
     r"faster|pre-regression|(?:last|was|is) green|"
