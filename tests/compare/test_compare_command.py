@@ -12,6 +12,7 @@ from bisectbot.config.settings import Config
 from support import toy_server
 from support.inside import in_process
 from support.repositories import line
+from support.watching import Branch
 
 SERVER = {"vllm/entrypoints/openai/api_server.py": Path(toy_server.__file__).read_text()}
 SERVE = "python -S -m vllm.entrypoints.openai.api_server --model ./toy --port $BISECTBOT_PORT"
@@ -100,3 +101,20 @@ def test_a_comment_may_ask_for_it():
     typed = command_lines("/bisect good=0.6.0 bad=0.6.1 probe=auto serve=a/b concurrency=48 part=load,own_load")
     request = validate(parse_command(typed), Config(bot=BotSettings(models=["a/*"]))).request()
     assert (request.probe, request.params) == ("auto", {"concurrency": "48", "part": "load,own_load"})
+
+
+@pytest.mark.slow
+def test_the_watch_compares_each_head_with_the_last(tmp_path):
+    branch = Branch(tmp_path)
+    entry = f"{{probe: auto, runs: 1, serve: '{SERVE}', params: {{part: 'stream,chat_stream'}}}}"
+    Path("bisectbot.yaml").write_text(f"python: {sys.executable}\nsandbox: never\nwatch: {{probes: [{entry}]}}")
+    branch.probes = []
+    branch.push({**SERVER, "faults": ""})
+    assert branch.tick() == [("good", None)]
+    culprit, _ = branch.push({"faults": "lossy-stream"}, {})
+    assert branch.tick() == [("regressed", culprit)]
+    assert len(in_process("status", "--json").json["watched"][0]["findings"]) == 1
+    branch.push({})
+    assert branch.tick() == [("still_bad", None)]
+    branch.push({"faults": ""})
+    assert branch.tick() == [("fixed", None)]

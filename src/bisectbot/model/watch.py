@@ -40,14 +40,14 @@ class Recovery(Stored):
 class Finding(BaseModel):
     """One thing that is wrong, from the tick that confirmed it until it has been reported as over."""
 
-    kind: Literal["failure", "step", "drift", "untestable"]
+    kind: Literal["failure", "step", "drift", "worse", "untestable"]
     head: str  # where it was confirmed
     what: str  # the failure's line, how the metric moved, or why there is no verdict
     note: str = ""
     result: Result | None = None
     from_start: bool = False  # nothing was seen to change, so it gets no issue
 
-    names: tuple[str, ...] = ()  # of the failure
+    names: tuple[str, ...] = ()  # of the failure, or of the rows of a comparison that got worse
     tolerated: tuple[str, ...] = ()  # the failures that were there before it, which count as passes
     fails: int = 0
     passes: int = 0

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 
 from ..model.watch import Finding, Track
-from ..text import shorten
+from ..text import listed, shorten
 
 Quote = Callable[[str], str]  # makes users' text safe for where it goes
 
@@ -14,6 +14,7 @@ def title(track: Track, finding: Finding) -> str:
     if finding.kind == "untestable":
         return f"The head of {track.branch} can't be tested"
     what = {"failure": f"{track.probe} fails", "step": f"{track.metric} regressed", "drift": f"{track.metric} drifted"}
+    what["worse"] = f"{listed(finding.names)} got worse"
     since = ""
     if result and result.culprit:
         since = f" since {result.culprit[:9]}: {shorten(result.commits[result.culprit].subject, 100)}"
@@ -26,7 +27,7 @@ def began(track: Track, finding: Finding, quote: Quote) -> str:
     if finding.kind == "untestable":
         return f"The probe {probe} can't be run on {where}, so a regression would go unseen: {quote(finding.what)}"
     if finding.kind != "failure":
-        how = "regressed" if finding.kind == "step" else "drifted from its baseline"
+        how = "drifted from its baseline" if finding.kind == "drift" else "regressed"
         return _then(f"The probe {probe} has {how} on {where}: {quote(finding.what)}", finding.note)
     if finding.from_start:
         note = "No good commit is known. If you know one, `bisectbot run` finds the culprit."

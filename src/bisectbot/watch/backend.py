@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+from ..model.comparisons import Row
 from ..model.observations import Observation
 from ..model.results import Result
 from ..model.watch import Track
@@ -26,6 +27,11 @@ class Backend(Protocol):
     def run(self, commit: str) -> Observation: ...
 
     def search(self, question: Question, fresh: bool) -> Result: ...
+
+    def compare(self, good: str, bad: str) -> Result:
+        """Only for the probe `auto`, as is the next."""
+
+    def search_for(self, row: Row, good: str, bad: str) -> Result: ...
 
     def merge_base(self, one: str, other: str) -> str | None: ...
 

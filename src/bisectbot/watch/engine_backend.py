@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 
+from ..commands.compare import compare, request_for
 from ..commands.parts import Parts, open_loop
 from ..commands.run import bisect
 from ..config.watch import Watched
@@ -16,11 +17,13 @@ from ..engine.verdicts import Judge
 from ..history.git import git_or_none
 from ..history.patches import reverted
 from ..logparse.metrics import comparable
+from ..model.comparisons import Row
 from ..model.observations import Observation
 from ..model.request import Request
 from ..model.results import Result
 from ..model.variants import Job, Purpose
 from ..model.watch import Track
+from ..probe.catalog import BATTERY
 from ..system.gpus import visible_gpus
 from ..system.shell_variables import shaping_variables
 from ..text import digest
@@ -52,6 +55,7 @@ class EngineBackend:
         self._loop, self._track, self._confidence, self._unbuilt = loop, track, confidence, unbuilt
         self._parts, self._repository, self._at_a_head = parts, parts.repository, watched.runs
         self._given: Counter[str] = Counter()
+        self._params = watched.params
 
     def run(self, commit: str) -> Observation:
         """The commit's next run of this tick. After an interruption, the stored ones come first."""
@@ -85,6 +89,16 @@ class EngineBackend:
             declared = parts.workloads.own.probe.declared.metric is not None
             request = replace(request, metric=None, metric_regex=None, no_metric=declared, tolerate=question.tolerated)
         return bisect(request, parts.context)
+
+    def compare(self, good: str, bad: str) -> Result:
+        return compare(self._with_the_battery(good, bad), self._parts.context)
+
+    def search_for(self, row: Row, good: str, bad: str) -> Result:
+        return bisect(request_for(row, self._with_the_battery(good, bad)), self._parts.context)
+
+    def _with_the_battery(self, good: str, bad: str) -> Request:
+        request = Request(**vars(self._parts.setup), good=good, bad=bad, confidence=self._confidence)
+        return replace(request, probe=BATTERY, params=self._params)
 
     def merge_base(self, one: str, other: str) -> str | None:
         return git_or_none(self._repository.path, "merge-base", "--end-of-options", one, other) or None

@@ -7,6 +7,7 @@ from ..errors import Mistake
 from ..model.results import Result
 from ..model.watch import Finding, Outcome, Point, Recovery, Status, Track
 from .backend import Backend
+from .comparisons import Comparisons
 from .failures import Failures
 from .metrics import Metrics
 from .runs import Runs
@@ -20,6 +21,7 @@ class Policy:
     watched: Watched
     setting: str = ""  # while it stays the same, results can be compared
     untestable_ticks: int = 2  # in a row, before it is reported
+    compares: bool = False  # each head with the one before
 
     def tick(self, track: Track, heads: list[str], now: float) -> Outcome:
         """Bring `track` up to the last of `heads`. One before it is a head that an earlier tick didn't finish."""
@@ -55,6 +57,8 @@ class Policy:
         seen = runs.at[head]
         if track.metric and any(one.passed for one in seen):
             Metrics(self.backend, track, runs, self.watched, head).check()
+        if self.compares and any(one.passed for one in seen):
+            Comparisons(self.backend, track, head).check()
         passed = [one for one in seen if one.passed]
         point = Point(
             number=track.next_number,

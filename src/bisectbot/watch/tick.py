@@ -17,6 +17,7 @@ from ..history.revisions import resolve
 from ..model.observations import Observation
 from ..model.request import Setup
 from ..model.watch import ProbeTick, Tick, Track
+from ..probe.catalog import is_auto
 from ..probe.loading import is_for_vllm
 from ..store.store import Store
 from ..store.tracks import tracks_in
@@ -76,7 +77,15 @@ class Watcher:
 
     def _setup_of(self, watched: Watched) -> Setup:
         own = watched.model_dump(include={"params", "timeout", "metric", *watched.set_options})
-        return replace(self._setup, probe=watched.probe or None, **own)
+        if not self._compares(watched):
+            return replace(self._setup, probe=watched.probe or None, **own)
+        if not watched.serve:
+            raise Mistake("The probe `auto` compares servers, so it needs one to `serve`.")
+        # A head's own runs only start the server. The battery runs in the comparisons.
+        return replace(self._setup, probe=None, **{**own, "params": {}})
+
+    def _compares(self, watched: Watched) -> bool:
+        return is_auto(watched.probe, self._context.config.probe_dirs)
 
     def _check_of(self, watched: Watched, repository: Repository, fresh: bool) -> _Check:
         identity = os.path.normpath(watched.label), watched.params, watched.metric, *watched.set_options.items()
@@ -111,7 +120,9 @@ class Watcher:
                 backend = EngineBackend(parts, loop, changed, check.watched, self._watch.confidence, unbuilt)
                 # A search can outlast a job's time limit. It resumes only if its ends stay the same.
                 heads = [track.unfinished] if track.unfinished and leads_to(backend, track.unfinished, head) else []
-                policy = Policy(backend, check.watched, setting, self._watch.untestable_ticks)
+                policy = Policy(
+                    backend, check.watched, setting, self._watch.untestable_ticks, self._compares(check.watched)
+                )
                 if head != track.head:
                     self._tracks.put(check.key, track.model_copy(update={"unfinished": [*heads, head][0]}))
                 check.outcome, check.track = policy.tick(changed, [*heads, head], time.time()), changed
