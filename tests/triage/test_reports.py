@@ -22,7 +22,7 @@ EXPECTED = {
         "bad": ["0.5.3"],
         "probes": ["fp8_zero", "auto"],
         "params": {"quantization": "fp8", "max_num_seqs": "2"},
-        "warnings": ["Contradiction: 0.5.3", NO_GOOD, "wheel is said to work", "ARCH_LIST lacks 8.9", FOLDER],
+        "warnings": ["Contradiction: 0.5.3", NO_GOOD, "both a wheel and a source build", "ARCH_LIST lacks 8.9", FOLDER],
         "found": {"gpu": "NVIDIA L4", "model": "/data/tuned-7b", "error": None},
     },
     "contradictions": {
@@ -162,9 +162,8 @@ def test_settings_as_people_give_them(text, params):
     ("gpus", "lacks"),
     [
         ([gpu("NVIDIA L40S", "8.9")], []),
-        ([gpu("NVIDIA H100", "9.0")], ["report's GPU is NVIDIA L4", "only on compute capability 8.9"]),
-        ([gpu("NVIDIA A100", "8.0")], ["report's GPU is NVIDIA L4", "needs 1 GPU, compute capability 8.9+"]),
-        ([], ["this machine has no GPU", "needs 1 GPU"]),
+        ([gpu("NVIDIA H100", "9.0")], ["report's GPU is NVIDIA L4"]),
+        ([], ["this machine has no GPU"]),
     ],
 )
 def test_hardware_that_this_machine_lacks(gpus, lacks):

@@ -110,10 +110,10 @@ def test_talk_of_a_server_is_no_command(text):
 @pytest.mark.parametrize(
     ("words", "warning"),
     [
-        ("a/b --trust-remote-code", "leaves out `--trust-remote-code`, which loads code"),
+        ("a/b --trust-remote-code", "leaves out `--trust-remote-code`, which may load code"),
         ("a/b --worker_cls x --middleware y", "leaves out `--worker_cls` and `--middleware`"),
-        ("""a/b -O '{"backend": "evil.compile"}'""", "leaves out `-O`, which loads code"),
-        ("a/b --lora-modules x=/data/x", "leaves out `--lora-modules`, which names a file"),
+        ("""a/b -O '{"backend": "evil.compile"}'""", "leaves out `-O`, which may load code"),
+        ("a/b --lora-modules x=/data/x", "leaves out `--lora-modules`, which may"),
         ("a/b -tp $GPUS", "leaves out `-tp`"),
         ("a/b --nnodes 2", "one of several"),
         ("/data/b", "`/data/b`, is a folder"),
@@ -266,6 +266,8 @@ def test_a_named_suspect(text, suspects):
     [
         "--trust-remote-code",
         "--trust",
+        "--tr",
+        "--some-new-option a-word",
         "--middle x",
         "--host 0.0.0.0",
         "--config server.yaml",
@@ -281,5 +283,5 @@ def test_a_named_suspect(text, suspects):
     ],
 )
 def test_a_strangers_line_loads_no_code_and_names_no_file(risky):
-    kept = "vllm serve a/b --tokenizer-mode auto --spec-model c/d --lora-modules x=e/f"
+    kept = "vllm serve a/b --tokenizer-mode auto --spec-model c/d --lora-modules x=e/f --some-new-number 3"
     assert server(f"{kept} {risky}") == kept

@@ -28,7 +28,6 @@ def test_json_from_standard_input_as_windows_saves_it(tmp_path):
     assert done.status == 0
     fixed = {key: done.json[key] for key in ("schema", "good", "bad", "probes")}
     assert fixed == {"schema": 1, "good": ["0.6.2"], "bad": ["0.6.5"], "probes": ["fp8_kv_first_request", "auto"]}
-    assert "No GPU was found" in done.json["warnings"][0]
     assert "--set kv_cache_dtype=fp8_e4m3" in done.json["command"]
 
 

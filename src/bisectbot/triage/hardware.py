@@ -2,13 +2,11 @@
 
 import platform
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
 from packaging.version import Version
 
-from ..errors import MachineFault
-from ..probe.header import Header
-from ..probe.needs import fitting_gpus, gpus_needed, hardware_warning
+from ..probe.needs import gpus_needed
 from ..probe.probe import Probe
 from ..system.gpus import Gpu
 from .findings import ReportFinding, quote
@@ -66,9 +64,8 @@ def capability_of(name: str) -> Version | None:
     return next(map(Version, known), None)
 
 
-def shortfalls(
-    theirs: ReportFinding | None, search: ProposedSearch, probes: Mapping[str, Header], gpus: Sequence[Gpu]
-) -> Iterator[str]:
+def shortfalls(theirs: ReportFinding | None, search: ProposedSearch, gpus: Sequence[Gpu]) -> Iterator[str]:
+    """What a probe needs, `run` says itself before it builds anything."""
     if theirs:
         capability = capability_of(theirs.value)
         alike = (gpu.capability == capability or theirs.value.lower() in gpu.name.lower() for gpu in gpus)
@@ -80,12 +77,3 @@ def shortfalls(
         settings = settings_of(search.server.options, {})
         if (count := gpus_needed(Probe("", ()), settings)) > len(gpus):
             yield f"The server needs {count} GPUs, and this machine has {len(gpus) or 'none'}."
-    elif search.probe:
-        probe = Probe(search.probe, (), (), probes[search.probe])
-        try:
-            fitting = fitting_gpus(probe, gpus_needed(probe, search.params), gpus)
-        except MachineFault as lack:
-            yield str(lack)
-        else:
-            if warning := hardware_warning(probe, fitting):
-                yield warning

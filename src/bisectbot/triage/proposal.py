@@ -38,8 +38,8 @@ class Proposal:
     searches: list[ProposedSearch]
     report: ReportedSetup
     script: ReportedScript | None
-    warnings: list[str]  # besides those of each search
     findings: list[ReportFinding]
+    warnings: Sequence[str] = ()  # besides those of each search
     source: str = "REPORT"  # the file or the address, for a command that reads it again
 
     @property
@@ -77,31 +77,24 @@ def propose(texts: Sequence[str], probes: Mapping[str, Header], gpus: Sequence[G
     report = _reproduction(posts, ci, versions.good, has_error=bool(error))
     fitting = fitting_probes(posts, probes)
     searches = searches_for(report, list(fitting), probes, has_good_end=bool(versions.good))
-    names = dict.fromkeys([*(search.probe for search in searches if search.probe), *fitting])
+    proposed = dict.fromkeys([*(search.probe for search in searches if search.probe), *fitting])
+    names = sorted(proposed, key=lambda name: name == AUTO_PROBE)
     script = script_in(posts)
     if script and script.is_client and not any(search.server for search in searches):
         script = None
     installs, build_warnings = installs_in(posts, gpu)
     findings = [*versions.findings, *suspects, *filter(None, [gpu]), *_findings(report), *installs]
     findings += [*filter(None, [error]), *(hit for hits in fitting.values() for hit in hits)]
-    proposal = Proposal(
-        versions.good,
-        versions.bad,
-        [one.value for one in suspects],
-        sorted(names, key=lambda name: name == AUTO_PROBE),
-        searches,
-        report,
-        script,
-        [],
-        [*dict.fromkeys(findings)],
-    )
+    findings = list(dict.fromkeys(findings))
+    blamed = [one.value for one in suspects]
+    proposal = Proposal(versions.good, versions.bad, blamed, names, searches, report, script, findings)
 
     warnings = [*versions.warnings, *_gaps(proposal), *build_warnings]
     sources = [report.engine, *vars(report.clients).values()] if searches else []
     if unsigned := [source.post for source in sources if source and not posts[source.post].by_reporter]:
         warnings.append(f"Some of the set-up is from comment {min(unsigned)}, which may not be the reporter's.")
     if gpus is not None:
-        warnings += [*platform_warnings(posts[0]), *shortfalls(gpu, proposal.search, probes, gpus)]
+        warnings += [*platform_warnings(posts[0]), *shortfalls(gpu, proposal.search, gpus)]
     return replace(proposal, warnings=warnings)
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from ..probe.variables import is_portable
 from ..serving.options import CommandOption
-from ..serving.safe_options import names_no_file
+from ..serving.safe_options import MODEL_OPTIONS, names_no_file
 from ..text import listed, printable, shorten
 from .engines import MODEL_PLACEHOLDER, EngineSetup, is_unknown
 from .models import is_hub_name
@@ -14,20 +14,9 @@ from .models import is_hub_name
 _OF_THEIR_MACHINE = re.compile(
     r"host|port|uds|root-path|api-key|hf-token|https|ssl-.*|enable-ssl-.*|download-dir|otlp-.*|log-config-file|device-ids"
 )
-_LOADS_CODE = re.compile(
-    r"(?:.*\.)?(?:trust-r.*|.*(?:plugin|-cls|-class|class-overrides|module-path|inductor-passes)|middleware|"
-    r"logits-processor.*|chat-template|tool-server|custom-method|auto-map|code-revision)(?:\..*)?|config"
-)
-# vLLM takes the start of an option's name for the whole.
-_NEVER_SHORTENED = (
-    *("trust-remote-code", "trust-request-chat-template", "middleware", "chat-template", "tool-server"),
-    *("tool-parser-plugin", "reasoning-parser-plugin", "io-processor-plugin", "logits-processors"),
-    *("worker-cls", "worker-extension-cls", "scheduler-cls", "allowed-local-media-path"),
-)
-_IMPORT_PATH = re.compile(r"[A-Za-z_]\w+(?:\.[A-Za-z_]\w*)+(?::\w+)?")
-_FILE = re.compile(r"/|(?:^|=)~|\.(?:jinja|jsonl?|ya?ml|py|txt|pt|bin|gguf|safetensors)$")
-_TAKES_A_FILE = re.compile(r".*(?<!hf-config)[.-](?:path|file|dir|folder|uri|placement)|generation-config")
-_TAKES_A_MODEL = re.compile(r".*model|tokenizer|hf-config-path|lora-modules(?:\.path|\.base-model-name)?")
+# vLLM takes the start of an option's name for the whole, so `--tru` is `--trust-remote-code`.
+_TRUSTS = re.compile(r"(?:^|\.)(?:tru|tr?$)")
+_NUMBER_OR_SWITCH = re.compile(r"-?\d+(?:\.\d+)?[kmg]?|true|false|", re.I)
 _ON_SEVERAL_MACHINES = re.compile(r"nnodes|node-rank|master-addr|headless|data-parallel-address|kv-transfer-config")
 # Nobody would look for a bug in these, so it isn't worth a warning that they are left out.
 _UNREMARKABLE = re.compile(r"\w*(?:VISIBLE_DEVICES|TOKEN|KEY|HOME|PROXY)|HF_\w+|VLLM_USAGE\w+|TZ|[^A-Z].*", re.I)
@@ -37,17 +26,15 @@ def portable_server(theirs: EngineSetup) -> tuple[EngineSetup, list[str]]:
     """The server and the warnings."""
     options = [one for one in theirs.options if not _OF_THEIR_MACHINE.fullmatch(one.name)]
     unknown = [one for one in options if any(map(is_unknown, one.values)) or _lacks_value(one)]
-    code = [one for one in options if one not in unknown and loads_code(one)]
-    files = [one for one in options if one not in unknown + code and names_a_file(one)]
-    options = [one for one in options if one not in unknown + code + files]
+    risky = [one for one in options if one not in unknown and not _is_safe(one)]
+    spread = [one for one in options if _ON_SEVERAL_MACHINES.fullmatch(one.name)]
+    options = [one for one in options if one not in unknown + risky]
     variables = {
         name: text for name, text in theirs.variables.items() if is_portable(name, text) and not is_unknown(text)
     }
     left_out = [name for name in theirs.variables if name not in variables and not _UNREMARKABLE.fullmatch(name)]
-    spread = [one for one in options if _ON_SEVERAL_MACHINES.fullmatch(one.name)]
     notes = {
-        "The line leaves out {}, which loads code of the reporter's choosing. Add it if you trust that code.": code,
-        "The line leaves out {}, which names a file on the reporter's machine. Add it with your own copy.": files,
+        "The line leaves out {}, which may load code or name a file. Add what you trust and the bug needs.": risky,
         "The server's command is one of several that work together ({}), and `--serve` starts only it.": spread,
         "The line leaves out {}, whose value is a variable or a placeholder.": unknown,
     }
@@ -72,27 +59,17 @@ def portable_server(theirs: EngineSetup) -> tuple[EngineSetup, list[str]]:
     return replace(theirs, model=model, options=options, variables=variables), warnings
 
 
-def loads_code(option: CommandOption) -> bool:
-    """Known options do, and so may any whose value is a dotted name: vLLM imports those in several places."""
-    is_shortened = any(name.startswith(option.name) and name != option.name for name in _NEVER_SHORTENED)
-    if is_shortened and not names_no_file(f"--{option.name}"):
-        return True
-    return any(
-        _LOADS_CODE.fullmatch(name) or (_IMPORT_PATH.fullmatch(value) and not _FILE.search(value))
-        for name, value in option.leaves()
-    )
+def _is_safe(option: CommandOption) -> bool:
+    """It is known to load no code and read no file, or its value is too plain to name either."""
+    return all(_is_safe_leaf(name, value) for name, value in option.leaves())
 
 
-def names_a_file(option: CommandOption) -> bool:
-    for name, value in option.leaves():
-        if name == "served-model-name" or names_no_file(f"--{name}", value):
-            continue
-        if _TAKES_A_MODEL.fullmatch(name):
-            if value not in ("ngram", "[ngram]") and not is_hub_name(value.rpartition("=")[2]):
-                return True
-        elif _TAKES_A_FILE.fullmatch(name) or _FILE.search(value):
-            return True
-    return False
+def _is_safe_leaf(name: str, value: str) -> bool:
+    if f"--{name}" in (*MODEL_OPTIONS, "--lora-modules"):
+        return value in ("ngram", "[ngram]") or is_hub_name(value.rpartition("=")[2])
+    is_plain = _NUMBER_OR_SWITCH.fullmatch(value) and not _TRUSTS.search(name)
+    is_dotted_name = re.search(r"\.[A-Za-z_]", value) and name != "served-model-name"  # vLLM may import it
+    return bool(is_plain) or (names_no_file(f"--{name}", value) and not is_dotted_name)
 
 
 def _lacks_value(option: CommandOption) -> bool:
