@@ -9,10 +9,17 @@ import tarfile
 import threading
 import zipfile
 from collections.abc import Iterator
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
+from socketserver import ForkingMixIn
 
 from races import git
+
+
+class Site(ForkingMixIn, HTTPServer):
+    """The real site has its wheels ready, so here one download mustn't wait for another's packing."""
+
+    request_queue_size = 64
 
 
 def packed_libraries(folder: Path) -> bytes:
@@ -70,7 +77,7 @@ def serving(folder: Path) -> Iterator[str]:
         def log_message(self, *_: object) -> None:
             pass
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+    with Site(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         try:
             yield f"http://127.0.0.1:{server.server_port}"

@@ -39,6 +39,12 @@ class TaggedRelease:
     commit: str
 
 
+@dataclass(frozen=True)
+class _Fetched:
+    name: str
+    left_packed: frozenset[str] = frozenset()  # files that are the commit's own, byte for byte
+
+
 class WheelSource:
     def __init__(
         self, repository: Repository, settings: Wheels, cache: Cache, notice: Callable[[str], None], rust: bool
@@ -82,10 +88,10 @@ class WheelSource:
                 continue
             untrusted.new_folder(job.workspace, scratch)
             try:
-                name = download(job, scratch, environment)
-                facts = self._keep(job, scratch, commit, folder) if name else None
-                if facts:
-                    return facts | {"wheel": name}
+                fetched = download(job, scratch, environment)
+                facts = self._keep(job, scratch, commit, folder, fetched.left_packed) if fetched else None
+                if fetched and facts:
+                    return facts | {"wheel": fetched.name}
             except wheel_site.Unreachable as error:
                 if job.mode == "wheels":
                     raise
@@ -101,7 +107,9 @@ class WheelSource:
         self._misses.mkdir(parents=True, exist_ok=True)
         (self._misses / key).touch()
 
-    def _release(self, job: BuildJob, scratch: Path, environment: Environment, release: TaggedRelease) -> str | None:
+    def _release(
+        self, job: BuildJob, scratch: Path, environment: Environment, release: TaggedRelease
+    ) -> _Fetched | None:
         options: list[str | Path] = ["--no-deps", "--no-cache", "--only-binary=:all:", "--python", environment.python]
         if self._index and "://" in self._index:
             options += ["--default-index", self._index]
@@ -118,36 +126,43 @@ class WheelSource:
             done = environments.uv(job, "pip", "install", "-r", pinned, "--target", scratch, *options)
         except MachineFault as error:
             raise (wheel_site.Unreachable(str(error)) if str(error).startswith("The network") else error) from None
-        return f"vllm {release.version}" if done.ok else None
+        return _Fetched(f"vllm {release.version}") if done.ok else None
 
-    def _commit(self, job: BuildJob, scratch: Path, environment: Environment, commit: str) -> str | None:
+    def _commit(self, job: BuildJob, scratch: Path, environment: Environment, commit: str) -> _Fetched | None:
         described = wheel_site.describe(self._repository, commit)
         wheel, cuda = scratch / "vllm.whl", environment.facts["torch"]["cuda"]
         url = wheel_site.download(str(self.site), described, cuda, wheel, job.launcher.cancel)
-        if url:
-            try:
-                with zipfile.ZipFile(wheel) as archive:
-                    for member in archive.infolist():
-                        if member.filename.startswith("vllm/") and not member.is_dir():
-                            Path(archive.extract(member, scratch)).chmod(0o644 | (member.external_attr >> 16 & 0o111))
-            except zipfile.BadZipFile as error:
-                raise wheel_site.Unreachable(f"{url} is damaged: {error}.") from error
-        return url
+        if not url:
+            return None
+        try:
+            with zipfile.ZipFile(wheel) as archive:
+                return _Fetched(url, self._extract(archive, commit, scratch))
+        except zipfile.BadZipFile as error:
+            raise wheel_site.Unreachable(f"{url} is damaged: {error}.") from error
 
-    def _keep(self, job: BuildJob, unpacked: Path, commit: str, folder: Path) -> Facts | None:
+    def _extract(self, archive: zipfile.ZipFile, commit: str, folder: Path) -> frozenset[str]:
+        """Returns the files that it left packed. They are most, and a dozen wheels may be unpacked at once."""
+        members = [one for one in archive.infolist() if one.filename.startswith("vllm/") and not one.is_dir()]
+        tracked = blobs_at(self._repository, commit, {member.filename for member in members})
+        same = set()
+        for member in members:
+            if member.filename in tracked and _blob_id_of(archive.read(member)) == tracked[member.filename]:
+                same.add(member.filename)
+            else:
+                Path(archive.extract(member, folder)).chmod(0o644 | (member.external_attr >> 16 & 0o111))
+        return frozenset(same)
+
+    def _keep(
+        self, job: BuildJob, unpacked: Path, commit: str, folder: Path, left_packed: frozenset[str]
+    ) -> Facts | None:
         """A tag's name proves nothing, and a wheel holds no native source, so its Python must be the commit's."""
         # Unless Rust is among the inputs, this wheel serves commits whose Rust is different.
         names = {name for name in outputs.files_under(unpacked, ["vllm"]) if self._rust or not RUST_OUTPUT.match(name)}
         tracked = blobs_at(self._repository, commit, names)
-        shared = [
-            name
-            for name in names & tracked.keys()
-            if name.endswith(".py") and not name.endswith(("/version.py", *VERSION_FILES))
-        ]
-        # The build copies FlashAttention's Python over whatever the repository has there.
-        own = [name for name in shared if not name.startswith(("vllm/vllm_flash_attn/", "vllm/third_party/"))]
+        shared = list(filter(_is_python, names & tracked.keys()))
+        own = list(filter(_is_own_python, shared))
         different = sorted(name for name in own if _blob_id(unpacked / name) != tracked[name])
-        if different or not own:
+        if different or not (own or any(map(_is_own_python, left_packed))):
             logs.note(job.log, f"the wheel wasn't built from {commit}: {', '.join(different[:5])} differ")
             return None
         overwritten = {name for name in set(shared) - set(own) if _blob_id(unpacked / name) != tracked[name]}
@@ -155,6 +170,18 @@ class WheelSource:
         return facts | {"tracked": {name: tracked[name] for name in overwritten}}
 
 
+def _is_python(name: str) -> bool:
+    return name.endswith(".py") and not name.endswith(("/version.py", *VERSION_FILES))
+
+
+def _is_own_python(name: str) -> bool:
+    """The build copies FlashAttention's Python over whatever the repository has there."""
+    return _is_python(name) and not name.startswith(("vllm/vllm_flash_attn/", "vllm/third_party/"))
+
+
 def _blob_id(path: Path) -> str:
-    data = os.fsencode(path.readlink()) if path.is_symlink() else path.read_bytes()
+    return _blob_id_of(os.fsencode(path.readlink()) if path.is_symlink() else path.read_bytes())
+
+
+def _blob_id_of(data: bytes) -> str:
     return hashlib.sha1(b"blob %d\0%s" % (len(data), data), usedforsecurity=False).hexdigest()
