@@ -72,7 +72,8 @@ def run(tmp_path):
 
 @pytest.mark.parametrize(("flags", "phrases"), [(flags, phrases) for flags, *phrases in MISTAKES])
 def test_a_mistake_is_named_before_any_work(run, tmp_path, flags, phrases):
-    done = run("--probe", "probe.sh", *shlex.split(flags))
+    probe = [] if "--probe" in flags else ["--probe", "probe.sh"]
+    done = run(*probe, *shlex.split(flags))
 
     assert (done.status, done.out) == (2, "")
     assert [phrase for phrase in phrases if phrase not in done.err] == []

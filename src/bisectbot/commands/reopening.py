@@ -38,7 +38,7 @@ def reopen(
     """
     store = Store(context.home)
     search = store.search(search_id)
-    origin = origins(store).get(search.id) or _recovered(store, search, context)
+    origin = origins(store).get(search.id) or _recovered(store, search, context, will_run)
     if origin is None:
         raise Mistake(f"{search.id} is no search of commits: it was made by `bisectbot {search.started_by}`.")
     request = replace(origin.request, fresh=False, keep_runs=None, **changes)
@@ -57,10 +57,10 @@ def _settled_ends(search: StoredSearch) -> tuple[str, str] | None:
     return (search.result.good, search.result.bad) if search.result else None
 
 
-def _recovered(store: Store, search: StoredSearch, context: Context) -> Origin | None:
+def _recovered(store: Store, search: StoredSearch, context: Context, will_run: bool) -> Origin | None:
     def ask(request: Request, config: Config) -> tuple[str, Origin]:
         here = replace(context, config=config)
-        with open_space(request, here, False, _settled_ends(search)) as (parts, space):
+        with open_space(request, here, will_run, _settled_ends(search)) as (parts, space):
             return key_of(parts, space), origin_of(request, parts, space.span.good, space.span.bad)
 
     origin = ask_again(store, search, context.config, ask)

@@ -27,6 +27,7 @@ from .run_log import RELEASED, UNKNOWN_SETTINGS
 _SHAPED_A_RUN = re.compile(r"(VLLM|TORCH|PYTORCH|TRITON|NCCL)_\w+|CUDA_LAUNCH_BLOCKING")
 _MOST_MIXTURES = 4096
 # These bundled probes may answer otherwise than they did, so old runs can't stand beside new ones.
+# A search that has named its culprit keeps them, since `explain` starts from those.
 _ANSWER_OTHERWISE = ("memory.py", "marlin_concurrent.py")
 _SET_ASIDE = {"kind": "trial", "label": "the probe of an older bisectbot", "series": RELEASED}
 
@@ -127,7 +128,8 @@ class ReleasedKeys:
             if old.bundled_name(self.spec.experiment.probe) in _ANSWER_OTHERWISE:
                 db.execute(
                     "UPDATE search_runs SET purpose = ? "
-                    "WHERE search IN (SELECT id FROM searches WHERE key = ?) "
+                    "WHERE search IN (SELECT id FROM searches WHERE key = ? "
+                    "AND json_extract(result, '$.culprit') IS NULL) "
                     "AND json_extract(purpose, '$.kind') NOT IN ('mark', 'prepare')",
                     (json.dumps(_SET_ASIDE), RELEASED + old_key),
                 )
