@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import pytest
 
-from bisectbot.commands.check import check_commit
+from bisectbot.commands.check import CheckRequest, check_revisions
 from bisectbot.commands.run import bisect
 from bisectbot.errors import Cancelled
 from bisectbot.executors.executor import Executor, JobState
@@ -41,7 +41,7 @@ class Scene:
 
     def check(self, revision):
         setup = Setup(repo=str(self.repo.path), command=PROBE)
-        return check_commit(setup, revision, 1, context(open_executor=self.pretend))
+        return check_revisions(setup, CheckRequest((revision,)), context(open_executor=self.pretend))
 
 
 @pytest.fixture

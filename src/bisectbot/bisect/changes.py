@@ -8,8 +8,8 @@ from pathlib import Path
 from ..errors import Mistake
 from ..history.git import GitFailed, git_bytes, git_or_none
 from ..history.patches import applied, diff_between
+from ..history.pull_requests import Revision, resolve_now
 from ..history.repository import Repository
-from ..history.revisions import resolve
 from ..history.transplants import Way
 from ..model.variants import Patch, Variant
 from ..text import decode, read_bytes
@@ -53,11 +53,18 @@ def change_of(repository: Repository, commit: str) -> Change:
     return Change(commit, diff_between(repository, parent, commit), commit)
 
 
+def change_of_pull(repository: Repository, pull: Revision) -> Change:
+    """All of an open pull request's commits."""
+    assert pull.base
+    return Change(pull.text, diff_between(repository, pull.base, pull.commit), pull.commit)
+
+
 def read_change(repository: Repository, text: str, folder: Path) -> Change:
     """From `--patch FILE|REV`."""
     path = folder / Path(text).expanduser()
     if not path.is_file() and path.suffix not in (".patch", ".diff"):
-        return change_of(repository, resolve(repository, text))
+        revision = resolve_now(repository, text)
+        return change_of_pull(repository, revision) if revision.base else change_of(repository, revision.commit)
     diff = read_bytes(path, "patch", _LARGEST_PATCH).removeprefix("\ufeff".encode())
     diff = diff if _AS_WRITTEN.search(diff) else decode(diff).encode()  # an editor or a Windows shell saved it
     diff = diff.removesuffix(b"\n") + b"\n"

@@ -16,6 +16,7 @@ from ..model.stored import Stored
 from ..probe.catalog import find_probe, named_probes, usable_probes
 from ..probe.header import Header
 from ..text import shorten
+from .questions import CheckCommand, CiCommand, is_revision, parse_check, parse_ci
 from .server_rules import check_model, check_request, check_server, server_line
 
 VERBS = ("status", "cancel", "explain", "help")
@@ -32,7 +33,6 @@ _QUOTED = r"""(?P<literal>'[^'\n]*')|"(?:[^"\\\n]|\\.)*"|\\."""
 _MARK = "\ue000"  # for private use, so no comment needs it
 _HTML_QUOTE = re.compile(r"<(/?)(?:blockquote|pre|code)\b", re.I)
 _MARKDOWN = MarkdownIt().disable(["emphasis", "link", "image", "autolink", "entity", "escape"])
-_REVISION = re.compile(r"\w[\w./+@~^:=-]{0,199}|#[0-9]{1,9}")
 _WORDS = re.compile(r"(?:-?\.?\w[\w.,:+=-]*(?: \w[\w.,:+=-]*)*)?", re.A)
 _NAMES_A_MODEL = re.compile(r"(^|_)(models?|tokenizer|lora|adapter)(_(name|id|path))?$", re.I)
 
@@ -96,13 +96,17 @@ def command_lines(body: str) -> list[str]:
     return list(dict.fromkeys(restored))
 
 
-def parse_command(lines: list[str]) -> SearchCommand | str:
-    """A search, or one of `VERBS`."""
+def parse_command(lines: list[str]) -> SearchCommand | CiCommand | CheckCommand | str:
+    """A search, a question, or one of `VERBS`."""
     if len(lines) > 1:
         raise Mistake(f"This comment holds {len(lines)} commands. Post one at a time.")
     words = _words(lines[0])
     if len(words) == 1 and (verb := words[0].lower().strip("-.!")) in VERBS:
         return verb
+    if words and words[0].lower() == "ci":
+        return parse_ci(words[1:])
+    if words and words[0].lower() == "test":
+        return parse_check(words[1:])
     command = SearchCommand(settings={})
     for name, value, is_param in _pairs(iter(words)):
         target = command.params if is_param else command.settings
@@ -206,10 +210,6 @@ def missing_from(command: SearchCommand, config: Config) -> list[str]:
     if "probe" in given and header_of(given["probe"], config).client:
         needed.append("serve")
     return [name for name in dict.fromkeys(needed) if name not in given]
-
-
-def is_revision(text: str) -> bool:
-    return bool(_REVISION.fullmatch(text)) and ".." not in text
 
 
 def header_of(probe: str, config: Config) -> Header:

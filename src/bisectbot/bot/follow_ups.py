@@ -9,9 +9,12 @@ from dataclasses import replace
 
 from ..commands.explain import explain
 from ..errors import Mistake
+from ..github.client import Client
 from ..github.models import marked
+from ..model.ci import CiResult
 from ..model.request import Request
 from ..model.results import Result
+from ..reports.ci_table import ci_markdown
 from ..reports.markdown import analysis_markdown
 from ..store.analyses import analysis_of
 from ..store.store import Store
@@ -21,16 +24,31 @@ from .progress_comment import JobCancel, ProgressComment
 from .queue import Action, BotJob
 
 _NAMED = "named:"
+_SEARCHED = "searched:"
 
 
 def explainable(body: str, result: Result) -> str:
-    """A result's comment, with the hidden key by which `/bisect explain` finds its search."""
-    return marked(body, _NAMED + result.id) if result.culprit else body
+    """A result's comment, with the hidden keys by which `/bisect explain` and `/bisect test` find its search."""
+    if result.culprit:
+        return marked(body, _NAMED + result.id)
+    return marked(body, _SEARCHED + result.id) if result.failure or result.metric else body
+
+
+def ci_comment(result: CiResult, client: Client, *last_words: str) -> str:
+    """`/bisect explain` takes its first culprit, and `/bisect test` all of its searches."""
+    body = "\n\n".join([ci_markdown(result, client.links).strip(), *last_words])
+    return marked(explainable(body, result.groups[0].result), _SEARCHED + result.id) if result.groups else body
 
 
 def latest_named(keys: Iterable[str]) -> str | None:
     """The search's id, from the hidden keys of the bot's comments, oldest first."""
     return next((key.removeprefix(_NAMED) for key in reversed(list(keys)) if key.startswith(_NAMED)), None)
+
+
+def latest_search(keys: Iterable[str]) -> str | None:
+    """The same, whether or not it named a commit."""
+    ours = [key for key in keys if key.startswith((_NAMED, _SEARCHED))]
+    return ours[-1].partition(":")[2] if ours else None
 
 
 def queue_follow_up(bot: Bot, job: BotJob, action: Action, search_id: str) -> None:

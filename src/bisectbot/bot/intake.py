@@ -14,7 +14,8 @@ from . import replies, suggestions
 from .bot import Bot
 from .commands import SearchCommand, missing_from, parse_command, probe_headers, validate
 from .events import Trigger
-from .follow_ups import latest_named
+from .follow_ups import latest_named, latest_search
+from .questions import CheckCommand, CiCommand, check_links, ci_proposal
 from .queue import Action, BotJob, PendingReply
 
 _PROGRESS = "progress:"
@@ -25,7 +26,7 @@ def receive(bot: Bot, trigger: Trigger, polled: bool = False, gate: bool = False
     with locks.exclusive(bot.jobs.lock("intake")):
         if not (job := bot.jobs.get(trigger.key)):
             bot.jobs.add(job := _Intake(bot, trigger, polled, gate).job())
-            bot.log(f"{trigger.user} on issue {trigger.issue}: {job.order.line if job.order else job.action}")
+            bot.log(f"{trigger.user} on issue {trigger.issue}: {job.line if job.state == 'queued' else job.action}")
             if job.state == "queued" and job.issue:
                 with suppress(MachineFault):  # the search posts it later if this fails
                     bot.client.comment_once(job.issue, job.progress_key, replies.progress_text(job))
@@ -58,6 +59,10 @@ class _Intake:
                     return self._explain()
                 case SearchCommand() as command:
                     return self._search(command)
+                case CiCommand() as red_run:
+                    return self._ci(red_run)
+                case CheckCommand() as check:
+                    return self._check(check)
             return self._cancel()
         except Mistake as error:
             return self._reply("mistake", replies.mistake(str(error)), ends=(trigger.key,))
@@ -97,10 +102,13 @@ class _Intake:
         return self._reply("cancel", body, ends=keys)
 
     def _search(self, command: SearchCommand) -> BotJob:
+        is_bare = not (command.settings or command.params)
+        if is_bare and (proposal := ci_proposal(self._thread, self._config.bot, self._client.repository)):
+            return self._reply("proposal", proposal)
         command, note = validate(command, self._config), ""
         if missing_from(command, self._config):
-            suggestion = suggestions.suggest(command, self._thread(), self._config, compare_gpus=not self._gate)
-            if not (command.settings or command.params) or suggestion.placeholders:
+            suggestion = suggestions.suggest(command, self._thread, self._config, compare_gpus=not self._gate)
+            if is_bare or suggestion.placeholders:
                 return self._reply("proposal", suggestion.as_reply())
             command, note = validate(suggestion.command, self._config), suggestion.note
         command.request()  # raises for what `run` would refuse
@@ -109,21 +117,35 @@ class _Intake:
                 command = self._bot.repository.pin(command, self._bot.context)
         return self._queued(order=command, note=note)
 
-    def _explain(self) -> BotJob:
+    def _ci(self, command: CiCommand) -> BotJob:
+        check_links(command, self._config.bot, self._client.repository)
+        if not command.links and not self._job.issue:
+            raise Mistake("Give the link of a red build or job.")
+        return self._queued(action="ci", ci=command)
+
+    def _check(self, command: CheckCommand) -> BotJob:
+        if not (search_id := latest_search(self._our_keys())):
+            raise Mistake("No search on this issue has seen a failure yet, so there is none to look for.")
+        return self._queued(action="test", check=command, about=search_id)
+
+    def _our_keys(self) -> list[str]:
         issue = [self._trigger.report or self._client.issue(self._job.issue)] if self._job.issue else []  # the watch's
-        keys = (key for post in (*issue, *self._comments) if self._client.is_ours(post) for key in post.keys)
-        if not (search_id := latest_named(keys)):
+        return [key for post in (*issue, *self._comments) if self._client.is_ours(post) for key in post.keys]
+
+    def _explain(self) -> BotJob:
+        if not (search_id := latest_named(self._our_keys())):
             raise Mistake("No search on this issue has named a commit yet, so there is nothing to explain.")
         return self._queued(action="explain", about=search_id)
 
     def _queued(self, **what: object) -> BotJob:
         new, pending = self._job.but(state="queued", **what), self._bot.jobs.pending()
-        if any((job.issue, job.order, job.about) == (new.issue, new.order, new.about) for job in pending):
+        if any((job.issue, job.line, job.about) == (new.issue, new.line, new.about) for job in pending):
             raise Mistake("The same search is already running or waiting on this issue.")
         if (count := max(len(pending), self._waiting_elsewhere())) >= self._config.bot.max_queue:
             raise Mistake(f"The queue is full: it holds {count}. Post the line again when a search has ended.")
         return new
 
+    @cached_property
     def _thread(self) -> list[str]:
         number = self._job.issue
         return thread_texts(self._trigger.report or self._client.issue(number), self._comments) if number else []

@@ -15,12 +15,15 @@ from ..system import locks
 from ..system.home import Home
 from ..text import digest
 from .commands import SearchCommand
+from .questions import CheckCommand, CiCommand
 
 # A repeated event that is older than this is still caught, by the hidden keys on GitHub.
 _KEPT_SECONDS = 7 * 24 * 3600
 _REFUSED_RETRY_SECONDS = 3600
 State = Literal["queued", "stalled", "done"]  # stalled: the machine failed; the same event resumes it
-Action = Literal["search", "explain", "revert", "help", "status", "cancel", "proposal", "mistake", "refusal", "repeat"]
+Action = Literal[
+    "search", "ci", "test", "explain", "revert", "help", "status", "cancel", "proposal", "mistake", "refusal", "repeat"
+]
 
 
 class PendingReply(Stored):
@@ -38,7 +41,9 @@ class BotJob(Stored):
     state: State = "done"
     polled: bool = False  # found by `bot serve`; otherwise only the `bot handle` of its own event runs it
     order: SearchCommand | None = None  # the search to run
+    ci: CiCommand | None = None  # or else the red run to search
     about: str | None = None  # or else the id of the search that it follows up
+    check: CheckCommand | None = None  # where to look for that search's failure
     note: str = ""  # what was taken from the issue, as Markdown
     letter: PendingReply | None = None  # the reply, until it is posted
     search_id: str | None = None
@@ -60,7 +65,8 @@ class BotJob(Stored):
     @property
     def line(self) -> str:
         """The `/bisect` line that asks for it."""
-        return self.order.line if self.order else "/bisect explain"
+        command = self.order or self.ci or self.check
+        return command.line if command else "/bisect explain"
 
 
 class JobQueue:

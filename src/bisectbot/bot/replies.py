@@ -19,6 +19,8 @@ _HELP = """\
 | `/bisect good=v0.6.1 bad=v0.6.4 probe=fp8_zero` | Starts a search. Whatever you leave out is taken from the issue. |
 | `/bisect serve="MODEL --flag value"` | The same for a server. Add `probe=request body='{…}'` or `probe=latency`. |
 | `/bisect` | Reads the issue, and proposes such a line. |
+| `/bisect ci LINK` | Finds a culprit for each failing test of a red CI build or job. |
+| `/bisect test main` | Looks for the last search's failure there. Also `#123`, or `releases`. |
 | `/bisect explain` | Finds the named commit's guilty hunks, and tests a revert. |
 | `/bisect status` | Shows this issue's searches. |
 | `/bisect cancel` | Stops them. |

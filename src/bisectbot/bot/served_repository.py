@@ -54,13 +54,19 @@ class ServedRepository:
 
 def _pinned(repository: Repository, text: str) -> str:
     sha = resolve(repository, text)
-    if not _is_own(repository, sha):
-        raise Mistake(f"`{text}` is on none of the repository's own branches or tags. The bot runs no fork's code.")
+    require_own(repository, sha, text)
     tags = [tag for tag, tagged in repository.tags().items() if tagged == sha]
     return text if text in tags else next(filter(release_of, tags), sha)
 
 
-def _is_own(repository: Repository, sha: str) -> bool:
+def require_own(repository: Repository, sha: str, text: str = "") -> None:
+    if not is_own(repository, sha):
+        raise Mistake(
+            f"`{text or sha[:12]}` is on none of the repository's own branches or tags. The bot runs no fork's code."
+        )
+
+
+def is_own(repository: Repository, sha: str) -> bool:
     """In a clone, such as that of a job in Actions, most branches exist only under origin/."""
     if repository.is_published(sha):
         return True

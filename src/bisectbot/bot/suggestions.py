@@ -14,7 +14,8 @@ from ..triage.engines import MODEL_PLACEHOLDER, EngineSetup
 from ..triage.findings import ReportFinding
 from ..triage.proposal import Proposal, propose
 from ..triage.searches import ProposedSearch, search_with_probe
-from .commands import MAX_LINE, NO_METRIC, SearchCommand, is_revision, missing_from, probe_headers, validate_param
+from .commands import MAX_LINE, NO_METRIC, SearchCommand, missing_from, probe_headers, validate_param
+from .questions import is_revision
 from .server_rules import check_model, check_option, check_variable
 
 _MOST_LISTED = 10

@@ -13,6 +13,7 @@ from ..reports.markdown import result_markdown
 from ..stats.model import Ending
 from ..system import locks
 from . import replies
+from .answers import answer_check, answer_ci
 from .bot import Bot
 from .commands import validate
 from .follow_ups import explainable, queue_follow_up, run_follow_up
@@ -28,8 +29,9 @@ def run_job(bot: Bot, key: str) -> Result | None:
         if not (job := bot.jobs.get(key)) or job.state != "queued":
             return None
         try:
-            if job.about:
-                _end(bot, job, "done", job.reply_key, run_follow_up(bot, job))
+            if not job.order:
+                answer = answer_ci if job.ci else answer_check if job.check else run_follow_up
+                _end(bot, job, "done", job.reply_key, answer(bot, job))
                 return None
             result = _search(bot, job)
         except Cancelled:

@@ -39,7 +39,7 @@ def read_report(text: str) -> CiReport:
     named = _tests_in(field[1], with_files=True) if field else []
     if not (failed or named):
         named = _tests_in(text, with_files=False) or _tests_in(text.partition("\n")[0], with_files=True)
-    tests = [*failed, *(one for one in named if not any(_is_the_same(one, test) for test in failed))]
+    tests = [*failed, *(one for one in named if not any(is_named_by(test, one) for test in failed))]
     found: dict[tuple[bool, bool], list[str]] = {}  # by whether it is green, and whether it is a link
     for green, is_link, value in _mentions(text):
         found.setdefault((green, is_link), []).append(value)
@@ -54,7 +54,14 @@ def read_report(text: str) -> CiReport:
     )
 
 
-def _is_the_same(named: str, failed: str) -> bool:
+def is_a_report(text: str) -> bool:
+    """As opposed to a whole log, whose links and hashes mean nothing."""
+    start = text[:_LONGEST]
+    is_a_log = re.search(r"^(=+ test session starts|~~~ |##\[group\])", start, re.M)
+    return bool(_NAME_FIELD.search(start) or _TITLE.search(start[:300]) or "```" in start[:3000] or not is_a_log)
+
+
+def is_named_by(failed: str, named: str) -> bool:
     return holds(named.removeprefix("tests/"), failed.removeprefix("tests/"))
 
 
@@ -65,9 +72,7 @@ def _tests_in(text: str, with_files: bool) -> list[str]:
         calls = [words for command in every_command(line[:4000]) if (words := pytest_arguments(command))]
         for words in calls:
             pairs = zip(["", *words], words, strict=False)
-            targets = [
-                word for before, word in pairs if before not in ("-m", "-k", "-n", "-p", "--ignore", "--deselect")
-            ]
+            targets = [word for before, word in pairs if before not in _TAKE_A_VALUE]
             found += [word.rstrip("/") for word in targets if re.fullmatch(r"\w[\w./-]*(::.+)?", word)]
         if calls:
             continue

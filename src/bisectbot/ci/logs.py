@@ -5,6 +5,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 from ..errors import Mistake
+from ..images.templates import template_in
 from ..logparse.causes import failures_of
 from ..logparse.junit import read_junit
 from ..logparse.output import errors_in
@@ -47,6 +48,11 @@ class RedTest:
     command: str = ""  # the log's words for the pytest that ran it; they only help to find the step
     session: tuple[str, ...] = ()  # the tests of that pytest in their order, if it printed them
 
+    @property
+    def is_exact(self) -> bool:
+        """Whether pytest printed the id. A person's may stand for many tests."""
+        return bool(self.session)
+
 
 @dataclass(frozen=True)
 class JobLog:
@@ -56,8 +62,9 @@ class JobLog:
     commit: str | None = None
     step_key: str | None = None
     machine_fault: str | None = None  # if no test failed
-    error: str = ""  # the likeliest cause, if no test failed
+    errors: tuple[Error, ...] = ()  # at its end, if no test failed
     stopped_at: str | None = None  # the command of a pytest that couldn't load a conftest.py
+    image: str | None = None  # the template of the one that it ran in
     is_vllms: bool = False
 
 
@@ -106,17 +113,19 @@ def read_log(text: str) -> JobLog:
     sessions = _sessions(text)
     failed = {test.id: test for session in sessions for test in _red_tests(session)}
     passed = {test for session in sessions for test, word in session.outcomes.items() if word == "PASSED"}
-    commit, step_key = _COMMIT.search(text), _STEP_KEY.search(text)
+    checked_out, step_key = _COMMIT.search(text), _STEP_KEY.search(text)
+    commit = next(filter(None, checked_out.groups())) if checked_out else None
     ending = "" if failed else text[-200_000:]
     unloaded = (one.command for one in sessions if any(map(_CONFTEST.match, one.lines)))
     return JobLog(
         failed=tuple(failed.values()),
         passed=frozenset(passed - failed.keys()),
         ran_tests=any(session.has_end or session.outcomes for session in sessions),
-        commit=next(filter(None, commit.groups())) if commit else None,
+        commit=commit,
+        image=template_in(text[:500_000], commit) if commit else None,
         step_key=step_key[1] if step_key else None,
         machine_fault=fault_of_a_job(ending),
-        error=_cause(errors_in(ending)),
+        errors=errors_in(ending),
         stopped_at=next(unloaded, None),
         is_vllms="/vllm-workspace" in text,
     )
@@ -190,6 +199,6 @@ def _by_test(errors: tuple[Error, ...]) -> defaultdict[str, tuple[Error, ...]]:
     return found
 
 
-def _cause(errors: tuple[Error, ...]) -> str:
+def cause_among(errors: tuple[Error, ...]) -> str:
     run = Observation(commit="", status=1, errors=errors)
     return shorten(failures_of(run)[0].line, 200) if errors else ""

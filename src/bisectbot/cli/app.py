@@ -21,6 +21,7 @@ from . import (
     build,
     cache,
     check,
+    ci,
     compare,
     demo,
     doctor,
@@ -43,6 +44,7 @@ app = typer.Typer(
 )
 app.command("run", help=run.RUN_HELP)(run.run_or_plan)
 app.command("plan", help=run.PLAN_HELP)(run.run_or_plan)
+app.command()(ci.ci)
 app.command()(check.check)
 app.command()(compare.compare)
 app.command()(build.build)

@@ -36,8 +36,10 @@ def report(
     from ..reports.scrubbing import remember_secrets
     from ..reports.terminal import plain
     from ..store.analyses import analysis_of
+    from ..store.ci_results import ci_results
     from ..store.store import Store
     from ..system.home import Home
+    from .ci import show_ci
     from .output import console, print_json, show_result, write_file
 
     if sum(map(bool, (html, markdown, bisect_log))) > 1:
@@ -46,6 +48,13 @@ def report(
         raise Mistake("--embed-files goes with --html or --markdown.")
     store = Store(Home.default())
     search = store.search(search_id)
+    settings = load_config(config)
+    remember_secrets(settings.env | settings.build_env)
+    if of_ci := ci_results(store).get(search.id):
+        if bisect_log:
+            raise Mistake(f"{search.id} holds a search for each culprit. Give one of those to --git-bisect-log.")
+        show_ci(of_ci, html, markdown, as_json)
+        return
     result = search.result
     has_gone_on = search.running or not result or search.note != result.summary
     if is_unfinished(search) and has_gone_on:
@@ -53,8 +62,6 @@ def report(
     if not result:
         raise Mistake(f"Search {search.id} has no result to report. See `bisectbot status {search.id}`.")
     analysis = analysis_of(store, result)
-    settings = load_config(config)
-    remember_secrets(settings.env | settings.build_env)
     if origin := origins(store).get(search.id):  # the search may have been made in another folder
         with suppress(Mistake):
             its_own = load_config(origin.config_file)

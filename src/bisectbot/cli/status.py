@@ -25,9 +25,11 @@ def status(
     Example:
       bisectbot status 3f2a
     """
+    from ..store.ci_results import ci_results
     from ..store.store import Store
     from ..store.tracks import tracks_in
     from ..system.home import Home
+    from .ci import show_ci
 
     store = Store(Home.default())
     if search_id is None:
@@ -37,12 +39,23 @@ def status(
         _list([one for one in latest if one.started_by != "watch"][:_LISTED], tracks, as_json)
     else:
         search = store.search(search_id)
+        of_ci = None if search.running else ci_results(store).get(search.id)
+        if of_ci and of_ci.summary == search.note:
+            show_ci(of_ci, as_json=as_json)
+            return
         _show(search, str(store.home.logs(search.id)), as_json)
 
 
 def _state(search: "StoredSearch") -> str:
     if search.running:
         return "running"
+    if search.started_by == "ci":
+        from ..store.ci_results import ci_results
+        from ..store.store import Store
+        from ..system.home import Home
+
+        of_ci = ci_results(Store(Home.default())).get(search.id)
+        return "finished" if of_ci and of_ci.summary == search.note else "stopped"
     finished = search.result.summary == search.note if search.result else search.started_by == "check"
     return "finished" if finished else "stopped"  # a search that went on after its result keeps that until the next
 

@@ -16,6 +16,7 @@ from . import completion, options
 if TYPE_CHECKING:
     from ..config.watch import Watch
     from ..executors.choosing import OpenExecutor
+    from ..watch.pipeline import PipelineTick
 
 
 _OF_EACH_PROBE = ("timeout", "metric", "serve", "bad_if", "good_if", "metric_regex")
@@ -35,6 +36,9 @@ def watch(
             autocompletion=completion.probes,
             help="May be repeated. By default those of the configuration's `watch:` section.",
         ),
+    ] = None,
+    pipeline: Annotated[
+        str | None, Option(metavar="URL", help="Search the failures of this pipeline's or workflow's nightly.")
     ] = None,
     once: Annotated[bool, Option("--once", help="One tick, for cron and Actions.")] = False,
     interval: Annotated[str | None, Option(metavar="TIME", help="Between ticks, such as 6h. By default 1d.")] = None,
@@ -60,8 +64,11 @@ def watch(
     chosen = chosen or settings.probes
     if not chosen and "serve" in named:
         chosen = [Watched.model_construct()]
-    if not chosen:
-        raise Mistake("Give a probe to watch: --probe NAME, or `probes` in the configuration's `watch:` section.")
+    if not (chosen or pipeline or settings.pipeline):
+        raise Mistake(
+            "Give a probe to watch: --probe NAME, or `probes` in the configuration's `watch:` section. "
+            "Or follow a nightly, with --pipeline URL."
+        )
     if confidence is not None:
         check_confidence(confidence)
     try:
@@ -71,8 +78,9 @@ def watch(
     shared = _given(**{name: named.pop(name, None) for name in _OF_EACH_PROBE})
     typed = named.pop("params")
     flags = _given(repo=named.get("repo"), branch=branch, github=github, interval=seconds, confidence=confidence)
+    flags |= _given(pipeline=pipeline)
     flags["probes"] = [watched.model_copy(update={**shared, "params": watched.params | typed}) for watched in chosen]
-    setup = Setup(probe=chosen[0].label, **named)
+    setup = Setup(probe=chosen[0].label if chosen else "none", **named)
     settings = settings.model_copy(update=flags)
     if once:
         raise Exit(_tick(settings, setup, fresh, as_json, ctx.obj))
@@ -117,7 +125,10 @@ def _tick(settings: "Watch", setup: Setup, fresh: bool, as_json: bool, open_exec
     from dataclasses import replace
 
     from ..commands.sandboxing import sandbox_for
+    from ..github.client import Client
     from ..reports.watch_ticks import print_tick, tick_json
+    from ..watch.issues import Issues
+    from ..watch.pipeline import follow_pipeline
     from ..watch.tick import Watcher
     from .live import watching
     from .output import console, print_json
@@ -127,21 +138,44 @@ def _tick(settings: "Watch", setup: Setup, fresh: bool, as_json: bool, open_exec
         checkout = Path(settings.repo) if settings.repo and Path(settings.repo).is_dir() else None
         sandbox = sandbox_for(context.config.model_copy(update={"watch": settings}), context.home, checkout)
         context = replace(context, sandbox=sandbox)
-        issues = None
-        if settings.github:
-            from ..github.client import Client
-            from ..watch.issues import Issues
-
-            issues = Issues(Client(settings.github), settings.branch)
-        tick = Watcher(settings, setup, context, issues).tick(fresh)
+        client = Client(settings.github) if settings.github else None
+        issues = Issues(client, settings.branch) if client else None
+        tick = Watcher(settings, setup, context, issues).tick(fresh) if settings.probes else None
+        errors, nightly = list(tick.errors) if tick else [], None
+        if settings.pipeline:
+            shared = {name: getattr(setup, name) for name in ("config", "builds", "jobs", "ray", "slurm", "image")}
+            try:
+                nightly = follow_pipeline(settings, shared, context, client, fresh)
+            except (Mistake, MachineFault) as error:
+                if not tick:
+                    raise
+                errors.append(error)
     if as_json:
-        print_json(tick_json(tick))
-    else:
+        print_json((tick_json(tick) if tick else {}) | ({"pipeline": _nightly_json(nightly)} if nightly else {}))
+    elif tick:
         print_tick(console(), tick)
+    if nightly and not as_json:
+        _print_nightly(nightly)
     sys.stdout.flush()
-    for error in tick.errors:
-        _say(f"bisectbot: {error}")
-    return tick.exit_status
+    for problem in errors:
+        _say(f"bisectbot: {problem}")
+    return min((problem.exit_status for problem in errors), default=0)
+
+
+def _nightly_json(nightly: "PipelineTick") -> dict[str, object]:
+    from ..reports.ci_table import ci_json
+
+    return {"summary": nightly.said, "ci": nightly.result and ci_json(nightly.result), "issues": nightly.issues}
+
+
+def _print_nightly(nightly: "PipelineTick") -> None:
+    from .ci import show_ci
+
+    print(printable(nightly.said))
+    if nightly.result:
+        show_ci(nightly.result)
+    for issue in nightly.issues:
+        print(f"Issue: {printable(issue)}")
 
 
 def _say(text: str) -> None:

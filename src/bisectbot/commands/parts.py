@@ -2,7 +2,7 @@
 
 import math
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -36,6 +36,8 @@ from ..system.sandbox import Sandbox
 from ..system.shell_variables import variable_digests
 from ..text import digest, printable
 
+Revisions = Sequence[str] | Callable[[Repository], list[str]]  # as typed, or a way to choose the commits
+
 
 @dataclass(frozen=True)
 class Context:
@@ -50,6 +52,7 @@ class Context:
     folder: Path = field(default_factory=Path.cwd)  # relative paths in a request start here
     probe: Probe | None = None  # as a stored search had it, in place of what its files hold now
     within: str = ""  # the id of the `ci` that these searches are part of
+    shares_runs: bool = True  # False: no run is taken from the run log, or offered to other searches
 
 
 @dataclass(frozen=True)
@@ -99,7 +102,7 @@ def choose_repository(repo: str | None, for_vllm: bool, context: Context) -> Rep
 
 
 @contextmanager
-def open_parts(setup: Setup, context: Context, revisions: Sequence[str], will_run: bool = True) -> Iterator[Parts]:
+def open_parts(setup: Setup, context: Context, revisions: Revisions, will_run: bool = True) -> Iterator[Parts]:
     """Whatever is wrong with the request or the machine shows here. The last of `revisions` decides the recipe."""
     config, notice, folder = context.config, context.listener.notice, context.folder
     repository = choose_repository(setup.repo, not context.probe and is_for_vllm(setup, config, folder), context)
@@ -113,7 +116,7 @@ def open_parts(setup: Setup, context: Context, revisions: Sequence[str], will_ru
     if check_early:  # before the repository is copied, which can take minutes
         check_machine(load([])[1], notice)
     repository.sync()
-    commits = [resolve(repository, revision) for revision in revisions]
+    commits = revisions(repository) if callable(revisions) else [resolve(repository, text) for text in revisions]
     workloads, spec = load(commits)
     if not check_early:
         check_machine(spec, notice)
@@ -127,9 +130,8 @@ def open_parts(setup: Setup, context: Context, revisions: Sequence[str], will_ru
         if isinstance(setup, SearchSetup):
             rules = replace(rules, confidence=setup.confidence, min_rate=setup.min_rate)
         variables = config.env, variable_digests(context.sandbox.inherited(), experiment.text)
-        scopes = Scopes(
-            digest(repository.key, variables, setup.timeout, recipe.identity(), machines.hardware()), workloads
-        )
+        surroundings = digest(repository.key, variables, setup.timeout, recipe.identity(), machines.hardware())
+        scopes = Scopes(surroundings, workloads, context.shares_runs)
         builds = BuildCatalog(machines, config, timings)
         released = ReleasedKeys(store, setup, spec, machines, repository, folder, context.probe)
         yield Parts(

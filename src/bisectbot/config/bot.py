@@ -9,6 +9,8 @@ class BotSettings(Section):
     users: list[str] = []  # may command the bot, besides everyone with write permission
     models: list[str] = []  # that a comment may name; `Qwen/*` is a pattern
     server_options: list[str] = []  # that a comment may give a server, besides those known to be safe
+    pipelines: list[str] = []  # of Buildkite, such as vllm/ci, whose builds a comment may link to
+    forks: bool = False  # `/bisect test` may run a fork's pull request, in the sandbox
     max_queue: PositiveInt = 10  # searches, waiting or running
     max_time: PositiveFloat = 12 * 3600  # seconds for one search; the token of a job in Actions lasts twice that
     explain: bool = False  # each culprit, without being asked

@@ -79,6 +79,7 @@ class Watch(Section):
     repo: str | None = None
     branch: str = "main"
     github: str | None = None
+    pipeline: str | None = None  # the address of a Buildkite pipeline, or of a workflow, whose nightly is followed
     probes: Annotated[list[Watched], Field(max_length=MAX_PROBES)] = []
     interval: Seconds = 86_400
     # Above a search's own default: nobody waits for these, and each wrong name lands in somebody's inbox.

@@ -15,6 +15,7 @@ _MAX_AGE_OF_A_NUMBER = _DAY / 24  # a machine's speed drifts, and all of a searc
 class Scopes:
     surroundings: str  # a digest of the repository, configuration, variables, recipe and hardware
     workloads: WorkloadLoader
+    shared: bool = True
 
     @property
     def metric(self) -> str | None:
@@ -31,4 +32,6 @@ class Scopes:
     def of(self, workload: Workload | None) -> str | None:
         """None if its runs belong to their search, as when a probe keeps the first run's output to compare with."""
         experiment = self.workloads.load(workload)
-        return None if "BISECTBOT_PROBE_STATE" in experiment.text else digest(self.surroundings, experiment.digest)
+        if not self.shared or "BISECTBOT_PROBE_STATE" in experiment.text:
+            return None
+        return digest(self.surroundings, experiment.digest)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from ..errors import MachineFault, Mistake
 from .git import git_or_none
-from .repository import Repository
+from .repository import Repository, commit_id
 from .revisions import main_line, resolve
 from .spellings import parse_pull_request
 
@@ -32,6 +32,13 @@ def resolve_now(repository: Repository, text: str) -> Revision:
     newest = _fetch_first(repository, _addresses(repository), "HEAD") or main_line(repository)
     base = git_or_none(repository.path, "merge-base", head, newest)
     return Revision(text, head, base if base != head else None)
+
+
+def as_on_origin(repository: Repository, text: str) -> str:
+    """For a clone that nobody pulls into, such as the bot's: `main` becomes `origin/main`."""
+    names = (f"refs/remotes/origin/{text}", f"refs/heads/{text}")
+    is_a_branch = repository.local and any(commit_id(repository.local, name) for name in names)
+    return f"origin/{text}" if is_a_branch and "origin" in _remotes(repository) else text
 
 
 def note_if_behind(repository: Repository, revision: Revision) -> None:

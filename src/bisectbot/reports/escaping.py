@@ -43,6 +43,11 @@ def whole_block(text: str, limit: int, language: str = "text") -> str | None:
     return shown if text.strip("\n") in shown else None
 
 
+def cell(markdown: str) -> str:
+    """For a table, where a bar ends the cell even inside code."""
+    return re.sub(r"\\*\|", r"\\|", markdown)
+
+
 def link(label: str, url: str | None) -> str:
     """`label` is Markdown already. It stands alone unless the address is a plain one."""
     return f"[{label}]({url})" if url and re.fullmatch(r"https?://[\w.:/#%+=~-]{1,300}", url, re.A) else label

@@ -34,7 +34,7 @@ def result_html(result: Result, analysis: Analysis | None = None, embed_files: b
         (_TITLES.get(kind, kind.capitalize()), seconds, seconds / total) for kind, seconds in result.seconds.items()
     ]
     revert = (analysis and analysis.revert) or ""
-    return _page().render(
+    return template("page.html").render(
         result=result,
         analysis=analysis,
         revert_is_whole=len(revert) <= _LONGEST_REVERT and _shown(revert) == revert,  # or it would no longer apply
@@ -50,7 +50,7 @@ def result_html(result: Result, analysis: Analysis | None = None, embed_files: b
 
 
 @functools.cache  # compiling it takes longer than filling it in
-def _page() -> jinja2.Template:
+def template(name: str) -> jinja2.Template:
     pages = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
         autoescape=True,
@@ -60,7 +60,7 @@ def _page() -> jinja2.Template:
         lstrip_blocks=True,
     )
     pages.filters |= {"sentence": _sentence, "duration": duration, "plural": plural}
-    return pages.get_template("page.html")
+    return pages.get_template(name)
 
 
 def _filled_in(value: object) -> object:

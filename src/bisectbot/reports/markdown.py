@@ -53,16 +53,16 @@ def result_markdown(
         folded(f"Steps: {phrases.effort(result)}", block(_steps(result), 12_000)) if result.runs else "",
         _log(public),
     ]
-    return _within_the_limit(parts)
+    return within_the_limit(parts)
 
 
 def analysis_markdown(result: Result, analysis: Analysis) -> str:
     """A comment to follow the result's."""
     public = Public(result)
-    return _within_the_limit(analysis_parts(public.result, public.masked(analysis)))
+    return within_the_limit(analysis_parts(public.result, public.masked(analysis)))
 
 
-def _within_the_limit(parts: Iterable[str]) -> str:
+def within_the_limit(parts: Iterable[str]) -> str:
     kept, room = [], MAX_BYTES
     for part in filter(None, parts):  # whole parts only: a cut could leave a code block open
         size = len(part.encode()) + 2
@@ -83,7 +83,7 @@ def _commits(result: Result, links: Links) -> Iterator[str]:
 
     if result.culprit:
         commit = result.commits[result.culprit]
-        facts = [named(commit.sha, commit.sha), *_pull(commit.subject, links), code(phrases.byline(commit))]
+        facts = [named(commit.sha, commit.sha), *pull_link(commit.subject, links), code(phrases.byline(commit))]
         yield f"{code(commit.subject)}\n\n{' · '.join(facts)}"
         return
     lines = [
@@ -96,7 +96,7 @@ def _commits(result: Result, links: Links) -> Iterator[str]:
         yield "\n".join(lines) + "\n\nWhat was seen:"
 
 
-def _pull(subject: str, links: Links) -> Iterator[str]:
+def pull_link(subject: str, links: Links) -> Iterator[str]:
     if not links.repository:
         return
     if links.pull:

@@ -28,9 +28,18 @@ _FOOTER = (
 )
 
 
+def issues_prefix(branch: str) -> str:
+    return f"watch:{digest(branch)[:10]}:"
+
+
+def about_commits(prefix: str, blamed: object) -> str:
+    """How the keys of the issues about these commits begin."""
+    return f"{prefix}about:{digest(blamed)}:"
+
+
 class Issues:
     def __init__(self, client: Client, branch: str) -> None:
-        self._client, self._prefix = client, f"watch:{digest(branch)[:10]}:"
+        self._client, self._prefix = client, issues_prefix(branch)
 
     def recall(self, track: Track, probe_id: str) -> None:
         """Take over what an earlier store reported, and that isn't over."""
@@ -98,7 +107,7 @@ class Issues:
         result = finding.result
         blamed = result.candidates if result and result.outcome in ("culprit", "range") else None
         whose = None if finding.kind == "untestable" else (probe_id, finding.names)
-        return f"{self._prefix}about:{digest(blamed or (finding.kind, finding.head, whose))}:"
+        return about_commits(self._prefix, blamed or (finding.kind, finding.head, whose))
 
     def _key(self, probe_id: str, finding: Finding) -> str:
         data = finding.model_dump_json(include=_REMEMBERED, exclude_defaults=True).encode()

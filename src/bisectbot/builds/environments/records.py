@@ -1,7 +1,10 @@
 """What each environment resolved to. These are kept with the verdicts, not in the cache: a verdict holds for them."""
 
 import os
+import shutil
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -12,6 +15,20 @@ from .resolution import Resolution
 
 # After that the index, or the choice of index, may well have changed.
 _FAILURES_LAST_SECONDS = 7 * 86_400
+_apart: list[Path] = []
+
+
+@contextmanager
+def kept_apart(folder: Path) -> Iterator[None]:
+    """Meanwhile this whole process works on a copy of the records, so that what it adds reaches no other run."""
+    own = _path("", "")
+    own.mkdir(parents=True, exist_ok=True)
+    shutil.copytree(own, folder, ignore=shutil.ignore_patterns("*.lock"))
+    _apart.append(folder)
+    try:
+        yield
+    finally:
+        _apart.remove(folder)
 
 
 def recorded(key: str) -> Resolution | None:
@@ -56,7 +73,8 @@ def known_failures() -> dict[str, str]:
 
 
 def _path(key: str, suffix: str) -> Path:
-    return Home.default().state / "environments" / f"{key}{suffix}"
+    folder = _apart[-1] if _apart else Home.default().state / "environments"
+    return folder / f"{key}{suffix}"
 
 
 def _write(path: Path, text: str) -> None:

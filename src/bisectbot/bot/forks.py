@@ -1,0 +1,88 @@
+"""A fork's pull request is a stranger's code. It runs in the sandbox, and leaves nothing that another run reads."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+from ..builds.cache import Cache, Kind
+from ..builds.environments import records
+from ..commands.parts import Context
+from ..errors import Mistake
+from ..executors.executor import Executor, MachineSpec
+from ..history.pull_requests import Revision
+from ..history.repository import Repository
+from ..system import locks
+from ..system.sandbox import LOGIN_IN_URL, SECRET_NAME
+from ..system.untrusted import remove_tree
+
+_OUTSIDE_CACHES = ("CCACHE_DIR", "UV_CACHE_DIR")  # a sandboxed build may write to these
+
+
+def require_leave(pull: Revision, head_in_comment: str | None, context: Context) -> None:
+    """Raises unless the configuration and the comment allow this very commit."""
+    if not context.config.bot.forks:
+        raise Mistake(
+            f"`{pull.text}` comes from a fork, and the bot runs no fork's code. "
+            "The configuration's `bot.forks: true` allows it."
+        )
+    if not context.sandbox.confine:
+        raise Mistake(f"`{pull.text}` comes from a fork, whose code runs only in the sandbox. That is switched off.")
+    if head_in_comment != pull.commit:
+        moved = "has moved since you named its head" if head_in_comment else "comes from a fork"
+        raise Mistake(
+            f"`{pull.text}` {moved}, and its code would run on the bot's machine. "
+            f"Read it at its present head, and then post: `/bisect test {pull.text} {pull.commit}`"
+        )
+    config = context.config
+    if shared := [name for name in _OUTSIDE_CACHES if name in {*os.environ, *config.env, *config.build_env}]:
+        raise Mistake(f"A fork's build could write to the bot's {shared[0]}, which other builds read. Unset that.")
+
+
+@contextmanager
+def isolated(context: Context, search_id: str) -> Iterator[Context]:
+    """A context whose caches start empty and are deleted afterwards, and whose runs no search takes up."""
+    shared = Cache(context.home.cache)
+    folder = shared.root / "fork"
+    with locks.exclusive(shared.root / "locks" / "fork.lock", context.cancel):
+        remove_tree(folder)  # what a killed bot left
+        own = Cache(folder)
+        folder.mkdir()
+        (folder / "locks").symlink_to(shared.root / "locks")  # the GPUs are still shared out
+        _copy_probe_files(shared, own, search_id)
+
+        def open_executor(spec: MachineSpec, repository: Repository, commits: Any, _: Cache, *rest: Any) -> Executor:
+            return context.open_executor(_without_secrets(spec), repository, commits, own, *rest)
+
+        try:
+            with records.kept_apart(folder / "resolutions"):
+                yield replace(context, open_executor=open_executor, shares_runs=False)
+        finally:
+            remove_tree(folder)
+
+
+def _copy_probe_files(shared: Cache, own: Cache, search_id: str) -> None:
+    """A probe may compare each run with the output that it kept from the good end."""
+    entry = Kind.RUNTIME, f"probe-{search_id}", "a probe's files"
+    with shared.growing(*entry) as source, own.growing(*entry) as target:
+        shutil.copytree(source, target, symlinks=True, dirs_exist_ok=True)
+
+
+def _without_secrets(spec: MachineSpec) -> MachineSpec:
+    config = spec.config
+    if spec.ray is not None or config.slurm is not None or config.image or not spec.sandbox.confine:
+        raise Mistake(
+            "A fork's code runs only in this machine's sandbox, and that search ran on a cluster or in images."
+        )
+
+    def harmless(variables: dict[str, str]) -> dict[str, str]:
+        return {
+            name: value
+            for name, value in variables.items()
+            if not SECRET_NAME.search(name) and not LOGIN_IN_URL.search(value)
+        }
+
+    changes = {"env": harmless(config.env), "build_env": harmless(config.build_env), "shared_cache": None}
+    return replace(spec, config=config.model_copy(update=changes))
