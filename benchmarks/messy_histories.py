@@ -5,7 +5,7 @@ import json
 import sys
 from collections import Counter
 from collections.abc import Sequence
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, as_completed
 from dataclasses import asdict
 from pathlib import Path
 from statistics import fmean
@@ -47,7 +47,9 @@ def main() -> None:
     seeds = [seed for seed in range(*given.seeds) if seed not in known]
 
     with ProcessPoolExecutor(given.jobs) as pool:
-        for score in pool.map(search, seeds, [seed % given.real_every == 0 for seed in seeds]):
+        searches = [pool.submit(search, seed, seed % given.real_every == 0) for seed in seeds]
+        for done in as_completed(searches):
+            score = done.result()
             known[score.seed] = score
             if given.scores:
                 with given.scores.open("a") as file:
