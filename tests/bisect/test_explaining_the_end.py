@@ -74,6 +74,7 @@ def test_a_bug_that_was_mended_is_not_blamed_and_is_told(tmp_path, how):
     assert (result.culprit, scene.earlier(result)) == (scene.repo[17], [(3, "broke"), (16, "fixed")])
 
 
+@pytest.mark.slow
 def test_with_a_build_for_each_commit_and_in_every_report(tmp_path):
     edits = MENDED["in another file"] | {17: {"b": "BUG\n"}}
     scene = Scene(tmp_path, edits, guarded, config={"build": {"command": "true"}})
@@ -108,6 +109,22 @@ def test_it_is_undone_before_later_code_came_to_need_it(tmp_path):
     revert = next(check for check in result.checks if check.name == "revert")
     assert (result.culprit, revert.state) == (scene.repo[3], "confirmed")
     assert f"without it, {scene.repo[11][:9]} fails 0 of" in revert.detail
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("hindrance", ["later code needs its helper", "its line moves and is rewritten"])
+def test_a_cause_that_came_before_the_first_was_mended_is_named(tmp_path, hindrance):
+    def outcome(words):
+        return OTHER if "USER" in words and "HELPER" not in words else guarded(words)
+
+    edits = {0: {"a.py": "x = 0\n"}, 3: {"a.py": "x = RISKY\n", "helper.py": "HELPER\n"}}
+    edits |= {9: {"b": "BUG\n"}, 15: {"guard": "GUARD\n"}}
+    if hindrance == "later code needs its helper":
+        edits[5] = {"user": "USER\n"}
+    else:
+        edits[5] = {"a.py": "import c\n", "c.py": "y = int(RISKY)\n"}
+    scene = Scene(tmp_path, edits, outcome)
+    assert scene.find().culprit == scene.repo[9]
 
 
 def test_a_plain_revert_takes_one_run(tmp_path):

@@ -4,7 +4,7 @@ Beating its parent only shows that a commit once broke something. That may have 
 failure be another commit's. So the suspect is undone at the end, in every way that we know:
 
 - If that cures, its lines are the cause. Only a later commit that wrote those lines again could be more to blame.
-- If a complete undoing doesn't cure, a later commit has the same effect, and is searched for.
+- If an undoing doesn't cure, a later commit has the same effect, and is searched for.
 - If no undoing can be tested, it is undone at the latest commit where one can. From there onwards, commits are
   tested for a healthy gap, and the confidence allows for the gap that those tests could miss.
 """
@@ -15,7 +15,7 @@ from dataclasses import replace
 from ...history.lines import line_between
 from ..undoing import WHOLE, undoing
 from .gaps import check_for_a_gap, check_reverts, check_writers
-from .later_causes import find_later_causes, gap_before_the_next_cause
+from .later_causes import check_the_next_cause, find_later_causes
 from .suspect import CheckResult, Suspect
 from .undoings import Tried, try_undoings
 
@@ -29,7 +29,7 @@ def check_cause(suspect: Suspect, name: str) -> Iterator[CheckResult]:
     end = "the good end" if suspect.span.fix else "the bad end"
     tried = try_undoings(suspect, suspect.span.new)
     if tried is None:
-        detail = f"no complete undoing of it can be tested at {end}"
+        detail = f"no undoing of it can be tested at {end}"
     else:
         detail = f"without {tried.undoing}, {end} {tried.found}"
     if tried and tried.cures:
@@ -44,7 +44,7 @@ def check_cause(suspect: Suspect, name: str) -> Iterator[CheckResult]:
     if tried:
         yield from check_reverts(suspect)
         found = find_later_causes(suspect, name, tried, detail)
-        if found.state == "noted" and not found.search_again:
+        if not found.acquits and not found.search_again:
             yield from check_writers(suspect, tried.undoing)
         if not found.acquits or (tried.undoing.is_exact and suspect.is_named):
             yield found
@@ -69,7 +69,7 @@ def _check_as_far_as_it_goes(suspect: Suspect, name: str, at_the_end: str) -> It
         yield CheckResult(name, "confirmed", detail)
         yield check_for_a_gap(suspect, place)
         return
-    yield from gap_before_the_next_cause(suspect, tried)
+    yield from check_the_next_cause(suspect, tried, detail)
     found = check_for_a_gap(suspect, suspect.sha)
     yield replace(found, name=name, detail=f"{detail}; {found.detail}")
 

@@ -1,6 +1,7 @@
 """Undoing the suspect doesn't cure the end, so a later commit has the same effect. Which does the end owe it to?"""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from ...engine.linear_space import Arm
 from ...engine.loop import OutOfBudgetError
@@ -8,7 +9,7 @@ from ...engine.searching import search
 from ...history.ranges import range_between
 from ...stats.model import Ending
 from ...text import listed
-from ..changes import patched, revert_of
+from ..changes import Change, patched, revert_of
 from ..space import CommitSpace
 from ..undoing import OVERWRITING
 from .gaps import as_earlier, gone_at
@@ -38,27 +39,31 @@ def find_later_causes(suspect: Suspect, name: str, tried: Tried, detail: str) ->
             return _not_needed(suspect, detail, space)
         later.insert(0, pair)
         others.append(second)
-        together = _cures(suspect, [*later, own])
+        together, revert = _undo_at_the_end(suspect, [*later, own])
         if together:
             without_the_others = _cures(suspect, later)
             if without_the_others:
                 return _not_needed(suspect, detail, without_it)
             if without_the_others is False:
-                return _still_a_cause(name, detail, others)
+                return _still_a_cause(name, tried, detail, others)
         if together is not False or second == end:
             break
-        space = suspect.space.starting_at(second, [revert_of(*later, own, way=OVERWRITING)])
+        space = suspect.space.starting_at(second, [revert])
     advice = "A later commit has the same effect. Search on from this one, with its revert as a `--patch`."
     return CheckResult(name, "contradicted", detail, acquits=True, advice=(advice,), other_candidates=tuple(others))
 
 
-def gap_before_the_next_cause(suspect: Suspect, tried: Tried) -> Iterator[CheckResult]:
-    """For an undoing that didn't cure a commit before the end."""
+def check_the_next_cause(suspect: Suspect, tried: Tried, detail: str) -> Iterator[CheckResult]:
+    """For an undoing that didn't cure a commit before the end, and can't be carried further."""
     ends = suspect.sha, tried.undoing.variant.source
     span = range_between(suspect.repository, *(ends[::-1] if suspect.span.fix else ends))
-    space = suspect.space.over(span, [revert_of((suspect.sha, suspect.parents[0]), way=tried.undoing.way)])
-    if (pair := _next_cause(suspect, space)) and _is_healthy(suspect, pair[1]):
+    revert = revert_of((suspect.sha, suspect.parents[0]), way=tried.undoing.way)
+    pair = _next_cause(suspect, suspect.space.over(span, [revert]))
+    if pair and _is_healthy(suspect, pair[1]):
         yield gone_at(suspect, pair[1])
+    elif pair and _cures(suspect, [pair]):
+        so_far = replace(revert, only=frozenset(span.parents))
+        yield _not_needed(suspect, detail, suspect.space.starting_at(suspect.sha, [so_far]))
 
 
 def _next_cause(suspect: Suspect, space: CommitSpace) -> Pair | None:
@@ -76,12 +81,20 @@ def _is_healthy(suspect: Suspect, sha: str) -> bool:
 
 
 def _cures(suspect: Suspect, pairs: Sequence[Pair]) -> bool | None:
-    end = suspect.variant(suspect.span.new)
-    variant = patched(suspect.repository, end, [revert_of(*pairs, way=OVERWRITING)])
-    if variant.builds == "wheels" and not suspect.builds.keys_of(variant).wheel:
-        return None
-    broken = suspect.trials.state_of(Arm("revert", variant), expected=suspect.span.fix).broken
-    return None if broken is None else broken == suspect.span.fix
+    return _undo_at_the_end(suspect, pairs)[0]
+
+
+def _undo_at_the_end(suspect: Suspect, pairs: Sequence[Pair]) -> tuple[bool | None, Change]:
+    """Whether it cures, and the revert with which that could be tested."""
+    end, cured = suspect.variant(suspect.span.new), suspect.span.fix
+    for way in (OVERWRITING, replace(OVERWRITING, keep_names=True)):
+        revert = revert_of(*pairs, way=way)
+        variant = patched(suspect.repository, end, [revert])
+        if variant.builds != "wheels" or suspect.builds.keys_of(variant).wheel:
+            broken = suspect.trials.state_of(Arm("revert", variant), expected=cured).broken
+            if broken is not None:
+                return broken == cured, revert
+    return None, revert
 
 
 def _not_needed(suspect: Suspect, detail: str, space: CommitSpace) -> CheckResult:
@@ -95,8 +108,10 @@ def _not_needed(suspect: Suspect, detail: str, space: CommitSpace) -> CheckResul
     )
 
 
-def _still_a_cause(name: str, detail: str, later: Sequence[str]) -> CheckResult:
+def _still_a_cause(name: str, tried: Tried, detail: str, later: Sequence[str]) -> CheckResult:
     others = listed(sha[:9] for sha in later)
+    if not tried.undoing.is_complete:  # they may only have moved the rest of its change out of reach
+        return CheckResult(name, "confirmed", f"undone together with {others}, it cures the newer end")
     if len(later) == 1:
         advice = f"Reverting it alone isn't enough: a later commit, {others}, has the same effect."
     else:

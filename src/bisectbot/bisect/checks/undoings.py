@@ -22,25 +22,40 @@ class Tried:
 
 
 def try_undoings(suspect: Suspect, at: str, most: int | None = None) -> Tried | None:
-    """The first that cures, or else the first complete one that can be tested."""
+    """The first that cures, or else the fullest that can be tested."""
     candidates = itertools.islice(_affordable(suspect, at), most)
-    trials, uncured = suspect.trials, []
+    trials, cured = suspect.trials, suspect.span.fix
+    uncured: list[Undoing] = []
     # The first nearly always cures, so only the others are worth running side by side.
     for group in (itertools.islice(candidates, 1), candidates):
-        arms = ((one, Arm("revert", one.variant)) for one in group)
-        for one, arm, is_testable in in_batches(suspect, arms):
+        for one, arm, is_testable in in_batches(suspect, ((one, _arm(one)) for one in group)):
             if not is_testable and not suspect.evidence.search.tally.flaky:
                 continue
-            # Nothing rests on a part that doesn't cure, so one such run is enough.
-            is_hopeless = not one.is_complete and trials.seems_broken(arm) != suspect.span.fix
-            if is_hopeless:
-                continue
-            found = trials.state_of(arm, expected=suspect.span.fix)
-            if found.broken == suspect.span.fix:
-                return Tried(one, found, cures=True)
-            if found.broken is not None:
-                uncured.append(Tried(one, found, cures=False))
-    return next((one for one in uncured if one.undoing.is_complete), None)
+            # One run is enough to pass over a part that doesn't cure.
+            broken = cured if one.is_complete else trials.seems_broken(arm)
+            if broken == cured:
+                found = trials.state_of(arm, expected=cured)
+                if found.broken == cured:
+                    return Tried(one, found, cures=True)
+                broken = found.broken
+            if broken is not None and one.way.paths is None:
+                uncured.append(one)
+    for one in sorted(uncured, key=lambda one: (one.made.left_out, one.way.keep_names)):
+        if _cures_the_suspect(suspect, one.way) and (found := trials.state_of(_arm(one))).broken is not None:
+            return Tried(one, found, cures=found.broken == cured)
+    return None
+
+
+def _arm(one: Undoing) -> Arm:
+    return Arm("revert", one.variant)
+
+
+def _cures_the_suspect(suspect: Suspect, way: Way) -> bool:
+    """The bug may lie in the very names that are kept."""
+    if not way.keep_names:
+        return True
+    itself = undoing(suspect.repository, suspect.sha, suspect.parents[0], suspect.variant(suspect.sha), way)
+    return suspect.trials.seems_broken(_arm(itself)) == suspect.span.fix
 
 
 def _affordable(suspect: Suspect, at: str) -> Iterator[Undoing]:
