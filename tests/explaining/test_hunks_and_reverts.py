@@ -67,7 +67,7 @@ def test_among_30_hunks_the_guilty_are_found_in_few_runs(tmp_path, guilty, most_
 
     assert planted.guilty(found) == guilty and found.hunks_in_all == 30
     assert found.runs == len(planted.seen) <= most_runs
-    assert set() not in planted.seen  # the parent has had its proof
+    assert planted.repo[0] not in planted.runner.calls[-found.runs :]  # the parent has had its proof
     assert (found.revert_of, planted.after(found.revert, "bad")) == ("commit", set())
 
 

@@ -83,6 +83,30 @@ def test_no_undoing_breaks_python_s_syntax(tmp_path):
     assert (changed, made.left_out) == ({}, 1)
 
 
+# Before the commit, after it, later, and then what the undoing changes and how many hunks it leaves out.
+UNUSUAL = {
+    "Windows line ends, and none at the end": ("a\r\nb\r\nc", "a\r\nB\r\nc", "A\r\nB\r\nC", "A\r\nb\r\nC", 0),
+    "a binary file": (b"\0a", b"\0b", b"\0b", "\0a", 0),
+    "a binary file that changed again": (b"\0a", b"\0b", b"\0c", None, 1),
+    "text that became binary": ("a\nb\n", "a\nc\n", b"\0", None, 1),
+    "a file that was emptied": ("a\n", "", "", "a\n", 0),
+    "a file that is gone": ("a\n", "b\n", None, None, 1),
+}
+
+
+@pytest.mark.parametrize("what", UNUSUAL)
+def test_unusual_files(tmp_path, what):
+    *versions, expected, left_out = UNUSUAL[what]
+    path = "a b/é: [1].txt"
+    changed, made, _ = undo(tmp_path, *({path: one, "n": str(n // 2)} for n, one in enumerate(versions)))
+    assert (changed.get(path), made.left_out) == (expected, left_out)
+
+
+def test_a_removed_file_whose_place_a_folder_has_taken(tmp_path):
+    changed, made, _ = undo(tmp_path, {"x": "old\n"}, {"x": None}, {"x/y": "new\n"})
+    assert (changed, made.left_out) == ({}, 1)
+
+
 @pytest.mark.parametrize("seed", range(6))
 def test_edits_of_different_lines_are_undone_apart(tmp_path, seed):
     rng = random.Random(seed)

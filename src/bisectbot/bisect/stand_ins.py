@@ -33,7 +33,8 @@ def find(space: CommitSpace, stand_ins: Sequence[Variant], loop: Loop) -> Settle
             found = search_and_settle(space.over(space.span, base=base), loop)
         except ProbeNotStarted:  # exact runs will say whose fault that is
             continue
-        if found.conclusion.ending is Ending.BUDGET or _an_end_does_not_build(found):
+        is_cut_short = any(check.cut_short for check in found.checks)
+        if found.conclusion.ending is Ending.BUDGET or is_cut_short or _an_end_does_not_build(found):
             return found
         why = "found no culprit"
         if found.names_a_commit or found.conclusion.ending is Ending.RANGE:

@@ -61,11 +61,14 @@ class Snapshot:
     def is_file(self, path: str) -> bool:
         return self.entries.get(path, "").startswith("100")
 
+    def blob(self, path: str) -> str:
+        return self.entries[path].split()[1]
+
     def lines(self, path: str) -> list[bytes]:
         if path not in self._texts:
             text = b""
             if self.is_file(path):
-                text = git_bytes(self._folder, "cat-file", "blob", self.entries[path].split()[1])
+                text = git_bytes(self._folder, "cat-file", "blob", self.blob(path))
             self._texts[path] = re.findall(rb"[^\n]*\n|[^\n]+", text)
         return self._texts[path]
 
@@ -95,6 +98,8 @@ class LaterEdits:
         """The new number of each line that nothing has touched. -1 and the count stand for the file's edges."""
         if not self.after.is_file(self.path(path)):
             return {}
+        if not self._edits[path] and self.before.blob(path) != self.after.blob(self.path(path)):
+            return {}  # it has become binary
         numbers: dict[int, int] = {}
         old = new = -1
         for edit in self._edits[path]:

@@ -67,6 +67,8 @@ class _Work:
             self._change_lines(path, new_path, edits)  # its lines may live on in another file
         elif self._old.is_file(path) and self._new.is_file(new_path) and (edits or path != new_path):
             self._change_lines(path, new_path, edits)
+            if not edits and self._old.blob(path) != self._new.blob(new_path):
+                self.left_out += 1  # a binary file that was both renamed and changed
             if path != new_path and target in self._onto.entries:
                 self._renames[target] = new_path
         else:
@@ -74,7 +76,7 @@ class _Work:
 
     def _change_entry(self, target: str, old: str | None, new: str | None) -> None:
         now = self._onto.entries.get(target)
-        if now not in (old, new):
+        if now not in (old, new) or (new and not now and self._is_in_the_way(target)):
             if not self._way.overwrite:
                 self.left_out += 1
                 return
@@ -83,6 +85,10 @@ class _Work:
             self.needless += 1
         else:
             self._entries[target] = new
+
+    def _is_in_the_way(self, path: str) -> bool:
+        """Whether a folder has the file's name, or a file has the name of one of its folders."""
+        return any(own.startswith(f"{path}/") or path.startswith(f"{own}/") for own in self._onto.entries)
 
     def _change_lines(self, path: str, new_path: str, edits: list[Edit]) -> None:
         old, new = self._old.lines(path), self._new.lines(new_path)
