@@ -108,7 +108,8 @@ def _python_for_nobody(path):
 def real_registry(folder):
     """`folder` must be one that any user can reach. Apptainer refuses to run as a root that lacks some powers."""
     with namespace("docker-registry", "skopeo", "apptainer", "curl", _PYTHON) as machine:
-        path = f"{Path(bisectbot.__file__).parents[1]}:{sysconfig.get_path('purelib')}"
+        packages = [folder for folder in sys.path if folder.endswith("-packages")]
+        path = ":".join([str(Path(bisectbot.__file__).parents[1]), *packages])
         python = _python_for_nobody(path)
         settings = {"version": 0.1, "storage": {"filesystem": {"rootdirectory": f"{folder}/registry"}}}
         (folder / "registry.yml").write_text(json.dumps(settings | {"http": {"addr": ADDRESS}}))

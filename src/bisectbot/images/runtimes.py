@@ -20,6 +20,7 @@ from .templates import is_loopback
 NAMES = ("apptainer", "singularity", "podman", "docker")  # in the order of choice
 # vLLM's workers talk through /dev/shm, which has 64 MB by default. This is a limit, and reserves nothing.
 _SHARED_MEMORY = "64g"
+_HOSTS = Path("/etc/hosts")
 _AMD_DEVICES = ("/dev/kfd", "/dev/dri")
 
 
@@ -114,7 +115,8 @@ class Apptainer(Runtime):
         # A site may bind /home and its other file systems into every container.
         words += ["--no-mount", "home,cwd,hostfs,bind-paths"]
         words += ["--workdir", str(start.scratch), "--pwd", str(start.cwd)]
-        for mount in start.mounts:
+        hosts = [Mount(_HOSTS, _HOSTS)] if _HOSTS.exists() else []  # one of the site's, for `localhost`
+        for mount in (*hosts, *start.mounts):
             words += ["--mount", str(mount)]
         if start.gpus:
             words.append("--nv")
