@@ -1,5 +1,6 @@
 """Our jobs in Slurm's queue: submitting them, seeing how they stand, and leaving none behind."""
 
+import math
 import re
 import time
 from collections.abc import Callable
@@ -129,6 +130,10 @@ class Jobs:
         reasons = listed(f"{node}, where {why}" for node, why in self.unfit.items())
         return MachineFault(f"No node of the cluster can do the work. It was tried on {reasons}")
 
+    def hurry(self) -> None:
+        """The next `refresh` asks Slurm, however recently it was asked."""
+        self._asked_at = -math.inf
+
     def refresh(self) -> None:
         now = time.monotonic()
         if not self.all or now < self._asked_at + self._pause:
@@ -157,7 +162,7 @@ class Jobs:
                 self.dismiss(job)
         deadline = time.monotonic() + _SECONDS_TO_LEAVE
         while self.all and time.monotonic() < deadline:
-            self._pause = 0.0
+            self.hurry()
             with suppress(MachineFault):
                 self.refresh()
             if self.all:
