@@ -48,6 +48,8 @@ def worse(good, bad):
         ("", "blurred", "text,answers,logprobs,decoding", ["perplexity"]),
         ("", "stale-cache", "logprobs,decoding", ["decoding_error"]),
         ("", "lossy-stream", "completion,chat,stream,chat_stream", ["stream", "chat_stream"]),
+        ("", "forgetful", "answers,recall", ["long_recall_percent"]),
+        ("", "short-call", "named_tool,auto_tool", ["streamed_tool_calls_percent"]),
         ("", "small-cache", "memory,start", ["kv_cache_tokens"]),
         ("drafts", "drafts poor-drafts", "acceptance,start", ["acceptance_percent"]),
         ("drafts", "", "acceptance,start", ["acceptance"]),
@@ -67,8 +69,8 @@ def test_the_driver_knows_every_part_and_figure(ask, monkeypatch):
     starts = [ask("drafts", body=body, concurrency="2", output_len="2"), ask("pooling", part="embeddings,scores")]
     measured = {name for start in starts for run in start.parts.values() for name in run.figures}
     assert starts[0].plan == list(PARTS) == list(PART_TITLES)
-    assert set(FIGURES) - measured == {"peak_memory_mb", "tool_calls_percent"}
-    assert [part for part, run in starts[0].parts.items() if run.failure] == ["embeddings", "scores", "auto_tool"]
+    assert set(FIGURES) - measured == {"peak_memory_mb"}
+    assert [part for part, run in starts[0].parts.items() if run.failure] == ["embeddings", "scores"]
 
 
 def test_one_part_alone_is_a_test(ask):

@@ -73,6 +73,14 @@ def test_auto_names_the_commit_from_the_serve_line_alone(project, fault, worst):
     assert result["culprit"] == made.repo[2]
 
 
+@pytest.mark.slow
+def test_a_commit_against_itself_reports_nothing_in_19_of_20(project):
+    made = project("drift=1", "")
+    results = [made.call("compare", "--set", "seconds=0", "--fresh", "--json", bad="good").json for _ in range(20)]
+    print([(one["runs"], one["summary"]) for one in results])
+    assert sum(one["outcome"] == "not_reproduced" for one in results) >= 19
+
+
 def test_with_nothing_worse_it_is_not_reproduced_and_has_the_table(project):
     done = project("drift=1", "drift=2").call("run", "--probe", "auto", "--set", "part=stream,embeddings")
     assert done.status == 1

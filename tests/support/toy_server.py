@@ -35,7 +35,8 @@ class Model:
             known = [f" {int(asked[1]) + int(asked[2])}"]
         elif asked := re.search(r"Again: (The \w+ has)$", prompt):
             known = [re.search(asked[1] + r"( \d+)", prompt)[1]]
-        if random.Random(prompt + self.drift).random() < 0.04:  # a near tie
+        is_a_near_tie = random.Random(prompt + self.drift).random() < 0.04
+        if is_a_near_tie or ("forgetful" in self.faults and len(prompt) > 2000):
             known = []
         return [*known, *random.Random(prompt + self.drift).choices(WORDS, k=count)][:count]
 
@@ -80,7 +81,7 @@ class Handler(BaseHTTPRequestHandler):
         request, server = json.loads(self.rfile.read(int(self.headers["Content-Length"]))), self.server
         if "pooling" in server.faults:
             return self.pool(request)
-        if "completions" not in self.path or request.get("tool_choice") == "auto":
+        if "completions" not in self.path:
             return self.reply(400, {"error": {"message": "The model does not support this API"}})
         if "response_format" in request and "dies-of-json" in server.faults:
             traceback.print_exception(KeyError("grammar"))
@@ -107,6 +108,8 @@ class Handler(BaseHTTPRequestHandler):
         server, prompt = self.server, request.get("prompt") or request["messages"][-1]["content"]
         words = server.model.write(str(prompt), request.get("max_tokens", 16))
         server.written += len(words)
+        if request.get("stream") and "tools" in request:
+            return self.stream_a_call()
         if request.get("stream"):
             return self.stream(request, words, len(prompt))
         choice = {"index": 0, "finish_reason": "length"}
@@ -135,6 +138,13 @@ class Handler(BaseHTTPRequestHandler):
             if number != 2 or "lossy-stream" not in server.faults:
                 self.event({"choices": [choice]})
         self.event({"choices": [], "usage": {"completion_tokens": len(words)}})
+        self.wfile.write(b"data: [DONE]\n\n")
+
+    def stream_a_call(self):
+        self.reply(200, kind="text/event-stream")
+        pieces = [{"name": "weather"}, {"arguments": '{"city": '}, {"arguments": '"Lima"}'}]
+        for piece in pieces[:-1] if "short-call" in self.server.faults else pieces:
+            self.event({"choices": [{"delta": {"tool_calls": [{"index": 0, "function": piece}]}}]})
         self.wfile.write(b"data: [DONE]\n\n")
 
     def event(self, content):

@@ -16,12 +16,8 @@ from .sending import Figures, generate, percent
 
 _TOKENS = 12
 _CITIES = ("Paris", "Lima", "Oslo", "Cairo")
-_SCHEMA = {
-    "type": "object",
-    "properties": {"city": {"type": "string", "enum": list(_CITIES)}},
-    "required": ["city"],
-    "additionalProperties": False,
-}
+# No `additionalProperties`: vLLM 0.6.4 dies of a false one.
+_SCHEMA = {"type": "object", "properties": {"city": {"type": "string", "enum": list(_CITIES)}}, "required": ["city"]}
 _WEATHER = {"name": "weather", "description": "Get today's weather in a city.", "parameters": _SCHEMA}
 _TOOLS = [{"type": "function", "function": _WEATHER}]
 _ROOM_TO_THINK = 256  # tokens
@@ -80,8 +76,10 @@ def named_tool(server: ServerClient, _: Params) -> Figures:
 
 
 def auto_tool(server: ServerClient, _: Params) -> Figures:
-    calls = [_calls_the_tool(server, city, "auto") for city in _CITIES]
-    return {"tool_calls_percent": [percent(calls)]}
+    """A tool parser has one path for whole replies, and another for streams."""
+    whole = [_calls_the_tool(server, city, "auto") for city in _CITIES]
+    streamed = [_calls_the_tool(server, city, "auto", stream=True) for city in _CITIES]
+    return {"tool_calls_percent": [percent(whole)], "streamed_tool_calls_percent": [percent(streamed)]}
 
 
 def _for_some_city(fault: Callable[[str], str | None]) -> Figures:
@@ -130,15 +128,19 @@ def has_tool_calls(reply: Reply) -> bool:
     return any(message.get("tool_calls") for message in _messages(reply))
 
 
-def _calls_the_tool(server: ServerClient, city: str, choice: object) -> bool:
+def _calls_the_tool(server: ServerClient, city: str, choice: object, stream: bool = False) -> bool:
     question = f"What is the weather in {city} today?"
-    reply = server.chat(question, tools=_TOOLS, tool_choice=choice, max_tokens=_ROOM_TO_THINK)
-    calls = [call["function"] for message in _messages(reply) for call in message.get("tool_calls") or []]
-    return any(call["name"] == "weather" and _fits_the_schema(call["arguments"]) for call in calls)
+    reply = server.chat(question, tools=_TOOLS, tool_choice=choice, max_tokens=_ROOM_TO_THINK, stream=stream)
+    calls = [call for message in _messages(reply) for call in message.get("tool_calls") or []]
+    # A stream sends the first call in pieces, each with the index 0.
+    pieces = [call.get("function") or {} for call in calls if call.get("index") == 0] if stream else []
+    pieces = pieces or [call["function"] for call in calls[:1]]
+    name = "".join(piece.get("name") or "" for piece in pieces)
+    return name == "weather" and _fits_the_schema("".join(piece.get("arguments") or "" for piece in pieces))
 
 
 def _fits_the_schema(text: str) -> bool:
     try:
-        return json.loads(text) in [{"city": city} for city in _CITIES]
-    except ValueError:
+        return json.loads(text)["city"] in _CITIES
+    except (ValueError, LookupError, TypeError):
         return False

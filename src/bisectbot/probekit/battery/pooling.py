@@ -1,43 +1,46 @@
 """Models that embed or score: whether they still tell the right sentence from the wrong ones, and how quickly."""
 
 import math
-from collections.abc import Sequence
-from statistics import fmean
+from collections.abc import Callable, Sequence
+from statistics import fmean, median
 
-from ..client import ServerClient
+from ..client import Body, ServerClient
 from ..params import Params
-from ..replies import Reply
 from ..verdicts import bad
 from .sending import Figures, in_rounds
 from .texts import PAIRS, PASSAGES
 
+_AT_ONCE = 8
 _QUESTIONS = [question for question, _ in PAIRS]
 _ANSWERS = [answer for _, answer in PAIRS]
 
 
 def embeddings(server: ServerClient, params: Params) -> Figures:
-    def embed(texts: list[str]) -> Reply:
-        return server.send("/v1/embeddings", [{"model": server.model, "input": texts}])[0]
+    def body(texts: list[str]) -> Body:
+        return {"model": server.model, "input": texts}
 
-    vectors = [item["embedding"] for item in embed([*_QUESTIONS, *_ANSWERS]).json["data"]]
+    (reply,) = server.send("/v1/embeddings", [body([*_QUESTIONS, *_ANSWERS])])
+    vectors = [item["embedding"] for item in reply.json["data"]]
     asked, answered = vectors[: len(PAIRS)], vectors[len(PAIRS) :]
     table = [[_cosine(question, answer) for answer in answered] for question in asked]
-    times = in_rounds(params, lambda number: {"embedding_ms": 1000 * embed(_new_texts(number)).seconds})
+    times = in_rounds(params, lambda number: {"embedding_ms": _timed(server, "/v1/embeddings", body, number)})
     return {"embedding_margin": [_margin(table)], **times}
 
 
 def scores(server: ServerClient, params: Params) -> Figures:
-    def score(question: str, texts: list[str]) -> Reply:
-        return server.send("/v1/score", [{"model": server.model, "text_1": question, "text_2": texts}])[0]
+    def body(texts: list[str], question: str = _QUESTIONS[0]) -> Body:
+        return {"model": server.model, "text_1": question, "text_2": texts}
 
-    table = [[_score_of(item) for item in score(question, _ANSWERS).json["data"]] for question in _QUESTIONS]
-    times = in_rounds(params, lambda number: {"score_ms": 1000 * score(f"{number}?", _new_texts(number)).seconds})
+    replies = server.send("/v1/score", [body(_ANSWERS, question) for question in _QUESTIONS])
+    table = [[_score_of(item) for item in reply.json["data"]] for reply in replies]
+    times = in_rounds(params, lambda number: {"score_ms": _timed(server, "/v1/score", body, number)})
     return {"score_margin": [_margin(table)], **times}
 
 
-def _new_texts(number: int) -> list[str]:
-    """They start differently in each round, so that no cache holds them."""
-    return [f"{number}. {passage}" for passage in PASSAGES]
+def _timed(server: ServerClient, path: str, body: Callable[[list[str]], Body], number: int) -> float:
+    """Milliseconds for one of several batches sent at once. All texts start differently, so no cache holds them."""
+    bodies = [body([f"{number}.{batch} {passage}" for passage in PASSAGES]) for batch in range(_AT_ONCE)]
+    return 1000 * median(reply.seconds for reply in server.send(path, bodies, concurrency=_AT_ONCE))
 
 
 def _score_of(item: dict[str, float | list[float]]) -> float:

@@ -8,10 +8,12 @@ from ..client import ServerClient
 from ..params import Params
 from ..replies import Reply
 from ..verdicts import bad
-from .sending import Figures, generate, is_garbled, percent
-from .texts import PASSAGES, openings, questions
+from .sending import Figures, context_length, generate, is_garbled, percent
+from .texts import PASSAGES, buried_questions, openings, questions
 
 _FREE_TOKENS, _ANSWER_TOKENS, _DECODED_TOKENS = 48, 5, 24
+_LONGEST_RECALL, _ROOM_FOR_THE_QUESTION = 16_384, 32  # tokens
+_CHARACTERS_IN_A_TOKEN = 3  # fewer than common tokenizers need, so that the prompt fits
 _WORST_LOGPROB = -50.0  # vLLM sends -9999 for minus infinity, which no exponential survives
 
 
@@ -21,11 +23,19 @@ def text(server: ServerClient, _: Params) -> Figures:
 
 
 def answers(server: ServerClient, _: Params) -> Figures:
-    prompts, wanted = zip(*questions(), strict=True)
-    replies = generate(server, prompts, _ANSWER_TOKENS)
+    return {"right_answers_percent": [_percent_right(server, questions())]}
+
+
+def recall(server: ServerClient, _: Params) -> Figures:
+    """Some faults spare short prompts, such as those of chunked prefill, of positions and of sliding windows."""
+    characters = _CHARACTERS_IN_A_TOKEN * (context_length(server, _LONGEST_RECALL) - _ROOM_FOR_THE_QUESTION)
+    return {"long_recall_percent": [_percent_right(server, buried_questions(max(characters, 0)))]}
+
+
+def _percent_right(server: ServerClient, asked: list[tuple[str, str]]) -> float:
+    replies = generate(server, [prompt for prompt, _ in asked], _ANSWER_TOKENS)
     first_words = [re.findall(r"\w+", reply.text)[:1] for reply in replies]
-    right = [words == [answer] for words, answer in zip(first_words, wanted, strict=True)]
-    return {"right_answers_percent": [percent(right)]}
+    return percent([words == [answer] for words, (_, answer) in zip(first_words, asked, strict=True)])
 
 
 def logprobs(server: ServerClient, _: Params) -> Figures:

@@ -26,6 +26,7 @@ PARTS: dict[str, Callable[[ServerClient, Params], Figures]] = {
     "memory": resources.memory,
     "text": quality.text,
     "answers": quality.answers,
+    "recall": quality.recall,
     "acceptance": resources.acceptance,
     "alone": speed.alone,
     "long": speed.long_prompts,

@@ -25,6 +25,11 @@ def generate(server: ServerClient, prompts: Sequence[str], max_tokens: int, **fi
     return server.send(COMPLETIONS, bodies, concurrency=_AT_ONCE)
 
 
+def context_length(server: ServerClient, most: int) -> int:
+    listed = server.request("/v1/models").json["data"][0]
+    return min(int(listed.get("max_model_len") or most), most)
+
+
 def in_rounds(params: Params, measure: Callable[[int], dict[str, float]]) -> Figures:
     """Call `measure` with 0 to warm up, and then with 1, 2 and so on until the part's time is spent."""
     measure(0)

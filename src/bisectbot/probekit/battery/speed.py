@@ -7,7 +7,7 @@ from statistics import median
 from ..client import ServerClient
 from ..params import Params
 from ..prompts import prompts
-from .sending import Figures, in_rounds
+from .sending import Figures, context_length, in_rounds
 
 OWN_LOAD = {"input_len": 128, "output_len": 64, "concurrency": 1}  # for those that aren't given
 _SHORT, _LONG, _GENERATED, _AFTER_A_LONG_PROMPT = 32, 4096, 32, 8  # tokens
@@ -23,9 +23,7 @@ def alone(server: ServerClient, params: Params) -> Figures:
 
 
 def long_prompts(server: ServerClient, params: Params) -> Figures:
-    listed = server.request("/v1/models").json["data"][0]
-    room = (listed.get("max_model_len") or _LONG) - 2 * _AFTER_A_LONG_PROMPT
-    length = min(_LONG, room)
+    length = context_length(server, _LONG) - 2 * _AFTER_A_LONG_PROMPT
 
     def measure(number: int) -> dict[str, float]:
         prompt = prompts([length], seed=2000 + number)

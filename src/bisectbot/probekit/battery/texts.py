@@ -58,7 +58,7 @@ _CAPITALS = {
     "Hungary": "Budapest",
 }
 _ANIMALS = ("fox", "owl", "hen", "bee", "cow", "ant", "elk", "yak")
-_OF_EACH_KIND = 16
+_OF_EACH_KIND, _BURIED = 16, 4
 
 
 def questions() -> list[tuple[str, str]]:
@@ -76,6 +76,16 @@ def questions() -> list[tuple[str, str]]:
         asked = draw.choice(_ANIMALS)
         found.append((f"{facts}\nAgain: The {asked} has", str(numbers[asked])))
     return found
+
+
+def buried_questions(characters: int) -> list[tuple[str, str]]:
+    """Prompts of about this length, which state a number at their start and ask for it at their end."""
+    filler = "\n\n".join(PASSAGES * (1 + characters // len("".join(PASSAGES))))[:characters]
+    numbers = random.Random(1).sample(range(100, 1000), _BURIED)
+    return [
+        (f"The {animal} has {number}.\n\n{filler}\n\nAgain: The {animal} has", str(number))
+        for animal, number in zip(_ANIMALS, numbers, strict=False)
+    ]
 
 
 def openings() -> list[str]:
