@@ -22,7 +22,7 @@ EXPECTED = {
         "bad": ["0.5.3"],
         "probes": ["fp8_zero", "auto"],
         "params": {"quantization": "fp8", "max_num_seqs": "2"},
-        "warnings": ["Contradiction: 0.5.3", NO_GOOD, "both a wheel and a source build", "ARCH_LIST lacks 8.9", FOLDER],
+        "warnings": ["Contradiction: 0.5.3", NO_GOOD, "built from source", "ARCH_LIST lacks 8.9", FOLDER],
         "found": {"gpu": "NVIDIA L4", "model": "/data/tuned-7b", "error": None},
     },
     "contradictions": {
@@ -54,7 +54,7 @@ EXPECTED = {
         "bad": ["c0ffee1"],
         "probes": ["sparse_fp8_gemm"],
         "params": {},
-        "warnings": [NO_GOOD],
+        "warnings": [NO_GOOD, "built from source"],
         "found": {"build": "source build", "error": "RuntimeError: Error Internal"},
     },
 }
@@ -142,7 +142,7 @@ def test_settings_from_a_comment_without_an_author_are_flagged():
         ("vllm serve a/b --max_num_seqs=4 -q awq", {"model": "a/b", "max_num_seqs": "4", "quantization": "awq"}),
         ('args: ["--dtype", "half", "--no-enforce-eager"]', {"dtype": "half", "enforce_eager": "false"}),
         ("args:\n  - --kv-cache-dtype\n  - fp8", {"kv_cache_dtype": "fp8"}),
-        ("export VLLM_ATTENTION_BACKEND=XFORMERS", {"attention_backend": "XFORMERS"}),
+        ("export VLLM_ATTENTION_BACKEND=XFORMERS\nLLM('a/b')", {"model": "a/b", "attention_backend": "XFORMERS"}),
         (
             "LLM('a/b', dtype=torch.float16, max_num_seqs=count, quantization=None)",
             {"model": "a/b", "dtype": "float16"},

@@ -200,6 +200,10 @@ def test_a_benchmark_with_no_server_is_compared_with_its_own_model_and_lengths()
     [
         ("vllm serve /srv/store/acme/Lark-7B -tp 2", "acme/Lark-7B", True),
         ("vllm serve /data/models/Qwen3-8B/ -tp 2", "Qwen/Qwen3-8B", True),
+        ("vllm serve /home/Qwen2___5-7B -tp 2", "Qwen/Qwen2.5-7B", True),
+        ("vllm serve Qwen-Qwen2.5-7B -tp 2", "Qwen/Qwen2.5-7B", True),
+        ("vllm serve mypath/DeepSeek-V3 -tp 2", "deepseek-ai/DeepSeek-V3", True),
+        ("vllm serve /m/Qwen3-8B-Q4.gguf -tp 2", None, False),
         ("We serve gpt-oss-20b.", "openai/gpt-oss-20b", True),
         ("We serve `acme/Lark-7B-FP8`, on CUDA/ROCm and in and/or mode.", "acme/Lark-7B-FP8", False),
         ("vllm serve /home/sam/Lark-7B -tp 2", None, False),

@@ -47,12 +47,6 @@ class ReportedClients:
     load: ReportedLoad | None = None
     evaluation: ReportedLoad | None = None
 
-    def params_for(self, probe: str) -> dict[str, str]:
-        if probe == "accuracy":
-            return self.evaluation.params if self.evaluation else {}
-        request = self.request.params if self.request else {}
-        return {**(self.load.params if self.load else {}), **request}
-
 
 def request_in(
     posts: Sequence[Post], commands: Sequence[TypedCommand], good: Sequence[str], keep_model: bool
@@ -60,14 +54,13 @@ def request_in(
     """From curl, or else from a body that stands alone. Without its `model`, the probe asks the server for the name."""
     curls = [command for command in failing_first(commands, good) if command.kind == "curl"]
     for path, body, post, words in (*filter(None, map(_from_curl, curls)), *_bare_bodies(posts)):
+        kept = {key: value for key, value in body.items() if key != "model" or keep_model}
+        text = json.dumps(kept, ensure_ascii=False)
         params = {"path": path} if path else {}
-        if body is not None:
-            kept = {key: value for key, value in body.items() if key != "model" or keep_model}
-            text = json.dumps(kept, ensure_ascii=False)
-            params["body"] = text if text.isprintable() else json.dumps(kept)
+        params["body"] = text if text.isprintable() else json.dumps(kept)
         if status := _EXPECTED_STATUS.search(_prose_of(posts[0])):
             params["status"] = status[1]
-        if len(params.get("body", "")) <= _LONGEST_BODY:
+        if len(params["body"]) <= _LONGEST_BODY:
             return ReportedLoad(params, post.number, words)
     return None
 
@@ -122,15 +115,14 @@ def _given(command: TypedCommand) -> Mapping[str, str]:
     return given
 
 
-def _from_curl(command: TypedCommand) -> tuple[str, dict[str, Any] | None, Post, str] | None:
+def _from_curl(command: TypedCommand) -> tuple[str, dict[str, Any], Post, str] | None:
     routes = (_ROUTE.search(word) for word in command.words if not re.search(r"[\s{]", word.replace("${", "$")))
     if not (path := next((route[1] or route[2] for route in routes if route), None)):
         return None
     words = [part for word in command.words for part in re.split(r"(?<=^-d)(?=\{)|(?<=^--data)=", word)]
     flag = next((index for index, word in enumerate(words) if _BODY_FLAG.fullmatch(word)), None)
     if flag is None:
-        is_a_failing_get = command.stance() == "bad" and re.fullmatch(r"/(?:v1/models|metrics|version)", path)
-        return (path, None, command.post, command.quoted) if is_a_failing_get else None
+        return None
     body = parse_json("".join(words[flag + 1 : flag + 2]))
     if not isinstance(body, dict):  # an apostrophe in the prompt, or a here-document
         text = command.post.typed

@@ -69,7 +69,7 @@ def engine_in(posts: Sequence[Post], commands: Sequence[TypedCommand], good: Seq
     typed = [command for post in posts for command in servers_in_manifests(post)]
     typed += filter(None, (server_in_container(one) if one.kind == "container" else one for one in commands))
     found = [setup for command in failing_first(typed, good) if (setup := _from_command(command, good))]
-    found += [setup for post in own for setup in (*_from_logs(post), *_from_calls(post), *_from_exports(post))]
+    found += [setup for post in own for setup in (*_from_logs(post), *_from_calls(post))]
     found = [setup for setup in found if posts[setup.post].may_be_by_reporter or not setup.said_to_work]
 
     def rank(setup: EngineSetup) -> tuple[bool, bool, int]:
@@ -110,22 +110,19 @@ def _from_command(command: TypedCommand, good: Sequence[str]) -> EngineSetup | N
         source, model, options = "flags", settings.pop("model", None), _as_options(settings)
     elif command.kind == "offline_benchmark":
         source, options = "offline", [one for one in options if is_engine_setting(one.name)]
-    elif command.kind in ("server", "flags") and (count := _engine_options(command, options)):
+    elif command.kind in ("server", "flags"):
+        # Flags that stand alone may be any program's.
+        count = sum(command.kind == "server" or is_engine_setting(one.name) for one in options)
         line = line_before(command.post.typed, command.start)
         # People name the flags that make the bug go away, and vLLM's log suggests one or two.
         is_advice = works or HEDGE.search(command.remark) or _ADVICE.search(command.remark) or is_log_line(line)
-        if count < 3 and is_advice:
+        if not count or (count < 3 and is_advice):
             return None
         source = "offline" if re.search(r"(?:\.py|python.*-m \S+) *$", line) else "flags" if count > 1 else "mention"
     else:
         return None
     model = None if not model or is_unknown(model) or model.startswith(("-", MODEL_PLACEHOLDER)) else model
     return EngineSetup(source, model, options, command.variables, command.post.number, command.quoted, works)
-
-
-def _engine_options(command: TypedCommand, options: Sequence[CommandOption]) -> int:
-    """How many are surely vLLM's. Flags that stand alone may be any program's."""
-    return sum(command.kind == "server" or is_engine_setting(one.name) for one in options)
 
 
 def _from_logs(post: Post) -> Iterator[EngineSetup]:
@@ -150,11 +147,6 @@ def _from_calls(post: Post) -> Iterator[EngineSetup]:
         if (model := settings.pop("model", call[1])) or settings:
             words = quote(post.text, call.start(), call.start() + 150)
             yield EngineSetup("offline", model, _as_options(settings), {}, post.number, words)
-
-
-def _from_exports(post: Post) -> Iterator[EngineSetup]:
-    if variables := _exports(post):
-        yield EngineSetup("mention", None, [], variables, post.number, next(iter(variables)))
 
 
 def _exports(post: Post) -> dict[str, str]:

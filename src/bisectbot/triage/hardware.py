@@ -1,4 +1,4 @@
-"""The reporter's GPU, and what this machine lacks."""
+"""The reporter's GPU and build, and what this machine lacks."""
 
 import platform
 import re
@@ -35,6 +35,8 @@ _LISTED = re.compile(
 )
 _PROSE_READ = 100_000
 _ROCM = re.compile(r"ROCM (?:Version|used to build PyTorch) *: *\d|\+rocm|\brocm/vllm|\[rocm\]|\bon rocm\b", re.I)
+_SOURCE = re.compile(r"from (?:the )?source|source[ -](?:build|install)|(?:own|local) build|pip install -e|源码", re.I)
+_ARCHITECTURES = re.compile(r"(?:CUDA Archs: ?|TORCH_CUDA_ARCH_LIST=[\"']?)(\d[\d. ;af+PTX]{2,200})")
 _ARM = re.compile(r"\b(?:aarch64|arm64)\b")
 
 
@@ -50,6 +52,22 @@ def gpu_in(posts: Sequence[Post]) -> ReportFinding | None:
             name, match = names.popitem()
             return None if names else ReportFinding("gpu", name, quote(prose, *match.span()), post.number)
     return None
+
+
+def source_build_in(posts: Sequence[Post]) -> ReportFinding | None:
+    for post in posts:
+        if post.may_be_by_reporter and (said := _SOURCE.search(post.text)):
+            return ReportFinding("build", "source build", quote(post.text, *said.span()), post.number)
+    return None
+
+
+def build_warnings(report: Post, gpu: ReportFinding | None) -> Iterator[str]:
+    """Only for a source build: a wheel ignores the list, and NVIDIA's images set it anyway."""
+    yield "The reporter built from source. If that version's wheel works, compare the two with `bisectbot env`."
+    listed = _ARCHITECTURES.search(report.text)
+    capability = capability_of(gpu.value) if gpu else None
+    if gpu and capability and listed and str(capability) not in re.findall(r"\d+\.\d", listed[1]):
+        yield f"The source build's TORCH_CUDA_ARCH_LIST lacks {capability}, which the {gpu.value} has."
 
 
 def platform_warnings(report: Post) -> Iterator[str]:

@@ -10,7 +10,8 @@ _NOT_AN_OWNER = (
     r"path|to|outputs?|home|mnt|root|opt|srv|tmp|app|hf|nfs|ssd\d*|nvme\d*|storage|vllm[\w-]*|tests?|docs"
 )
 _HUB_NAME = re.compile(
-    r"(?!(?:models?|data|checkpoints?|weights|path|outputs?|home|mnt)/)\w[\w.-]*/\w[\w.-]*(?::\w+)?|(?:distil)?gpt2",
+    r"(?!(?:my|your)?[_-]?(?:models?|data|checkpoints?|weights|path|outputs?|home|mnt)/)\w[\w.-]*/\w[\w.-]*(?::\w+)?|"
+    r"(?:distil)?gpt2",
     re.A,
 )
 _IN_THE_HUB_CACHE = re.compile(r"models--([\w.]+(?:-[\w.]+)*)--([\w.-]+)")
@@ -66,9 +67,11 @@ def stated_name(model: str, candidates: Sequence[str], text: str) -> str:
 
 def guessed_name(model: str) -> str | None:
     """For a folder, or a name with no owner. People keep a download under its own name, often in its owner's."""
-    *folders, name = model.rstrip("/").split("/")
-    if not (_WORD.fullmatch(name) and _WHOLE_NAME.fullmatch(name)):
+    *folders, name = model.rstrip("/").replace("___", ".").split("/")  # ModelScope saves a dot as ___
+    if name.endswith(".gguf") or not (_WORD.fullmatch(name) and _WHOLE_NAME.fullmatch(name)):
         return None
+    if joined := next((owner for owner in _OWNERS.values() if re.match(f"{owner}[-_]+{owner[:3]}", name)), None):
+        return f"{joined}/{name.removeprefix(joined).lstrip('-_')}"
     parent = folders[-1] if len(folders) > 2 and folders[-2] != "home" else ""
     owner = _owner_of(name) or (parent if _may_be_an_owner(parent) else None)
     return f"{owner}/{name}" if owner else None

@@ -11,9 +11,8 @@ from ..system.gpus import Gpu
 from .clients import ReportedClients, evaluation_in, load_in, request_in
 from .engines import NO_ENGINE, engine_in
 from .findings import ReportFinding, quote
-from .hardware import gpu_in, platform_warnings, shortfalls
+from .hardware import build_warnings, gpu_in, platform_warnings, shortfalls, source_build_in
 from .hints import fitting_probes
-from .installs import installs_in
 from .other_ends import with_other_ends
 from .posts import Post, read_posts
 from .python_code import ReportedScript, failing_test_in, script_in
@@ -22,9 +21,10 @@ from .searches import ProposedSearch, ReportedSetup, searches_for, shell_line
 from .settings import settings_of
 from .shell import commands_in
 from .suspects import suspects_in
-from .versions import versions_in
+from .versions import is_older, versions_in
 
 _POSTS_READ_FOR_COMMANDS = 100
+_FIRST_TO_SERVE = "0.5.2"
 
 
 @dataclass(frozen=True)
@@ -82,14 +82,14 @@ def propose(texts: Sequence[str], probes: Mapping[str, Header], gpus: Sequence[G
     script = script_in(posts)
     if script and script.is_client and not any(search.server for search in searches):
         script = None
-    installs, build_warnings = installs_in(posts, gpu)
-    findings = [*versions.findings, *suspects, *filter(None, [gpu]), *_findings(report), *installs]
+    build = source_build_in(posts)
+    findings = [*versions.findings, *suspects, *filter(None, [gpu, build]), *_findings(report)]
     findings += [*filter(None, [error]), *(hit for hits in fitting.values() for hit in hits)]
     findings = list(dict.fromkeys(findings))
     blamed = [one.value for one in suspects]
     proposal = Proposal(versions.good, versions.bad, blamed, names, searches, report, script, findings)
 
-    warnings = [*versions.warnings, *_gaps(proposal), *build_warnings]
+    warnings = [*versions.warnings, *_gaps(proposal), *(build_warnings(posts[0], gpu) if build else ())]
     sources = [report.engine, *vars(report.clients).values()] if searches else []
     if unsigned := [source.post for source in sources if source and not posts[source.post].by_reporter]:
         warnings.append(f"Some of the set-up is from comment {min(unsigned)}, which may not be the reporter's.")
@@ -120,6 +120,8 @@ def _gaps(proposal: Proposal) -> Iterator[str]:
         yield "No good version was found. Ask the reporter which version of vLLM was better."
     elif not proposal.good:
         yield "No good version was found. `--good auto` looks for one among earlier releases."
+    if proposal.search.server and proposal.good and is_older(proposal.good[0], _FIRST_TO_SERVE):
+        yield f"Releases before {_FIRST_TO_SERVE} have no `vllm serve`, so the good end won't start as the line has it."
     if not proposal.searches and not proposal.script:
         yield "The report shows no command, and no probe fits it. `bisectbot probes new NAME` starts one."
 

@@ -63,7 +63,7 @@ def searches_for(
     can_serve = engine or (has_good_end and not specific and not tested)
     served = _served(report, probes, has_good_end) if can_serve else []
     # A probe that brings its own model is likelier to run than a server that we lack a part of.
-    if engine and engine.source == "command" and is_hub_name(engine.model or ""):
+    if engine and engine.source == "command" and is_hub_name(engine.model or "") and not engine.guessed_from:
         return [*served, *specific, *tested]
     return [*specific, *tested, *served]
 
@@ -88,8 +88,8 @@ def _served(report: ReportedSetup, probes: Mapping[str, Header], has_good_end: b
         names.insert(0, "accuracy")
     elif request:
         # The battery can't tell a right description of a picture from a wrong one.
-        is_exact = report.has_error or "status" in request.params or _MEDIA.search(request.params.get("body", "{}"))
-        names.insert(0 if is_exact or "body" not in request.params else 1, "request")
+        is_exact = report.has_error or "status" in request.params or _MEDIA.search(request.params["body"])
+        names.insert(0 if is_exact else 1, "request")
     elif report.has_error and not load and not has_good_end:
         server, warnings = portable_server(report.engine or NO_ENGINE)
         advice = "The report shows no request, so this tests that the server starts and answers one."
@@ -99,8 +99,8 @@ def _served(report: ReportedSetup, probes: Mapping[str, Header], has_good_end: b
 
 def _with_a_client(report: ReportedSetup, name: str, header: Header) -> ProposedSearch:
     server, warnings = portable_server(report.engine or NO_ENGINE)
-    given = report.clients.params_for(name)
-    params = {param: value for param, value in given.items() if param in header.params}
+    sent = [report.clients.evaluation] if name == "accuracy" else [report.clients.load, report.clients.request]
+    params = {param: value for one in sent if one for param, value in one.params.items() if param in header.params}
     if name == "request" and not report.has_error and "status" not in params:
         warnings.append(
             "The report shows no error. If the reply is wrong, set `match` or `reject` to a pattern for it."

@@ -54,7 +54,7 @@ def versions_in(posts: Sequence[Post]) -> Versions:
     best = sorted(good, key=rank, reverse=True)
     # Of the versions that the report itself saw fail, the first after the good one leaves least to search.
     seen = [revision for revision in worst if any(claim.post.number == 0 for claim in bad[revision])]
-    later = [revision for revision in seen if best and _is_older(best[0], revision)]
+    later = [revision for revision in seen if best and is_older(best[0], revision)]
     if later:
         worst.sort(key=lambda revision: revision != min(later, key=_number))
     if surrounded:
@@ -97,7 +97,7 @@ def _with_the_version_in_use(claims: Sequence[VersionClaim]) -> Iterator[Version
     failing = [
         claim.revision for claim in claims if claim.role in ("bad", "newer") and not AS_WELL.search(claim.words.lower())
     ]
-    shown = [revision for revision in shown if not any(_is_older(revision, other) for other in failing)]
+    shown = [revision for revision in shown if not any(is_older(revision, other) for other in failing)]
     has_bad = any(claim.role in ("bad", "newer") for claim in claims)
     in_use = max(shown or ([] if has_bad else named), key=_number, default=None)
     if not reports_the_bug(claims[0].post):
@@ -117,7 +117,7 @@ def _settle_disputes(good: Votes, bad: Votes, about_two: bool) -> list[str]:
     reported = [revision for revision, claims in bad.items() if any(claim.post.by_reporter for claim in claims)]
     for revision in [revision for revision in good if revision in bad]:
         said_to_fail = any(claim.role != "shown" for claim in bad[revision])
-        has_newer = any(other != revision and not _is_older(other, revision) for other in reported)
+        has_newer = any(other != revision and not is_older(other, revision) for other in reported)
         # People often run collect_env after going back to the version that works.
         if any(claim.post.number == 0 for claim in good[revision]) and (has_newer or (about_two and not said_to_fail)):
             del bad[revision]
@@ -142,8 +142,8 @@ def _oldest_without_a_verdict(claims: Sequence[VersionClaim], bad: Votes, about_
         claim
         for claim in claims
         if claim.post.number == 0 and claim.revision not in bad and claim.revision not in doubted
-        if claim.role == "baseline" or (about_two and any(_is_older(claim.revision, other) for other in bad))
-        if not any(_is_older(other, claim.revision) for other in bad)
+        if claim.role == "baseline" or (about_two and any(is_older(claim.revision, other) for other in bad))
+        if not any(is_older(other, claim.revision) for other in bad)
     ]
     return min(found, key=lambda claim: _number(claim.revision), default=None)
 
@@ -175,5 +175,5 @@ def _number(revision: str) -> Version:
     return release_number(revision) or Version("0")
 
 
-def _is_older(revision: str, other: str) -> bool:
+def is_older(revision: str, other: str) -> bool:
     return Version("0") < _number(revision) < _number(other)
