@@ -25,6 +25,10 @@ OPERATIONS = {
     f"{_REPO}/issues/{{issue_number}}/comments": ["get", "post"],
     f"{_REPO}/collaborators/{{username}}/permission": ["get"],
     f"{_REPO}/commits/{{commit_sha}}/pulls": ["get"],
+    f"{_REPO}/actions/runs/{{run_id}}": ["get"],
+    f"{_REPO}/actions/runs/{{run_id}}/jobs": ["get"],
+    f"{_REPO}/actions/jobs/{{job_id}}/logs": ["get"],
+    f"{_REPO}/actions/workflows/{{workflow_id}}/runs": ["get"],
 }
 
 
