@@ -30,6 +30,7 @@ from . import (
     probes,
     report,
     run,
+    shrink,
     status,
     steer,
     triage,
@@ -47,6 +48,7 @@ app.command("plan", help=run.PLAN_HELP)(run.run_or_plan)
 app.command()(ci.ci)
 app.command()(check.check)
 app.command()(compare.compare)
+app.command()(shrink.shrink)
 app.command()(build.build)
 app.command()(env.env)
 app.command()(triage.triage)

@@ -23,12 +23,14 @@ from ..history.ranges import range_between
 from ..history.revisions import resolve
 from ..model.request import Request
 from ..model.results import Result
+from ..model.shrinking import Shrunk
 from ..probe.catalog import is_auto
 from ..text import plural
 from .compare import WORSE, compare, request_for, with_what_is_left
 from .kept_runs import carry_over_runs
 from .origin import origin_of, origins
 from .parts import Context, Parts, open_loop, open_parts
+from .shrinking_first import shrink_first, shrunk_stand_ins, with_what_was_shrunk
 
 
 @contextmanager
@@ -81,11 +83,13 @@ def bisect(request: Request, context: Context) -> Result:
 
 
 def _bisect(request: Request, context: Context, compared: Result | None = None) -> Result:
+    command = request.command_line()
+    request, shrunk = shrink_first(request, context) if request.shrink else (request, None)
     with open_space(request, context) as (parts, space):
         span, probe = space.span, parts.workloads.own.probe
         space.guidance.check_suspects(context.listener.notice)
         parts.builds.check(space.base, [span.good, span.bad], space.parents)
-        title, command = f"{probe.name}, {request.good} to {request.bad}", request.command_line()
+        title = f"{probe.name}, {request.good} to {request.bad}"
         left = with_what_is_left(request, compared) if compared else request
         budget = left.max_runs, left.max_time
         with open_loop(parts, key_of(parts, space), title, command, request.fresh, *budget) as loop:
@@ -95,12 +99,12 @@ def _bisect(request: Request, context: Context, compared: Result | None = None) 
                 journal.stop_sharing()
             carry_over_runs(journal, space, origin)
             journal.begin(f"{_question(space, journal)}; {parts.builds.recipe.name}")
-            result = parts.described(_find(space, loop)).but(command=command)
+            result = parts.described(with_what_was_shrunk(_find(space, loop, shrunk), shrunk)).but(command=command)
             result = result.but(comparison=compared and compared.comparison)
             return journal.finish(result.but(reproduction=reproduction_of(space, result, context.sandbox.inherited())))
 
 
-def _find(space: CommitSpace, loop: Loop) -> Result:
+def _find(space: CommitSpace, loop: Loop, shrunk: Shrunk | None) -> Result:
     journal = loop.journal
     try:
         if space.request.good == AUTO:
@@ -110,7 +114,8 @@ def _find(space: CommitSpace, loop: Loop) -> Result:
                 return walk.never_worked()
             asked, settled = found.space.span, settle(found, loop)
         else:
-            asked, settled = space.span, find(space, offered_stand_ins(space, loop), loop)
+            stand_ins = [*shrunk_stand_ins(shrunk, space, loop), *offered_stand_ins(space, loop)]
+            asked, settled = space.span, find(space, stand_ins, loop)
     except ProbeNotStarted as error:  # what wasn't found may be one of the project's own scripts
         advice = own_requirements(space.repository, space.builds, space.span.bad)
         raise Mistake(f"{error}\n{advice}" if advice else str(error)) from error

@@ -11,7 +11,7 @@ from ..model.observations import Observation
 from ..system import faults
 from ..system.gpus import Gpu
 
-_OUT_OF_MEMORY = re.compile(
+OUT_OF_MEMORY = re.compile(
     r"(?i)out[ _]?of[ _]?memory|STATUS_ALLOC_FAILED|No available memory for the cache|Error in memory profiling|"
     r"available KV cache memory"
 )
@@ -23,14 +23,14 @@ _RELEASE_SECONDS = 3  # the driver frees an ended process's memory a little late
 
 def without_a_verdict_on_memory(seen: Observation) -> Observation:
     """A packed run that lacks memory may lack it for its neighbours' sake, or because its slice is too small."""
-    short = seen.failed and next((error.line for error in seen.errors if _OUT_OF_MEMORY.search(error.line)), None)
+    short = seen.failed and next((error.line for error in seen.errors if OUT_OF_MEMORY.search(error.line)), None)
     return seen.but(untestable=f"it ran out of memory beside other runs: {short}") if short else seen
 
 
 def require_sound_gpus(seen: Observation, gpus: Sequence[Gpu], now: Callable[[], list[Gpu]], log: Path) -> None:
     """`gpus` are those that the run had, as they were when the search began. None of our processes is left on them."""
     line = failures_of(seen)[0].line
-    short_of_memory = seen.failed and not seen.expected and _OUT_OF_MEMORY.search(line)
+    short_of_memory = seen.failed and not seen.expected and OUT_OF_MEMORY.search(line)
     capacity = float(match[1]) * 2**30 / 1e9 if (match := _CAPACITY.search(line)) else 0.0
     deadline = time.monotonic() + _RELEASE_SECONDS
     while True:

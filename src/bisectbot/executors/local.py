@@ -1,8 +1,11 @@
 """The executor of this machine."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
+from ..model.request import Workload
 from ..model.variants import PACKED, Variant
+from ..probe.experiment import Experiment
 from .executor import MachineSpec
 from .machine import Machine
 from .packing import SizeUnknown, ways_to_pack
@@ -16,6 +19,7 @@ class LocalExecutor(ThreadExecutor):
         super().__init__(machine, spec.jobs, machine.run)
         self._machine = machine
         self._experiment = spec.experiment
+        self._by_line: dict[str, Experiment] = {}
         # A number may be a time, which a compile beside it would change.
         measures = spec.experiment.criterion.metric or spec.experiment.is_timing
         self.builds_while_probing = spec.jobs == 1 and "gpu" in machine.hardware() and not measures
@@ -31,7 +35,17 @@ class LocalExecutor(ThreadExecutor):
         if PACKED not in variant.shortcuts:
             return self.jobs
         try:
-            width = self._machine.width(self._experiment, variant.shortcuts)
+            width = self._machine.width(self._experiment_of(variant.workload), variant.shortcuts)
         except SizeUnknown:
             return 1
         return max(1, width) * max(1, len(self._machine.gpus))
+
+    def _experiment_of(self, workload: Workload | None) -> Experiment:
+        """Only a server's line changes how much room a run takes."""
+        server = self._experiment.serve
+        if not (server and workload and workload.serve):
+            return self._experiment
+        if workload.serve not in self._by_line:
+            line = replace(server.line, text=workload.serve)
+            self._by_line[workload.serve] = replace(self._experiment, serve=server.with_line(line))
+        return self._by_line[workload.serve]

@@ -176,6 +176,7 @@ class Request(SearchSetup):
     cold: Annotated[bool, Flag("", "Also confirm on new builds of the culprit and its parent.")] = False
     no_borrow: Annotated[bool, Flag("", "Run each commit only on its own build and environment.")] = False
     no_pack: Annotated[bool, Flag("", "Never run several servers on one GPU.")] = False
+    shrink: Annotated[bool, Flag("", "Search with a small workload, and prove with the original.")] = False
     hint: Annotated[tuple[str, ...], Flag("FILE", "A traceback or report: where to look first. May be repeated.")] = ()
     hint_texts: tuple[str, ...] = ()  # for a caller that has no file
     suspect: Annotated[
@@ -203,6 +204,24 @@ class EnvRequest(SearchSetup):
 
     def command_line(self) -> str:
         return shlex.join(["bisectbot", "env", *self.flags()])
+
+
+@dataclass(frozen=True, kw_only=True)
+class ShrinkRequest(SearchSetup):
+    """A search for a cheaper workload with the same failure, as `shrink` takes it."""
+
+    good: Annotated[str | None, Flag("REV", "A commit at which each smaller workload must pass.")] = None
+    hint: Annotated[
+        tuple[str, ...], Flag("FILE", "The report's traceback, for a server that is too large to run here.")
+    ] = ()
+    hint_texts: tuple[str, ...] = ()  # for a caller that has no file
+    patch: Annotated[
+        tuple[str, ...], Flag("FILE|REV", "Apply this at each commit that lacks it. May be repeated.")
+    ] = ()
+    no_pack: Annotated[bool, Flag("", "Never run several servers on one GPU.")] = False
+
+    def command_line(self, revision: str) -> str:
+        return shlex.join(["bisectbot", "shrink", revision, *self.flags()])
 
 
 def part_of(request: object, part: type[Part]) -> Part:

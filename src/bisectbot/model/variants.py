@@ -10,6 +10,7 @@ from .stored import Stored
 # The shortcuts that an executor may offer.
 PACKED = "packed"  # beside other runs on one GPU, with a slice of its memory
 EAGER = "eager"  # a quick start: nothing is compiled, and the engine is forked
+SHRUNK = "shrunk"  # with a smaller workload that fails in the same way
 
 
 class Settings(Stored):

@@ -63,9 +63,16 @@ def fetch(name: str, load_format: str = "auto") -> Path:
     with locked_state() as state:
         pin = state / f"model-{quote(name, safe='')}.json"
         pinned = Path(json.loads(pin.read_text())) if pin.exists() else None
-        if pinned is None or not any(file.exists() for file in pinned.glob("*.json")):
+        # One search may run a model with dummy weights first, and with its own later.
+        lacks_weights = pin.with_suffix(".dummy")
+        needs_more = load_format != "dummy" and lacks_weights.exists()
+        if pinned is None or needs_more or not any(file.exists() for file in pinned.glob("*.json")):
             # A snapshot's folder is named for its revision, so an emptied cache is refilled with the same one.
             pinned = _download(repository, pinned.name if pinned else revision or None, load_format)
+            if load_format == "dummy":
+                lacks_weights.touch()
+            else:
+                lacks_weights.unlink(missing_ok=True)
             unfinished = pin.with_suffix(".part")
             unfinished.write_text(json.dumps(str(pinned)))
             unfinished.replace(pin)

@@ -34,10 +34,19 @@ def model_folder(name: str, hub_caches: Iterable[Path], revision: str = "") -> P
     return next((folder for folder in candidates if (folder / "config.json").is_file()), None)
 
 
+def overridden(config: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
+    """As `--hf-overrides` changes a configuration: a section such as `text_config` keeps its other keys."""
+    changed = {**config}
+    for name, value in overrides.items():
+        is_a_section = isinstance(value, dict) and isinstance(changed.get(name), dict)
+        changed[name] = overridden(changed[name], value) if is_a_section else value
+    return changed
+
+
 def size_in(folder: Path, overrides: Mapping[str, Any], dummy_weights: bool) -> ModelSize | None:
     """None for a configuration that doesn't describe a transformer in the usual words."""
     try:
-        size = size_of(json.loads((folder / "config.json").read_bytes()) | dict(overrides))
+        size = size_of(overridden(json.loads((folder / "config.json").read_bytes()), overrides))
         on_disk = max(sum(file.stat().st_size for file in folder.glob(f"*{suffix}")) for suffix in _WEIGHTS)
     except (OSError, ValueError, KeyError, TypeError, ZeroDivisionError):
         return None

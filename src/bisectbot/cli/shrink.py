@@ -1,0 +1,59 @@
+"""`shrink`."""
+
+from typing import Annotated, Any
+
+from typer import Argument, Exit, Option
+
+from ..errors import Mistake
+from ..model.request import ShrinkRequest, flag_of
+from . import completion, options
+
+_BESIDE_A_SEARCH = ("config", "jobs", "max_runs", "max_time", "confidence", "min_rate", "fresh", "no_pack")
+
+
+@options.taking(ShrinkRequest)
+def shrink(
+    revision: Annotated[
+        str | None, Argument(metavar="REV", autocompletion=completion.revisions, help="A commit that fails.")
+    ] = None,
+    search: Annotated[str | None, Option(metavar="ID", help="Shrink the workload of this search.")] = None,
+    as_json: options.Json = False,
+    **named: Any,
+) -> None:
+    """Find the cheapest server and request that fail in the same way, and what cures them. The same command resumes.
+
+    \b
+    Examples:
+      bisectbot shrink v0.10.0 --good v0.9.2 --serve 'vllm serve MODEL -tp 2 --enable-lora'
+      bisectbot shrink --search 3f2a9c
+    """
+    from ..commands.shrink import shrink as shrink_workload
+    from ..commands.shrink_search import shrink_search
+    from ..reports.shrinking import print_shrunk, shrunk_json
+    from .live import watching
+    from .output import console, print_json
+
+    if search:
+        changes = _beside_a_search(revision, named)
+        with watching(changes.pop("config", None)) as context:
+            shrunk = shrink_search(search, context, **changes)
+    elif revision and named.get("serve"):
+        request = ShrinkRequest(**named)
+        with watching(request.config) as context:
+            shrunk = shrink_workload(request, revision, context)
+    else:
+        raise Mistake("Give a commit that fails and --serve 'vllm serve ...', or else --search ID.")
+    if as_json:
+        print_json(shrunk_json(shrunk))
+    else:
+        print_shrunk(console(), shrunk)
+    raise Exit(0 if shrunk.outcome == "shrunk" else 1)
+
+
+def _beside_a_search(revision: str | None, named: dict[str, Any]) -> dict[str, Any]:
+    """The options that were given. None of them may change what is tested."""
+    given = {name: value for name, value in named.items() if value not in ({}, getattr(ShrinkRequest, name, None))}
+    refused = [flag_of(name) for name in given if name not in _BESIDE_A_SEARCH]
+    if revision or refused:
+        raise Mistake(f"--search gives the commits and the workload, so leave out {revision or refused[0]}.")
+    return given

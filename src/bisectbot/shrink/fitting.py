@@ -1,0 +1,72 @@
+"""Whether this machine can run a server at all, and small ones to try in its place if it can't."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from ..serving.line import ServeLine
+from ..serving.model_size import size_of
+from ..text import plural, size
+from .candidates import Candidate
+from .server_steps import MORE_LAYERS, PARALLEL_SIZES, ServerSteps, parallel_size
+
+_QUANTIZED_WHILE_LOADING = 0.25  # the least that `--quantization` leaves of the weights
+
+
+@dataclass(frozen=True)
+class Room:
+    """What a machine has. A cluster is taken to have enough of everything."""
+
+    gpus: float = math.inf
+    bytes_each: float = math.inf  # free on each GPU, or on the host where there is none
+    is_a_cpu: bool = False  # parallel sizes then count processes, which share the memory
+
+    def why_too_small(self, line: ServeLine, config: Mapping[str, Any]) -> str | None:
+        count = gpus_of(line)
+        if count > max(1, self.gpus):
+            return f"it needs {plural(count, 'GPU')}, and this machine has {self.gpus:.0f}"
+        try:
+            weights = size_of(config).weight_bytes
+        except (KeyError, ValueError, TypeError, ZeroDivisionError):  # only a run can tell
+            return None
+        if line.value("quantization") and "quantization_config" not in config:
+            weights *= _QUANTIZED_WHILE_LOADING
+        free = self.bytes_each * (1 if self.is_a_cpu else count)
+        if weights <= free or line.value("cpu-offload-gb"):
+            return None
+        return f"its weights take about {size(weights)}, and this machine has {size(free)} free for them"
+
+
+def gpus_of(line: ServeLine) -> int:
+    sizes = {name: parallel_size(line, name) for name in PARALLEL_SIZES}
+    local = sizes.pop("data-parallel-size-local")
+    if line.value("data-parallel-size-local"):
+        sizes["data-parallel-size"] = local
+    del sizes["decode-context-parallel-size"]  # it divides the same GPUs again
+    return math.prod(sizes.values())
+
+
+def on_fewer_gpus(line: ServeLine, most: float) -> ServeLine:
+    """Each kind of parallelism is kept if it can be, on two GPUs. Tensor parallelism is the last to go."""
+    for name in PARALLEL_SIZES:
+        if gpus_of(line) > most and parallel_size(line, name) > 2:
+            line = line.with_option(name, "2")
+    for name in PARALLEL_SIZES:
+        if gpus_of(line) > most:
+            line = line.without_option(name)
+    return line
+
+
+def small_candidates(original: Candidate, steps: ServerSteps, room: Room) -> list[Candidate]:
+    """Those that fit, the cheapest first. Each has all of the report's other options, and needs no weights."""
+    found = []
+    for gpus in (1, max(1, room.gpus)):
+        whole = original.with_line(on_fewer_gpus(original.line, gpus)).with_option("load-format", "dummy")
+        shallow = steps.with_fewer_layers(whole)
+        deeper = steps.with_fewer_layers(whole, MORE_LAYERS)
+        found += [steps.with_fewer_experts(shallow), shallow, steps.with_fewer_experts(deeper), deeper, whole]
+    fitting = [one for one in found if not room.why_too_small(one.line, steps.speller.config_of(one))]
+    # A long context may need more cache than there is, and a short one may hide the failure.
+    both = [each for one in fitting for each in (steps.with_a_short_context(one), one)]
+    return list(dict.fromkeys(both))

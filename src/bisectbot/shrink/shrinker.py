@@ -1,0 +1,163 @@
+"""One whole shrinking: see the failure, reduce the workload, and look for cures."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from math import ceil, log
+
+from ..errors import Mistake
+from ..logparse.causes import Failure
+from ..model.shrinking import Cure
+from ..stats.model import Verdict
+from .candidates import Candidate
+from .client_steps import client_rounds
+from .cures import changes_to_try
+from .fitting import Room, small_candidates
+from .reducer import Reducer, Step
+from .runs import Runs, first_failure
+from .scores import ScoreTester
+from .server_steps import ServerSteps
+from .symptoms import Symptom, symptom_of
+from .testers import Care, FailureTester, Tester
+
+_SWEEPS = 3  # over the small candidates, for an error that comes and goes
+
+
+class NotReproduced(Exception):
+    """Its text completes "Nothing was shrunk: ..."."""
+
+
+class GoodEndFails(NotReproduced):
+    pass
+
+
+@dataclass
+class Shrinker:
+    """Its fields say how far it has got, also after the budget has ended."""
+
+    runs: Runs
+    has_a_plain_client: bool
+    on_a_gpu: bool
+    may_pack: bool
+    failure: str | None = None
+    proven: bool = False
+    cures: list[Cure] = field(default_factory=list)
+    reducer: Reducer[Candidate] | None = None
+
+    @property
+    def has_good_end(self) -> bool:
+        return "good" in self.runs.ends
+
+    def downwards(self, original: Candidate, with_cures: bool) -> None:
+        self._stage("seeing the failure")
+        if self.runs.rules.criterion.metric:
+            self._keep_a_score(original, with_cures)
+            return
+        self.runs.reference = original
+        tester, rules = self._tester(packed=False), self.runs.rules
+        if self.has_good_end:  # first, since its time says when a run hangs
+            self.runs.observe({(original, "good"): 1})
+        most_runs = ceil(log(1 - rules.confidence) / log(1 - min(rules.min_rate, 0.99)))
+        if not tester.reproduces(original, max(2, most_runs)):
+            raise NotReproduced(self._how_it_went(original))
+        if self.has_good_end and not tester.passes_at_good(original):
+            seen = self.runs.exact_runs(original, "good")[-1]
+            raise GoodEndFails(f"it doesn't pass at the good end either ({self.runs.judge.reason(seen)})")
+        self._keep_a_failure(original, tester, with_cures)
+
+    def upwards(self, original: Candidate, room: Room, reported: Failure | None, with_cures: bool) -> None:
+        """Start from the smallest candidate that shows the report's error, or the output that --expect names."""
+        self._stage("looking for the report's error in small models")
+        self.runs.reported = reported
+        steps = ServerSteps(self.runs.speller, Symptom.ERROR, self.has_good_end)
+        candidates = small_candidates(original, steps, room)
+        tester = self._tester(packed=False)
+        for sweep in range(1, _SWEEPS + 1):
+            for candidate in candidates:
+                if sweep > 1 and Verdict.PASS not in tester.runs(candidate):
+                    continue
+                if not tester.reproduces(candidate, sweep):
+                    continue
+                if not self.has_good_end or tester.passes_at_good(candidate):
+                    self.runs.reference = candidate
+                    self._keep_a_failure(candidate, tester, with_cures)
+                    return
+        if not candidates:
+            raise NotReproduced("even a few layers of this model don't fit, or its configuration can't be read")
+        there = " without failing at the good end too" if self.has_good_end else ""
+        raise NotReproduced(
+            f"none of {len(candidates)} small versions shows the report's error{there}. "
+            f"For the smallest, {self._how_it_went(candidates[0])}"
+        )
+
+    def _keep_a_failure(self, start: Candidate, exact: FailureTester[Candidate], with_cures: bool) -> None:
+        self.runs.observe({(start, "bad"): len(exact.runs(start))})  # so that the judge learns from these
+        failure, seen = first_failure(self.runs, self.runs.exact_runs(start))
+        self.failure = failure.line
+        symptom = symptom_of(failure, seen, self.has_a_plain_client)
+        if self.may_pack and symptom is not Symptom.MEMORY:
+            packed = self._tester(packed=True)
+            packed.learn_from(exact)
+            reducer = self._reduce(start, symptom, packed)
+            is_advisory = any(entry.variant.shortcuts for entry in self.runs.loop.journal.entries)
+            if not is_advisory or (self.proven and reducer.taken and self._holds_alone(reducer.best, exact)):
+                self._find_cures(reducer, [packed, exact] if is_advisory else [packed], with_cures)
+                return
+            self.runs.loop.journal.listener.notice("Runs side by side misled, so it starts again with single ones.")
+        self._find_cures(self._reduce(start, symptom, exact), [exact], with_cures)
+
+    def _holds_alone(self, candidate: Candidate, exact: FailureTester[Candidate]) -> bool:
+        self.proven = False
+        self.proven = exact.verdicts([candidate], Care.PASSES_AT_GOOD) == [Verdict.FAIL]
+        return self.proven
+
+    def _keep_a_score(self, original: Candidate, with_cures: bool) -> None:
+        metric = self.runs.rules.criterion.metric
+        if not self.has_good_end:
+            raise Mistake(f"Only another commit can show that {metric} has changed. Give --good REV.")
+        tester = ScoreTester(self.runs, original)
+        scale = tester.scale(original)
+        if not scale:
+            raise NotReproduced(f"{metric} doesn't differ between the two ends")
+        self.failure = f"{metric} goes from {scale.good:.6g} to {scale.bad:.6g}"
+        self._find_cures(self._reduce(original, Symptom.WRONG_ANSWER, tester), [tester], with_cures)
+
+    def _reduce(self, start: Candidate, symptom: Symptom, tester: Tester[Candidate]) -> Reducer[Candidate]:
+        self._stage("shrinking")
+        rounds = ServerSteps(self.runs.speller, symptom, self.has_good_end).rounds()
+        if not self.runs.rules.criterion.metric:  # another load or request would measure something else
+            rounds += client_rounds(self.has_good_end or symptom is not Symptom.WRONG_ANSWER)
+        self.reducer, self.proven = Reducer(start, rounds, tester), False
+        self.proven = self.reducer.reduce()
+        return self.reducer
+
+    def _find_cures(self, reducer: Reducer[Candidate], testers: Sequence[Tester[Candidate]], wanted: bool) -> None:
+        """Each of `testers` must agree."""
+        if not (wanted and self.proven):
+            return
+        self._stage("looking for cures")
+        refused: list[Step[Candidate]] = reducer.steps_left()
+        changes = changes_to_try(reducer.best, refused, self.runs.speller, self.on_a_gpu)
+        width = testers[0].width(reducer.best)
+        for first in range(0, len(changes), width):
+            some = changes[first : first + width]
+            for tester in testers:
+                cured = tester.cured([change.candidate for change in some])
+                some = [change for change, is_cured in zip(some, cured, strict=True) if is_cured]
+            self.cures += [change.cure for change in some]
+
+    def _tester(self, packed: bool) -> FailureTester[Candidate]:
+        observe, width = partial(self.runs.observe, packed=packed), partial(self.runs.width, packed=packed)
+        return FailureTester(observe, self.has_good_end, self.runs.rules.confidence, width)
+
+    def _how_it_went(self, candidate: Candidate) -> str:
+        judge, runs = self.runs.judge, self.runs.exact_runs(candidate)
+        odd = [seen for seen in runs if self.runs.verdict(seen) in (Verdict.OTHER, Verdict.UNTESTABLE)]
+        if odd and not odd[-1].started:
+            raise Mistake(f"The workload can't be run: {odd[-1].why_not_started}")
+        if odd:
+            return f"it neither passes nor fails as expected ({judge.reason(odd[-1])})"
+        return f"it {judge.tally(runs)}"
+
+    def _stage(self, stage: str) -> None:
+        self.runs.loop.journal.tell(stage=stage)
