@@ -8,6 +8,7 @@ release is out, make its fixture again whenever the key changes on purpose. Afte
 
 import json
 import os
+import re
 import shlex
 import sqlite3
 import sys
@@ -117,6 +118,7 @@ def main(name, source=TODAY):
             lines = [f"-- {json.dumps(ids)}", *store.iterdump(), f"PRAGMA user_version = {schema};", ""]
     dump = "\n".join(lines).replace(folder, "/example/folder")
     dump = dump.replace(str(Path(source).parent), "/example/bisectbot")
+    dump = re.sub(r'"shown":\[.*?\]', '"shown":[]', dump)  # this machine's; a sandbox lists them anew
     for python in (sys.prefix, sys.base_prefix):
         if python != "/usr":
             dump = dump.replace(python, "/example/python")
