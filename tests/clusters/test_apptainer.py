@@ -8,6 +8,7 @@ import pytest
 from support.command import search
 from support.images import PROBE, installed, project
 from support.real_registry import TEMPLATE, base_layer, real_registry
+from support.slurm_cluster import slurm_cluster
 
 pytestmark = pytest.mark.slow
 
@@ -51,3 +52,20 @@ def test_a_server_runs_in_the_image_and_sees_nothing_of_the_user(rig):
     words = ["--repo", repo.path, "--image", TEMPLATE, "--serve", serve, "--", "python3", "-c", client]
     done = rig.bisectbot("check", "good", *words)
     assert " is good" in done.out, done.out + done.err
+
+
+def test_under_slurm_an_image_is_pulled_without_gpus_and_run_with_them():
+    with (
+        tempfile.TemporaryDirectory(prefix="slurm-") as of_slurm,
+        tempfile.TemporaryDirectory(prefix="images-") as of_images,
+        slurm_cluster(Path(of_slurm)) as cluster,
+        real_registry(Path(of_images), cluster.machine) as rig,
+    ):
+        repo = project(rig.folder / "repo", 1, None)
+        rig.push_files(repo[0], base_layer(), installed(repo, 0))
+        probe = "import calc, os; assert os.environ['CUDA_VISIBLE_DEVICES'].count(',') == 1"
+        words = ["--repo", repo.path, "--image", TEMPLATE, "--slurm", "--gpus=2", "--", "python3", "-c", probe]
+        done = rig.bisectbot("check", "bad", *words)
+
+        assert " is good" in done.out, done.out + done.err
+        assert [job["Name"].split("-")[1] for job in cluster.history()] == ["survey", "build", "run"]

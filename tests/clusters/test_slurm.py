@@ -1,6 +1,7 @@
 """Searches through a real Slurm."""
 
 import random
+import shutil
 import signal
 import sys
 import tempfile
@@ -147,3 +148,23 @@ def test_what_slurm_would_refuse_shows_before_any_job(cluster, tmp_path):
         done = cluster.machine.bisectbot(*search(repo, "--slurm", options, "--", "true"))
         assert done.status == 2 and said in done.err.lower()
     assert cluster.history() == []
+
+
+def test_the_watch_takes_slurm_from_its_configuration_and_only_nodes_with_a_sandbox(cluster, tmp_path):
+    repo, machine = line(tmp_path / "repo", 1), cluster.machine
+    (tmp_path / "bot.env").write_text("made-up")
+    (tmp_path / "bisectbot.yaml").write_text("slurm: ''\n")
+    machine.variables |= {"GITHUB_TOKEN": "made-up", "REGISTRY_PASSWORD": "made-up"}
+    probe = script(tmp_path / "probes/look", f"env; cat /proc/*/environ {tmp_path}/bot.env; echo looked")
+    words = ["watch", "--once", "--repo", repo.path, "--probe", probe]
+    done = machine.bisectbot(*words)
+
+    printed = [log.read_text() for log in tmp_path.glob("home/state/logs/*/*-probe.log")]
+    assert done.status == 0 and "run" in roles(cluster), done.err
+    assert printed and all("looked" in text and "made-up" not in text for text in printed)
+
+    on_no_node = f'[ -z "$SLURMD_NODENAME" ] && exec {shutil.which("bwrap")} "$@"; echo no namespaces >&2; exit 1'
+    script(cluster.folder / "bin/bwrap", on_no_node)
+    done = machine.bisectbot(*words, "--fresh")
+    assert done.status == 3 and "it can't keep secrets from tested code" in done.out + done.err
+    assert len(list(tmp_path.glob("home/state/logs/*/*-probe.log"))) == len(printed)

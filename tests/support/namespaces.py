@@ -49,12 +49,16 @@ def inner(process):
     return wait_until(psutil.Process(process.pid).children)[0]
 
 
+def require(*programs):
+    for program in programs:
+        if not shutil.which(program):
+            pytest.skip(f"{program} isn't installed")
+
+
 @contextmanager
 def namespace(*programs):
     """It skips the test unless these programs are installed."""
-    for program in ("unshare", "nsenter", "ip", *programs):
-        if not shutil.which(program):
-            pytest.skip(f"{program} isn't installed")
+    require("unshare", "nsenter", "setpriv", "ip", *programs)
     if os.getuid() != 0:
         pytest.skip("it needs root")
     isolate = ["unshare", "--net", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc"]

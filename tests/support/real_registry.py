@@ -8,7 +8,7 @@ import subprocess
 import sys
 import sysconfig
 import tarfile
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,7 +18,7 @@ import bisectbot
 
 from .command import Done, wait_until
 from .images import SITE
-from .namespaces import Namespace, namespace
+from .namespaces import Namespace, namespace, require
 
 ADDRESS = "127.0.0.1:5000"
 TEMPLATE = f"{ADDRESS}/team/calc:{{commit}}"
@@ -105,9 +105,10 @@ def _python_for_nobody(path):
 
 
 @contextmanager
-def real_registry(folder):
-    """`folder` must be one that any user can reach. Apptainer refuses to run as a root that lacks some powers."""
-    with namespace("docker-registry", "skopeo", "apptainer", "curl", _PYTHON) as machine:
+def real_registry(folder, beside=None):
+    """`beside` is a cluster's namespace. Apptainer refuses to run as a root that lacks some powers."""
+    require("docker-registry", "skopeo", "apptainer", "curl", _PYTHON)
+    with nullcontext(beside) if beside else namespace() as machine:
         packages = [folder for folder in sys.path if folder.endswith("-packages")]
         path = ":".join([str(Path(bisectbot.__file__).parents[1]), *packages])
         python = _python_for_nobody(path)

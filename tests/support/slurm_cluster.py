@@ -68,6 +68,7 @@ def _settings(folder):
 def slurm_cluster(folder):
     """Only a job finds GPUs. A socket goes into `folder`, so its path must be short."""
     with namespace("slurmctld", "slurmd", "sbatch", "munged") as machine:
+        folder.chmod(0o755)  # for an ordinary user's jobs
         for name in ("state", *NODES):
             (folder / name).mkdir(parents=True)
         for number in range(_GPUS):  # Slurm gives a job its variables only for real devices

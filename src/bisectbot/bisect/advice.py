@@ -60,12 +60,14 @@ def with_advice_on_building(result: Result, evidence: Evidence, space: CommitSpa
 
 def own_requirements(repository: Repository, builds: BuildCatalog, commit: str) -> str | None:
     """The configuration that would give a Python project its own environment, if it has none."""
-    if builds.config.requirements or builds.config.python or builds.recipe.project.package:
+    if builds.config.requirements or builds.config.python or builds.uses_images or builds.recipe.project.package:
         return None
     return lines_to_add(repository, commit)
 
 
 def _how_to_install(repository: Repository, builds: BuildCatalog, commit: str) -> str:
+    if builds.uses_images:
+        return "An image gets nothing added. Use images that hold it, or search without --image."
     if python := builds.config.python:
         return f"Install it for {python}, or use `packages` in place of `python`. Then add `--fresh`."
     lines = own_requirements(repository, builds, commit)

@@ -35,7 +35,7 @@ class _Known(BaseModel):
     digest: str | None  # None: it has no image
     built_in: str  # a fingerprint
     time: int
-    asked: float
+    asked: float  # 0: it is to be asked for again
     neighbour: str | None = None  # whose image it runs in
 
 
@@ -74,19 +74,25 @@ class ImageCatalog:
         self._patterns = (*_BUILT_IN, *inputs)
         self._key = f"images-{digest(template, repository.key, self._patterns)}"
         self._records: _Records = {}
-        self._settled: set[str] = set()  # commits whose image this process knows
-        self._lock = threading.Lock()
+        self._hopeless: set[str] = set()  # no known image fits these
+        self._lock = threading.RLock()
 
     def images(self, commits: Parents) -> dict[str, Image | None]:
         """None for a commit that has no image, and no neighbour whose image fits it."""
-        if not self._settled >= commits.keys():
-            with self._editing():
-                self._learn(commits)
-                for sha in commits:
-                    if not self._image(sha):
-                        self._records[sha].neighbour = self._neighbour(sha, commits)
-                self._settled |= commits.keys()
-        return {sha: self._image(sha) for sha in commits}
+        with self._lock:
+            if not all(map(self._is_settled, commits)):
+                with self._editing():
+                    self._learn(commits)
+                    for sha in commits:
+                        if not self._image(sha):
+                            self._records[sha].neighbour = self._neighbour(sha, commits)
+                    self._hopeless |= {sha for sha in commits if not self._image(sha)}
+            return {sha: self._image(sha) for sha in commits}
+
+    def _is_settled(self, commit: str) -> bool:
+        if commit not in self._records or not self._records[commit].asked:
+            return False
+        return commit in self._hopeless or self._image(commit) is not None
 
     def built_in(self, commit: str) -> str:
         return self._records[commit].built_in
@@ -95,7 +101,7 @@ class ImageCatalog:
         with self._editing():
             for known in self._records.values():
                 if not known.digest and known.asked < time.time() - _MISSING_FOR_SECONDS:
-                    known.asked, known.neighbour = 0.0, None
+                    known.asked = 0.0
 
     def is_gone(self, image: Image) -> bool:
         """Whether the registry has dropped it. Its commits then get another."""
@@ -104,7 +110,6 @@ class ImageCatalog:
         with self._editing():
             known = self._records[image.commit]
             known.digest, known.asked = None, time.time()
-            self._settled.clear()
         return True
 
     def _image(self, commit: str) -> Image | None:
@@ -123,7 +128,12 @@ class ImageCatalog:
         built_in = fingerprints(self._repository, commits, self._patterns)
         about = self._repository.commits(new)
         for sha, found in zip(new, digests, strict=True):
-            self._records[sha] = _Known(digest=found, built_in=built_in[sha], time=about[sha].time, asked=time.time())
+            known = _Known(digest=found, built_in=built_in[sha], time=about[sha].time, asked=time.time())
+            if sha in self._records:  # its earlier runs were in that one's image
+                known.neighbour = self._records[sha].neighbour
+            self._records[sha] = known
+        if any(digests):
+            self._hopeless.clear()
 
     def _neighbour(self, commit: str, commits: Parents) -> str | None:
         """The nearest ancestor's image that fits, or else the nearest in time."""

@@ -12,6 +12,7 @@ from pathlib import Path, PurePosixPath
 
 from ..builds.cache import Facts
 from ..builds.recipe import Unbuildable
+from ..errors import MachineFault
 from ..history.git import git_paths
 from ..history.repository import Repository
 from ..system import untrusted
@@ -56,6 +57,8 @@ def describe(inside: Launcher, repository: Repository, commit: str) -> Facts:
     """`commit` is the one whose image `inside` starts its commands in."""
     folders = packages_at(repository, commit)
     done = inside.capture(["/bin/sh", "-c", _ABOUT_THE_SHELL, _ABOUT_PYTHON, *folders], _SECONDS)
+    if done.status is None:
+        raise MachineFault(f"The image of {commit[:9]} didn't list its files in {_SECONDS} seconds.")
     if done.status != 0:
         raise Unbuildable(f"its image's Python doesn't run: {last_line(done.stderr)}")
     said = dict(re.findall(rf"^{_MARK}(\w+)=(.*)", done.stdout, re.M))

@@ -68,7 +68,7 @@ class ImageRecipe:
         if around.begins_a_search:
             self._catalog.ask_again_for_the_missing()
         package = known_project(repository.path, commit)
-        self.project = Project(package=package or "the image's", probe_seconds=60.0 if package else 1.0)
+        self.project = Project(package=package, probe_seconds=60.0 if package else 1.0)
         self.name = f"images of {self._template}"
         self.uses_gpu = around.has_nvidia_gpus and config.target != "cpu"
         self.typical_bytes: Mapping[Kind, float] = {}

@@ -94,6 +94,8 @@ class Registry:
             raise _refusal(reference)
         if answer.status_code != 200:
             raise MachineFault(f"The registry {reference.registry} answers {answer.status_code} for {reference}.")
+        if "html" in answer.headers.get("Content-Type", ""):
+            raise MachineFault(f"{reference.registry} is a web site. Name the host that serves the registry's /v2/.")
         return answer
 
     def _log_in(self, reference: Reference, challenge: str) -> str:

@@ -71,8 +71,10 @@ class SlurmExecutor(Executor):
             self._slurm_jobs.refresh()
             self._free_idle_gpus()
             state = self._look(pending) if pending.job else self._place(pending)
-        except BisectbotError:
+        except BisectbotError as error:
             self.cancel(ticket)
+            if isinstance(error, MachineFault) and self._slurm_jobs.unfit:
+                self.cluster.forget_the_survey()  # it may be out of date, as after a new driver
             raise
         if state.observation:
             self._forget(pending)
@@ -199,6 +201,8 @@ class SlurmExecutor(Executor):
         if outcome is not None:
             return self._finish(pending, job, outcome)
         if said in (DONE, ELSEWHERE):  # it left just as the task came, or has no time for it
+            if not job.order.lane:
+                return self._set_back(pending, "LEFT_UNDONE")
             self._take_back(pending)
             return JobState(pending.held_up)
         if said is not None:
@@ -247,7 +251,6 @@ class SlurmExecutor(Executor):
     def _avoid(self, pending: _Pending, job: SlurmJob, node: str, why: str) -> JobState:
         self._slurm_jobs.avoid(node, why)
         self._leave_the_node(job)
-        self.cluster.forget_the_survey()  # the next search looks again, in case it is out of date
         if len(self._slurm_jobs.unfit) >= _MOST_UNFIT_NODES:
             raise self._slurm_jobs.no_node_fits()
         return self._set_back(pending, "UNFIT")

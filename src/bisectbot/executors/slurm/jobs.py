@@ -128,7 +128,7 @@ class Jobs:
 
     def no_node_fits(self) -> MachineFault:
         reasons = listed(f"{node}, where {why}" for node, why in self.unfit.items())
-        return MachineFault(f"No node of the cluster can do the work. It was tried on {reasons}")
+        return MachineFault(f"No node of the cluster can do the work. It was tried on {reasons}.")
 
     def hurry(self) -> None:
         """The next `refresh` asks Slurm, however recently it was asked."""
