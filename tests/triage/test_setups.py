@@ -216,6 +216,11 @@ def test_a_models_name_comes_from_its_folder_or_from_prose(text, model, is_a_gue
     assert (search.server.model, any("guess" in warning for warning in search.warnings)) == (model, is_a_guess)
 
 
+def test_settings_in_a_list_make_a_server():
+    text = "- model: acme/Lark-7B\n- max-model-len : 8192\n- Enforce_eager = True, TP=4"
+    assert server(text) == "vllm serve acme/Lark-7B --max-model-len 8192 --enforce-eager --tensor-parallel-size 4"
+
+
 def test_a_report_with_a_build_or_several_tests_goes_to_ci():
     for text in ("FAILED a/test_b.py::test_c - x\nFAILED a/test_b.py::test_d - y", "https://ci.invalid/a/b/builds/7"):
         proposal = read(text, "[CI Failure]: red")

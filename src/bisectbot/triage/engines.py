@@ -79,7 +79,7 @@ def engine_in(posts: Sequence[Post], commands: Sequence[TypedCommand], good: Seq
     named = models_named_in(own)
     if not (found or named):
         return None
-    best = min(found, key=rank) if found else replace(NO_ENGINE, words=named[0])
+    best = min(found, key=rank) if found else EngineSetup("mention", None, _listed(posts[0]), words=named[0])
     if sum(setup.post == best.post and setup.source == "command" for setup in found) < 2:  # they can be no other's
         best = replace(best, variables=_exports(posts[best.post]) | best.variables)
     names = [*(setup.model for setup in found if setup.model and setup.post == best.post), *named]
@@ -147,6 +147,13 @@ def _from_calls(post: Post) -> Iterator[EngineSetup]:
         if (model := settings.pop("model", call[1])) or settings:
             words = quote(post.text, call.start(), call.start() + 150)
             yield EngineSetup("offline", model, _as_options(settings), {}, post.number, words)
+
+
+def _listed(report: Post) -> list[CommandOption]:
+    """With no command to go by, the settings that the report lists, as in `max-model-len: 8192` or `TP=4`."""
+    text = re.sub(r" ?: ", "=", "\n".join(report.prose).lower().replace("-", "_"))
+    settings = keywords_in(re.sub(r"\btp\b", "tensor_parallel_size", text))
+    return _as_options({name: value for name, value in settings.items() if name != "model"})
 
 
 def _exports(post: Post) -> dict[str, str]:

@@ -50,7 +50,7 @@ def portable_server(theirs: EngineSetup) -> tuple[EngineSetup, list[str]]:
             f"The server's model, {_names([theirs.model])}, is a folder on the reporter's machine. "
             f"Put your copy's name in place of {MODEL_PLACEHOLDER}."
         )
-    if theirs.source != "command":
+    if theirs.source != "command" and (theirs.model or options):
         origin = "its log" if theirs.source == "log" else "the settings in the report"
         warnings.append(f"The report shows no server's command, so this one is put together from {origin}.")
     if theirs.said_to_work:
