@@ -48,6 +48,7 @@ def test_the_table_has_the_worst_first_and_each_line_finds_its_own_culprit(proje
     comment = in_process("report", done.json["id"], "--markdown").out
     for published in (comment, Path("page.html").read_text()):
         assert "perplexity" in published and "part=stream" in published and "hunter2" not in published
+    assert str(made.repo.path) not in comment
     again = made.call("compare", *UNTIMED, serve=serve)
     assert "2 things got worse" in again.out and "asking the" not in again.err.lower()
 
@@ -85,6 +86,9 @@ def test_with_nothing_worse_it_is_not_reproduced_and_has_the_table(project):
     done = project("drift=1", "drift=2").call("run", "--probe", "auto", "--set", "part=stream,embeddings")
     assert done.status == 1
     assert "Nothing got worse" in done.out and "a streamed completion" in done.out and "embeddings" in done.out
+    comment = in_process("report", done.out.split("bisectbot report ")[1].split()[0], "--markdown").out
+    assert "Not reproduced" in comment and "| `stream` a streamed completion | works | works |" in comment
+    assert "bisectbot compare --good" in comment and "/repo" not in comment
 
 
 def test_a_good_end_that_doesnt_start_is_said_so(project):

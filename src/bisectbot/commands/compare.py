@@ -1,6 +1,7 @@
 """Run the battery at both ends, and say what got worse. `--probe auto` then searches for the worst."""
 
 import shlex
+import time
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -14,9 +15,11 @@ from ..errors import Mistake
 from ..model.comparisons import Comparison, Row
 from ..model.observations import Observation
 from ..model.request import Criterion, Request, Workload, part_of
-from ..model.results import Outcome, Result
+from ..model.results import Outcome, Reproduction, Result
 from ..model.variants import Job, Purpose
 from ..probe.catalog import BATTERY
+from ..reports.masking import Masker
+from ..reports.public import find_in_logs
 from ..stats.model import Ending
 from ..system.logs import read_tail
 from ..text import listed, plural
@@ -24,8 +27,11 @@ from .parts import Context, Parts, open_loop, open_parts
 
 WORSE = "worse"  # the ending of a comparison that found a difference
 _ENDS = ("good", "bad")
-_PURPOSES = [Purpose(kind="trial", label=f"the {end} end", series=end) for end in _ENDS]
+# Runs with one suspect share a machine, or a slow machine could pass for a slow commit.
+_PURPOSES = [Purpose(kind="trial", label=f"the {end} end", series=end, suspect="the ends") for end in _ENDS]
 _OLDER_RELEASES = 3  # that `--good auto` compares with
+_WHAT_IS_COMPARED = ("good", "bad", "serve", "params", "repo", "timeout", "builds", "image")
+_ABOUT_THIS_MACHINE = ("config", "ray", "slurm")
 _LONGEST_LOG = 5_000_000
 # The part that reads each of these parameters. A line for another part leaves them out.
 _READ_BY = {
@@ -51,10 +57,11 @@ def compare(request: Request, context: Context) -> Result:
     with open_parts(request, context, [request.bad], will_run=False) as parts:
         older = OlderCommits(parts.repository, parts.commits[0]).stops()[:_OLDER_RELEASES]
     for good in older:
+        started = time.monotonic()
         result = _compare_ends(replace(request, good=good), context)
         if result.ending in (WORSE, Ending.BUDGET):
             break
-        request = with_what_is_left(request, result)
+        request = with_what_is_left(request, result.probe_runs, time.monotonic() - started)
     return result
 
 
@@ -67,31 +74,42 @@ def request_for(row: Row, request: Request) -> Request:
     return replace(request, probe=BATTERY, params={**params, "part": row.part}, metric=metric)
 
 
-def with_what_is_left(request: Request, spent: Result) -> Request:
+def with_what_is_left(request: Request, runs: int, seconds: float) -> Request:
     """A budget is for the comparison and the search together."""
-    seconds = sum(spent.seconds.values())
     max_time = request.max_time and max(request.max_time - seconds, 0.001)
-    return replace(request, max_runs=max(request.max_runs - spent.probe_runs, 1), max_time=max_time)
+    return replace(request, max_runs=max(request.max_runs - runs, 1), max_time=max_time)
 
 
 def _compare_ends(request: Request, context: Context) -> Result:
     with open_parts(request, context, [request.good, request.bad]) as parts:
         good, bad = parts.commits
         parts.builds.check(parts.variant(bad), [good, bad])
-        command = shlex.join(["bisectbot", "compare", *_flags_of_compare(request)])
+        command = _command_line(request, _WHAT_IS_COMPARED + _ABOUT_THIS_MACHINE)
         key, title = parts.key("compare", good, bad), f"comparing {request.good} with {request.bad}"
         with open_loop(parts, key, title, command, request.fresh, request.max_runs, request.max_time) as loop:
             journal = loop.journal
             labels = [journal.commit(sha).label for sha in (good, bad)]
             journal.listener.notice(f"Comparison {journal.id}: good {labels[GOOD]}, bad {labels[BAD]}.")
-            result = _Comparer(parts, loop, request).run()
-            return journal.finish(parts.described(result).but(command=command))
+            result = parts.described(_Comparer(parts, loop, request).run()).but(command=command)
+            return journal.finish(result.but(reproduction=_reproduction(result, request, parts)))
 
 
-def _flags_of_compare(request: Request) -> list[str]:
-    """Without the options that only a search has."""
-    kept = ("good", "bad", "serve", "params", "repo", "config", "timeout", "builds", "ray", "slurm", "image")
-    return Request(**{name: getattr(request, name) for name in kept if hasattr(request, name)}).flags()
+def _command_line(request: Request, options: Sequence[str]) -> str:
+    kept = Request(**{name: getattr(request, name) for name in options})
+    return shlex.join(["bisectbot", "compare", *kept.flags()])
+
+
+def _reproduction(result: Result, request: Request, parts: Parts) -> Reproduction:
+    """A line for another machine, and where the logs hold a secret that a later report must mask."""
+    repo = None if parts.repository.local else parts.repository.name
+    portable = replace(request, good=result.good[:12], bad=result.bad[:12], repo=repo)
+    masker = Masker()
+    masker.command(result.command)
+    return Reproduction(
+        in_a_clone=repo is None,
+        search=_command_line(portable, _WHAT_IS_COMPARED),
+        secret_spans=find_in_logs(result, masker.secrets),
+    )
 
 
 class _Comparer:
@@ -123,7 +141,9 @@ class _Comparer:
             variant = variant.but(workload=replace(part_of(self._request, Workload), params=params))
         again = f", again for {listed(wanted.parts)}" if self._runs(wanted.end) and wanted.parts else ""
         self._journal.tell(stage=f"asking the {_ENDS[wanted.end]} end{again}")
-        return Job(variant, _PURPOSES[wanted.end], self._parts.rules.time_limit(self._runs(GOOD)))
+        # The good end's longest start counts even if a late part killed it.
+        ended = [seen.but(status=0) for seen in self._runs(GOOD)] if wanted.end == BAD else []
+        return Job(variant, _PURPOSES[wanted.end], self._parts.rules.time_limit(ended))
 
     def _runs(self, end: int) -> list[Observation]:
         """By purpose, and not by commit: a commit may be compared with itself."""

@@ -1,5 +1,6 @@
 """The whole job, from a request to a result. The command line, the bot and the watch all call this."""
 
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -21,6 +22,7 @@ from ..engine.searching import ProbeNotStarted
 from ..errors import Mistake
 from ..history.ranges import range_between
 from ..history.revisions import resolve
+from ..model.comparisons import Comparison
 from ..model.request import Request
 from ..model.results import Result
 from ..model.shrinking import Shrunk
@@ -72,6 +74,7 @@ def key_of(parts: Parts, space: CommitSpace) -> str:
 def bisect(request: Request, context: Context) -> Result:
     if not is_auto(request.probe, context.config.probe_dirs):
         return _bisect(request, context)
+    started = time.monotonic()
     compared = compare(request, context)
     if compared.ending != WORSE or not compared.comparison:
         return compared.but(command=request.command_line())
@@ -79,10 +82,14 @@ def bisect(request: Request, context: Context) -> Result:
     context.listener.notice(f"{compared.summary} The search is for the worst, `{worst.name}`.")
     if request.good == AUTO:
         request = replace(request, good=compared.good)
-    return _bisect(request_for(worst, request), context, compared)
+    left = with_what_is_left(request, compared.probe_runs, time.monotonic() - started)
+    return _bisect(request_for(worst, request), context, compared.comparison, left)
 
 
-def _bisect(request: Request, context: Context, compared: Result | None = None) -> Result:
+def _bisect(
+    request: Request, context: Context, comparison: Comparison | None = None, left: Request | None = None
+) -> Result:
+    """`left` has the budget, if a comparison has spent some of it."""
     command = request.command_line()
     request, shrunk = shrink_first(request, context) if request.shrink else (request, None)
     with open_space(request, context) as (parts, space):
@@ -90,8 +97,7 @@ def _bisect(request: Request, context: Context, compared: Result | None = None) 
         space.guidance.check_suspects(context.listener.notice)
         parts.builds.check(space.base, [span.good, span.bad], space.parents)
         title = f"{probe.name}, {request.good} to {request.bad}"
-        left = with_what_is_left(request, compared) if compared else request
-        budget = left.max_runs, left.max_time
+        budget = (left or request).max_runs, (left or request).max_time
         with open_loop(parts, key_of(parts, space), title, command, request.fresh, *budget) as loop:
             journal, origin = loop.journal, origin_of(request, parts, span.good, span.bad)
             origins(parts.store).put(journal.id, origin)
@@ -100,7 +106,7 @@ def _bisect(request: Request, context: Context, compared: Result | None = None) 
             carry_over_runs(journal, space, origin)
             journal.begin(f"{_question(space, journal)}; {parts.builds.recipe.name}")
             result = parts.described(with_what_was_shrunk(_find(space, loop, shrunk), shrunk)).but(command=command)
-            result = result.but(comparison=compared and compared.comparison)
+            result = result.but(comparison=comparison)
             return journal.finish(result.but(reproduction=reproduction_of(space, result, context.sandbox.inherited())))
 
 

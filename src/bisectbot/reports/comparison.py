@@ -36,6 +36,13 @@ def searches(comparison: Comparison) -> list[Row]:
     return [row for row in comparison.rows if row.command]
 
 
+def options_for(row: Row) -> str:
+    """A row's own line has this machine's paths, so what is published gives only the options that differ."""
+    if row.name == "start":
+        return "--serve alone, with no probe"
+    return f"--probe battery --set part={row.part}" + (f" --metric {row.name}" if row.is_figure else "")
+
+
 def strip(row: Row) -> Strip:
     values = (0.0, *row.good_values, *row.bad_values)
     low, high = min(values), max(values)
@@ -73,8 +80,8 @@ def comparison_markdown(comparison: Comparison, is_the_answer: bool) -> Iterator
     if comparison.left_out:
         parts.append(f"Left out: {prose(left_out(comparison))}.")
     if rows := searches(comparison)[:_MOST_LINES]:
-        commands = "\n".join(f"# {row.name}\n{row.command}" for row in rows)
-        parts.append(f"To search for each:\n\n{block(commands, 8000, 'sh')}")
+        commands = "\n".join(f"{row.name}: {options_for(row)}" for row in rows)
+        parts.append(f"To search for one of them, give `bisectbot run` these options:\n\n{block(commands, 2000)}")
     text = "\n\n".join(parts)
     yield text if is_the_answer else folded("What differs between the ends", text)
 
