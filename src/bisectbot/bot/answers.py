@@ -1,4 +1,4 @@
-"""Run a queued `/bisect ci` or `/bisect test`, and give its reply."""
+"""Run a queued `/bisect ci`, `/bisect test` or `/bisect shrink`, and give its reply."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
@@ -10,6 +10,7 @@ from ..commands.check_search import check_against, searches_in
 from ..commands.ci import CiRequest, find_culprits
 from ..commands.ci_sources import SourceReader
 from ..commands.parts import Context, choose_repository
+from ..commands.shrink_search import shrink_search
 from ..errors import Mistake
 from ..github.client import thread_texts
 from ..history.pull_requests import Revision, as_on_origin
@@ -18,6 +19,7 @@ from ..model.checked import CheckTable
 from ..model.results import Result
 from ..reports.check_table import check_markdown
 from ..reports.markdown import within_the_limit
+from ..reports.shrinking import shrunk_markdown
 from ..store.store import Store
 from . import forks, replies
 from .bot import Bot
@@ -77,6 +79,17 @@ def answer_check(bot: Bot, job: BotJob) -> str:
     if not all(table.complete for table in tables):
         parts.append(replies.how_to_resume(job))
     return within_the_limit(part.strip() for part in parts)
+
+
+def answer_shrink(bot: Bot, job: BotJob) -> str:
+    assert job.about
+    with _working(bot, job) as context:
+        jobs = context.config.bot.jobs
+        shrunk = shrink_search(job.about, context, max_time=_time_left(bot, job), jobs=jobs)
+    reply = shrunk_markdown(shrunk)
+    if shrunk.outcome == "unfinished":
+        return f"{reply}\n{replies.how_to_resume(job)}"
+    return reply
 
 
 def _check(bot: Bot, job: BotJob, command: CheckCommand, result: Result, context: Context) -> CheckTable:

@@ -19,7 +19,7 @@ from ..text import shorten
 from .questions import CheckCommand, CiCommand, is_revision, parse_check, parse_ci
 from .server_rules import check_model, check_request, check_server, server_line
 
-VERBS = ("status", "cancel", "explain", "help")
+VERBS = ("status", "cancel", "explain", "shrink", "help")
 SETTINGS = ("good", "bad", "serve", "probe", "metric", "suspect", "skip", "builds", "confidence", "fresh")
 _LISTS = ("suspect", "skip")  # may be repeated, or hold several values between commas
 NO_METRIC = "none"

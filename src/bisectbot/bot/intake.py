@@ -57,6 +57,8 @@ class _Intake:
                     return self._status()
                 case "explain":
                     return self._explain()
+                case "shrink":
+                    return self._shrink()
                 case SearchCommand() as command:
                     return self._search(command)
                 case CiCommand() as red_run:
@@ -127,6 +129,11 @@ class _Intake:
         if not (search_id := latest_search(self._our_keys())):
             raise Mistake("No search on this issue has seen a failure yet, so there is none to look for.")
         return self._queued(action="test", check=command, about=search_id)
+
+    def _shrink(self) -> BotJob:
+        if not (search_id := latest_search(self._our_keys())):
+            raise Mistake("No search on this issue has seen a failure, so there is none to shrink.")
+        return self._queued(action="shrink", about=search_id)
 
     def _our_keys(self) -> list[str]:
         issue = [self._trigger.report or self._client.issue(self._job.issue)] if self._job.issue else []  # the watch's

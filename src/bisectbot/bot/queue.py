@@ -22,7 +22,19 @@ _KEPT_SECONDS = 7 * 24 * 3600
 _REFUSED_RETRY_SECONDS = 3600
 State = Literal["queued", "stalled", "done"]  # stalled: the machine failed; the same event resumes it
 Action = Literal[
-    "search", "ci", "test", "explain", "revert", "help", "status", "cancel", "proposal", "mistake", "refusal", "repeat"
+    "search",
+    "ci",
+    "test",
+    "explain",
+    "shrink",
+    "revert",
+    "help",
+    "status",
+    "cancel",
+    "proposal",
+    "mistake",
+    "refusal",
+    "repeat",
 ]
 
 
@@ -66,7 +78,9 @@ class BotJob(Stored):
     def line(self) -> str:
         """The `/bisect` line that asks for it."""
         command = self.order or self.ci or self.check
-        return command.line if command else "/bisect explain"
+        if command:
+            return command.line
+        return "/bisect shrink" if self.action == "shrink" else "/bisect explain"
 
 
 class JobQueue:

@@ -22,6 +22,7 @@ _HELP = """\
 | `/bisect ci LINK` | Finds a culprit for each failing test of a red CI build or job. |
 | `/bisect test main` | Looks for the last search's failure there. Also `#123`, or `releases`. |
 | `/bisect explain` | Finds the named commit's guilty hunks, and tests a revert. |
+| `/bisect shrink` | Cuts the last search's server and request down, and lists workarounds. |
 | `/bisect status` | Shows this issue's searches. |
 | `/bisect cancel` | Stops them. |
 | `/bisect help` | Shows this. |

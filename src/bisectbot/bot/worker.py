@@ -13,7 +13,7 @@ from ..reports.markdown import result_markdown
 from ..stats.model import Ending
 from ..system import locks
 from . import replies
-from .answers import answer_check, answer_ci
+from .answers import answer_check, answer_ci, answer_shrink
 from .bot import Bot
 from .commands import validate
 from .follow_ups import explainable, queue_follow_up, run_follow_up
@@ -30,7 +30,8 @@ def run_job(bot: Bot, key: str) -> Result | None:
             return None
         try:
             if not job.order:
-                answer = answer_ci if job.ci else answer_check if job.check else run_follow_up
+                answers = {"ci": answer_ci, "test": answer_check, "shrink": answer_shrink}
+                answer = answers.get(job.action, run_follow_up)
                 _end(bot, job, "done", job.reply_key, answer(bot, job))
                 return None
             result = _search(bot, job)

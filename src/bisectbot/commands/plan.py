@@ -17,11 +17,13 @@ from ..executors.slurm.executor import SlurmExecutor
 from ..history.ranges import Range
 from ..model.request import Request
 from ..probe import needs
+from ..shrink.fitting import PROPOSAL
 from ..text import listed
 from .cluster_plan import ImagePlan, SlurmPlan, image_plan, slurm_plan
 from .parts import Context, Parts
 from .resolve import Resolved, resolve_environments
 from .run import key_of, open_space
+from .shrink import why_too_large
 
 
 @dataclass(frozen=True)
@@ -50,8 +52,12 @@ def _plan(parts: Parts, space: CommitSpace, resolved: Resolved | None) -> Plan:
     if request.good == AUTO:
         context.listener.notice(_about_the_walk(space))
     obstacles = []
+    too_large = why_too_large(request, context)
+    if too_large and not request.shrink:
+        obstacles.append(f"The server can't run here: {too_large}. {PROPOSAL}")
     try:
-        _check_where_it_runs(parts)
+        if not too_large:
+            _check_where_it_runs(parts)
     except (MachineFault, Mistake) as error:
         obstacles.append(str(error))
     try:

@@ -20,7 +20,8 @@ from ..model.variants import Variant
 from ..probe.models_in_sandbox import own_caches
 from ..serving.command import ServerCommand, read_server_command
 from ..serving.line import ServeLine
-from ..serving.model_size import hub_cache
+from ..serving.model_size import hub_cache, overridden
+from ..serving.options import json_of
 from ..shrink.candidates import Candidate, Dialect, Speller
 from ..shrink.fitting import Room, on_fewer_gpus
 from ..shrink.model_config import config_on_disk, fetch_config
@@ -84,14 +85,13 @@ def room_here(setup: Setup, context: Context) -> Room:
 
 
 def why_too_large(setup: Setup, context: Context) -> str | None:
-    """For this machine. Nothing is fetched, so a model that isn't here is judged by its GPUs alone."""
+    """For this machine. Nothing is fetched, so a model that isn't here is judged by its name."""
     server = _server(setup, context)
     if not server or not server.line.is_vllm:
         return None
-    config = config_on_disk(server, _hub_caches(server, context)) or {}
-    original = Candidate(_whole_line(server).text)
-    config = Speller(setup, config, Dialect(frozenset())).config_of(original)
-    return room_here(setup, context).why_too_small(original.line, config)
+    line, config = _whole_line(server), config_on_disk(server, _hub_caches(server, context))
+    config = config and overridden(config, json_of(line.options, "hf-overrides"))
+    return room_here(setup, context).why_too_small(line, config)
 
 
 def workload_of(shrunk: Shrunk, original: Workload) -> Workload:

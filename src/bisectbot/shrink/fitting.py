@@ -1,6 +1,7 @@
 """Whether this machine can run a server at all, and small ones to try in its place if it can't."""
 
 import math
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -11,6 +12,9 @@ from ..text import plural, size
 from .candidates import Candidate
 from .server_steps import MORE_LAYERS, PARALLEL_SIZES, ServerSteps, parallel_size
 
+PROPOSAL = (
+    "Add `--shrink --hint FILE`, with the report's traceback in the file, to search with a few layers of the model."
+)
 _QUANTIZED_WHILE_LOADING = 0.25  # the least that `--quantization` leaves of the weights
 
 
@@ -22,20 +26,35 @@ class Room:
     bytes_each: float = math.inf  # free on each GPU, or on the host where there is none
     is_a_cpu: bool = False  # parallel sizes then count processes, which share the memory
 
-    def why_too_small(self, line: ServeLine, config: Mapping[str, Any]) -> str | None:
+    def why_too_small(self, line: ServeLine, config: Mapping[str, Any] | None) -> str | None:
+        """With no configuration, the model's name may say how large it is."""
         count = gpus_of(line)
         if count > max(1, self.gpus):
             return f"it needs {plural(count, 'GPU')}, and this machine has {self.gpus:.0f}"
         try:
-            weights = size_of(config).weight_bytes
+            weights = _weights_by_name(line) if config is None else size_of(config).weight_bytes
         except (KeyError, ValueError, TypeError, ZeroDivisionError):  # only a run can tell
             return None
-        if line.value("quantization") and "quantization_config" not in config:
+        if line.value("quantization") and "quantization_config" not in (config or {}):
             weights *= _QUANTIZED_WHILE_LOADING
         free = self.bytes_each * (1 if self.is_a_cpu else count)
         if weights <= free or line.value("cpu-offload-gb"):
             return None
         return f"its weights take about {size(weights)}, and this machine has {size(free)} free for them"
+
+
+def _weights_by_name(line: ServeLine) -> float:
+    """In bytes, as in Llama-3.1-70B-FP8. It is 0 if the name doesn't say."""
+    name = (line.model or "").rpartition("/")[2]
+    found = re.search(r"(?<![\w.])(?:(\d{1,3})x)?(\d{1,4}(?:\.\d+)?)b(?![a-z])", name, re.I)
+    if not found or line.values("hf-overrides") is not None:
+        return 0
+    bytes_each = 2.0
+    if re.search("awq|gptq|gguf|gpt-oss|(int|fp|w)4|4-?bit", name, re.I):
+        bytes_each = 0.5
+    elif re.search("(int|fp|w)8|8-?bit", name, re.I):
+        bytes_each = 1.0
+    return int(found[1] or 1) * float(found[2]) * 1e9 * bytes_each
 
 
 def gpus_of(line: ServeLine) -> int:

@@ -8,6 +8,8 @@ from packaging.version import Version
 
 from ..probe.needs import gpus_needed
 from ..probe.probe import Probe
+from ..serving.line import ServeLine
+from ..shrink.fitting import PROPOSAL, Room
 from ..system.gpus import Gpu
 from .findings import ReportFinding, quote
 from .posts import Post
@@ -95,3 +97,7 @@ def shortfalls(theirs: ReportFinding | None, search: ProposedSearch, gpus: Seque
         settings = settings_of(search.server.options, {})
         if (count := gpus_needed(Probe("", ()), settings)) > len(gpus):
             yield f"The server needs {count} GPUs, and this machine has {len(gpus) or 'none'}."
+        if gpus:
+            room = Room(len(gpus), max(gpu.free_gb for gpu in gpus) * 1e9)
+            if why := room.why_too_small(ServeLine(search.server.shell_text()), None):
+                yield PROPOSAL if count > len(gpus) else f"The server can't run here: {why}. {PROPOSAL}"
