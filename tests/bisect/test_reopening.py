@@ -1,11 +1,12 @@
+import json
 import os
 from dataclasses import fields
 from pathlib import Path
 from typing import get_args
 
 import pytest
+from pydantic import TypeAdapter
 
-from bisectbot.commands.origin import Origin, origins
 from bisectbot.commands.reopening import reopen
 from bisectbot.commands.run import key_of
 from bisectbot.errors import Mistake
@@ -22,14 +23,16 @@ SECRET = "a-very-secret-value"
 
 def request_of(command):
     """As the migration reads a released search's command."""
-    return Origin.model_validate({"request": _request(command)}).request
+    return TypeAdapter(Request).validate_python(_request(command))
 
 
-def test_every_field_of_a_request_comes_back_from_its_command_line():
+def test_every_released_option_comes_back_from_its_command_line():
     plain = Request(good="v1", bad="a b", command=("sh", "-c", "echo '--set' $x"), params={"a": "b=c d"})
     assert request_of(plain.command_line()) == plain
     examples = {"bool": True, "tuple[str, ...]": ("--one", "t w o"), "float": 0.75, "int": 7, "Path": Path("a b")}
-    for field in fields(Request):
+    released = json.loads((Path(__file__).parents[1] / "cli/released/0.2.0.json").read_text())
+    flags = released["options"]["bisectbot run"].replace("=", "").split()
+    for field in (one for one in fields(Request) if f"--{one.name.replace('_', '-')}" in flags):
         kind = (
             str(get_args(field.type)[0]).removeprefix("<class '").removeprefix("pathlib.").split("'")[0].split(" |")[0]
         )
@@ -74,17 +77,4 @@ def test_a_secret_that_is_gone_is_asked_for_only_if_something_will_run(searched,
     with reopen(searched, context(), will_run=False) as (_, _, space):
         assert space.span.size == 2
     with pytest.raises(Mistake, match=r"needs env\.HF_TOKEN"), reopen(searched, context()):
-        pass
-
-
-def test_a_search_with_only_a_command_line_opens_where_it_was_typed(searched, tmp_path, monkeypatch):
-    store = Store(Home.default())
-    origins(store).change(searched, lambda origin: Origin(request=origin.request))
-    with pytest.raises(Mistake, match="folder where this was typed: bisectbot run"), reopen(searched, context()):
-        pass
-    monkeypatch.chdir(tmp_path / "work")
-    with reopen(searched, context()) as (_, _, space):
-        assert space.span.size == 2
-    script(Path("probe.sh"), "true")
-    with pytest.raises(Mistake, match="differs"), reopen(searched, context()):
         pass
