@@ -35,14 +35,14 @@ def from_seven(number, _):
     return BUG if number >= 7 else PASS
 
 
-def test_only_the_culprit_its_parent_and_the_bad_end_run_exactly(search):
-    assert search(from_seven) == (7, [7, 6, 12])
-    assert {run.shortcuts for run in search.result.runs} == {QUICK, ()}
+def test_only_the_culprit_and_its_parent_run_exactly(search):
+    assert search(from_seven) == (7, [7, 6])
+    assert {run.shortcuts for run in search.result.runs} == {QUICK, COMPILED, ()}
     assert ("as reported", "confirmed") in [(check.name, check.state) for check in search.result.checks]
 
 
 def test_a_bug_that_needs_compiling_is_found_by_the_next_stand_in(search):
-    assert search(lambda number, shortcuts: PASS if EAGER in shortcuts else from_seven(number, ())) == (7, [7, 6, 12])
+    assert search(lambda number, shortcuts: PASS if EAGER in shortcuts else from_seven(number, ())) == (7, [7, 6])
 
 
 @pytest.mark.parametrize(
@@ -61,9 +61,12 @@ def test_whatever_packing_does_the_exact_culprit_is_named(search, packed):
     assert culprit == 7
 
 
-def test_a_shortcut_past_the_reported_failure_blames_no_older_bug(search):
+@pytest.mark.parametrize("reported", ["a crash in compiling", "a lack of memory"])
+def test_a_shortcut_past_the_reported_failure_blames_no_older_bug(search, reported):
     def outcome(number, shortcuts):
-        return BUG if number >= 7 and not shortcuts else OTHER if number >= 3 else PASS
+        if number >= 7 and EAGER not in shortcuts:
+            return SKIP if shortcuts and reported == "a lack of memory" else BUG
+        return OTHER if number >= 3 else PASS
 
     assert search(outcome)[0] != 3
 
@@ -74,7 +77,7 @@ def test_a_budget_that_ends_before_the_exact_runs_names_nothing(search):
 
     assert search(from_seven, fresh=True, max_runs=needed - 1)[0] is None
     assert in_process("report", search.result.id, "--json").json["outcome"] == "inconclusive"
-    assert search(from_seven) == (7, [7, 6, 12])
+    assert search(from_seven) == (7, [7, 6])
 
 
 def test_no_pack_makes_exact_runs_alone(search):

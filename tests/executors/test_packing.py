@@ -138,11 +138,18 @@ def in_a_checkout(checkout, code, **variables):
 def test_a_packed_run_sees_only_its_slice(tmp_path):
     (tmp_path / "torch/cuda").mkdir(parents=True)
     (tmp_path / "torch/__init__.py").write_text("from . import cuda")
-    source = "def mem_get_info(device=None): return 5, 80\ndef memory_reserved(device=None): return 3"
+    source = """
+import types
+def mem_get_info(device=None): return 5, 80
+def memory_reserved(device=None): return 3
+def current_device(): return 0
+def get_device_properties(device): return types.SimpleNamespace(total_memory=4e9)
+def set_per_process_memory_fraction(share): print(round(share, 2))
+"""
     (tmp_path / "torch/cuda/__init__.py").write_text(source)
     code = "import torch; print(torch.cuda.mem_get_info(), torch.cuda.mem_get_info(device=0))"
 
-    assert in_a_checkout(tmp_path, code, BISECTBOT_GPU_SLICE="10") == "(7, 10) (7, 10)"
+    assert in_a_checkout(tmp_path, code, BISECTBOT_GPU_SLICE="10") == "0.25\n(7, 10) (7, 10)"
     assert in_a_checkout(tmp_path, code) == "(5, 80) (5, 80)"
 
 

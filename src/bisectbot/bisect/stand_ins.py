@@ -9,13 +9,14 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
+from ..engine.journal import runs_of
 from ..engine.linear_space import Arm, LinearSpace
 from ..engine.loop import Loop, OutOfBudgetError
 from ..engine.searching import ProbeNotStarted, search
 from ..engine.space import Evidence
 from ..engine.trials import Trials, repeat
 from ..model.observations import JournalEntry
-from ..model.variants import Variant
+from ..model.variants import EAGER, PACKED, Job, Purpose, Variant
 from ..stats.model import Conclusion, Ending, Phase, Step
 from ..text import listed
 from .checks.suspect import CheckResult
@@ -23,12 +24,15 @@ from .conclude import Settled, search_and_settle
 from .space import CommitSpace
 
 _NAME = "as reported"
+_COMPILED = "the bad end, compiled"
 
 
 def find(space: CommitSpace, stand_ins: Sequence[Variant], loop: Loop) -> Settled:
     """Each of `stand_ins` is the space's base variant with shortcuts. The cheapest comes first."""
     for base in stand_ins:
         how = listed(base.shortcuts)
+        if EAGER in base.shortcuts:
+            _start_the_compiled_bad_end(space, base, loop)
         try:
             found = search_and_settle(space.over(space.span, base=base), loop)
         except ProbeNotStarted:  # exact runs will say whose fault that is
@@ -77,6 +81,27 @@ def _an_end_does_not_build(found: Settled) -> bool:
     return any(seen.broken_entry for seen in found.evidence.at(found.conclusion.nodes[0]))
 
 
+def _start_the_compiled_bad_end(space: CommitSpace, base: Variant, loop: Loop) -> None:
+    """It takes as long as several waves of quick starts, so it goes beside them."""
+    variant = space.variant(space.problem.bad).but(shortcuts=(PACKED,), workload=base.workload)
+    if not space.rules.criterion.sought_output and not runs_of(variant, loop.journal.entries):
+        loop.start_early(Job(variant, Purpose(kind="trial", label=_COMPILED), space.rules.time_limit([])))
+
+
+def _bad_end_holds_up(found: Settled, trials: Trials) -> bool:
+    """A shortcut can carry the bad end past the failure that was reported, and on to another one.
+
+    That is ruled out if the user has said what the failure is. Otherwise it takes a run that differs from theirs
+    only in its memory, of which it has less to spare. If that goes another way, an exact run must decide.
+    """
+    space = found.space
+    if space.rules.criterion.sought_output:
+        return True
+    if not {PACKED, EAGER}.issuperset(space.base.shortcuts):
+        return False
+    return bool(trials.seems_broken(Arm(_COMPILED, space.variant(space.problem.bad).but(shortcuts=(PACKED,)))))
+
+
 def _confirm(found: Settled, exact: Variant, loop: Loop) -> CheckResult:
     space, conclusion = found.space, found.conclusion
     assert conclusion.after is not None
@@ -89,8 +114,7 @@ def _confirm(found: Settled, exact: Variant, loop: Loop) -> CheckResult:
         return _compare_anew(space, [arm(conclusion.before[0], "its parent"), arm(conclusion.after, "it")], loop)
     expectations = {conclusion.after: ("it", not space.span.fix)}
     expectations |= dict.fromkeys(conclusion.before, ("its parent", space.span.fix))
-    # A shortcut can carry the bad end past the failure that was reported, and on to another one.
-    if not space.rules.criterion.sought_output:
+    if not _bad_end_holds_up(found, trials):
         expectations.setdefault(space.problem.bad, ("the bad end", True))
     details = []
     for node, (who, fails) in expectations.items():

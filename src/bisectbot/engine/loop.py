@@ -106,6 +106,11 @@ class Loop:
         for job in under_way:
             self._stop_waiting(job)
 
+    def start_early(self, job: Job) -> None:
+        """Like `run_early`, for a slow job that should have its slot before any other."""
+        if self.executor.capacity(job.variant) > 1 and not self._is_spent():
+            self._start(job).is_early = True
+
     def without_a_budget(self) -> "Loop":
         """A loop on the same journal that answers from the runs so far, and never starts a job."""
         idle = copy.copy(self)
@@ -167,7 +172,7 @@ class Loop:
         is_alone = self.executor.capacity(job.variant) == 1
 
         def in_the_way(early: Job) -> bool:
-            return is_alone or early.purpose.suspect != job.purpose.suspect
+            return is_alone or early.purpose.suspect not in (None, job.purpose.suspect)
 
         self._early = [early for early in self._early if not in_the_way(early)]
         self._cancel_jobs([one for one in self._running if one.is_early and in_the_way(one.job)])

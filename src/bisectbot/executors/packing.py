@@ -24,7 +24,7 @@ _HOST_BYTES_EACH = 3e9
 _LEAST_KV_BYTES, _MOST_KV_BYTES = 0.5e9, 4e9
 _SHARE_THAT_VLLM_TAKES = 0.9
 _CONTEXT_BYTES = 1.2e9  # CUDA's own, which lies outside the slice
-_GRAPH_BYTES = 2e9  # and so do captured CUDA graphs
+_GRAPH_BYTES = 1e9  # and so may captured CUDA graphs
 _TINY_MODEL_BYTES = 4e9  # all that a probe needs for probekit's own model
 _ANOTHER_PORT = re.compile(r".+-port|uds|kv-(transfer|events)-config.*")
 

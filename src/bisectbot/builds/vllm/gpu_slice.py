@@ -4,12 +4,14 @@ vLLM sizes its KV cache from these numbers in every release. Since they count on
 a neighbour that starts or stops can't shrink the cache, or trip vLLM's checks of its memory profile.
 """
 
+import functools
 import importlib.machinery
 import sys
 from types import ModuleType
 from typing import Any
 
 _REPORTERS = {"torch.cuda": "mem_get_info", "torch.accelerator": "get_memory_info"}
+_ROOM_TO_SPARE = 1e9  # bytes beyond the slice that torch may allocate; a whole GPU leaves more
 
 
 class SlicesOnImport:
@@ -30,8 +32,17 @@ class SlicesOnImport:
         return spec
 
     def _free_and_total(self, *device: Any, **named: Any) -> tuple[int, int]:
+        _limit_allocations(self._bytes + _ROOM_TO_SPARE)
         reserved = sys.modules["torch.cuda"].memory_reserved(*device, *named.values())
         return max(0, self._bytes - reserved), self._bytes
+
+
+@functools.cache
+def _limit_allocations(most_bytes: float) -> None:
+    """So that a commit which overruns its memory fails itself, and takes nothing from its neighbours."""
+    cuda = sys.modules["torch.cuda"]
+    whole = cuda.get_device_properties(cuda.current_device()).total_memory
+    cuda.set_per_process_memory_fraction(min(1.0, most_bytes / whole))
 
 
 def install(slice_bytes: str) -> None:
