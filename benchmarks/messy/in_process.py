@@ -8,6 +8,7 @@ import functools
 import importlib.abc
 import importlib.util
 import itertools
+import linecache
 import os
 import subprocess
 import sys
@@ -88,6 +89,7 @@ class Checkout(importlib.abc.MetaPathFinder, importlib.abc.Loader):
 
     @contextmanager
     def _importable(self, traced: bool) -> Iterator[None]:
+        linecache.clearcache()  # or tracebacks would quote the lines of another commit
         sys.meta_path.insert(0, self)
         sys.setprofile(self._note_a_call if traced else None)
         try:
