@@ -12,6 +12,7 @@ from functools import cached_property
 
 from ..logparse import replies
 from ..logparse.causes import Failure
+from ..logparse.log_lines import masked
 from ..model.failures import Error, Rank
 from ..model.observations import SKIP, Observation
 from ..model.outcomes import Outcome
@@ -178,7 +179,7 @@ class Baseline:
         if not seen.passed or seen.last_said is None or has_shown_more or not usual:
             return None
         said = {one.last_said for one in usual}
-        if seen.crash and not any(one.crash for one in usual):
+        if seen.crash and not any(one.crash for one in usual) and not self._is_survived(seen.crash):
             got_as_far = bool(seen.last_said) and seen.last_said in said
             # Of a probe that prints nothing when all is well, only the status is known.
             if not got_as_far and (any(said) or self.criterion.bad_if):
@@ -186,6 +187,12 @@ class Baseline:
         if self.criterion.bad_if and not seen.last_said and all(said):
             return "the probe printed nothing in which to look for --bad-if, unlike at the good end"
         return None
+
+    def _is_survived(self, line: str) -> bool:
+        """Whether the bad end prints this error too, and goes on to show its failure."""
+        caught = (error for seen in self.bad if seen.failed for error in seen.errors if error.caught)
+        others = (error for error in caught if not self.root or error != self.root.cause)
+        return any(masked(error.line) == masked(line) for error in others)
 
 
 def _without_the_match(seen: Observation) -> Observation:

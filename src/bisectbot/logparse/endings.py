@@ -3,6 +3,7 @@
 import re
 
 from ..text import digest, shorten, without_colours
+from .error_lines import ERROR_LEVEL
 from .log_lines import masked
 
 _LAST = 20_000  # characters
@@ -49,6 +50,8 @@ def last_words(output: str) -> tuple[str, str]:
     if start is not None:
         survived = start and lines[start - 1].startswith(_SURVIVED)
         crash, lines = ("", lines[: start - 1]) if survived else (lines[-1], lines[:start])
+        if crash and lines and ERROR_LEVEL.search(lines[-1]):
+            lines.pop()  # a logger's heading for the traceback
     elif lines and _DIED.fullmatch(lines[-1]):
         crash = lines.pop()
     last = next((line for line in reversed(lines) if line.strip()), None)
