@@ -15,7 +15,10 @@ pytestmark = pytest.mark.slow
 
 @pytest.fixture
 def rig():
-    with tempfile.TemporaryDirectory(prefix="images-") as folder, real_registry(Path(folder)) as made:
+    with (
+        tempfile.TemporaryDirectory(prefix="images-") as folder,
+        real_registry(Path(folder)) as made,
+    ):
         yield made
 
 
@@ -49,7 +52,18 @@ def test_a_server_runs_in_the_image_and_sees_nothing_of_the_user(rig):
         assert shutil.disk_usage("/dev/shm").free > 1e9, "too little shared memory"
     """
     serve = "python3 -m http.server --bind 127.0.0.1 $BISECTBOT_PORT"
-    words = ["--repo", repo.path, "--image", TEMPLATE, "--serve", serve, "--", "python3", "-c", client]
+    words = [
+        "--repo",
+        repo.path,
+        "--image",
+        TEMPLATE,
+        "--serve",
+        serve,
+        "--",
+        "python3",
+        "-c",
+        client,
+    ]
     done = rig.bisectbot("check", "good", *words)
     assert " is good" in done.out, done.out + done.err
 
@@ -64,8 +78,23 @@ def test_under_slurm_an_image_is_pulled_without_gpus_and_run_with_them():
         repo = project(rig.folder / "repo", 1, None)
         rig.push_files(repo[0], base_layer(), installed(repo, 0))
         probe = "import calc, os; assert os.environ['CUDA_VISIBLE_DEVICES'].count(',') == 1"
-        words = ["--repo", repo.path, "--image", TEMPLATE, "--slurm", "--gpus=2", "--", "python3", "-c", probe]
+        words = [
+            "--repo",
+            repo.path,
+            "--image",
+            TEMPLATE,
+            "--slurm",
+            "--gpus=2",
+            "--",
+            "python3",
+            "-c",
+            probe,
+        ]
         done = rig.bisectbot("check", "bad", *words)
 
         assert " is good" in done.out, done.out + done.err
-        assert [job["Name"].split("-")[1] for job in cluster.history()] == ["survey", "build", "run"]
+        assert [job["Name"].split("-")[1] for job in cluster.history()] == [
+            "survey",
+            "build",
+            "run",
+        ]

@@ -139,7 +139,11 @@ def test_tested_code_gets_no_login_and_no_variable_shows_in_a_command_line(shelf
     (tmp_path / "models" / "weights").write_text("weights")
     with Path("bisectbot.yaml").open("a") as config:
         config.write(f"env: {{MODELS: {tmp_path}/models, GIVEN: 'a \"value\" $HOME'}}\n")
-    for name, value in {"REGISTRY_AUTH_FILE": logins, "GITHUB_TOKEN": "made-up", "REGISTRY_PASS": "made-up"}.items():
+    for name, value in {
+        "REGISTRY_AUTH_FILE": logins,
+        "GITHUB_TOKEN": "made-up",
+        "REGISTRY_PASS": "made-up",
+    }.items():
         monkeypatch.setenv(name, str(value))
     probe = 'env; cat /proc/*/environ "$MODELS"/*; exit 0'
     assert is_good(check(shelf, repo, "good", "--", "sh", "-c", probe))
@@ -154,8 +158,20 @@ def test_tested_code_gets_no_login_and_no_variable_shows_in_a_command_line(shelf
 @pytest.mark.parametrize(
     ("shelf", "expected"),
     [
-        ("docker", ['--gpus="device=GPU-00000002-0000,GPU-00000003-0000"', f"--user={os.getuid()}:{os.getgid()}"]),
-        ("podman", ["--device=nvidia.com/gpu=GPU-00000002-0000", "--device=nvidia.com/gpu=GPU-00000003-0000"]),
+        (
+            "docker",
+            [
+                '--gpus="device=GPU-00000002-0000,GPU-00000003-0000"',
+                f"--user={os.getuid()}:{os.getgid()}",
+            ],
+        ),
+        (
+            "podman",
+            [
+                "--device=nvidia.com/gpu=GPU-00000002-0000",
+                "--device=nvidia.com/gpu=GPU-00000003-0000",
+            ],
+        ),
     ],
     indirect=["shelf"],
 )

@@ -15,7 +15,14 @@ def test_a_template_takes_a_whole_hash_or_its_start():
 
 
 def test_only_this_machine_is_spoken_to_without_tls():
-    hosts = ["localhost:5000", "127.0.0.1", "[::1]:80", "127.0.0.1.invalid", "localhost.invalid", "10.0.0.1"]
+    hosts = [
+        "localhost:5000",
+        "127.0.0.1",
+        "[::1]:80",
+        "127.0.0.1.invalid",
+        "localhost.invalid",
+        "10.0.0.1",
+    ]
     assert list(filter(is_loopback, hosts)) == hosts[:3]
 
 
@@ -34,8 +41,16 @@ def test_a_jobs_image_is_found_in_its_log():
             "host.invalid/q/vllm-ci-postmerge-repo:{commit}",
             "VLLM_USE_V1=0 vllm serve a/b -tp 2",
         ),
-        ("podman run --entrypoint vllm localhost:5000/a/b:1 serve m", "localhost:5000/a/b:{commit}", "vllm serve m"),
-        ("docker run team/own python3 -m server", "REGISTRY/team/own:{commit}", "python3 -m server"),
+        (
+            "podman run --entrypoint vllm localhost:5000/a/b:1 serve m",
+            "localhost:5000/a/b:{commit}",
+            "vllm serve m",
+        ),
+        (
+            "docker run team/own python3 -m server",
+            "REGISTRY/team/own:{commit}",
+            "python3 -m server",
+        ),
         ("docker compose up", "host.invalid/q/vllm-ci-postmerge-repo:{commit}", "vllm serve MODEL"),
     ],
 )

@@ -44,13 +44,19 @@ build:
 
 @pytest.fixture
 def cluster():
-    with tempfile.TemporaryDirectory(prefix="slurm-") as folder, slurm_cluster(Path(folder)) as made:
+    with (
+        tempfile.TemporaryDirectory(prefix="slurm-") as folder,
+        slurm_cluster(Path(folder)) as made,
+    ):
         yield made
 
 
 def served(tmp_path):
     def files(number):
-        return {"kernel": f"{number // 5}\n", "server.py": _SERVER.format(answer=1 if number < CULPRIT else 2)}
+        return {
+            "kernel": f"{number // 5}\n",
+            "server.py": _SERVER.format(answer=1 if number < CULPRIT else 2),
+        }
 
     (tmp_path / "bisectbot.yaml").write_text(_BUILD)
     return line(tmp_path / "repo", 12, files)
@@ -62,7 +68,10 @@ def roles(cluster):
 
 def assert_nothing_is_left(cluster, tmp_path):
     assert cluster.queue() == []
-    assert [*tmp_path.glob("home/cache/slurm/tasks/*"), *tmp_path.glob("home/cache/slurm/jobs/*/*.todo")] == []
+    assert [
+        *tmp_path.glob("home/cache/slurm/tasks/*"),
+        *tmp_path.glob("home/cache/slurm/jobs/*/*.todo"),
+    ] == []
 
 
 def test_a_search_builds_without_gpus_and_serves_on_two(cluster, tmp_path):
@@ -88,7 +97,11 @@ def test_nothing_that_slurm_does_to_a_job_is_a_verdict(cluster, tmp_path):
         f"sleep 0.5 & wait; rm {tmp_path}/in-$SLURM_JOB_ID; [ $n -lt {CULPRIT} ]",
     )
     words = [*PROGRAM, *search(repo, "--slurm", "--gpus=2", "--timeout", "60", "--probe", probe)]
-    blows = [["scancel"], ["scancel", "--full", "--signal=KILL"], ["scancel", "--full", "--signal=TERM"]]
+    blows = [
+        ["scancel"],
+        ["scancel", "--full", "--signal=KILL"],
+        ["scancel", "--full", "--signal=TERM"],
+    ]
     blows += [["scontrol", "requeue"], "kill the driver"]
     chance.shuffle(blows)
     driver = machine.start(*words)

@@ -38,7 +38,11 @@ class Bench:
         script(folder / "bin/squeue", f"cat {folder}/queue")
         script(folder / "bin/scancel", f'echo "$@" >> {folder}/cancelled')
         script(folder / "bin/sinfo", "echo 'short|30:00|8'; echo 'long*|2-00:00:00|64'")
-        shell = {"PATH": f"{folder}/bin:{os.defpath}", "GITHUB_TOKEN": "made-up", "SQUEUE_STATES": "R"}
+        shell = {
+            "PATH": f"{folder}/bin:{os.defpath}",
+            "GITHUB_TOKEN": "made-up",
+            "SQUEUE_STATES": "R",
+        }
         self.experiment = Experiment(Probe("true", ("true",)))
         spec = MachineSpec(self.experiment, Config(slurm=options), Sandbox(shell=shell))
         repository = Repository(str(self.repo.path), folder / "cache")
@@ -113,7 +117,10 @@ def test_a_kill_for_memory_is_no_verdict(bench):
 
 def test_only_the_jobs_own_kills_for_memory_count(tmp_path, monkeypatch):
     monkeypatch.setenv("SLURM_JOB_ID", "7")
-    files = {"proc/self/cgroup": "0::/slurm/job_7/step_batch\n", "sys/fs/cgroup/slurm/memory.events": "oom_kill 50\n"}
+    files = {
+        "proc/self/cgroup": "0::/slurm/job_7/step_batch\n",
+        "sys/fs/cgroup/slurm/memory.events": "oom_kill 50\n",
+    }
     for name, text in (files | {"sys/fs/cgroup/slurm/job_7/memory.events": "oom 3\noom_kill 1\n"}).items():
         script(tmp_path / name, "#!").write_text(text)
     assert kills_for_memory(tmp_path) == 1
@@ -153,7 +160,10 @@ def test_nodes_that_lack_our_files_are_named_as_the_cause(bench):
 
 def test_a_controller_that_doesnt_answer_loses_no_job(bench):
     ticket = bench.submit()
-    script(bench.folder / "bin/squeue", "echo 'squeue: error: Unable to contact slurm controller' >&2; exit 1")
+    script(
+        bench.folder / "bin/squeue",
+        "echo 'squeue: error: Unable to contact slurm controller' >&2; exit 1",
+    )
     assert bench.ends(ticket, None).observation is None
     assert len(bench.submitted) == 1 and "Unable to contact" in bench.notices[-1]
 
@@ -176,7 +186,10 @@ def test_neither_a_job_nor_its_files_get_the_token(bench):
 
 def test_a_build_gets_the_users_options_without_the_gpus(bench):
     order = bench.executor.cluster.order
-    spec = replace(order("run", 0, 0).spec, config=Config(slurm="-A lab --gres=gpu:h100:1,disk:9 --mem-per-gpu 9G"))
+    spec = replace(
+        order("run", 0, 0).spec,
+        config=Config(slurm="-A lab --gres=gpu:h100:1,disk:9 --mem-per-gpu 9G"),
+    )
     sizing = Sizing(spec, bench.executor.cluster.slurm, needs_a_gpu=True)
     common = "-A lab --nodes=1 --time=9"
     assert " ".join(sizing.words(order("build", 0, 9))) == f"{common} --gres=disk:9 --cpus-per-task=16"

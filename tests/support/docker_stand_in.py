@@ -10,8 +10,25 @@ import os
 import sys
 
 _COMMON = {
-    *("--rm", "--init", "--pull", "--name", "--network", "--shm-size", "--pids-limit", "--cap-drop"),
-    *("--security-opt", "--user", "--workdir", "--entrypoint", "--mount", "--device", "--group-add"),
+    *(
+        "--rm",
+        "--init",
+        "--pull",
+        "--name",
+        "--network",
+        "--shm-size",
+        "--pids-limit",
+        "--cap-drop",
+    ),
+    *(
+        "--security-opt",
+        "--user",
+        "--workdir",
+        "--entrypoint",
+        "--mount",
+        "--device",
+        "--group-add",
+    ),
     *("--interactive", "--tty"),
 }
 _OPTIONS = {"docker": {*_COMMON, "--gpus"}, "podman": _COMMON}
@@ -23,17 +40,38 @@ def stored(where, image):
 
 
 def run(arguments):
-    line = ["bwrap", "--unshare-pid", "--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp", "--clearenv"]
+    line = [
+        "bwrap",
+        "--unshare-pid",
+        "--proc",
+        "/proc",
+        "--dev",
+        "/dev",
+        "--tmpfs",
+        "/tmp",
+        "--clearenv",
+    ]
     for path in ("/usr", "/bin", "/lib", "/lib64", sys.base_prefix):
         line += ["--ro-bind-try", path, path]
-    line += ["--setenv", "PATH", f"{sys.base_prefix}/bin:/opt/bin:/usr/bin:/bin", "--setenv", "PYTHONPATH", "/opt/site"]
+    line += [
+        "--setenv",
+        "PATH",
+        f"{sys.base_prefix}/bin:/opt/bin:/usr/bin:/bin",
+        "--setenv",
+        "PYTHONPATH",
+        "/opt/site",
+    ]
     program = []
     while arguments[0].startswith("-"):
         option, _, value = arguments.pop(0).partition("=")
         assert option in _OPTIONS[name], option
         if option == "--mount":
             fields = dict(field.partition("=")[::2] for field in next(csv.reader([value])))
-            line += ["--ro-bind" if "ro" in fields else "--bind", fields["source"], fields["destination"]]
+            line += [
+                "--ro-bind" if "ro" in fields else "--bind",
+                fields["source"],
+                fields["destination"],
+            ]
         elif option == "--workdir":
             line += ["--chdir", value]
         elif option == "--entrypoint":

@@ -1,4 +1,4 @@
-"""A small Python project with an image for some of its commits, and stand-ins for a registry and for Docker."""
+"""A small Python project with images, and stand-ins for a registry and for Docker."""
 
 import base64
 import hashlib
@@ -35,7 +35,7 @@ def describe():
 
 
 def project(path, count, culprit, files=lambda number: {}):
-    """Only an image has `calc._built`, so a checkout alone can't be imported. The culprit has two hunks."""
+    """Only an image has `calc._built`. The culprit has two hunks."""
 
     def own(number):
         fault = " + 1" if culprit and number >= culprit else ""
@@ -95,7 +95,11 @@ def _handler(shelf):
                 is_right = given == f"Basic {base64.b64encode(shelf.login.encode()).decode()}"
                 self.answer(200 if is_right else 401, {"token": "granted"} if is_right else {})
             elif shelf.login and given != "Bearer granted":
-                self.answer(401, {}, {"WWW-Authenticate": f'Bearer realm="http://{shelf.address}/token",service="s"'})
+                self.answer(
+                    401,
+                    {},
+                    {"WWW-Authenticate": f'Bearer realm="http://{shelf.address}/token",service="s"'},
+                )
             elif "oci.image" in self.headers["Accept"] and (shelf.folder / "remote" / digest).exists():
                 layers = [{"digest": "base", "size": 30_000}, {"digest": digest, "size": 1000}]
                 self.answer(200, {"layers": layers}, {"Docker-Content-Digest": digest})
@@ -120,7 +124,7 @@ def _handler(shelf):
 
 @contextmanager
 def stand_ins(folder, monkeypatch, runtime="docker"):
-    """bisectbot.yaml in the current folder names the runtime, so that no real one is ever chosen."""
+    """It writes a bisectbot.yaml that names the runtime, so that no real one is chosen."""
     if not shutil.which("bwrap") or why_no_sandbox():
         pytest.skip("bubblewrap doesn't work here")
     shelf = Shelf(folder)

@@ -1,4 +1,4 @@
-"""A machine of a test's own: a network with nothing but loopback, and processes that all end with it."""
+"""A machine of a test's own: a network with only loopback, and processes that end with it."""
 
 import os
 import shutil
@@ -24,7 +24,14 @@ class Namespace:
     daemons: list[subprocess.Popen] = field(default_factory=list)
 
     def start(self, *words, **options):
-        enter = ["nsenter", f"--target={self.first_process}", "--net", "--pid", "--mount", f"--wd={Path.cwd()}"]
+        enter = [
+            "nsenter",
+            f"--target={self.first_process}",
+            "--net",
+            "--pid",
+            "--mount",
+            f"--wd={Path.cwd()}",
+        ]
         variables = os.environ | self.variables
         return subprocess.Popen([*enter, *map(str, words)], env=variables, text=True, **(_PIPES | options))
 

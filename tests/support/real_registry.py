@@ -35,7 +35,7 @@ class Rig:
     python: Path  # that the user can run
 
     def push(self, tag, layers, variables=()):
-        """Each layer is a tar file. The image's entry point fails, as a server's would without a model."""
+        """Each layer is a tar file. The image's entry point always fails."""
         layout = self.folder / "layout"
 
         def blob(data, kind):
@@ -52,12 +52,27 @@ class Rig:
             "rootfs": {"type": "layers", "diff_ids": [one["digest"] for one in stored]},
         }
         config = blob(json.dumps(settings).encode(), "config.v1+json")
-        manifest = {"schemaVersion": 2, "mediaType": f"{_TYPE}.manifest.v1+json", "config": config, "layers": stored}
-        index = {"schemaVersion": 2, "manifests": [blob(json.dumps(manifest).encode(), "manifest.v1+json")]}
+        manifest = {
+            "schemaVersion": 2,
+            "mediaType": f"{_TYPE}.manifest.v1+json",
+            "config": config,
+            "layers": stored,
+        }
+        index = {
+            "schemaVersion": 2,
+            "manifests": [blob(json.dumps(manifest).encode(), "manifest.v1+json")],
+        }
         (layout / "index.json").write_text(json.dumps(index))
         (layout / "oci-layout").write_text('{"imageLayoutVersion": "1.0.0"}')
         target = "docker://" + TEMPLATE.format(commit=tag)
-        self.machine.output("skopeo", "--insecure-policy", "copy", "--dest-tls-verify=false", f"oci:{layout}", target)
+        self.machine.output(
+            "skopeo",
+            "--insecure-policy",
+            "copy",
+            "--dest-tls-verify=false",
+            f"oci:{layout}",
+            target,
+        )
 
     def push_files(self, tag, base, files):
         self.push(tag, [base, layer_of(files)], [f"PYTHONPATH=/{SITE}"])
@@ -98,7 +113,14 @@ def _output(*words):
 def _python_for_nobody(path):
     """Ours may lie in root's home. The system's will do if it can load our packages."""
     for python in (sys.executable, _PYTHON):
-        trial = [*_NOBODY, "env", f"PYTHONPATH={path}", python, "-c", "import bisectbot, pydantic_core"]
+        trial = [
+            *_NOBODY,
+            "env",
+            f"PYTHONPATH={path}",
+            python,
+            "-c",
+            "import bisectbot, pydantic_core",
+        ]
         if subprocess.run(trial, capture_output=True).returncode == 0:
             return Path(python)
     return pytest.skip("opt-in: an ordinary user can't run this Python and its packages")
@@ -106,18 +128,29 @@ def _python_for_nobody(path):
 
 @contextmanager
 def real_registry(folder, beside=None):
-    """`beside` is a cluster's namespace. Apptainer refuses to run as a root that lacks some powers."""
+    """`beside` is a cluster's namespace, to use in place of a new one."""
     require("docker-registry", "skopeo", "apptainer", "curl", _PYTHON)
     with nullcontext(beside) if beside else namespace() as machine:
         packages = [folder for folder in sys.path if folder.endswith("-packages")]
         path = ":".join([str(Path(bisectbot.__file__).parents[1]), *packages])
         python = _python_for_nobody(path)
-        settings = {"version": 0.1, "storage": {"filesystem": {"rootdirectory": f"{folder}/registry"}}}
+        settings = {
+            "version": 0.1,
+            "storage": {"filesystem": {"rootdirectory": f"{folder}/registry"}},
+        }
         (folder / "registry.yml").write_text(json.dumps(settings | {"http": {"addr": ADDRESS}}))
         (folder / "bisectbot.yaml").write_text("container_runtime: apptainer\n")
         (folder / "user").mkdir()
-        machine.variables |= {"HOME": f"{folder}/user", "BISECTBOT_HOME": f"{folder}/home", "PYTHONPATH": path}
-        machine.variables |= {"USER": "nobody", "no_proxy": "127.0.0.1", "GIT_CONFIG_GLOBAL": f"{folder}/gitconfig"}
+        machine.variables |= {
+            "HOME": f"{folder}/user",
+            "BISECTBOT_HOME": f"{folder}/home",
+            "PYTHONPATH": path,
+        }
+        machine.variables |= {
+            "USER": "nobody",
+            "no_proxy": "127.0.0.1",
+            "GIT_CONFIG_GLOBAL": f"{folder}/gitconfig",
+        }
         machine.daemon(folder / "registry.log", "docker-registry", "serve", folder / "registry.yml")
         wait_until(lambda: machine.run("curl", "--fail", f"http://{ADDRESS}/v2/").status == 0, 60)
         yield Rig(machine, folder, python)

@@ -78,7 +78,10 @@ def slurm_cluster(folder):
         gpus = {node: fake_gpus.nvidia_smi(folder / f"{node}-tools", *["9.0"] * _GPUS) for node in NODES}
         on_a_node = f'[ -z "$SLURMD_NODENAME" ] || exec {folder}/"$SLURMD_NODENAME"-tools/nvidia-smi'
         script(folder / "bin" / "nvidia-smi", on_a_node)
-        machine.variables |= {"SLURM_CONF": str(folder / "slurm.conf"), "PATH": f"{folder}/bin:{os.environ['PATH']}"}
+        machine.variables |= {
+            "SLURM_CONF": str(folder / "slurm.conf"),
+            "PATH": f"{folder}/bin:{os.environ['PATH']}",
+        }
 
         log = folder / "daemons.log"
         (folder / "key").write_bytes(os.urandom(128))
@@ -89,5 +92,8 @@ def slurm_cluster(folder):
         machine.daemon(log, "slurmctld", "-D")
         for node in NODES:
             machine.daemon(log, "slurmd", "-D", "-N", node)
-        wait_until(lambda: machine.run("sinfo", "--noheader", "--format=%D %T").out.split() == ["2", "idle"], 60)
+        wait_until(
+            lambda: machine.run("sinfo", "--noheader", "--format=%D %T").out.split() == ["2", "idle"],
+            60,
+        )
         yield Cluster(machine, folder, gpus)

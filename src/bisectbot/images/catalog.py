@@ -1,4 +1,4 @@
-"""Which image each commit runs in: its own, held to the digest that was first seen, or a neighbour's.
+"""Which image each commit runs in: its own, held to its first digest, or a neighbour's.
 
 The answers are kept in the cache, where a later search and a cluster's nodes find the same ones.
 """
@@ -19,9 +19,21 @@ from ..text import digest, plural
 from .registry import Registry
 from .templates import Reference, reference_for
 
-# What goes into an image other than as plain source. Commits that differ in any of it can't share one.
+# What goes into an image other than as plain source. Commits that differ in it can't share one.
 _BUILT_IN = (
-    *("*.c", "*.cc", "*.cpp", "*.cu", "*.hip", "*.h", "*.hpp", "*.cuh", "*.inl", "*.pyx", "*.proto"),
+    *(
+        "*.c",
+        "*.cc",
+        "*.cpp",
+        "*.cu",
+        "*.hip",
+        "*.h",
+        "*.hpp",
+        "*.cuh",
+        "*.inl",
+        "*.pyx",
+        "*.proto",
+    ),
     *("*.rs", "*.go", "*.java", "*Cargo.toml", "go.mod", "*.lock", "*.cmake", "*CMakeLists.txt"),
     *("csrc", "cmake", "Makefile", "setup.py", "setup.cfg", "pyproject.toml", "requirements*"),
     *("*Dockerfile*", "*Containerfile*", "docker", "tools/install*", "tools/ep_kernels"),

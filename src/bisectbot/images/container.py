@@ -79,7 +79,14 @@ class ImageContainer:
             (folder / "start.sh").write_bytes(os.fsencode(script))
             mounts = _mounts(sandbox, [*writable, folder], cwd, empty)
             start = Start(
-                self.image, private.name, mounts, cwd or Path("/"), scratch, self.gpus, self.amd_gpus, terminal
+                self.image,
+                private.name,
+                mounts,
+                cwd or Path("/"),
+                scratch,
+                self.gpus,
+                self.amd_gpus,
+                terminal,
             )
             words = [*self.runtime.run(start), str(folder / "start.sh"), *command]
             own = {name: value for name, value in sandbox.offered.items() if _FOR_THE_RUNTIME.fullmatch(name)}
@@ -103,7 +110,7 @@ def _exports(variables: Mapping[str, str]) -> str:
 
 
 def _mounts(sandbox: Sandbox, writable: Sequence[Path], cwd: Path | None, empty: Path) -> list[Mount]:
-    """Each folder before what lies in it. Links are followed, so none may be of tested code's making."""
+    """Each folder before what lies in it. Links are followed, so none may be tested code's."""
     mounts: dict[Path, Mount] = {}
     for path in writable:
         path.mkdir(parents=True, exist_ok=True)

@@ -38,9 +38,11 @@ for name in sys.argv[1:]:
     spec = importlib.util.find_spec(name)
     if spec and spec.origin and spec.submodule_search_locations:
         root = os.path.dirname(os.path.abspath(spec.origin))
-        files = [os.path.join(folder, one) for folder, _, names in os.walk(root, followlinks=True) for one in names]
+        tree = os.walk(root, followlinks=True)
+        files = [os.path.join(folder, one) for folder, _, names in tree for one in names]
         installed[name] = {{"root": root, "files": [os.path.relpath(one, root) for one in files]}}
-packages = {{str(one.metadata["Name"]).lower(): one.version for one in importlib.metadata.distributions()}}
+found = importlib.metadata.distributions()
+packages = {{str(one.metadata["Name"]).lower(): one.version for one in found}}
 print("{_MARK}installed=" + json.dumps(installed))
 print("{_MARK}packages=" + json.dumps(packages))
 """

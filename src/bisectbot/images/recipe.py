@@ -61,7 +61,12 @@ class ImageRecipe:
         if config.packages:
             raise Mistake("`packages` can't be used with --image: an image's packages are fixed.")
         self._template = str(config.image)
-        self._repository, self._config, self._around, self._notice = repository, config, around, notice
+        self._repository, self._config, self._around, self._notice = (
+            repository,
+            config,
+            around,
+            notice,
+        )
         self._registry = Registry(around.shell)
         inputs = [*config.requirements, *(config.build.inputs if config.build else ())]
         self._catalog = ImageCatalog(self._template, repository, cache, self._registry, notice, inputs)
@@ -90,14 +95,15 @@ class ImageRecipe:
         for sha, image in self._catalog.images(dict.fromkeys(ends, ())).items():
             if image is None or self._is_forbidden(image, sha):
                 raise Mistake(
-                    f"{sha[:9]} can't be tested: {_NOT_BORROWED if image else NO_IMAGE}. The registry was asked "
-                    f"for {reference_for(self._template, sha)}. Check the name, or choose a commit that has one."
+                    f"{sha[:9]} can't be tested: {_NOT_BORROWED if image else NO_IMAGE}. "
+                    f"The registry was asked for {reference_for(self._template, sha)}. "
+                    "Check the name, or choose a commit that has one."
                 )
             with suppress(MachineFault):  # images that are here need no registry
                 if self._registry.digest(image.reference) not in (image.digest, None):
                     self._notice(
-                        f"{image.reference} has been pushed again, and is held to its earlier digest. "
-                        "`bisectbot cache prune --all` forgets the digests."
+                        f"{image.reference} has been pushed again, and is held to its earlier "
+                        "digest. `bisectbot cache prune --all` forgets the digests."
                     )
         if self._around.runs_here:
             choose_runtime(self._around.shell, self._config.container_runtime)
@@ -138,7 +144,11 @@ class ImageRecipe:
         held, image = environment.facts, environment.facts["image"]
         assert environment.root
         contents.link_installed(job.checkout, held, self._repository, image.commit, image.commit == job.commit)
-        facts = {"image": image.pinned, "image_of": image.commit, "installed": " ".join(held["installed"])}
+        facts = {
+            "image": image.pinned,
+            "image_of": image.commit,
+            "installed": " ".join(held["installed"]),
+        }
         facts["torch"] = held["packages"].get("torch", "")
         return ReadyCheckout(
             environment.python,

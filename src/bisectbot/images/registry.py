@@ -33,7 +33,12 @@ _AT_ONCE = 4
 _SECONDS = 30
 # Some registries allow a stranger one request a second.
 _RETRY = Retry(
-    total=8, connect=1, other=0, backoff_factor=0.5, status_forcelist=(429, 500, 502, 503, 504), raise_on_status=False
+    total=8,
+    connect=1,
+    other=0,
+    backoff_factor=0.5,
+    status_forcelist=(429, 500, 502, 503, 504),
+    raise_on_status=False,
 )
 
 
@@ -116,7 +121,11 @@ class Registry:
             raise _refusal(reference) from None
 
     def _ask(
-        self, method: str, url: str, authorization: str | None, query: Mapping[str, str] | None = None
+        self,
+        method: str,
+        url: str,
+        authorization: str | None,
+        query: Mapping[str, str] | None = None,
     ) -> requests.Response:
         if not hasattr(self._own, "session"):
             self._own.session = requests.Session()
@@ -133,7 +142,12 @@ class Registry:
 
         try:  # with `auth` given, no entry of ~/.netrc takes its place
             return session.request(
-                method, url, params=query, headers={"Accept": _ACCEPT}, auth=authorize, timeout=_SECONDS
+                method,
+                url,
+                params=query,
+                headers={"Accept": _ACCEPT},
+                auth=authorize,
+                timeout=_SECONDS,
             )
         except requests.RequestException as error:
             raise MachineFault(f"The registry {host} can't be reached: {shorten(str(error), 300)}") from error
@@ -141,8 +155,8 @@ class Registry:
 
 def _refusal(reference: Reference) -> MachineFault:
     return MachineFault(
-        f"The registry refuses to show {reference.registry}/{reference.name}. Check the name, or log in "
-        "with `docker login`, `podman login` or `apptainer registry login`."
+        f"The registry refuses to show {reference.registry}/{reference.name}. Check the name, "
+        "or log in with `docker login`, `podman login` or `apptainer registry login`."
     )
 
 

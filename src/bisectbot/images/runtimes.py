@@ -18,7 +18,7 @@ from ..text import last_line
 from .templates import is_loopback
 
 NAMES = ("apptainer", "singularity", "podman", "docker")  # in the order of choice
-# vLLM's workers talk through /dev/shm, which has 64 MB by default. This is a limit, and reserves nothing.
+# vLLM's workers talk through /dev/shm, which has 64 MB by default. This reserves nothing.
 _SHARED_MEMORY = "64g"
 _HOSTS = Path("/etc/hosts")
 _AMD_DEVICES = ("/dev/kfd", "/dev/dri")
@@ -138,7 +138,11 @@ class Docker(Runtime):
     def run(self, start: Start) -> list[str]:
         words = [self.program, "run", "--rm", "--init", "--pull=never", f"--name={start.name}"]
         words += ["--network=host", f"--shm-size={_SHARED_MEMORY}", "--pids-limit=-1"]
-        words += ["--cap-drop=ALL", "--security-opt=no-new-privileges", "--security-opt=label=disable"]
+        words += [
+            "--cap-drop=ALL",
+            "--security-opt=no-new-privileges",
+            "--security-opt=label=disable",
+        ]
         words += [*self._user, f"--workdir={start.cwd}", "--entrypoint=/bin/sh"]
         words += [f"--mount={mount}" for mount in start.mounts]
         if start.gpus:
@@ -176,7 +180,7 @@ class Docker(Runtime):
 
     @cached_property
     def _user(self) -> list[str]:
-        """What a run writes must belong to us. Under a rootless daemon, the container's root is us."""
+        """What a run writes must belong to us. Under a rootless daemon, root inside is us."""
         security = self.tool.ask([self.program, "info", "--format={{.SecurityOptions}}"]) or ""
         return ["--user=0:0" if "rootless" in security else f"--user={os.getuid()}:{os.getgid()}"]
 

@@ -54,7 +54,7 @@ def reference_for(template: str, commit: str) -> Reference:
 
 
 def template_in(text: str, commit: str) -> str | None:
-    """The template of the first image in a CI job's log or command that is tagged with this commit."""
+    """The template of the first image in a CI job's log that is tagged with this commit."""
     for word in re.split(r"[^\w./:-]+", text):
         word = word.removeprefix("docker://").rstrip(".:")
         parts = commit in word and len(word) < _LONGEST_WORD and _REFERENCE.fullmatch(word)

@@ -1,4 +1,4 @@
-"""Was it the commit, or its image? Two images differ in more than their commits, and a commit may have none."""
+"""Was it the commit, or its image? Two images differ in more than their commits."""
 
 from collections.abc import Iterator
 
@@ -75,7 +75,12 @@ class _Pair:
             f"{self._its_image[:9]}, and the commits between them have none"
         )
         return CheckResult(
-            self._name, "contradicted", detail, acquits=True, advice=(_BUILD_THEM,), other_candidates=candidates
+            self._name,
+            "contradicted",
+            detail,
+            acquits=True,
+            advice=(_BUILD_THEM,),
+            other_candidates=candidates,
         )
 
     def _blame_the_image(self, crossed: Arm, detail: str) -> CheckResult:

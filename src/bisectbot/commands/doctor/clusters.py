@@ -1,4 +1,4 @@
-"""Slurm, the container runtime and the registry, where the configuration or a flag asks for them."""
+"""Slurm, the container runtime and the registry, where they are asked for."""
 
 import os
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""Take each task through Slurm: a job without GPUs for what must be built, and then a job for the run.
+"""Take each task through Slurm: a job without GPUs to build, and then a job for the run.
 
 The runs for one suspect form a lane. They share a job, which waits a little for each next run. If
 that job ends, the next one is held to the same node.
@@ -30,7 +30,7 @@ _RETRY_SECONDS = 20  # after sbatch has said "later"
 _IDLE_SECONDS = 3  # for which a lane's job may keep GPUs that another of our jobs waits for
 _LIMITS = {
     "TIMEOUT": "Slurm's time limit is too short (give --slurm a longer --time): it outlasted",
-    OUT_OF_MEMORY: "Slurm gives a job too little memory (give --slurm a --mem): it ran out of memory in",
+    OUT_OF_MEMORY: "A job has too little memory (give --slurm a --mem): it ran out of memory in",
 }
 
 
@@ -131,11 +131,14 @@ class SlurmExecutor(Executor):
         except TryLater as error:
             pending.not_before = time.monotonic() + _RETRY_SECONDS
             pending.held_up = f"sbatch will be tried again: {error}"
-        return JobState(pending.job.why_waiting() if pending.job else pending.held_up)
+        return self._look(pending) if pending.job else JobState(pending.held_up)
 
     def _unmade(self, variant: Variant) -> set[tuple[Kind, str]]:
         recipe = self.machines.recipe(variant.settings)
-        of_packages, of_native = variant.environment or variant.commit, variant.native or variant.commit
+        of_packages, of_native = (
+            variant.environment or variant.commit,
+            variant.native or variant.commit,
+        )
         keys = recipe.keys(dict.fromkeys([of_packages, of_native], ()))
         needed = replace(keys[of_native], environment=keys[of_packages].environment)
         if variant.cold and needed.build:
@@ -259,7 +262,7 @@ class SlurmExecutor(Executor):
         note = self._spool.notes / f"node-{job.order.lane}"
         if node := load(note):
             note.unlink()
-            self._notice(f"The node {node} is out of use, so the runs that were compared there go on elsewhere.")
+            self._notice(f"The node {node} is out of use, so its comparison goes on elsewhere.")
 
     def _set_back(self, pending: _Pending, how: str) -> JobState:
         """The task starts again. Whatever Slurm did to it is no verdict."""

@@ -1,4 +1,4 @@
-"""Inside a job: whether Slurm had a hand in how a run ended. If so, the run says nothing of its commit."""
+"""Inside a job: whether Slurm had a hand in how a run ended. Such a run is no verdict."""
 
 import os
 import re
@@ -31,11 +31,11 @@ class Interference:
         self._kills = kills_for_memory()
 
     def killed_for_memory(self) -> bool:
-        """The kernel ends the largest process, and Slurm says so only once the whole job is over."""
+        """The kernel ends the largest process, and Slurm says so only after the job."""
         return kills_for_memory() > self._kills
 
     def is_ending(self, by_a_signal: bool) -> bool:
-        """Slurm signals the probe and us in no fixed order, but changes the job's state before either."""
+        """Slurm may signal the probe before us, but it changes the job's state first."""
         if by_a_signal:
             time.sleep(_SECONDS_FOR_A_SIGNAL)
         try:

@@ -72,7 +72,7 @@ class SlurmJob:
         if _NEVER_STARTS.fullmatch(queued.reason):
             raise MachineFault(
                 f"Slurm would never start job {queued.number}: {queued.reason}. It asks for "
-                f"{self.order.minutes} minutes and {self.order.gpus} GPUs. Change --slurm's options."
+                f"{self.order.minutes} minutes and {self.order.gpus} GPUs. Change the options."
             )
         text = f"Slurm job {queued.number} waits"
         if queued.reason != "None":

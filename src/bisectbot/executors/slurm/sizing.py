@@ -66,7 +66,12 @@ class Sizing:
 
     def submit(self, order: Order, folder: JobFolder, avoiding: Collection[str] = ()) -> None:
         output = str(folder.output).replace("%", "%%")
-        own = [f"--job-name={folder.name}", f"--output={output}", "--open-mode=append", "--export=ALL"]
+        own = [
+            f"--job-name={folder.name}",
+            f"--output={output}",
+            "--open-mode=append",
+            "--export=ALL",
+        ]
         worker = [sys.executable, "-P", "-m", f"{__package__}.worker", str(folder.path)]
         self._slurm.submit([*self.words(order, avoiding), *own], f"#!/bin/sh\nexec {shlex.join(worker)}\n")
 

@@ -1,4 +1,4 @@
-"""Which GPUs a job gets. The driver has none, and must know them to plan builds, so one short job looks."""
+"""Which GPUs a job gets. The driver must know them to plan builds, so one short job looks."""
 
 import threading
 import time
