@@ -176,8 +176,8 @@ def test_the_watch_takes_slurm_from_its_configuration_and_only_nodes_with_a_sand
     assert done.status == 0 and "run" in roles(cluster), done.err
     assert printed and all("looked" in text and "made-up" not in text for text in printed)
 
-    on_no_node = f'[ -z "$SLURMD_NODENAME" ] && exec {shutil.which("bwrap")} "$@"; echo no namespaces >&2; exit 1'
-    script(cluster.folder / "bin/bwrap", on_no_node)
+    in_a_job = "grep -qa SLURMD_NODENAME /proc/$PPID/environ"
+    script(cluster.folder / "bin/bwrap", f'{in_a_job} && exit 1; exec {shutil.which("bwrap")} "$@"')
     done = machine.bisectbot(*words, "--fresh")
     assert done.status == 3 and "it can't keep secrets from tested code" in done.out + done.err
     assert len(list(tmp_path.glob("home/state/logs/*/*-probe.log"))) == len(printed)

@@ -8,7 +8,7 @@ from dataclasses import replace
 import pytest
 
 from bisectbot.builds.cache import Cache
-from bisectbot.config.settings import Config
+from bisectbot.config.settings import Config, load_config
 from bisectbot.errors import Cancelled, MachineFault, Mistake
 from bisectbot.executors.executor import MachineSpec, Submission
 from bisectbot.executors.slurm.cluster import SlurmCluster
@@ -223,3 +223,9 @@ def test_times():
 def test_options_that_cant_work(text):
     with pytest.raises(Mistake, match="--slurm"):
         read_options(text)
+
+
+@pytest.mark.parametrize(("text", "options"), [("''", ""), ("", ""), ("null", None), ("-p a", "-p a")])
+def test_slurm_without_options_is_still_slurm(tmp_path, text, options):
+    (tmp_path / "bisectbot.yaml").write_text(f"slurm: {text}\n")
+    assert load_config().slurm == options

@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Annotated, Any, TypeVar, get_args
+from typing import Annotated, Any, ClassVar, TypeVar, get_args
 
 import yaml
 from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, ValidationInfo, model_validator
@@ -19,6 +19,7 @@ Place = tuple[str | int, ...]
 
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+    may_be_empty: ClassVar[tuple[str, ...]] = ()  # keys for which that differs from being absent
 
     @model_validator(mode="before")
     @classmethod
@@ -26,7 +27,9 @@ class Section(BaseModel):
         """An empty section is an absent one, and a single value will do for a list."""
         if not isinstance(data, dict):
             return {} if data == "" else data
-        given = {key: value for key, value in data.items() if value != "" or key not in cls.model_fields}
+        empty = {key for key, value in data.items() if value == "" and key not in cls.may_be_empty}
+        absent = {key for key in cls.model_fields if key in empty or data.get(key) is None}
+        given = {key: value for key, value in data.items() if key not in absent}
         lists = {name for name, field in cls.model_fields.items() if field.default == []}
         return {key: [value] if key in lists and isinstance(value, str) else value for key, value in given.items()}
 
@@ -101,7 +104,7 @@ class _Reader:
         self._check_limits(node.start_mark, len(place), self._values)  # again, since aliases multiply both
         self.lines.setdefault(place, node.start_mark.line + 1)
         if isinstance(node, yaml.ScalarNode):
-            return "" if node.style is None and node.value in ("~", "null") and len(place) == 1 else node.value
+            return None if node.style is None and node.value in ("~", "null") and len(place) == 1 else node.value
         if isinstance(node, yaml.SequenceNode):
             return [self._value(item, (*place, index)) for index, item in enumerate(node.value)]
         own: dict[str, Any] = {}

@@ -58,6 +58,8 @@ class Wheels(Section):
 
 
 class Config(Section):
+    may_be_empty = ("slurm", "slurm_build")
+
     build: Build | None = None
     target: Literal["auto", "cuda", "cpu"] = "auto"
     build_env: Variables = {}
