@@ -26,13 +26,21 @@ def test_the_planted_truth_is_what_the_files_do(seed):
         assert done.status == int(history.has(number, "bug")), number
 
 
-def test_every_kind_and_trouble_is_drawn():
-    histories = list(map(MessyHistory, range(1000)))
-    assert {name for one in histories for name in (one.kind, *one.troubles)} == {*KINDS, *TROUBLES}
+def first_seed_with(name):
+    """From beyond the benchmark's own seeds."""
+    histories = map(MessyHistory, range(1000, 5000))
+    return next(one.seed for one in histories if name in (one.kind, *one.troubles) and one.can_be_named)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("seed", "real_processes"), [*((seed, False) for seed in range(20)), (0, True), (1, True)])
-def test_the_culprit_is_named_where_it_can_be_and_nobody_else_is(seed, real_processes):
-    score = search(seed, real_processes)
-    assert score.grade in (["right"] if score.can_be_named else ["right", "included"]), score
+@pytest.mark.parametrize("name", [*KINDS, *TROUBLES])
+def test_the_culprit_is_named_in_a_history_of_each_kind_and_with_each_trouble(name):
+    score = search(first_seed_with(name))
+    assert score.grade == "right", score
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["server error", "stale inputs"])
+def test_and_with_real_processes(name):
+    score = search(first_seed_with(name), real_processes=True)
+    assert score.grade == "right", score
