@@ -40,6 +40,11 @@ def test_the_culprit_is_named_in_a_history_of_each_kind_and_with_each_trouble(na
 
 
 @pytest.mark.slow
+def test_a_harmless_traceback_that_ends_a_passing_run_hides_no_culprit():
+    assert search(21).grade == "right"
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["server error", "stale inputs"])
 def test_and_with_real_processes(name):
     score = search(first_seed_with(name), real_processes=True)
