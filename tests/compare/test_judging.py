@@ -74,6 +74,15 @@ def test_a_cold_first_start_is_no_slower_start():
     assert (comparison.differences, comparison.unclear, len(asked)) == ([], [], 4)
 
 
+@pytest.mark.parametrize(("gap", "worse"), [(0.023, ["perplexity"]), (0.1, []), (None, [])])
+def test_a_slight_loss_counts_only_where_the_models_own_arithmetic_is_exact_enough(gap, worse):
+    def start(perplexity):
+        figures = {"perplexity": [perplexity]} | ({"decoding_error": [gap]} if gap else {})
+        return Start(["logprobs"], {"start": WORKS, "logprobs": PartRun(figures)})
+
+    assert names(comparison_of(([start(8.256)] * 2, [start(8.331)] * 2)).differences) == worse
+
+
 @pytest.mark.parametrize(("t", "freedom", "chance"), [(2.920, 2, 0.05), (7.173, 4, 0.001), (2.764, 10, 0.01)])
 def test_students_t_agrees_with_its_table(t, freedom, chance):
     assert chance_above(t, freedom) == pytest.approx(chance, rel=0.002)

@@ -40,10 +40,10 @@ class Model:
             known = []
         return [*known, *random.Random(prompt + self.drift).choices(WORDS, k=count)][:count]
 
-    def score(self, token, generated):
+    def score(self, token, place, generated):
         if "garbage" in self.faults:
             return -11.0
-        error = random.Random(token + self.drift + str(generated)).gauss(0, 0.02)
+        error = random.Random(f"{token}{place}{self.drift}{generated}").gauss(0, 0.02)
         error -= 0.05 if "blurred" in self.faults else 0
         error -= 0.3 if "stale-cache" in self.faults and generated else 0
         return -1 - 3 * random.Random(token).random() + error
@@ -121,8 +121,8 @@ class Handler(BaseHTTPRequestHandler):
             choice["message"] = {"content": "".join(words)}
         else:
             read = re.findall(r"\s*\w+|\s*\S", prompt) if request.get("echo") else []
-            scores = [server.model.score(token, False) for token in read]
-            scores += [server.model.score(token, True) for token in words]
+            scores = [server.model.score(token, place, False) for place, token in enumerate(read)]
+            scores += [server.model.score(token, place, True) for place, token in enumerate(words)]
             scores[: len(read[:1])] = [None] * len(read[:1])
             choice |= {"text": "".join(read + words), "logprobs": {"tokens": read + words, "token_logprobs": scores}}
         return self.reply(200, {"choices": [choice], "usage": {"completion_tokens": len(words)}})

@@ -1,6 +1,7 @@
 """What the battery's parts and figures mean, and how much worse a figure must get before a user would mind."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import Literal
 
 START = "start"
@@ -86,3 +87,16 @@ FIGURES = {
     "request_sound_percent": Figure("sound replies to your request", "higher", amount=60),
     "request_tool_calls_percent": Figure("tool calls for your request", "higher", amount=60),
 }
+
+# Another kernel moves each token's score about as much as decoding and prefill differ at the good end. Over the
+# fixed texts' 500 tokens, four standard errors of that are this share of it.
+_DRIFT_OF_THE_MEAN = 0.22
+_LEAST_PERPLEXITY = 0.005
+
+
+def figure_of(name: str, at_good: Mapping[str, float]) -> Figure:
+    """`at_good` has the level of every figure at the good end. A model with exact arithmetic gets a finer limit."""
+    if name == "perplexity" and "decoding_error" in at_good:
+        share = max(_LEAST_PERPLEXITY, _DRIFT_OF_THE_MEAN * at_good["decoding_error"])
+        return replace(FIGURES[name], share=share)
+    return FIGURES[name]

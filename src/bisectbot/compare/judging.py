@@ -5,13 +5,13 @@ compiled kernels and whatever else the machine was doing, so they understate the
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from statistics import fmean, median
 
 from ..model.comparisons import Row, State
 from ..stats.noise import Gap, noise_of
 from ..text import plural
-from .figures import FIGURES, PART_TITLES, Figure
+from .figures import PART_TITLES, Figure, figure_of
 from .records import PartRun
 
 MOST_STARTS = 6  # of each end, for one part
@@ -21,14 +21,17 @@ _STEADY_FAILURES, _INTERMITTENT_FAILURES = 2, 3
 _WORKS = "works"
 
 
-def judge_part(part: str, good: Sequence[PartRun], bad: Sequence[PartRun], figures_in_all: int) -> list[Row]:
-    """Both ends have run it, and it has worked at the good one. More starts may settle a row that is unclear."""
+def judge_part(part: str, good: Sequence[PartRun], bad: Sequence[PartRun], levels: Mapping[str, float]) -> list[Row]:
+    """Both ends have run it, and it has worked at the good one. More starts may settle a row that is unclear.
+
+    `levels` has every figure of the comparison, as the good end first gave it.
+    """
     works = _whether_it_works(part, good, bad)
     rows = []
     for name in dict.fromkeys(name for run in good for name in run.figures):
         before, after = ([run.figures[name] for run in runs if name in run.figures] for runs in (good, bad))
         if after:
-            rows.append(_figure(name, part, before, after, figures_in_all))
+            rows.append(_figure(name, part, before, after, levels))
     return rows if rows and works.state == "same" else [works, *rows]
 
 
@@ -58,9 +61,9 @@ def _what_happened(failures: Sequence[str], starts: int) -> str:
     return f"in {len(failures)} of {plural(starts, 'start')}: {failures[0]}"
 
 
-def _figure(name: str, part: str, good: list[list[float]], bad: list[list[float]], figures_in_all: int) -> Row:
+def _figure(name: str, part: str, good: list[list[float]], bad: list[list[float]], levels: Mapping[str, float]) -> Row:
     """`good` and `bad` hold the rounds of each start."""
-    figure, starts = FIGURES[name], min(len(good), len(bad))
+    figure, starts = figure_of(name, levels), min(len(good), len(bad))
     if figure.first_is_cold and starts > 1:
         good, bad = good[1:], bad[1:]
     before, after = ([median(rounds) for rounds in end] for end in (good, bad))
@@ -69,7 +72,7 @@ def _figure(name: str, part: str, good: list[list[float]], bad: list[list[float]
     gap = Gap.between(before, after, noise)
     loss = gap.change if figure.better == "lower" else -gap.change
     least = figure.least(gap.before) or math.inf
-    state = _state(figure, gap, loss, min(len(before), len(after)), figures_in_all)
+    state = _state(figure, gap, loss, min(len(before), len(after)), len(levels))
     if state == "unclear" and starts >= MOST_STARTS and loss < least:
         state = "same"
     return Row(

@@ -5,6 +5,7 @@ Each end is started once for the whole battery. After that a start is spent only
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import median
 
 from ..model.comparisons import Comparison, Row
 from ..stats.two_sample import next_arm
@@ -54,7 +55,7 @@ def comparison_of(starts: Starts) -> Comparison:
         elif not (good and bad):
             left_out[part] = "it was never reached"
         else:
-            rows += judge_part(part, good, bad, _figures_in_all(starts))
+            rows += judge_part(part, good, bad, _first_levels(starts))
     return Comparison(rows=tuple(sorted(rows, key=_rank)), left_out=left_out, starts=sum(map(len, starts)))
 
 
@@ -77,8 +78,9 @@ def _is_supported(at_good: Sequence[PartRun]) -> bool:
     return any(run.failure is None for run in at_good)
 
 
-def _figures_in_all(starts: Starts) -> int:
-    return len({name for start in starts[GOOD] for run in start.parts.values() for name in run.figures})
+def _first_levels(starts: Starts) -> dict[str, float]:
+    runs = [run for start in reversed(starts[GOOD]) for run in start.parts.values()]
+    return {name: median(rounds) for run in runs for name, rounds in run.figures.items()}
 
 
 def _ends_to_ask(part: str, starts: Starts) -> list[int]:
@@ -89,7 +91,7 @@ def _ends_to_ask(part: str, starts: Starts) -> list[int]:
         return []
     if not bad:
         return [BAD]
-    rows = judge_part(part, good, bad, _figures_in_all(starts))
+    rows = judge_part(part, good, bad, _first_levels(starts))
     unclear = [row for row in rows if row.state == "unclear"]
     # One figure that is surely worse is enough to search with, so its part's other figures get no more starts.
     if not unclear or any(row.state == "worse" for row in rows):
