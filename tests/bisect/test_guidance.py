@@ -44,7 +44,9 @@ def test_a_bug_in_the_source_builds_only_the_ends_the_culprit_and_its_parent(rep
 
 @pytest.mark.slow
 def test_without_borrowing_each_commit_runs_on_its_own_build(repo):
-    _, result = run(repo, "[ $built = $((n / 4)) ] || touch $BISECTBOT_HOME/mixed; [ $n -ge 14 ] && bug", "--no-borrow")
+    _, result = run(
+        repo, "[ $built = $(cat native) ] || touch $BISECTBOT_HOME/mixed; [ $n -ge 14 ] && bug", "--no-borrow"
+    )
     assert (result.culprit, result.borrowed_runs) == (repo[14], 0)
     assert not (repo.path.parent / "home" / "mixed").exists()
 
@@ -67,7 +69,7 @@ def test_a_bug_in_the_build_is_followed_there(repo):
     ],
 )
 def test_whatever_a_mixture_does_the_culprit_is_named_and_no_commit_is_untestable(repo, mixture):
-    done, result = run(repo, f"[ $built != $((n / 4)) ] && {mixture}; [ $n -ge 14 ] && bug")
+    done, result = run(repo, f"[ $built != $(cat native) ] && {mixture}; [ $n -ge 14 ] && bug")
     assert (result.culprit, done.json["untestable"]) == (repo[14], [])
     assert any(run.donor for run in result.runs)
 
@@ -163,7 +165,9 @@ def test_with_a_gpu_the_next_build_is_made_while_a_probe_runs_unless_that_is_tim
     build = {"command": f"cp native built; touch {tmp_path}/made-$(cat native)", "inputs": ["native"]}
     request = Request(repo=str(repo.path), probe=str(probe), good="good", bad="bad", timeout=200)
     result = bisect(request, context({"build": build}))
-    assert (result.culprit, result.builds) == (repo[14], 3)
+    assert result.culprit == repo[14]
+    # The ends, the culprit and its parent. A guess is a build too, if it ends before it is seen to be wrong.
+    assert result.builds in ([4] if timing else [4, 5, 6])
     assert any(run.phase == "build ahead" and run.commit == repo[40] for run in result.runs) != timing
 
 
