@@ -1,7 +1,8 @@
-"""How many runs `shrink` takes, and whether it ends on another bug. No process runs: a function gives each verdict.
+"""How many runs `shrink` takes, and whether it ends on another bug. A function gives each verdict.
 
-Each trial has 20 options, of which the bug needs two. A look-alike is a second failure with the same signature. It
-comes at both ends once a certain other option is dropped, as running out of memory would.
+Each trial has 20 options, of which the bug needs two. A look-alike is a second failure with the
+same signature. It comes at both ends once a certain other option is dropped, as running out of
+memory would.
 """
 
 import argparse
@@ -78,7 +79,8 @@ def main() -> None:
         "look-alikes": {"look_alikes": True},
         "flaky, with look-alikes": {"flaky": True, "look_alikes": True},
     }
-    print("| Case | Median runs | Median waves | Not reproduced | Minimal | Another bug |\n|---|---|---|---|---|---|")
+    print("| Case | Median runs | Median waves | Not reproduced | Minimal | Another bug |")
+    print("|---" * 6 + "|")
     for name, case in cases.items():
         trials = [trial(options.seed + number, **case) for number in range(options.trials)]
         figures = [

@@ -1,4 +1,4 @@
-"""`shrink` on a real server at the loopback address: a kill, and the printed script run by itself."""
+"""`shrink` on a real server at loopback: a kill, and the printed script run by itself."""
 
 import json
 import os

@@ -2,6 +2,7 @@
 
 import json
 import random
+import shlex
 
 import pytest
 
@@ -96,6 +97,19 @@ def test_the_request_and_the_load_are_cut_down(lab):
     assert {"without body.tools", "with concurrency 1"} <= set(cures_of(shrunk))
 
 
+def test_a_shell_clients_request_is_cut_down_too(lab):
+    body = json.dumps({"prompt": "it's \ud800", "seed": 1, "logit_bias": dict.fromkeys(map(str, range(5000)), 1)})
+    script = f"bench --num-prompts=50 && curl $BISECTBOT_URL/v1/completions -d {shlex.quote(body)} | cat"
+
+    def outcome(run):
+        return CRASH if run.is_bad and "\\ud800" in run.command[2] and '"4321"' in run.command[2] else None
+
+    shrunk = lab.shrink(outcome, "", command=("sh", "-c", script))
+    small = """'{"prompt": "\\ud800", "logit_bias": {"4321": 1}}'"""
+    assert shrunk.client[2] == f"bench --num-prompts=1 && curl $BISECTBOT_URL/v1/completions -d {small} | cat"
+    assert "http://127.0.0.1:8000/v1/completions" in shrunk.request
+
+
 @pytest.mark.parametrize("good", ["good", None])
 def test_a_wrong_answer_keeps_its_weights_and_what_the_right_answer_needs(lab, good):
     def outcome(run):
@@ -107,6 +121,12 @@ def test_a_wrong_answer_keeps_its_weights_and_what_the_right_answer_needs(lab, g
     assert options_of(shrunk) == {"chat-template", "enforce-eager", "max-model-len"}
     assert "France" in shrunk.params["body"]
     assert not any(run.has("load-format") for run in lab.runs)
+
+
+def test_without_a_good_end_a_request_keeps_what_should_be_refused(lab):
+    params = {"body": '{"prompt": "Hi", "top_k": -5}', "status": "400"}
+    wrong = "the reply has HTTP status 200, not 400"
+    assert lab.shrink(lambda _: wrong, "", good=None, probe="request", params=params).params == params
 
 
 def test_without_a_good_end_a_lack_of_memory_keeps_what_bounds_memory(lab):

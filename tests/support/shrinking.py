@@ -41,6 +41,7 @@ class Run:
     number: int
     line: ServeLine
     params: dict
+    command: tuple
     shortcuts: tuple
 
     def has(self, option):
@@ -77,9 +78,11 @@ class Lab:
     def context(self, outcome, config=None):
         def observe(repository, job):
             (number,) = repository.read([(job.variant.commit, "n")])
-            own = Workload(serve=self.spec.experiment.serve.text, params=dict(self.spec.experiment.params))
+            experiment = self.spec.experiment
+            own = Workload(serve=experiment.serve.text, params=dict(experiment.params), command=experiment.probe.words)
             workload = job.variant.workload or own
-            self.runs.append(Run(int(number), ServeLine(workload.serve), workload.params, job.variant.shortcuts))
+            parts = ServeLine(workload.serve), workload.params, workload.command
+            self.runs.append(Run(int(number), *parts, job.variant.shortcuts))
             return _observation(job.variant.commit, outcome(self.runs[-1]))
 
         self.executor = VirtualTime(observe, self.width)

@@ -20,7 +20,7 @@ def shrink(
     as_json: options.Json = False,
     **named: Any,
 ) -> None:
-    """Find the cheapest server and request that fail in the same way, and what cures them. The same command resumes.
+    """Find the cheapest server and request that fail alike, and their cures. It resumes.
 
     \b
     Examples:

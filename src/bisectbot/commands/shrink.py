@@ -39,7 +39,7 @@ _LARGEST_CONFIG = 1_000_000
 def shrink(request: ShrinkRequest, revision: str, context: Context, with_cures: bool = True) -> Shrunk:
     server = _server(request, context)
     if not server or not server.line.is_vllm:
-        raise Mistake("Only a `vllm serve` line can be shrunk. Give the line itself as --serve, and not a script.")
+        raise Mistake("Only a `vllm serve` line can be shrunk. Give the line as --serve, not a script.")
     hints = [*request.hint_texts, *(read_hint(file, context.folder) for file in request.hint)]
     room = room_here(request, context)
     # The parts must be for a workload that this machine has the GPUs for.
@@ -174,7 +174,7 @@ def _reported_failure(parts: Parts, hints: list[str], too_large: str) -> Failure
     """None where the user has given a pattern for it."""
     criterion = parts.rules.criterion
     if criterion.metric or criterion.good_if or parts.setup.params.keys() & {"match", "reject"}:
-        raise Mistake(f"The server can't run here: {too_large}. No smaller model would give its answers or scores.")
+        raise Mistake(f"The server can't run here: {too_large}. No small model gives its answers or scores.")
     if criterion.sought_output:
         return None
     for hint in hints:
@@ -198,7 +198,7 @@ def _with_the_best(
     removed = [*(f"--{name}" for name in sorted(gone)), *(step.name for step in reducer.taken if step.removes)]
     changed = [step.name for step in reducer.taken if not step.removes]
     if reducer.start != original:
-        changed.insert(0, "a small model with dummy weights" if reducer.start.cut != "{}" else "dummy weights")
+        changed[:0] = ["dummy weights", "a smaller model"] if reducer.start.cut != "{}" else ["dummy weights"]
     setup = replace(part_of(request, Setup), serve=workload.serve, params=workload.params, command=workload.command)
     found = found.but(
         outcome=found.outcome if shrinker.proven or found.outcome == "unfinished" else "unproven",
@@ -220,12 +220,12 @@ def _with_the_best(
 
 def _summary(found: Shrunk, has_good_end: bool) -> str:
     if found.outcome == "unproven":
-        return "Nothing was shrunk: the failure is too rare to be told from chance, or comes at the good end too."
+        return "Nothing was shrunk: the failure is too rare, or comes at the good end too."
     gains = [f"without {plural(len(found.removed), 'part')}"] if found.removed else []
     gains += [f"with {listed(found.changed)}"] if found.changed else []
     what = f"It fails in the same way {', and '.join(gains)}." if gains else "No smaller workload was seen to fail."
     if not found.proven:
-        return f"The budget ended. {what} That is the best so far, and it isn't confirmed: it may show another bug."
+        return f"The budget ended. {what} That isn't confirmed, and may be another bug."
     if found.outcome == "unfinished":
         what = f"{what} The budget ended before every cure was tried."
     if has_good_end:

@@ -1,4 +1,4 @@
-"""`run --shrink`: the small workload stands in for the original, or takes its place if that can't run here."""
+"""`run --shrink`: the small workload stands in for the original, or replaces one too large."""
 
 from dataclasses import asdict, fields, replace
 from time import monotonic
@@ -59,5 +59,5 @@ def with_what_was_shrunk(result: Result, shrunk: Shrunk | None) -> Result:
     result = result.but(checks=(*result.checks, check))
     if shrunk.original_ran:
         return result
-    never_ran = "The original was never run, since it doesn't fit this machine: every run was of a small model."
+    never_ran = "The original was never run, since it doesn't fit here. Only a small model ran."
     return result.but(summary=f"{result.summary} {never_ran}")

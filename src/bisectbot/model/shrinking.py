@@ -12,7 +12,8 @@ class Cure(Stored):
 
 class Shrunk(Stored):
     id: str
-    # `unfinished`: the budget ended, and this is the best so far. `unproven`: even the start failed its proof.
+    # `unfinished`: the budget ended, and this is the best so far.
+    # `unproven`: even the start failed its proof.
     outcome: Literal["shrunk", "unfinished", "unproven", "not_reproduced", "good_fails"]
     summary: str = ""
     advice: tuple[str, ...] = ()
@@ -28,7 +29,7 @@ class Shrunk(Stored):
     client: tuple[str, ...] = ()  # the command after `--`
     check: str = ""  # the line that has bisectbot run it
 
-    # The same for vLLM alone. `request` is shell text, and is empty if the client is a probe that needs bisectbot.
+    # The same for vLLM alone. `request` is shell text, or empty for a probe that needs bisectbot.
     plain_serve: str = ""
     url: str = ""
     request: str = ""

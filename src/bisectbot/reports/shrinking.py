@@ -15,7 +15,7 @@ from .scrubbing import MASK
 from .terminal import plain, print_rows, sentence
 
 _LONGEST_SCRIPT = 40_000  # characters, in a comment
-_MOST_LISTED = 60
+_MOST_LISTED = 30
 
 
 def script(shrunk: Shrunk) -> str:
@@ -95,7 +95,7 @@ def _pointing_at(cure: Cure) -> str:
 
 
 def _masked(shrunk: Shrunk, only_secrets: bool) -> Shrunk:
-    """The typed command goes first, so that a value which has been dropped is still masked in an error."""
+    """The typed command goes first, so that a dropped value is still masked in an error."""
     public = Public(Result(id=shrunk.id, outcome="inconclusive", command=shrunk.resume, logs=shrunk.logs))
     masker = public.masker
     if only_secrets:

@@ -13,6 +13,7 @@ from ..model.request import Workload
 from ..serving.line import ServeLine
 from ..serving.model_size import overridden
 from ..serving.options import json_of
+from ..system.shell import Word, split_commands
 
 SMALL_MODEL = "./small-model"  # the folder that a line writes, where vLLM can't take overrides
 _SOURCES = ("engine/arg_utils.py", "envs.py", "config.py", "config/model.py", "config/compilation.py")
@@ -43,12 +44,41 @@ class Candidate:
         params = dict(self.params) | {name: value}
         return replace(self, params=tuple((key, text) for key, text in params.items() if text is not None))
 
+    @cached_property
+    def client_words(self) -> list[str]:
+        """The words of the client's command, or of the text that it gives to `sh -c`."""
+        return [word.text for word in self._script_words] or list(self.command)
+
+    def with_client_word(self, index: int, text: str) -> "Candidate":
+        if not self._script_words:
+            return replace(self, command=(*self.command[:index], text, *self.command[index + 1 :]))
+        word, script = self._script_words[index], self.command[-1]
+        typed = script[word.start : word.end]
+        if re.search("[$`]", re.sub("^'[^']*'$", "", typed)):  # the shell fills a part of it in
+            return self
+        script = script[: word.start] + shlex.quote(text) + script[word.end :]
+        return replace(self, command=(*self.command[:-1], script))
+
+    @cached_property
+    def _script_words(self) -> list[Word]:
+        if not re.fullmatch(r"(ba|z)?sh -[a-z]*c", " ".join(self.command[:-1])):
+            return []
+        try:
+            return [word for command in split_commands(self.command[-1]) for word in command.words]
+        except ValueError:  # the shell will say so
+            return []
+
     def with_cut(self, overrides: Mapping[str, Any]) -> "Candidate":
         """The real weights don't fit a cut model, so it gets dummy ones."""
         if not overrides:
             return self
         cut = json.dumps(overridden(json.loads(self.cut), overrides))
         return replace(self, cut=cut).with_option("load-format", "dummy")
+
+
+def body_text(body: object) -> str:
+    """Readable JSON. Half of a surrogate pair, which may be the very bug, stays an escape."""
+    return json.dumps(body, ensure_ascii=False).encode(errors="backslashreplace").decode()
 
 
 @dataclass(frozen=True)

@@ -1,21 +1,19 @@
 """The steps that make a client smaller: less load, and a request with fewer and shorter fields."""
 
-import json
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from ..serving.options import parse_json
-from .candidates import Candidate
+from .candidates import Candidate, body_text
 from .reducer import Round, Step
 from .server_steps import dropping
 
 Path = tuple[str | int, ...]
 _SHORT_TEXT = "Hi"
 _DEEPEST = 6  # levels of a request; what lies deeper goes or stays with its parent
-_MOST_ITEMS = 32  # a longer list, such as a prompt's tokens, is only halved
+_MOST_ITEMS = 32  # a longer list or object, such as a prompt's tokens, is only halved
 _LOAD = re.compile(r"(?:--)?(?:(?:max[-_])?concurrency|(?:num[-_])?(?:requests|prompts))")
 _SENDS_DATA = re.compile(r"-[A-Za-z]*d|--data(?:-raw|-binary)?|--json")
 _TEXTS = ("prompt", "content", "text", "input", "description")
@@ -43,9 +41,9 @@ def _load(candidate: Candidate, halving: bool) -> list[Step[Candidate]]:
     for name, value in candidate.params:
         if _LOAD.fullmatch(name) and value.isdecimal() and int(value) > 1:
             steps.append(step(name, int(value), partial(_with_param, name)))
-    for index, word in enumerate(candidate.command):
+    for index, word in enumerate(candidate.client_words):
         before, equals, value = word.rpartition("=")
-        name = before if equals else candidate.command[index - 1]
+        name = before if equals else candidate.client_words[index - 1]
         if _LOAD.fullmatch(name) and value.isdecimal() and int(value) > 1:
             steps.append(step(name, int(value), partial(_with_word, index, before + equals)))
     if "stream" in dict(candidate.params) and not halving:
@@ -58,8 +56,7 @@ def _with_param(name: str, value: str | None, candidate: Candidate) -> Candidate
 
 
 def _with_word(index: int, start: str, rest: str, candidate: Candidate) -> Candidate:
-    words = candidate.command
-    return replace(candidate, command=(*words[:index], start + rest, *words[index + 1 :]))
+    return candidate.with_client_word(index, start + rest)
 
 
 def _fields(candidate: Candidate, depth: int) -> list[Step[Candidate]]:
@@ -86,7 +83,7 @@ def _halved_values(candidate: Candidate) -> list[Step[Candidate]]:
     for path, value in _parts(_body(candidate)):
         if path[-1] in _LIMITS and type(value) is int and value > 1:
             steps.append(Step(f"lower {_name(path)}", partial(_changed, path, lambda old: (old + 1) // 2)))
-        elif _is_text(path, value) or (isinstance(value, list) and len(value) > _MOST_ITEMS):
+        elif _is_text(path, value) or (isinstance(value, list | dict) and len(value) > _MOST_ITEMS):
             for half, keeps_the_start in (("end", True), ("start", False)):
                 halve = partial(_half, keeps_the_start=keeps_the_start)
                 steps.append(Step(f"{_name(path)} without its {half}", partial(_changed, path, halve)))
@@ -95,6 +92,8 @@ def _halved_values(candidate: Candidate) -> list[Step[Candidate]]:
 
 def _half(value: Any, keeps_the_start: bool) -> Any:
     """Text is cut between words, where it has several."""
+    if isinstance(value, dict):
+        return dict(_half(list(value.items()), keeps_the_start))
     words = re.findall(r"\s*\S+\s*", value) if isinstance(value, str) else value
     is_one_word = isinstance(value, str) and len(words) < 2
     pieces = value if is_one_word else words
@@ -111,9 +110,9 @@ def _is_text(path: Path, value: object) -> bool:
 
 
 def _parts(data: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
-    """A list's last item comes first, so that removing one leaves the later steps' numbers right."""
+    """A list's last item comes first, so that no removal renumbers a later step."""
     items: list[tuple[Any, Any]] = []
-    if isinstance(data, dict):
+    if isinstance(data, dict) and (len(data) <= _MOST_ITEMS or not path):
         items = list(data.items())
     elif isinstance(data, list) and len(data) <= _MOST_ITEMS:
         items = list(enumerate(data))[::-1]
@@ -127,7 +126,7 @@ def _name(path: Path) -> str:
 
 
 def _changed(path: Path, change: Callable[[Any], Any] | None, candidate: Candidate) -> Candidate:
-    """With no `change`, the part is removed. A list keeps one item, since its own removal is another step."""
+    """With no `change`, the part is removed. A list keeps one item, or goes as a whole."""
     body = parent = _body(candidate)
     try:
         for key in path[:-1]:
@@ -140,7 +139,7 @@ def _changed(path: Path, change: Callable[[Any], Any] | None, candidate: Candida
         return candidate
     if body == _body(candidate):
         return candidate
-    text = json.dumps(body, ensure_ascii=False)
+    text = body_text(body)
     index = _place_of_the_body(candidate)
     return candidate.with_param("body", text) if index is None else _with_word(index, "", text, candidate)
 
@@ -148,10 +147,10 @@ def _changed(path: Path, change: Callable[[Any], Any] | None, candidate: Candida
 def _body(candidate: Candidate) -> Any:
     """The parameter `body`, or the JSON that a command such as curl sends."""
     index = _place_of_the_body(candidate)
-    body = parse_json(dict(candidate.params).get("body", "") if index is None else candidate.command[index])
+    body = parse_json(dict(candidate.params).get("body", "") if index is None else candidate.client_words[index])
     return body if isinstance(body, dict) else {}
 
 
 def _place_of_the_body(candidate: Candidate) -> int | None:
-    words = candidate.command
+    words = candidate.client_words
     return next((index + 1 for index, word in enumerate(words[:-1]) if _SENDS_DATA.fullmatch(word)), None)

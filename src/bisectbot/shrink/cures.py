@@ -1,4 +1,4 @@
-"""The single changes that may make a failure go: each part that had to stay, and vLLM's usual switches."""
+"""The changes that may be cures: each part that had to stay, and vLLM's usual switches."""
 
 import re
 from collections.abc import Sequence

@@ -12,9 +12,7 @@ from ..text import plural, size
 from .candidates import Candidate
 from .server_steps import MORE_LAYERS, PARALLEL_SIZES, ServerSteps, parallel_size
 
-PROPOSAL = (
-    "Add `--shrink --hint FILE`, with the report's traceback in the file, to search with a few layers of the model."
-)
+PROPOSAL = "Add `--shrink --hint FILE`, with the traceback in FILE, to search with a small model."
 _QUANTIZED_WHILE_LOADING = 0.25  # the least that `--quantization` leaves of the weights
 
 
@@ -40,7 +38,7 @@ class Room:
         free = self.bytes_each * (1 if self.is_a_cpu else count)
         if weights <= free or line.value("cpu-offload-gb"):
             return None
-        return f"its weights take about {size(weights)}, and this machine has {size(free)} free for them"
+        return f"its weights take about {size(weights)}, and only {size(free)} is free"
 
 
 def _weights_by_name(line: ServeLine) -> float:
@@ -67,7 +65,7 @@ def gpus_of(line: ServeLine) -> int:
 
 
 def on_fewer_gpus(line: ServeLine, most: float) -> ServeLine:
-    """Each kind of parallelism is kept if it can be, on two GPUs. Tensor parallelism is the last to go."""
+    """Each kind of parallelism is kept on two GPUs if it can be. The tensor kind goes last."""
     for name in PARALLEL_SIZES:
         if gpus_of(line) > most and parallel_size(line, name) > 2:
             line = line.with_option(name, "2")
@@ -78,7 +76,7 @@ def on_fewer_gpus(line: ServeLine, most: float) -> ServeLine:
 
 
 def small_candidates(original: Candidate, steps: ServerSteps, room: Room) -> list[Candidate]:
-    """Those that fit, the cheapest first. Each has all of the report's other options, and needs no weights."""
+    """Those that fit, the cheapest first. Each has the report's other options, and no weights."""
     found = []
     for gpus in (1, max(1, room.gpus)):
         whole = original.with_line(on_fewer_gpus(original.line, gpus)).with_option("load-format", "dummy")
@@ -88,4 +86,5 @@ def small_candidates(original: Candidate, steps: ServerSteps, room: Room) -> lis
     fitting = [one for one in found if not room.why_too_small(one.line, steps.speller.config_of(one))]
     # A long context may need more cache than there is, and a short one may hide the failure.
     both = [each for one in fitting for each in (steps.with_a_short_context(one), one)]
-    return list(dict.fromkeys(both))
+    quickest = [one.with_option("enforce-eager") for one in both[:1]]
+    return list(dict.fromkeys([*quickest, *both]))

@@ -34,7 +34,7 @@ def config_on_disk(server: ServerCommand, hub_caches: Sequence[Path]) -> dict[st
 
 
 def fetch_config(server: ServerCommand, loop: Loop, rules: Rules, at: Variant) -> dict[str, Any] | None:
-    """A run fetches it, since only a run has Hugging Face's library, and may be on another machine."""
+    """A run fetches it, since only a run has Hugging Face's library."""
     name = "@".join(filter(None, (_name(server), server.option("revision"))))
     if name not in server.models:
         return None

@@ -1,7 +1,8 @@
 """Cut a model's configuration down to a few layers and experts, and keep every kind of layer.
 
-Only the first layers are kept, so whatever names a layer by its number still means the same one. No width changes,
-so the same kernels run, and a quantized layer's blocks still divide it. Each function returns the keys to override.
+Only the first layers are kept, so whatever names a layer by its number still means the same one.
+No width changes, so the same kernels run, and a quantized layer's blocks still divide it.
+Each function returns the keys to override.
 """
 
 import json
@@ -51,7 +52,7 @@ def fewer_experts(config: Config) -> Overrides:
 
 
 def _in_each_section(config: Config, cut: Callable[[Config], Overrides]) -> Overrides:
-    """A multimodal model has a section for its text and for each encoder, perhaps within another."""
+    """A multimodal model has a section for its text and for each encoder."""
     overrides = cut(config)
     for name, section in config.items():
         is_a_section = name.endswith("_config") and name != "quantization_config"
@@ -68,7 +69,7 @@ def _cut_layers(section: Config, times: int, named: Mapping[int, frozenset[str]]
         return {}
     kinds = [_kind_of_layer(section, layer, count) for layer in range(count)]
     keep = max(_LEAST_LAYERS, _enough_for(kinds), *_periods(section))
-    # A quantization may spare any layer, even the last. Only a spared layer near the start is worth keeping.
+    # A quantization may spare any layer, even the last. Only an early one is worth keeping.
     with_spared = _enough_for([(kind, named.get(layer)) for layer, kind in enumerate(kinds)])
     if with_spared <= count // 4:
         keep = max(keep, with_spared)

@@ -1,8 +1,9 @@
 """Take as many steps towards a cheaper workload as keep its failure. It runs nothing itself.
 
-Steps come in rounds, the boldest first. All of a round's steps are tried at once. If the failure goes, a bisection
-finds the first step that loses it, and the steps after that one are again tried at once. So k steps that must be
-refused among n cost about k log n runs. In the end each refused step is tried alone, on the smallest workload.
+Steps come in rounds, the boldest first. All of a round's steps are tried at once. If the failure
+goes, a bisection finds the first step that loses it, and the steps after that one are again tried
+at once. So k steps that must be refused among n cost about k log n runs. In the end each refused
+step is tried alone, on the smallest workload.
 """
 
 from collections.abc import Callable, Sequence
@@ -27,7 +28,7 @@ Round = Callable[[Item], Sequence[Step[Item]]]
 
 
 class Reducer(Generic[Item]):
-    """If a run raises, as at the end of the budget, `best` is the smallest workload that was seen to fail."""
+    """If the budget ends, `best` is the smallest workload that was seen to fail."""
 
     def __init__(self, start: Item, rounds: Sequence[Round[Item]], tester: Tester[Item]) -> None:
         self.start = self.best = start
@@ -48,7 +49,7 @@ class Reducer(Generic[Item]):
                     break
                 if self._tester.passes_needed <= passes_needed:
                     return True
-                self._refused.clear()  # the failure is rarer than it seemed, so some passes were luck
+                self._refused.clear()  # it is rarer than it seemed, so some passes were luck
             self.best, self.taken, self._refused = self.start, [], set()
         return False
 

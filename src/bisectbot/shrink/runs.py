@@ -1,4 +1,4 @@
-"""Make the runs that a tester asks for, in the one loop. They are stored, so a second start replays them."""
+"""Make the runs that a tester asks for. They are stored, so a second start replays them."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -83,7 +83,7 @@ class Runs:
             self.judge = self.judge.knowing(self._all.values())
 
     def _time_limit(self) -> float:
-        """A crash at the start is quicker than any run that passes, so only those say when a run hangs."""
+        """A crash may come early, so only the runs that pass say when a run hangs."""
         return self.rules.time_limit(list(self._all.values()))
 
     def _make(self, wanted: Mapping[Variant, tuple[int, End]]) -> dict[Variant, list[Observation]]:

@@ -1,4 +1,4 @@
-"""Keep a change in a number. Each candidate has a scale of its own, so both ends are measured anew for it."""
+"""Keep a change in a number. Each candidate has its own scale, so both ends are measured anew."""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""The steps that make a server cheaper: a smaller model, fewer GPUs, and fewer options and variables."""
+"""The steps that make a server cheaper: a smaller model, and fewer GPUs and options."""
 
 import re
 from collections.abc import Callable
@@ -21,16 +21,18 @@ PARALLEL_SIZES = (
 _MODEST_SHARE = 0.8  # of a GPU; a lower one may be there because the GPU is shared
 # Without one of these a server would listen elsewhere, download more or take more.
 _ALWAYS_KEPT = re.compile(
-    r"host|port|ssl-.*|download-dir|(code-|tokenizer-)?revision|hf-token|enforce-eager|kv-cache-memory-bytes|"
-    r"HF_\w+|VLLM_USE_MODELSCOPE|VLLM_HOST_IP|VLLM_CPU_KVCACHE_SPACE|VLLM_NO_USAGE_STATS|DO_NOT_TRACK|(?i:\w+_proxy)"
+    r"host|port|ssl-.*|VLLM_HOST_IP|VLLM_NO_USAGE_STATS|DO_NOT_TRACK|(?i:\w+_proxy)|"
+    r"download-dir|(code-|tokenizer-)?revision|hf-token|HF_\w+|VLLM_USE_MODELSCOPE|"
+    r"enforce-eager|kv-cache-memory-bytes|VLLM_CPU_KVCACHE_SPACE"
 )
 _ABOUT_MEMORY = re.compile(
-    r"(?i).*(memory|offload|swap|alloc|blocks|cache|quantization|dtype|parallel|max-|limit-|chunked|graph).*"
+    r"(?i).*(memory|offload|swap|alloc|blocks|cache|quantization|dtype|parallel|max-|limit-|"
+    r"chunked|graph).*"
 )
 # These change how an answer is worked out, but not what the right one is.
 _LEAVE_THE_ANSWER = re.compile(
-    r"(?i).*(parallel|cach|prefill|schedul|compil|graph|backend|all-reduce|block|swap|log-|logging|stats|"
-    r"max-num-|memory|eplb|dbo|speculative|nccl_|omp_|cuda_|vllm_use_).*"
+    r"(?i).*(parallel|cach|prefill|schedul|compil|graph|backend|all-reduce|block|swap|"
+    r"log-|logging|stats|max-num-|memory|eplb|dbo|speculative|nccl_|omp_|cuda_|vllm_use_).*"
 )
 
 

@@ -66,7 +66,7 @@ class Shrinker:
         self._keep_a_failure(original, tester, with_cures)
 
     def upwards(self, original: Candidate, room: Room, reported: Failure | None, with_cures: bool) -> None:
-        """Start from the smallest candidate that shows the report's error, or the output that --expect names."""
+        """Start from the smallest candidate that shows the report's error, or what --expect names."""
         self._stage("looking for the report's error in small models")
         self.runs.reported = reported
         steps = ServerSteps(self.runs.speller, Symptom.ERROR, self.has_good_end)

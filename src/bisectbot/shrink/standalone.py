@@ -9,6 +9,7 @@ from ..probe.probe import SERVER_CHECK, Probe
 from ..serving.command import USUAL_PORT, ServerCommand
 from ..serving.line import ServeLine
 from ..serving.options import parse_json
+from .candidates import body_text
 
 # What the probes send when they are given no body.
 _SERVER_CHECK_BODY = {"prompt": "Hello", "max_tokens": 4}
@@ -50,7 +51,7 @@ def _curl(params: dict[str, str], server: ServerCommand) -> str:
         body = {"model": server.option("served-model-name") or server.line.model, **body}
         if params.get("stream"):
             body["stream"] = params["stream"].lower() in ("true", "yes", "on", "1")
-        words += ["-H", "Content-Type: application/json", "-d", json.dumps(body, ensure_ascii=False)]
+        words += ["-H", "Content-Type: application/json", "-d", body_text(body)]
     at_once = params.get("concurrency") or "1"
     count = params.get("requests") or at_once
     if count == "1":

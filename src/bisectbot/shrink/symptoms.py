@@ -1,6 +1,5 @@
 """What kind of failure is being kept, which decides the steps that are worth trying."""
 
-import re
 from enum import Enum, auto
 
 from ..executors.gpu_faults import OUT_OF_MEMORY
@@ -8,7 +7,7 @@ from ..logparse.causes import Failure
 from ..model.failures import Rank
 from ..model.observations import Observation
 
-_AN_ERROR_REPLY = re.compile(r"refused a request|HTTP status")
+_A_REFUSAL = "refused a request"  # unlike another status than was expected, it quotes its reason
 
 
 class Symptom(Enum):
@@ -25,10 +24,10 @@ def symptom_of(failure: Failure, seen: Observation, has_a_plain_client: bool) ->
     if cause.kind == "--bad-if":
         return Symptom.WRONG_ANSWER if "answer" in seen.matched_in and not seen.own_status else Symptom.ERROR
     if cause.rank is Rank.VERDICT:
-        return Symptom.ERROR if _AN_ERROR_REPLY.search(cause.line) else Symptom.WRONG_ANSWER
+        return Symptom.ERROR if _A_REFUSAL in cause.line else Symptom.WRONG_ANSWER
     if cause.kind == "--good-if":
         return Symptom.WRONG_ANSWER
-    # Replies are counted only while the server works. If it answered all of them, the client disliked one.
+    # If the server answered every request, the client must have disliked an answer.
     answered_all = bool(seen.replies) and all(status.startswith("2") for status in seen.replies or ())
     is_a_check = cause.kind in ("AssertionError", "(exit)") or answered_all
     is_the_servers = cause.logged or failure.underlying or has_a_plain_client or seen.timed_out

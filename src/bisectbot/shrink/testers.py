@@ -1,4 +1,4 @@
-"""How many runs it takes to say that a candidate fails as the original does. It runs nothing itself."""
+"""How many runs it takes to say that a candidate fails as the original does."""
 
 import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
@@ -49,7 +49,7 @@ class Tester(Protocol[Tested]):
 
 
 class FailureTester(Generic[Item]):
-    """It asks for runs in an order that depends only on their verdicts, so a search can be replayed."""
+    """The order of its runs depends only on their verdicts, so a search can be replayed."""
 
     def __init__(
         self,
@@ -149,7 +149,7 @@ class FailureTester(Generic[Item]):
         return False if never_passes or is_too_rare or len(at_bad) >= MOST_RUNS else None
 
     def _doubt(self) -> float:
-        """A search tries several candidates. It tries more once a failure has come and gone, or fooled it."""
+        """Less is allowed once a failure has come and gone, or a look-alike has shown."""
         was_fooled = any(map(self._is_another_bug, {candidate for candidate, _ in self._seen}))
         return (1 - self._confidence) / (1000 if was_fooled or not self._is_steady() else 10)
 
@@ -183,7 +183,7 @@ class FailureTester(Generic[Item]):
 
 
 def _chance_of_a_look_alike(fails: int, passes: int, passes_at_good: int) -> float:
-    """How likely these runs are if both ends fail equally often, over how likely if only the bad one fails."""
+    """The likelihood that both ends fail equally often, over that only the bad one fails."""
 
     def likelihood(passed: int) -> float:
         rate = fails / (fails + passed)

@@ -1,0 +1,154 @@
+"""Shrink a planted crash from DeepSeek-V3's shape on 8 GPUs to one GPU, and then find its commit.
+
+The crash needs a mixture-of-experts layer and one of the line's ten options. It exits with 0 only
+if `shrink` keeps just that option, within 15 minutes, and `run --shrink` names the commit.
+"""
+
+import argparse
+import json
+import shlex
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import prepare
+import race
+import races
+import wheel_site
+from races import git
+
+from bisectbot.serving.line import ServeLine
+
+BRANCH = "crash"
+CULPRIT = races.RACES["planted"].pull_request
+PLANTED_FILE = "vllm/model_executor/models/deepseek_v2.py"
+PLANTED_CLASS, PLANTED_AFTER = b"\nclass DeepseekV2MoE(", b"super().__init__()\n"
+PLANTED = b"""\
+        if parallel_config.expert_placement_strategy == "round_robin":
+            self.expert_stride = config.n_routed_experts // (parallel_config.data_parallel_size - 1)
+"""
+ERROR = "ZeroDivisionError: integer division or modulo by zero"
+NEEDED = "expert-placement-strategy"
+OPTIONS = [
+    "--max-num-seqs 64",
+    "--max-num-batched-tokens 4096",
+    "--enable-chunked-prefill",
+    "--no-enable-prefix-caching",
+    f"--{NEEDED} round_robin",
+    "--block-size 64",
+    "--seed 7",
+    "--scheduling-policy priority",
+    "--disable-log-stats",
+    "--generation-config vllm",
+]
+# What shrinking adds to make a server cheaper, and the address, which it never drops.
+SAVINGS = {"load-format", "hf-overrides", "enforce-eager", "max-model-len", "host"}
+MOST_SECONDS = 15 * 60
+SHAPE = {
+    "architectures": ["DeepseekV3ForCausalLM"],
+    "model_type": "deepseek_v3",
+    "torch_dtype": "bfloat16",
+    "num_hidden_layers": 61,
+    "first_k_dense_replace": 3,
+    "moe_layer_freq": 1,
+    "hidden_size": 7168,
+    "intermediate_size": 18432,
+    "moe_intermediate_size": 2048,
+    "n_routed_experts": 256,
+    "n_shared_experts": 1,
+    "num_experts_per_tok": 8,
+    "n_group": 8,
+    "topk_group": 4,
+    "topk_method": "noaux_tc",
+    "scoring_func": "sigmoid",
+    "num_attention_heads": 128,
+    "num_key_value_heads": 128,
+    "q_lora_rank": 1536,
+    "kv_lora_rank": 512,
+    "qk_nope_head_dim": 128,
+    "qk_rope_head_dim": 64,
+    "v_head_dim": 128,
+    "vocab_size": 129280,
+    "max_position_embeddings": 163840,
+    "quantization_config": {
+        "quant_method": "fp8",
+        "activation_scheme": "dynamic",
+        "weight_block_size": [128, 128],
+    },
+}
+
+
+def with_the_crash(source: bytes) -> bytes:
+    place = source.index(PLANTED_AFTER, source.index(PLANTED_CLASS)) + len(PLANTED_AFTER)
+    return source[:place] + PLANTED + source[place:]
+
+
+def plant(history: Path) -> None:
+    """Add a branch to the prepared history, on which one commit brings the crash."""
+    if git(history, "branch", "--list", BRANCH):
+        return
+    commits = git(history, "rev-list", "--reverse", "real").decode().split()
+    culprit = commits.index(races.commit_of(history, "real", CULPRIT))
+    stream = []
+    for position, commit in enumerate(commits):
+        stream.append(prepare.copied_commit(history, commit, BRANCH))
+        if position >= culprit:
+            changed = with_the_crash(git(history, "cat-file", "blob", f"{commit}:{PLANTED_FILE}"))
+            stream.append(f"M 100644 inline {PLANTED_FILE}\n".encode())
+            stream.append(prepare.data_block(changed))
+    git(history, "fast-import", "--quiet", feed=b"".join(stream))
+
+
+def write_model(folder: Path, model: Path) -> None:
+    """No weights exist. The tokenizer is the race's, whose tokens all lie in this vocabulary."""
+    shutil.copytree(folder / "model", model)
+    (model / "config.json").write_text(json.dumps(SHAPE))
+
+
+def bisectbot(start: race.Start, *words: str) -> tuple[dict[str, Any], float]:
+    hint = start.work / "report.txt"
+    hint.write_text(ERROR)
+    command = [sys.executable, "-m", "bisectbot", *words, "--good", "good", "--json"]
+    command += ["--repo", str(start.clone), "--serve", start.line, "--hint", str(hint)]
+    result_file = start.work / f"{words[0]}.json"
+    with result_file.open("wb") as output:
+        seconds = race.timed(command, start.work, start.variables, output)
+    result = json.loads(result_file.read_text() or "{}")
+    print(result.get("summary") or result.get("error") or "bisectbot gave no result.")
+    return result, seconds
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path, help="made by prepare.py")
+    parser.add_argument("--python", type=Path, required=True, help="has vLLM's requirements")
+    options = parser.parse_args()
+    folder, python = options.folder.resolve(), options.python.absolute()
+    race.require_idle_machine()
+    plant(folder / "history.git")
+    work = Path(tempfile.mkdtemp(prefix="shrink-"))
+    print(f"The clone, the caches and the logs are in {work}.", flush=True)
+    write_model(folder, work / "model")
+    model = shlex.quote(str(work / "model"))
+    line = " ".join(["vllm serve", model, "--host 127.0.0.1 -tp 8", *OPTIONS])
+    start = race.fresh_start(BRANCH, line, folder, python, work)
+
+    with wheel_site.serving(folder) as site:
+        race.write_configuration(start, site)
+        shrunk, seconds = bisectbot(start, "shrink", "bad")
+        kept = {option.name for option in ServeLine(shrunk.get("serve", "")).options} - SAVINGS
+        print(f"shrink: {shrunk.get('runs')} runs and {seconds:.0f} s. It kept {sorted(kept)}.")
+        print(shrunk.get("command"), shrunk.get("cures"), sep="\n", flush=True)
+        if kept != {NEEDED}:
+            return 1
+        found, search_seconds = bisectbot(start, "run", "--bad", "bad", "--shrink")
+    is_right = found.get("culprit") == races.commit_of(start.clone, "bad", CULPRIT)
+    outcome = "named the culprit" if is_right else "did NOT name the culprit"
+    print(f"run --shrink: {outcome}, in {found.get('runs')} runs and {search_seconds:.0f} s.")
+    return 0 if is_right and seconds <= MOST_SECONDS else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
