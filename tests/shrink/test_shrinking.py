@@ -208,8 +208,8 @@ def test_a_search_runs_the_small_workload_and_proves_with_the_original(lab):
     lab.width = 4
     result = lab.search(needs_experts_and_lora, LINE)
     assert result.culprit == lab.repo[5]
-    assert {run.shortcuts[:2] for run in result.runs} == {(SHRUNK, PACKED), ()}
-    assert {4, 5} <= {run.number for run in lab.runs if run.has("seed") and not run.has("load-format")}
+    assert {run.shortcuts[:2] for run in result.runs if run.phase == "search"} == {(SHRUNK, PACKED)}
+    assert {4, 5} <= {run.number for run in lab.runs if not run.shortcuts and not run.has("load-format")}
 
     shrunk = shrink_search(result.id, lab.context(needs_experts_and_lora))
     assert (shrunk.commit, shrunk.good, cures_of(shrunk)) == (lab.repo[8], lab.repo[4], ["without --enable-lora"])
