@@ -53,6 +53,7 @@ jobs:
       - ${{ vars.BISECTBOT_RUNNER || 'gpu' }}
     timeout-minutes: 810 # bot.max_time, and the time to post
     permissions:
+      actions: read # logs, for /bisect ci
       contents: read # the history
       issues: write # progress and the result
       pull-requests: write # the same on a pull request, and the culprit's pull request
@@ -80,6 +81,7 @@ jobs:
       - name: Search
         env:
           GITHUB_TOKEN: ${{ github.token }}
+          BUILDKITE_API_TOKEN: ${{ secrets.BUILDKITE_API_TOKEN }} # optional
         # A cancelled job signals only the step's first process, hence exec.
         run: |
           exec "$RUNNER_TEMP/bisectbot/bin/bisectbot" bot handle --event "$GITHUB_EVENT_PATH" \

@@ -24,6 +24,7 @@ jobs:
       - ${{ vars.BISECTBOT_RUNNER || 'gpu' }}
     timeout-minutes: 1380 # the token lasts a day; the next tick resumes a search that was cut short
     permissions:
+      actions: read # logs, for watch.pipeline
       contents: read # the history
       issues: write # one for each regression
       pull-requests: read # the culprit's pull request
@@ -51,6 +52,7 @@ jobs:
       - name: Watch
         env:
           GITHUB_TOKEN: ${{ github.token }}
+          BUILDKITE_API_TOKEN: ${{ secrets.BUILDKITE_API_TOKEN }} # optional
         # A cancelled job signals only the step's first process, hence exec.
         run: |
           exec "$RUNNER_TEMP/bisectbot/bin/bisectbot" watch --once --repo . --branch "$GITHUB_REF_NAME" \

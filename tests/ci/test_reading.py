@@ -103,6 +103,7 @@ def test_junit_xml_and_files_that_are_no_logs():
     [
         (f"`{A}`", [A]),
         (f"- {B}\n- {B}2, and others", [B, f"{B}2"]),
+        ("test_a", ["test_a"]),
         ("tests/unit/test_a.py", ["tests/unit/test_a.py"]),
         (
             "`export A=1 && pytest -v -s -m 'not slow' lora/ && pytest -k small unit/test_b.py`",
@@ -128,6 +129,18 @@ def test_the_ends_in_a_report(history):
     report = read_report(f"FAILED {A} - KeyError: abc1234\nFAILED {B}\n{history}")
 
     assert (report.tests, report.good, report.bad) == ((A, B), "3fd2b0d21", "9e8d7c6b5")
+
+
+def test_what_a_test_printed_names_no_end():
+    report = read_report(f"=== FAILURES ===\njob failed at 9e8d7c6b5\nFAILED {B}\n= 1 failed in 1s =\nGreen: 3fd2b0d21")
+
+    assert (report.tests, report.good, report.bad) == ((B,), "3fd2b0d21", None)
+
+
+def test_dates_stand_in_for_hashes():
+    report = read_report(f"{B}\n- Latest nightly: 2026-04-22\n- First failure: 2026-04-16\n- Last success: 2026-04-15")
+
+    assert (report.good, report.bad) == ("2026-04-15T00:00:00Z", "2026-04-16T23:59:59Z")
 
 
 PIPELINE = """\
@@ -159,7 +172,7 @@ jobs:
 @pytest.fixture
 def placed(tmp_path):
     repo = Repo(tmp_path / "repo")
-    files = dict.fromkeys(["tests/unit/test_a.py", "tests/unit/test_b.py", "other/deep/test_c.py"], "")
+    files = dict.fromkeys(["tests/unit/test_a.py", "tests/unit/test_b.py", "other/deep/test_c.py"], "def test_c(): ...")
     repo.commit(
         files | {".buildkite/a.yaml": PIPELINE, ".github/workflows/a.yml": WORKFLOW, ".buildkite/b.yml": "{% pytest"}
     )

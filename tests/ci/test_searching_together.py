@@ -43,7 +43,7 @@ def test_tests_with_one_culprit_become_one_finding_and_the_same_command_makes_no
     assert [group.tests for group in scene.result.groups] == [(A, C), (B,)]
     assert scene.result.runs == (made := len(scene.pytest.calls))
     assert scene.pytest.commands[0].startswith("env -C tests MODE=fast pytest -p probekit.these_tests unit/")
-    assert "/etc" not in scene.pytest.commands[0].replace("%2C /etc", "")
+    assert scene.pytest.commands[0].removeprefix("env -C tests MODE=fast") in ci_markdown(scene.result)
     assert scene.ci(tests) == {A: 3, B: 6, C: 3} and len(scene.pytest.calls) == made
 
 
@@ -71,6 +71,7 @@ def test_each_test_that_is_set_aside_has_its_reason(tmp_path):
         never: lambda *_: False,
         otherwise: lambda bugs, _: "x" in bugs and "KeyError: 'here only'",
         skipped: lambda *_: "skip",
+        C: lambda *_: "AssertionError: Torch not compiled with CUDA enabled",
     }
     scene = Scene(tmp_path, 2, {1: "x"}, tests)
 
@@ -80,6 +81,7 @@ def test_each_test_that_is_set_aside_has_its_reason(tmp_path):
     assert scene.reasons[never].startswith("Flaky, or particular to CI's machine")
     assert "another way than in CI: `KeyError" in scene.reasons[otherwise]
     assert "may need a GPU" in scene.reasons[skipped]
+    assert "needs a GPU that this machine lacks" in scene.reasons[C]
     assert "needs 4 GPUs" in scene.reasons["distributed/test_tp.py::test_tp"]
     assert "has no such test" in scene.reasons["unit/test_gone.py::test_it"]
 
@@ -103,12 +105,14 @@ def test_a_test_that_starts_red_is_traced_to_the_commit_that_added_it(tmp_path):
     assert "has failed from the start" in scene.result.groups[0].notes[0]
 
 
+@pytest.mark.slow
 def test_the_commit_that_renames_a_broken_test_is_not_blamed(tmp_path):
     tests = {A: lambda bugs, _: "x" in bugs if {"renamed", "pinned"} & bugs else "skip"}
 
     assert Scene(tmp_path, 5, {2: "x", 4: "renamed"}, tests).ci([A]) == {A: 2}
 
 
+@pytest.mark.slow
 def test_a_test_that_ends_pytest_hides_no_other(tmp_path):
     tests = {A: lambda bugs, _: "x" in bugs and "crash", C: fails_with("y")}
 
@@ -147,6 +151,16 @@ def test_a_file_in_a_report_stands_for_its_failing_tests(tmp_path):
     assert scene.ci([], text=report) == {f"tests/{B}": 2}
 
 
+@pytest.mark.slow
+def test_a_bare_name_in_a_report_is_looked_up(tmp_path):
+    scene = Scene(tmp_path, 1, {1: "x"}, {C: fails_with("x")})
+    scene.repo.commit({"tests/unit/test_b.py": "def test_c(): pass"})
+    scene.repo.save()
+
+    assert scene.ci([], text=b"### Name of failing test\n\ntest_c\n") == {f"tests/{C}": 1}
+
+
+@pytest.mark.slow
 def test_a_larger_budget_goes_on(tmp_path):
     tests = {A: fails_with("x"), C: fails_with("y")}
     scene = Scene(tmp_path, 4, {1: "x", 3: "y"}, tests)

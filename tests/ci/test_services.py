@@ -75,8 +75,8 @@ def test_jobs_that_are_set_aside(buildkite):
     run = read(link)
 
     said = {test.rpartition(" ")[2]: reason for test, reason in reasons(run).items()}
-    assert said.keys() == {A, "Soft", "Expired", "Huge"}
-    assert "passed when it was retried" in said[A] and "expired" in said["Expired"] and "64 MB" in said["Huge"]
+    assert said.keys() == {A, C, "Soft", "Expired", "Huge"}
+    assert "passed when the job was retried" in said[A] and "expired" in said["Expired"] and "64 MB" in said["Huge"]
     assert [[test.id for test in job.log.failed] or job.log.machine_fault for job in run.jobs] == [
         [B],
         "The agent was lost",

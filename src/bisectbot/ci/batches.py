@@ -12,7 +12,7 @@ from ..text import listed, plural
 from .builds import RedJob
 from .ids import file_of
 from .logs import RedTest, cause_among
-from .placing import only_collected, place, steps_by_command, steps_named
+from .placing import only_collected, place, steps_by_command, steps_named, with_its_file
 from .steps import Setting, Step, read_steps
 
 MOST_TESTS = 2000
@@ -49,8 +49,19 @@ class Batch:
         return replace(self, tests=tuple(tests))
 
 
+@dataclass(frozen=True)
+class Gpus:
+    """Those of this machine."""
+
+    count: int
+    cpu_was_asked_for: bool = False  # a step for one GPU is then tried all the same: many of its tests need none
+
+    def are_too_few_for(self, needed: int) -> bool:
+        return needed > max(self.count, int(self.cpu_was_asked_for))
+
+
 def sort_into_batches(
-    jobs: Sequence[RedJob], repository: Repository, gpus: int | None, ends: Callable[[RedJob, str], tuple[str, str]]
+    jobs: Sequence[RedJob], repository: Repository, gpus: Gpus | None, ends: Callable[[RedJob, str], tuple[str, str]]
 ) -> tuple[list[Batch], list[SetAside]]:
     """`gpus` is None where a cluster has them. `ends` gives a test's good and bad commit."""
 
@@ -65,6 +76,9 @@ def sort_into_batches(
         tests = job.log.failed
         if not tests and job.log.stopped_at is not None:
             tests = _stand_in_for_conftest(job, *pipeline(ends(job, "")[1]))
+        if not all(test.is_exact for test in tests):
+            tree = pipeline(ends(job, "")[1])[0]
+            tests = tuple(one for test in tests for one in with_its_file(test, tree))
         if not tests:
             set_aside.append(SetAside(test=job.name, reason=_why_no_test(job), job=job.name))
         for test in tests:
@@ -84,7 +98,7 @@ def sort_into_batches(
 
 
 def _target(
-    test: RedTest, job: RedJob, good: str, tree: Tree, steps: list[Step], gpus: int | None
+    test: RedTest, job: RedJob, good: str, tree: Tree, steps: list[Step], gpus: Gpus | None
 ) -> tuple[Batch, Target] | str:
     """Or why it is set aside."""
     if gpus is not None and ((job.step_key or "").startswith("amd-") or job.name.startswith("AMD:")):
@@ -93,8 +107,8 @@ def _target(
     if not placed:
         return f"{tree.commit[:9]} has no such test. Are the repository and the commit right?"
     needed = placed.setting.gpus
-    if gpus is not None and needed > gpus:
-        return f"Its step needs {plural(needed, 'GPU')}, and this machine has {gpus or 'none'}."
+    if gpus is not None and gpus.are_too_few_for(needed):
+        return f"Its step needs {plural(needed, 'GPU')}, and this machine has {gpus.count or 'none'}."
     notes = []
     if green := job.last_green.get(test.id):
         notes += [f"It last passed in {green.url}."] if green.commit == good else []

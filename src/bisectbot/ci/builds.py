@@ -63,7 +63,7 @@ class BuildReader:
             later = [one for one in jobs if job.was_retried and one.slot == job.slot and not one.was_retried]
             if job.may_fail and not part:
                 run.set_aside.append(SetAside(test=job.name, reason="The job is allowed to fail.", job=job.name))
-            elif not later or later[0].state != "failed" or job.id == part:
+            else:
                 self._add(run, build, job, later[0] if later else None, wanted)
         if look_back:
             # Each job gets its own iterator, and the service is asked only once.
@@ -83,12 +83,18 @@ class BuildReader:
             log = replace(log, machine_fault="The agent was lost")
         had_tests = bool(log.failed)
         log = replace(log, failed=tuple(test for test in log.failed if wanted(test.id)))
-        if retry and retry.state == "passed":
-            reason = "Flaky: the job passed when it was retried."
-            names = [test.id for test in log.failed] if had_tests else [job.name]
-            run.set_aside += [SetAside(test=name, reason=reason, job=job.name) for name in names]
-        elif log.failed or not had_tests:
-            run.jobs.append(RedJob(job.name, log, job.step_key or log.step_key, build.commit or log.commit))
+        if not retry or retry.state == "other":
+            if log.failed or not had_tests:
+                run.jobs.append(RedJob(job.name, log, job.step_key or log.step_key, build.commit or log.commit))
+            return
+        if retry.state == "passed":
+            flaky = [test.id for test in log.failed] if had_tests else [job.name]
+        else:  # what failed again comes with the last attempt
+            logs = self._readable_logs(build, [retry])
+            again = {test.id for test in logs[0].failed}
+            flaky = [test.id for test in log.failed if test.id not in again and _passed(test, [retry], logs)]
+        reason = "Flaky: it passed when the job was retried."
+        run.set_aside += [SetAside(test=name, reason=reason, job=job.name) for name in flaky]
 
     def _with_history(self, job: RedJob, earlier: Iterable[Build], set_aside: list[SetAside]) -> RedJob | None:
         """Tests that failed in every earlier build are set aside. None if that leaves no test."""

@@ -22,10 +22,18 @@ _OF_A_JOB = (
     ("The job was killed", r"exited with status 137\b|completed with exit code 137\b"),
     ("The agent was lost", r"xited with status -1\b|lost communication with the server|received a shutdown signal"),
 )
+_NO_GPU = re.compile(
+    r"No CUDA GPUs are available|Found no NVIDIA driver|not compiled with CUDA|Failed to infer device type|"
+    r"libcuda\.so|NVML Shared Library Not Found|invalid device ordinal|larger than the number of available GPUs"
+)
 
 
 def fault_of_a_test(text: str) -> str | None:
     return _first(text, _OF_A_TEST)
+
+
+def asks_for_a_gpu(text: str) -> bool:
+    return bool(_NO_GPU.search(text))
 
 
 def fault_of_a_job(text: str) -> str | None:

@@ -3,9 +3,10 @@
 import posixpath
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from urllib.parse import quote
 
+from ..history.git import git_or_none
 from ..history.trees import Tree, is_test_file, joined
 from ..model.request import Workload
 from .ids import file_of, function_of, holds
@@ -55,6 +56,7 @@ def place(test: RedTest, own_steps: Sequence[Step], steps: Sequence[Step], tree:
         (step, call, path)
         for step in own_steps or steps
         for call in step.calls
+        if own_steps or "{}" not in call.text  # `find` or `xargs` gives it tests that we don't know
         for path in (joined(call.setting.folder, file), joined(".", file))
         if _is_a_test(path, rest, tree) and _selects(call, path + rest)
     ]
@@ -71,6 +73,16 @@ def place(test: RedTest, own_steps: Sequence[Step], steps: Sequence[Step], tree:
     before = [posixpath.relpath(one, folder) for one in _before(path, _files_of_the_session(test, path), tree)]
     own = posixpath.relpath(path, folder)
     return Placed(_plain(own) + rest, Setting(folder, gpus=gpus), None, tuple(map(_plain, before)))
+
+
+def with_its_file(test: RedTest, tree: Tree) -> list[RedTest]:
+    """A person may give only a function's name. Each file that defines it at its top level is meant."""
+    name = function_of(test.id)
+    if not re.fullmatch(r"test_\w+", name) or tree.has(name) or tree.has(f"tests/{name}"):
+        return [test]
+    words = "grep", "-lE", f"^(async )?def {name}\\(", tree.commit, "--", "*.py"
+    paths = [line.partition(":")[2] for line in (git_or_none(tree.repository.path, *words) or "").splitlines()]
+    return [replace(test, id=f"{path}::{test.id}") for path in paths] or [test]
 
 
 def _plain(path: str) -> str:
@@ -109,6 +121,8 @@ def _folder_with(file: str, rest: str, tree: Tree) -> str | None:
         if _is_a_test(joined(folder, file), rest, tree):
             return folder
     paths = [path for path in tree.files if path.endswith(f"/{file}") and _is_a_test(path, rest, tree)]
+    name = function_of(rest).rpartition("::")[2]
+    paths = [path for path in paths if name in tree.read(path)[0]]  # the folder is only a guess
     return paths[0].removesuffix(f"/{file}") if len(paths) == 1 else None
 
 

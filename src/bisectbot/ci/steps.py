@@ -85,6 +85,8 @@ def _of_buildkite(document: Mapping[str, Any], tree: Tree, depth: int = 0) -> It
             yield from _of_buildkite(step | {"env": variables}, tree, depth + 1)
         script = "\n".join(map(str, _list(step.get("commands") or step.get("command")))).replace("$$", "$")
         gpus = _number(step.get("num_devices") or step.get("num_gpus")) * (_number(step.get("num_nodes")) or 1)
+        if not re.match(r"$|.*cpu", str(step.get("device") or step.get("gpu") or "")):
+            gpus = gpus or 1
         # vLLM's steps start in tests/ unless they say otherwise.
         folders = [str(step["working_dir"])] if "working_dir" in step else [".", "tests"]
         readings = [calls_in(script, folder, variables, gpus, tree) for folder in folders]

@@ -8,7 +8,7 @@ from functools import cache
 from typing import Any
 
 from ..bisect.older_commits import AUTO
-from ..ci.batches import Batch, Target, sort_into_batches
+from ..ci.batches import Batch, Gpus, Target, sort_into_batches
 from ..ci.builds import RedJob, RedRun
 from ..ci.placing import workload_of
 from ..config.settings import Config
@@ -92,12 +92,12 @@ def find_culprits(
             return result
 
 
-def _gpus_here(request: Request, config: Config) -> int | None:
+def _gpus_here(request: Request, config: Config) -> Gpus | None:
     """None if they are a cluster's, or of a kind that we can't count."""
     on_a_cluster = request.ray is not None or request.slurm is not None or config.slurm is not None
     if on_a_cluster or ((request.image or config.image) and has_amd_gpus()):
         return None
-    return len(gpus_in_sight(config))
+    return Gpus(len(gpus_in_sight(config)), request.builds == "none" or config.target == "cpu")
 
 
 def _ends(
@@ -115,7 +115,13 @@ def _ends(
     def ends(job: RedJob, test: str) -> tuple[str, str]:
         if not (request.bad or job.bad):
             say_once(f"{job.name} names no commit, so HEAD is taken for the red one. `--bad REV` gives another.")
-        bad = commit(request.bad or job.bad or "HEAD")
+        try:
+            bad = commit(request.bad or job.bad or "HEAD")
+        except Mistake as error:
+            if request.bad:
+                raise
+            advice = "If CI ran a pull request, and main fails too, give main as the bad end."
+            raise Mistake(f"{job.name} failed at a commit that can't be used. {error} {advice}") from error
         green = job.last_green[test].commit if test in job.last_green else None
         if green and not is_ancestor(repository, green, bad):  # its branch has been rewritten since
             green = None

@@ -11,10 +11,12 @@ from functools import partial
 from ..ci.batches import Batch, Target
 from ..ci.comparing import is_like, judge_for, starts_red, went_alike
 from ..ci.ids import file_of, function_of, holds
+from ..ci.machine_faults import asks_for_a_gpu
 from ..ci.placing import workload_of
 from ..engine.one_test import narrowed, outcome_of
 from ..logparse.causes import failures_of
 from ..model.ci import Group, SetAside
+from ..model.failures import Error
 from ..model.observations import JournalEntry, Observation
 from ..model.request import Workload
 from ..model.results import Result
@@ -80,6 +82,8 @@ class BatchSearch:
                     unreached.append(test)
                 elif own.untestable:
                     self.put_aside([test], f"It can't be tested here: {own.untestable}")
+                elif _asks_for_a_gpu(own.errors) and not _asks_for_a_gpu(test.errors):
+                    self.put_aside([test], f"It needs a GPU that this machine lacks: {_cause(own)}")
                 elif is_like(test.errors, own.errors):
                     failed.append(test)
                 else:
@@ -240,6 +244,10 @@ def _workload(batch: Batch) -> Workload:
 def _fails_after(test: Target, company: Sequence[str]) -> str:
     others = [f"`{one}`" for one in company if one != file_of(test.id)]
     return f"`{test.name}` fails only after {listed(others) or 'the others of its file'}."
+
+
+def _asks_for_a_gpu(errors: Sequence[Error]) -> bool:
+    return asks_for_a_gpu("\n".join(error.line for error in errors))
 
 
 def _cause(seen: Observation) -> str:

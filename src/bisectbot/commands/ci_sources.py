@@ -15,7 +15,7 @@ from ..github.api import Clock
 from ..github.client import read_thread
 from ..github.urls import parse_repository
 from ..history.repository import without_credentials
-from ..text import read_bytes
+from ..text import listed, read_bytes
 
 _MOST_LINKS = 3  # of one report
 
@@ -48,11 +48,14 @@ class SourceReader:
             log = read_log(plain_text(text.encode(errors="replace")))
             printed = {test.id: test for test in log.failed}
             tests = tuple(printed.get(test) or RedTest(test) for test in report.tests)
-            if not tests and not log.errors and not log.machine_fault:
+            if not (tests or log.errors or log.machine_fault or log.ran_tests):
                 raise Mistake(f"{name} names no failing test, and links to no red build that can be read.")
-            run = RedRun([RedJob(name, replace(log, failed=tests), bad=log.commit)], is_vllms=log.is_vllms)
+            run = RedRun([RedJob(name, replace(log, failed=tests), log.step_key, log.commit)], is_vllms=log.is_vllms)
         good = report.good or self._commit_of(report.good_link)
-        run.jobs = [replace(job, good=good, bad=job.bad or report.bad) for job in run.jobs]
+        bad = None if all(job.bad for job in run.jobs) else report.bad
+        if ends := listed(f"{end} as {what}" for end, what in ((good, "green"), (bad, "red")) if end):
+            self.notice(f"{name} gives {ends}.")
+        run.jobs = [replace(job, good=good, bad=job.bad or bad) for job in run.jobs]
         return run
 
     def service(self, link: Link) -> Service:

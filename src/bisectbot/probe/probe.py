@@ -44,7 +44,8 @@ class Probe:
 
     @property
     def uses_the_kit(self) -> bool:
-        return self.name == SERVER_CHECK or any(b"probekit" in file.data for file in self.files)
+        as_a_plugin = any(isinstance(word, str) and word.startswith("probekit.") for word in self.words)
+        return as_a_plugin or self.name == SERVER_CHECK or any(b"probekit" in file.data for file in self.files)
 
     @property
     def is_pytest(self) -> bool:

@@ -17,7 +17,7 @@ REVISIONS = _names("good bad rev revision code-revision tokenizer-revision suspe
 TEXTS = _names("""
     prompt messages input query documents text text-1 text-2 suffix instructions stop bad-words
     tools tool-choice response-format structured-outputs guided-json guided-regex guided-choice
-    guided-grammar expect bad-if good-if metric-regex tolerate match reject
+    guided-grammar expect bad-if good-if metric-regex tolerate match reject follow-test
 """)
 SCRIPTS = _names("serve command")
 HEADERS = _names("content-type accept accept-encoding connection user-agent")

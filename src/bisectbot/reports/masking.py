@@ -183,6 +183,8 @@ class Masker:
 
     def _argument(self, word: str, option: str, command: _Command) -> str:
         is_a_name = re.fullmatch(r"[\w./+~!{}\[\]-]+", word) and not looks_like_a_key(word)
+        if is_a_name and not command.program and option == "-C":  # the folder of `env`
+            return word
         if is_a_name and (not command.program or option == "module"):
             if word not in allow_list.WRAPPERS and not word[0].isdigit():
                 command.program = word.rpartition("/")[2]
