@@ -3,6 +3,8 @@
 import os
 import random
 import sys
+import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -10,6 +12,8 @@ from bisectbot.errors import Mistake
 from bisectbot.probe.catalog import find_probe
 from bisectbot.probe.probe import from_command
 from bisectbot.serving.command import read_server_command
+from bisectbot.system.shell import every_command
+from bisectbot.userfiles.named import find_named
 from bisectbot.userfiles.placing import place_files, place_named
 from support.inside import in_process
 from support.repositories import line
@@ -150,3 +154,12 @@ def test_our_own_home_is_no_part_of_a_named_folder(tmp_path, monkeypatch):
     probe = from_command(("ls", "data/"), None)
 
     assert [file.place for file in probe.named.large] == ["data/prompts.txt"]
+
+
+def test_an_edit_of_a_file_in_shared_memory_is_noticed(tmp_path):
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
+        request, fingerprints = Path(folder, "request.txt"), set()
+        for text in ("one", "another"):
+            request.write_text(text)
+            fingerprints.add(find_named(every_command(f"cat {request}", {}), tmp_path, None, {})[1].fingerprint)
+    assert len(fingerprints) == 2

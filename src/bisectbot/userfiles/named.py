@@ -30,7 +30,10 @@ _OUTPUT_OPTION = re.compile(
 )
 _ONLY_CHANGE = ("rm", "rmdir", "mkdir", "touch")
 _TAKE_TARGETS = ("make", "ninja", "git", "cargo", "npm", "echo")  # whose bare words are no folders
-_OF_THE_SYSTEM = re.compile(r"/(?:dev|proc|sys|run|bin|sbin|lib\w*|usr/(?:local/)?(?:s?bin|lib\w*|cuda[^/]*))(?:/|$)")
+# People keep data in /dev/shm, so that is theirs.
+_OF_THE_SYSTEM = re.compile(
+    r"/(?:dev(?!/shm/.)|proc|sys|run|bin|sbin|lib\w*|usr/(?:local/)?(?:s?bin|lib\w*|cuda[^/]*))(?:/|$)"
+)
 
 
 @dataclass(frozen=True)
