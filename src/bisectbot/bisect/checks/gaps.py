@@ -32,7 +32,13 @@ def check_writers(suspect: Suspect, cure: Undoing) -> Iterator[CheckResult]:
     before = _newest_first(suspect, _parents_of(suspect, wrote))
     reverts = _reverts(suspect, cure.variant.source)
     chosen = [*_spread(before, _MOST_REWRITES), *reverts]
-    chosen += _newest_first(suspect, _parents_of(suspect, beside))[:_MOST_BESIDE]
+    near = _newest_first(suspect, _parents_of(suspect, beside))
+    chosen += near[:_MOST_BESIDE]
+    # Lines that nearly every commit rewrites may be what cured. Then the writers don't show where to look.
+    is_vague = bool(cure.made.overwritten) and len(near) > _MOST_BESIDE
+    if is_vague:
+        found = rewrites(suspect.repository, suspect.parents[0], suspect.sha, cure.variant.source)
+        chosen += [one.sha for one in itertools.islice(most_telling_first(found), _MOST_REWRITES) if one.share]
     looks = _Looks(suspect)
     if healthy := looks.find_healthy(_newest_first(suspect, chosen)):
         yield gone_at(suspect, healthy)
@@ -45,6 +51,7 @@ def check_writers(suspect: Suspect, cure: Undoing) -> Iterator[CheckResult]:
         detail = looks.said("where its lines are edited")
         detail += f"; not tested at {untested:,} more" if untested else ""
         doubt = _COMES_BACK * untested / max(1, len(before))
+        doubt = max(doubt, 1 - _MOST_CONFIDENCE_WITHOUT_A_CURE) if is_vague else doubt
         yield CheckResult(_NAME, "confirmed" if looks.unchanged else "skipped", detail, at_most=1 - doubt)
 
 
