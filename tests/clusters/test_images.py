@@ -4,12 +4,16 @@ import base64
 import json
 import os
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
 
 from bisectbot.builds.cache import Cache, Kind
+from bisectbot.images.container import ImageContainer
+from bisectbot.images.runtimes import choose_runtime
 from bisectbot.system.home import Home
+from bisectbot.system.sandbox import Sandbox
 from support import fake_gpus
 from support.command import bisectbot, script, search
 from support.images import PROBE, installed, project, stand_ins
@@ -214,3 +218,26 @@ def test_doctor_tries_the_runtime_and_the_registry(shelf):
     shelf.login = "team:made-up"
     script(shelf.folder / "bin" / "docker", "echo no daemon >&2; exit 1")
     assert states() == ["broken", "broken"]
+
+
+def test_a_container_that_a_daemon_holds_ends_when_we_do(shelf, tmp_path):
+    pinned = "calc@" + shelf.push("tag", {"opt/site/empty": ""})
+    runtime = choose_runtime(os.environ, "docker")
+    subprocess.run(runtime.pull(pinned, tmp_path), check=True)
+    command = ["sh", "-c", "echo up; exec sleep 600"]
+    with ImageContainer(runtime, pinned).entered(command, {}, Sandbox(), [], None, False) as entered:
+        # No supervisor watches it, and the stand-in's `rm` does nothing.
+        container = subprocess.Popen(entered.words, env=entered.environment, stdout=subprocess.PIPE)
+        assert container.stdout.readline() == b"up\n"
+    with container:
+        assert container.wait(60) == 137
+
+
+@pytest.mark.slow
+def test_shell_enters_the_configurations_image(shelf, tmp_path):
+    repo = project(tmp_path / "repo", 1, 1)
+    push(shelf, repo, [0])
+    with Path("bisectbot.yaml").open("a") as config:
+        config.write(f"image: {shelf.template}\n")
+    doubling = ["python3", "-c", "import calc; exit(calc.double(2))"]
+    assert bisectbot("shell", "bad", "--repo", repo.path, "--", *doubling).status == 5
