@@ -21,3 +21,8 @@ def test_no_trial_ends_on_a_look_alike(flaky):
     trials = [trial(seed, flaky, look_alikes=True) for seed in range(50)]
     assert all(one.has_the_bug for one in trials)
     assert sum(one.is_minimal for one in trials) >= 40
+
+
+@pytest.mark.parametrize("seed", [3322, 10975])
+def test_a_look_alike_that_a_larger_workload_lacked_gets_a_longer_proof(seed):
+    assert trial(seed, look_alikes=True).has_the_bug

@@ -6,6 +6,7 @@ at once. So k steps that must be refused among n cost about k log n runs. In the
 step is tried alone, on the smallest workload.
 """
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Generic
@@ -36,6 +37,7 @@ class Reducer(Generic[Item]):
         self._rounds = rounds
         self._tester = tester
         self._refused: set[str] = set()
+        self._passed: list[Counter[str]] = []  # the steps to each workload that passed
         self._care = Care.NONE
 
     def reduce(self) -> bool:
@@ -45,7 +47,7 @@ class Reducer(Generic[Item]):
             while True:
                 passes_needed = self._tester.passes_needed
                 self._descend()
-                if not self._tester.proves(self.best):
+                if not self._tester.proves(self.best, is_odd=self._a_larger_one_passed()):
                     break
                 if self._tester.passes_needed <= passes_needed:
                     return True
@@ -56,6 +58,11 @@ class Reducer(Generic[Item]):
     def steps_left(self) -> list[Step[Item]]:
         steps = [step for round_ in self._rounds for step in round_(self.best)]
         return [step for step in steps if step.apply(self.best) != self.best]
+
+    def _a_larger_one_passed(self) -> bool:
+        """Then the failure comes and goes, or a step has brought another."""
+        taken = Counter(step.name for step in self.taken)
+        return any(steps <= taken for steps in self._passed)
 
     def _descend(self) -> None:
         while True:
@@ -77,7 +84,7 @@ class Reducer(Generic[Item]):
             steps = steps[count + 1 :]
 
     def _take_the_longest_start(self, steps: Sequence[Step[Item]]) -> int:
-        after = [self.best]
+        before, after = list(self.taken), [self.best]
         for step in steps:
             after.append(step.apply(after[-1]))
         holds, too_many = 0, len(steps) + 1
@@ -88,6 +95,9 @@ class Reducer(Generic[Item]):
             else:
                 counts = _spread(holds, too_many, width)
             verdicts = self._tester.verdicts([after[count] for count in counts], self._care_for(steps))
+            for count, verdict in zip(counts, verdicts, strict=True):
+                if verdict is Verdict.PASS:
+                    self._passed.append(Counter(step.name for step in (*before, *steps[:count])))
             failing = [count for count, one in zip(counts, verdicts, strict=True) if one is Verdict.FAIL]
             if failing:
                 self._accept(steps[holds : failing[-1]], after[failing[-1]])

@@ -28,7 +28,7 @@ class ScoreTester:
     def verdicts(self, candidates: Sequence[Candidate], care: Care) -> list[Verdict]:
         return list(map(self._verdict, candidates))
 
-    def proves(self, candidate: Candidate) -> bool:
+    def proves(self, candidate: Candidate, is_odd: bool = False) -> bool:
         return self._verdict(candidate) is Verdict.FAIL
 
     def cured(self, candidates: Sequence[Candidate]) -> list[bool]:

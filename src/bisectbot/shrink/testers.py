@@ -41,8 +41,8 @@ class Tester(Protocol[Tested]):
     def verdicts(self, candidates: Sequence[Tested], care: Care) -> list[Verdict]:
         """FAIL for the same failure, PASS for none, and OTHER for all else."""
 
-    def proves(self, candidate: Tested) -> bool:
-        """Whether it surely has the original's failure, and not one that reads alike."""
+    def proves(self, candidate: Tested, is_odd: bool = False) -> bool:
+        """Whether it surely has the original's failure. An odd result needs more proof."""
 
     def cured(self, candidates: Sequence[Tested]) -> list[bool]:
         """Whether each passes often enough to be recommended."""
@@ -65,6 +65,7 @@ class FailureTester(Generic[Item]):
         self._seen: dict[tuple[Item, End], list[Verdict]] = {}
         self._known_to_fail: set[Item] = set()  # their runs show how often the failure comes
         self._elsewhere: list[Verdict] = []
+        self._is_wary = False
         self._disproven: set[Item] = set()
 
     def width(self, candidate: Item) -> int:
@@ -121,7 +122,8 @@ class FailureTester(Generic[Item]):
         verdicts = self._settle(candidates, "bad", 2 * self.passes_needed, 1)
         return [verdict is Verdict.PASS for verdict in verdicts]
 
-    def proves(self, candidate: Item) -> bool:
+    def proves(self, candidate: Item, is_odd: bool = False) -> bool:
+        self._is_wary = self._is_wary or is_odd
         while (proven := self._proof_so_far(candidate)) is None:
             at_bad, at_good = self.runs(candidate), self.runs(candidate, "good")
             if not self._has_good_end:
@@ -151,7 +153,8 @@ class FailureTester(Generic[Item]):
     def _doubt(self) -> float:
         """Less is allowed once a failure has come and gone, or a look-alike has shown."""
         was_fooled = any(map(self._is_another_bug, {candidate for candidate, _ in self._seen}))
-        return (1 - self._confidence) / (1000 if was_fooled or not self._is_steady() else 10)
+        is_calm = self._is_steady() and not was_fooled and not self._is_wary
+        return (1 - self._confidence) / (10 if is_calm else 10_000)
 
     def _is_steady(self) -> bool:
         return set(self._runs_known_to_fail()) <= {Verdict.FAIL}
