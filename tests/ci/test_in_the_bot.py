@@ -22,7 +22,7 @@ from bisectbot.watch.pipeline import follow_pipeline
 from support.bot_scene import Scene
 from support.command import bisectbot, finish, script, start, wait_until
 from support.github_stand_in import QuickClock
-from support.inside import context
+from support.inside import context, in_process
 from support.red_ci import PretendPytest, buildkite_log, fails_with, project
 from support.repositories import Repo, git
 
@@ -94,6 +94,7 @@ def test_a_build_of_a_forks_commit_is_not_run(scene, buildkite):
     assert "No search was started" in scene.answer(f"/bisect ci {link}") and not scene.pytest.calls
 
 
+@pytest.mark.slow
 def test_the_watch_opens_one_issue_for_each_culprit_though_github_is_down_at_first(scene, buildkite, github):
     watch = Watch(pipeline=f"{buildkite.url}/acme/ci", repo=str(scene.repo.path), confidence=0.8)
 
@@ -111,6 +112,19 @@ def test_the_watch_opens_one_issue_for_each_culprit_though_github_is_down_at_fir
     titles = [issue["title"] for issue in github.issues.values()][1:]
     assert titles == [f"[CI Failure]: {scene.repo[number][:9]} broke {test}" for number, test in ((1, A), (2, B))]
     assert len(scene.pytest.calls) == made and not github.comments
+
+
+def test_the_commands_post_once_and_follow_a_workflow(scene, buildkite, github):
+    link = buildkite.add_build(scene.repo[3], unit=buildkite_log([], ending="manifest unknown"))
+    for _ in range(2):
+        done = in_process("ci", link, "--repo", scene.repo.path, "--post", f"{github.name}#1")
+    [comment] = github.said()
+    assert done.status == 1 and "image wasn't pulled" in comment and "image wasn't pulled" in done.out
+
+    github.add_run(scene.repo[3], ("test", 1, None))
+    workflow = f"{github.url}/{github.name}/actions/workflows/nightly.yml"
+    done = in_process("watch", "--once", "--pipeline", workflow, "--json")
+    assert done.json["pipeline"]["summary"].endswith("/actions/runs/1 has no new failure.")
 
 
 def cached_files(home):

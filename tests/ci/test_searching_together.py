@@ -144,6 +144,14 @@ def test_an_intermittent_failure_gets_a_search_of_its_own(tmp_path):
     assert Scene(tmp_path, 8, {3: "x", 4: "y"}, tests).ci(tests) == {A: 3, C: 4}
 
 
+@pytest.mark.slow
+def test_a_test_that_is_flaky_everywhere_blames_no_commit(tmp_path):
+    chance = random.Random(3)
+    scene = Scene(tmp_path, 8, {3: "x"}, {A: fails_with("x"), C: lambda *_: chance.random() < 0.4})
+
+    assert scene.ci([A, C]) == {A: 3} and scene.reasons[C].startswith("Flaky")
+
+
 def test_a_file_in_a_report_stands_for_its_failing_tests(tmp_path):
     scene = Scene(tmp_path, 3, {2: "x"}, {A: lambda *_: False, B: fails_with("x")})
     report = b"[CI Failure]: unit\n\n### Name of failing test\n\n`tests/unit/test_a.py`\n\n### Basic information\n"
@@ -204,3 +212,39 @@ def test_with_real_pytest_from_its_own_log_to_the_questions_after(tmp_path):
     search = next(group["id"] for group in done.json["groups"] if group["tests"] == [B])
     verdicts = in_process("check", "good", "bad", "--search", search, "--json").json["results"]
     assert [row["verdict"] for row in verdicts] == ["good", "bad"]
+
+
+@pytest.mark.slow
+def test_with_real_pytest_a_broken_conftest_and_no_known_good_end(tmp_path):
+    files = {0: {"tests/unit/test_a.py": "def test_a(): pass"}, 2: {"tests/conftest.py": "from os import nothing"}}
+    repo = project(tmp_path / "repo", 3, {}, files)
+    lines = [
+        "+++ :test_tube: Command (1/1): pytest -v -s -x unit",
+        "ImportError while loading conftest '/vllm-workspace/tests/conftest.py'.",
+        "E   ImportError: cannot import name 'nothing' from 'os'",
+    ]
+    Path("job.log").write_bytes(buildkite_log([], commit=repo[3], ending="\n".join(lines)))
+
+    done = in_process("ci", "job.log", "--repo", repo.path, "--confidence", "0.8", "--json")
+
+    assert [group["culprit"] for group in done.json["groups"]] == [repo[2]], done.json
+
+
+@pytest.mark.slow
+def test_with_real_pytest_junit_xml_and_a_pull_request_that_only_skips_the_test(tmp_path):
+    test = "import os\ndef test_a(): assert not os.path.exists('../bugs/x')"
+    repo = project(tmp_path / "repo", 3, {2: "x"}, {1: {"tests/unit/test_new.py": test}})
+    skips = repo.commit(
+        {"tests/unit/test_new.py": "import pytest\ndef test_a(): pytest.skip()"}, branch="pr", parents=[3]
+    )
+    case = '<testcase classname="tests.unit.test_new" name="test_a"><failure message="assert not True"/></testcase>'
+    Path("a.xml").write_text(f"<testsuite>{case}</testsuite>")
+    words = "--repo", repo.save().path, "--json"
+
+    found = in_process("ci", "a.xml", "--good", "good", "--confidence", "0.8", *words).json
+
+    assert [(one["tests"], one["culprit"]) for one in found["groups"]] == [
+        (["tests/unit/test_new.py::test_a"], repo[2])
+    ]
+    rows = in_process("check", repo[skips], "good", "--search", found["id"], *words).json["results"]
+    assert [row["verdict"] for row in rows] == ["bad", "good"] and "the bad end's test" in rows[0]["summary"]

@@ -43,7 +43,7 @@ def check(
       bisectbot check origin/main '#123' --releases --search 3f2a
     """
     from ..commands.check import CheckRequest, check_revisions
-    from ..commands.check_search import check_against
+    from ..commands.check_search import check_against, require_its_repository
     from ..reports.check_table import check_json, print_check
     from .live import watching
     from .output import console, print_json
@@ -63,6 +63,7 @@ def check(
         _refuse_a_second_probe(given, repeat)
         changes = {"jobs": given["jobs"]} if "jobs" in given else {}
         with watching(given.get("config")) as context:
+            require_its_repository(search, given.get("repo"), context)
             found = check_against(search, request, context, given.get("test_from"), **changes)
     if as_json:
         print_json(check_json(found))

@@ -14,6 +14,7 @@ from ..engine.trials import Trials
 from ..errors import MachineFault, Mistake
 from ..explaining.culprit import Culprit
 from ..history.pull_requests import Revision, note_if_behind
+from ..history.repository import Repository
 from ..model.checked import Checked, CheckTable
 from ..model.request import Workload, part_of
 from ..model.results import Result
@@ -37,6 +38,12 @@ def searches_in(store: Store, search_id: str) -> list[Result]:
     if not failed:
         raise Mistake(f"Search {search.id} saw no failure, so there is none to look for. Give `check` the probe.")
     return failed
+
+
+def require_its_repository(search_id: str, repo: str | None, context: Context) -> None:
+    own = searches_in(Store(context.home), search_id)[0].repository
+    if repo and Repository(repo, context.home.cache).name != own:
+        raise Mistake(f"Search {search_id} was made in {own}, so --repo can't name another repository.")
 
 
 def check_against(
