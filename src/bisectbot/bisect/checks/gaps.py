@@ -36,7 +36,7 @@ def check_writers(suspect: Suspect, cure: Undoing) -> Iterator[CheckResult]:
     chosen += near[:_MOST_BESIDE]
     # Lines that nearly every commit rewrites may be what cured. Then the writers don't show where to look.
     is_vague = bool(cure.made.overwritten) and len(near) > _MOST_BESIDE
-    if is_vague:
+    if cure.made.overwritten:  # it took away later commits' edits too, and one of those may have ended the bug
         found = rewrites(suspect.repository, suspect.parents[0], suspect.sha, cure.variant.source)
         chosen += [one.sha for one in itertools.islice(most_telling_first(found), _MOST_REWRITES) if one.share]
     looks = _Looks(suspect)
