@@ -87,7 +87,7 @@ def test_a_budget_counts_the_runs_made_early(tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("kind", "most"), [("Failure", 12), ("ValueError", 11), ("ImportError", 10)])
+@pytest.mark.parametrize(("kind", "most"), [("Failure", 12), ("ValueError", 12), ("ImportError", 10)])
 def test_one_job_takes_few_runs_if_the_culprit_added_the_errors_text(tmp_path, kind, most):
     repo = history(tmp_path / "repo", 400, 140)
     result, executor = race(repo, 1, SENTENCE, kind)

@@ -14,7 +14,7 @@ _FLAT_SHARE = 0.1
 # The share of bugs that don't show in every run, by the kind of failure. These are judgements.
 FLAKY_IF_UNKNOWN = 0.5
 FLAKY_IF_NEWLY_WORDED = 0.45  # a commit of the range added the error's own text
-FLAKY_IF_A_REFUSAL = 0.25  # a check of the input, which raises on purpose
+FLAKY_IF_A_REFUSAL = 0.45  # a check of the input, which raises on purpose
 FLAKY_IF_IN_THE_CODE = 0.06  # such as an import error
 
 
