@@ -70,6 +70,7 @@ def test_each_server_and_its_client_get_a_port_of_their_own():
     assert packed.serve.fixed_port == 20_000 and packed.probe.words[-1] == "20000"
     assert b"127.0.0.1:20000/v1 -d '{\"max_tokens\": 8001}'" in packed.probe.words[1].data
     line = packed.serve.line
+    assert line.value("host") == "127.0.0.1"
     assert (line.values("enforce-eager"), line.values("gpu-memory-utilization")) == ((), None)
     assert int(line.value("max-model-len")) * 128 * 1024 <= 4e9
 

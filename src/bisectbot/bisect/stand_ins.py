@@ -31,8 +31,8 @@ def find(space: CommitSpace, stand_ins: Sequence[Variant], loop: Loop) -> Settle
     """Each of `stand_ins` is the space's base variant with shortcuts. The cheapest comes first."""
     for base in stand_ins:
         how = listed(base.shortcuts)
-        if EAGER in base.shortcuts:
-            _start_the_compiled_bad_end(space, base, loop)
+        if base.shortcuts == (PACKED, EAGER):
+            _start_the_compiled_bad_end(space, loop)
         try:
             found = search_and_settle(space.over(space.span, base=base), loop)
         except ProbeNotStarted:  # exact runs will say whose fault that is
@@ -81,9 +81,9 @@ def _an_end_does_not_build(found: Settled) -> bool:
     return any(seen.broken_entry for seen in found.evidence.at(found.conclusion.nodes[0]))
 
 
-def _start_the_compiled_bad_end(space: CommitSpace, base: Variant, loop: Loop) -> None:
+def _start_the_compiled_bad_end(space: CommitSpace, loop: Loop) -> None:
     """It takes as long as several waves of quick starts, so it goes beside them."""
-    variant = space.variant(space.problem.bad).but(shortcuts=(PACKED,), workload=base.workload)
+    variant = space.variant(space.problem.bad).but(shortcuts=(PACKED,))
     if not space.rules.criterion.sought_output and not runs_of(variant, loop.journal.entries):
         loop.start_early(Job(variant, Purpose(kind="trial", label=_COMPILED), space.rules.time_limit([])))
 

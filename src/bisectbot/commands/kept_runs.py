@@ -42,7 +42,15 @@ def carry_over_runs(journal: Journal, space: CommitSpace, origin: Origin) -> Non
 def _question(origin: Origin) -> object:
     """All that must stay the same."""
     request = origin.request
-    options = request.params, request.serve, request.sanitize, request.timeout, request.builds
+    options = (
+        request.params,
+        request.serve,
+        request.sanitize,
+        request.test_from,
+        request.timeout,
+        request.builds,
+        request.image,
+    )
     criterion = replace(part_of(request, Criterion), no_metric=False)
     return origin.repository, origin.good, origin.bad, origin.config, origin.hardware, options, criterion
 

@@ -53,6 +53,7 @@ class Packing:
             line = line.with_option("max-model-len", str(self.longest_context))
         if EAGER in shortcuts:
             line = line.without_option("no-enforce-eager").with_option("enforce-eager")
+        line = line.with_option("host", server.host)  # loopback, unless the user named an address
         probe = experiment.probe
         if server.fixed_port:
             line = line.with_option("port", str(port))

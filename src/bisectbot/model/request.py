@@ -1,7 +1,7 @@
 """What the user asked for, from the command line, a comment or the schedule.
 
-Each option is declared once, here. Its field gives the flag, the help text, the stored form and,
-by the class that holds it, whether it is part of a search's key.
+Each option is declared once, here: its field gives the flag, the help text and the stored form.
+A criterion's options enter a search's key by themselves, and a workload's through `Experiment.digest`.
 """
 
 import math
