@@ -181,3 +181,17 @@ def test_the_watch_takes_slurm_from_its_configuration_and_only_nodes_with_a_sand
     done = machine.bisectbot(*words, "--fresh")
     assert done.status == 3 and "it can't keep secrets from tested code" in done.out + done.err
     assert len(list(tmp_path.glob("home/state/logs/*/*-probe.log"))) == len(printed)
+
+
+def test_doctor_and_plan_ask_slurm_and_submit_nothing(cluster, tmp_path):
+    def state(options):
+        found = cluster.machine.bisectbot("doctor", "--json", "--slurm", options).json["checks"]
+        return next(one["state"] for one in found if one["name"] == "Slurm")
+
+    assert [state(options) for options in ("", "--gpus=9", "-p nowhere")] == ["ok", "limited", "broken"]
+
+    words = search(served(tmp_path), "--slurm", "", "--serve", _SERVE, *_CLIENT)[1:]
+    plan = cluster.machine.bisectbot("plan", *words).json
+    assert plan["obstacles"] == [] and plan["slurm"]["gpus_each"] == 2
+    assert plan["slurm"]["build_jobs"] >= 2 and plan["slurm"]["gpu_hours"] > 0
+    assert cluster.queue() == cluster.history() == []

@@ -13,10 +13,10 @@ import requests
 from requests.adapters import HTTPAdapter
 from urllib3.util import Retry
 
-from ..errors import BisectbotError, MachineFault
+from ..errors import MachineFault
 from ..text import shorten
 from .logins import login_for
-from .templates import Reference, is_loopback, reference_for
+from .templates import Reference, is_loopback
 
 # Without these a registry may deny having an image that it has.
 _ACCEPT = ", ".join(
@@ -158,11 +158,3 @@ def _refusal(reference: Reference) -> MachineFault:
         f"The registry refuses to show {reference.registry}/{reference.name}. Check the name, "
         "or log in with `docker login`, `podman login` or `apptainer registry login`."
     )
-
-
-def have_images(template: str, commits: Iterable[str]) -> bool:
-    """Whether each of these commits still has its image. False also if the registry can't say."""
-    try:
-        return all(Registry().digests(reference_for(template, commit) for commit in commits))
-    except BisectbotError:
-        return False
