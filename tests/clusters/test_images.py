@@ -224,7 +224,7 @@ def test_a_container_that_a_daemon_holds_ends_when_we_do(shelf, tmp_path):
     pinned = "calc@" + shelf.push("tag", {"opt/site/empty": ""})
     runtime = choose_runtime(os.environ, "docker")
     subprocess.run(runtime.pull(pinned, tmp_path), check=True)
-    command = ["sh", "-c", "echo up; exec sleep 600"]
+    command = ["sh", "-c", "echo up; exec sleep 30"]
     with ImageContainer(runtime, pinned).entered(command, {}, Sandbox(), [], None, False) as entered:
         # No supervisor watches it, and the stand-in's `rm` does nothing.
         container = subprocess.Popen(entered.words, env=entered.environment, stdout=subprocess.PIPE)

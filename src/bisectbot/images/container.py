@@ -34,9 +34,12 @@ _FOR_THE_RUNTIME = re.compile(
 _THE_IMAGES_OWN = re.compile(r"/(usr|s?bin|lib\w*|etc)(/.*)?")
 _OURS = Path(__file__).parents[1]
 # Docker's daemon would keep a container alive after we were killed. The pipe closes when we end.
+# It is first opened for writing too, or the open would wait for ever if we have ended already.
 _START = """\
 : > {folder}/started
-( {{ read _ < {folder}/lifeline; kill -KILL $$; }} > /dev/null 2>&1 & )
+exec 8<> {folder}/lifeline 9< {folder}/lifeline 8>&-
+( {{ read _ <&9; kill -KILL $$; }} > /dev/null 2>&1 & )
+exec 9<&-
 {exports}
 exec "$@"
 """
