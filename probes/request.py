@@ -14,8 +14,6 @@
 # ---
 import re
 
-from probekit.battery.own_request import read_body, read_path
-
 import probekit
 
 SHORT_COMPLETION = {"prompt": "The capital of France is", "max_tokens": 16, "temperature": 0}
@@ -29,10 +27,11 @@ def read_pattern(params: probekit.Params, name: str) -> re.Pattern[str] | None:
 
 
 def test(params: probekit.Params) -> str:
-    body, match, reject = read_body(params), read_pattern(params, "match"), read_pattern(params, "reject")
+    body = probekit.read_body(params)
+    match, reject = read_pattern(params, "match"), read_pattern(params, "reject")
     if body is None and not params.text("path"):
         body = dict(SHORT_COMPLETION)
-    path = read_path(params, body)
+    path = probekit.read_path(params, body)
     concurrency = params.count("concurrency")
     requests = params.count("requests") if params.text("requests") else concurrency
     status = params.count("status") if params.text("status") else None

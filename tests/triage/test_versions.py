@@ -217,6 +217,7 @@ def test_a_later_good_version_makes_it_a_search_for_the_fix():
         ("0.6.0 works. The main branch is broken.", ["0.6.0"], ["main"]),
         ("The nightly of 2026-03-09 works, but that of 2026-03-11 hangs.", ["2026-03-09"], ["2026-03-11"]),
         ("It broke between 2026-03-09 and 2026-03-11.", ["2026-03-09"], ["2026-03-11"]),
+        ("[CI Failure]: x\n- Last green: 2026-03-09\n- First red: 2026-03-10", ["2026-03-09"], ["2026-03-10"]),
         ("It has failed since #4321.", [], ["#4321"]),
         (ENV + "It has failed since #4321, and I saw it on 2026-03-11.", [], ["0.6.1"]),
         (

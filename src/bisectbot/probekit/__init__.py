@@ -5,6 +5,7 @@ outside the standard library (all of it among vLLM's own requirements) is import
 It keeps to Python 3.10, which the containers of older releases have.
 """
 
+from .battery.own_request import read_body, read_path
 from .client import served
 from .engine import Engine, Output
 from .kernels import watch_kernels
@@ -29,6 +30,8 @@ __all__ = [
     "mistake",
     "model",
     "prompts",
+    "read_body",
+    "read_path",
     "reference_logprobs",
     "require",
     "run",

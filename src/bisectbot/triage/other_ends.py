@@ -19,7 +19,7 @@ _MOST_LINES = 500
 def with_other_ends(versions: Versions, report: Post, ci: CiReport) -> Versions:
     ends: dict[Stance, list[str]] = {"good": versions.good, "bad": versions.bad}
     findings, warnings = list(versions.findings), list(versions.warnings)
-    if ci.is_about_ci and ci.good and ci.bad:
+    if ci.is_about_ci and ci.good and ci.bad and not _DATE.match(ci.good[:10]):
         ends = {"good": [ci.good], "bad": [ci.bad]}
     for end, revision, sentence in _stated(report):
         if not ends[end] and [revision] not in ends.values():
