@@ -63,11 +63,19 @@ class _Recorder:
             self._note(nodeid, ElementTree.Element("skipped"))
 
     def _note(self, nodeid: str, result: ElementTree.Element | None) -> None:
-        name = self._config.cwd_relative_nodeid(nodeid)  # as pytest prints it
-        case = ElementTree.Element("testcase", name=_clean(name))
+        case = ElementTree.Element("testcase", name=_clean(self._as_printed(nodeid)))
         if result is not None:
             case.append(result)
         self._file.write(ElementTree.tostring(case, encoding="unicode").encode() + b"\n")
+
+    def _as_printed(self, nodeid: str) -> str:
+        """Its path starts where pytest was started. pytest's own method for this changes between releases."""
+        root = Path(getattr(self._config, "rootpath", None) or self._config.rootdir)  # before 6.1
+        start = Path(self._config.invocation_params.dir)
+        if root == start:
+            return nodeid
+        path, separator, name = nodeid.partition("::")
+        return os.path.relpath(root / path, start) + separator + name
 
 
 def _failure(report: Any) -> ElementTree.Element:
