@@ -39,7 +39,14 @@ def hub(tmp_path, monkeypatch):
             (folder / "model.safetensors.index.json").write_text(json.dumps({"weight_map": dict(enumerate(hub.index))}))
         return str(folder)
 
-    monkeypatch.setitem(sys.modules, "huggingface_hub", SimpleNamespace(snapshot_download=snapshot_download))
+    def list_repo_files(repository, revision):
+        if hub.hidden_error:
+            raise hub.hidden_error
+        return ["config.json", *hub.weights]
+
+    hub.hidden_error = None  # one that snapshot_download swallows, as it does for a cached hash
+    library = SimpleNamespace(snapshot_download=snapshot_download, list_repo_files=list_repo_files)
+    monkeypatch.setitem(sys.modules, "huggingface_hub", library)
     return hub
 
 
@@ -99,6 +106,25 @@ def test_a_failed_download_is_the_machines_fault_and_a_wrong_name_the_users(hub)
     hub.error = type("RepositoryNotFoundError", (OSError,), {})()
     assert kind_of_refusal("owner/name") == "mistake"
     assert kind_of_refusal("./no/such/folder") == "mistake"
+
+
+@pytest.mark.parametrize(
+    ("error", "kind", "reason"),
+    [
+        (None, "fault", "couldn't download owner/name: it has no safetensors or PyTorch weights"),
+        (OSError("404 Not Found"), "fault", "couldn't download owner/name: 404 Not Found"),
+        (
+            type("RevisionNotFoundError", (OSError,), {})(),
+            "mistake",
+            "Hugging Face has no model owner/name at first that you may read",
+        ),
+    ],
+)
+def test_a_revision_that_the_hub_refuses_is_not_said_to_lack_weights(hub, error, kind, reason):
+    hub.weights, hub.hidden_error = [], error
+    with pytest.raises(ProbeExit) as raised:
+        probekit.model("owner/name")
+    assert (raised.value.kind, raised.value.reason) == (kind, reason)
 
 
 def test_a_half_written_tiny_model_is_never_used(monkeypatch):

@@ -91,6 +91,11 @@ def _download(repository: str, revision: str | None, load_format: str) -> Path:
             snapshot_download(repository, revision=folder.name, allow_patterns=[*patterns, *_HEADS])
             if any(any(folder.glob(pattern)) for pattern in patterns):
                 return folder
+        # Given a hash, the library hides the hub's refusal and returns what is cached. This brings it out.
+        from huggingface_hub import list_repo_files
+
+        revision = folder.name
+        list_repo_files(repository, revision=revision)
         raise FileNotFoundError("it has no safetensors or PyTorch weights")
     except Exception as error:
         # By name, as these classes have moved between the library's releases.
