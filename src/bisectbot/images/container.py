@@ -103,6 +103,8 @@ class ImageContainer:
         shell = sandbox.inherited()
         chosen = {name: value for name, value in shell.items() if _FOR_THE_COMMAND.fullmatch(name)}
         chosen |= shaping_variables(shell, self.workload_text)
+        if "VLLM_HOST_IP" in shell:  # the container runs on this machine
+            chosen["VLLM_HOST_IP"] = shell["VLLM_HOST_IP"]
         # The image has no entry for our user, and torch asks for a name.
         return dict.fromkeys(("USER", "LOGNAME"), shell.get("USER", "bisectbot")) | chosen
 

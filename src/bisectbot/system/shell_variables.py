@@ -17,27 +17,38 @@ _DESCRIBES_THE_START = re.compile(
     r"(SSH|XDG|DBUS|GPG|SUDO|WAYLAND|GNOME|GTK|KDE|KONSOLE|KITTY|ALACRITTY|WEZTERM|GHOSTTY|ITERM|VTE|WT|WSL|VSCODE|"
     r"DIRENV|SYSTEMD|MEMORY_PRESSURE|GIT|GITHUB|RUNNER|ACTIONS|BUILDKITE|SLURMD?|SRUN|PMIX?|PYTEST|BISECTBOT)_\w+"
 )
+# These name this machine's devices, folders, addresses, login or job, so they are wrong anywhere else.
+_THE_MACHINES_OWN = re.compile(
+    r"\w+_VISIBLE_DEVICES|GPU_DEVICE_ORDINAL|ZE_AFFINITY_MASK|CUDA_DEVICE_ORDER|"
+    r"(LD_LIBRARY_|LIBRARY_|PYTHON|CUDA_|ROCM_)?PATH|(CUDA_|ROCM_|PYTHON)?HOME|LD_PRELOAD|"
+    r"VIRTUAL_ENV|(OLD)?PWD|TMP(DIR)?|TEMP|USER|LOGNAME|SHELL|HOSTNAME|DISPLAY|XAUTHORITY|"
+    r"VLLM_HOST_IP|RAY_(ADDRESS|JOB_ID)|(CONDA|SSH|XDG|DBUS|SUDO|SLURMD?|SRUN|PMIX?)_\w+"
+)
 
 
 def shaping_variables(shell: Mapping[str, str], text: str = "") -> dict[str, str]:
     """Those that are worth repeating elsewhere: vLLM's own, and any that the workload's `text` reads."""
+    read = _read_by_a_run(shell, text)
+    return {name: value for name, value in read.items() if not _THE_MACHINES_OWN.fullmatch(name)}
+
+
+def _read_by_a_run(shell: Mapping[str, str], text: str) -> dict[str, str]:
     read = set(re.findall(r"""(?:\$\{?|environ(?:\[|\.get\()["']|getenv\(["'])(\w+)""", text))
-    read -= {"PATH", "HOME", "USER"}
+    read -= {"PWD", "TMPDIR"}  # each run has its own
     return {
         name: value
         for name, value in shell.items()
         if (_SHAPES_A_RUN.fullmatch(name) or name in read)
         and not SECRET_NAME.search(name)
         and not name.startswith("BISECTBOT_")
-        and name not in ("PWD", "TMPDIR")
     }
 
 
 def variable_digests(shell: Mapping[str, str], text: str) -> dict[str, str]:
     """A digest of each variable that could change a verdict. Tested code may read any, so that is nearly all."""
-    shaping = shaping_variables(shell, text)
+    read = _read_by_a_run(shell, text)
     return {
         name: digest(name, value)
         for name, value in shell.items()
-        if name in shaping or not (_DESCRIBES_THE_START.fullmatch(name) or SECRET_NAME.search(name))
+        if name in read or not (_DESCRIBES_THE_START.fullmatch(name) or SECRET_NAME.search(name))
     }
