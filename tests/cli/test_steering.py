@@ -7,6 +7,7 @@ from support.inside import in_process
 from support.repositories import line
 
 PROBE = 'echo "at $(cat n)"; cat n >> {runs}\n[ $(cat n) -lt 7 ] || {{ echo "ValueError: too large"; exit 1; }}\n'
+CRASH = r"""printf 'Traceback (most recent call last):\n  File "a.py", line 1, in f\n%s\n' "KeyError: 'k'" """
 
 
 class Scene:
@@ -107,6 +108,25 @@ def test_logs_are_listed_and_printed(scene):
     assert "at 12" in printed and "at 0" not in printed
     assert "at 0" in in_process("logs", search_id, scene.repo[0][:7]).out
     assert "hasn't tested" in in_process("logs", search_id, "bad~1").err
+
+
+@pytest.mark.parametrize(
+    ("middle", "flags", "outcome"),
+    [
+        (f"{CRASH}; exit 0", [], "the probe exited with 0, but ended with: KeyError: 'k'"),
+        ("echo 'KeyError: old'; exit 1", ["--tolerate", "KeyError"], "passes"),
+    ],
+)
+def test_logs_agree_with_the_result_and_not_with_the_exit_status(scene, middle, flags, outcome):
+    ends = "0) echo done;; 12) echo 'ValueError: x'; exit 1;;"
+    script(scene.probe, f"case $(cat n) in {ends} *) {middle};; esac")
+    search_id = scene.run("--max-runs", 4, *flags)["id"]
+
+    rows = in_process("logs", search_id, "--json").json["logs"]
+
+    found = {scene.repo.number(row["commit"]): row["outcome"] for row in rows}
+    assert (found.pop(0), found.pop(12)) == ("passes", "ValueError: x")
+    assert set(found.values()) == {outcome}
 
 
 def test_a_shell_has_the_commits_files_and_build_and_exits_as_its_command_does(scene, tmp_path):

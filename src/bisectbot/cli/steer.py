@@ -10,8 +10,9 @@ from . import completion, options
 
 if TYPE_CHECKING:
     from ..engine.marks import Mark
-    from ..model.observations import JournalEntry
+    from ..model.observations import JournalEntry, Observation
     from ..model.request import BuildMode
+    from ..model.results import Run
     from ..store.store import Store, StoredSearch
 
 SearchId = Annotated[str, Argument(metavar="ID", help="A search's id, or its start.")]
@@ -71,17 +72,16 @@ def logs(
     entries, folder = store.runs.entries(search.id), store.home.logs(search.id)
     if revision:
         entries = _at(revision, entries, search, store)
+    judged = {_logs_of(run): run for run in search.result.runs} if search.result else {}
     rows = [
         {
             "commit": entry.variant.source,
             "purpose": entry.purpose.label or entry.purpose.kind,
-            "outcome": _outcome(entry),
+            "outcome": _outcome(entry.observation, judged.get(_logs_of(entry.observation))),
             "path": os.path.normpath(folder / name),
         }
         for entry in entries
-        for name in filter(
-            None, (entry.observation.build_log, entry.observation.server_log, entry.observation.probe_log)
-        )
+        for name in filter(None, _logs_of(entry.observation))
     ]
     if as_json:
         print_json({"id": search.id, "logs": rows})
@@ -104,14 +104,26 @@ def logs(
         )
 
 
-def _outcome(entry: "JournalEntry") -> str:
+def _logs_of(run: "Observation | Run") -> tuple[str | None, ...]:
+    return run.build_log, run.server_log, run.probe_log
+
+
+def _outcome(seen: "Observation", judged: "Run | None") -> str:
+    """As the result has it. An exit status alone is no verdict, so a run that no result has judged gets none."""
     from ..logparse.causes import failures_of
     from ..text import shorten
 
-    seen = entry.observation
-    if seen.passed:
-        return "built" if not seen.probe_log else "passes" if seen.value is None else f"{seen.value:.6g}"
-    return shorten(seen.untestable or failures_of(seen)[0].line, 70)
+    if seen.passed and not seen.probe_log:
+        return "built"
+    if judged is None and not seen.passed:
+        return shorten(seen.untestable or failures_of(seen)[0].line, 70)
+    if seen.value is not None and (judged is None or judged.verdict in ("pass", "fail")):
+        return f"{seen.value:.6g}"
+    if judged is None:
+        return "exit status 0"
+    if judged.verdict == "pass":
+        return "passes"
+    return shorten(judged.detail, 70) or "fails"
 
 
 def _at(revision: str, entries: list["JournalEntry"], search: "StoredSearch", store: "Store") -> list["JournalEntry"]:
