@@ -74,6 +74,12 @@ def test_auto_names_the_commit_from_the_serve_line_alone(project, fault, worst):
     assert result["culprit"] == made.repo[2]
 
 
+def test_check_refuses_auto_which_has_nothing_to_compare_with(project):
+    repo = project("", "garbage").repo
+    done = in_process("check", "bad", "--repo", repo.path, "--serve", "true", "--probe", "auto")
+    assert done.status == 2 and "bisectbot compare" in " ".join(done.err.split())
+
+
 @pytest.mark.slow
 def test_a_commit_against_itself_reports_nothing_in_19_of_20(project):
     made = project("drift=1", "")

@@ -19,6 +19,7 @@ from ..model.checked import Checked, CheckTable
 from ..model.observations import JournalEntry
 from ..model.request import Setup
 from ..model.variants import Job, Purpose, Variant
+from ..probe.catalog import is_auto
 from ..text import listed
 from .parts import Context, Parts, open_loop, open_parts
 
@@ -55,6 +56,11 @@ def check_revisions(setup: Setup, request: CheckRequest, context: Context) -> Ch
     """Each check makes new runs, unless the same one was interrupted."""
     if not request.revisions and not request.releases:
         raise Mistake("Give a revision to test, or --releases.")
+    if is_auto(setup.probe, context.config.probe_dirs):
+        raise Mistake(
+            "--probe auto judges a version only against another, so it can't call one good or bad. "
+            "Use `bisectbot compare`, or a probe with a test of its own, such as `--probe request --set match=TEXT`."
+        )
     revisions: list[Revision] = []
 
     def choose(repository: Repository) -> list[str]:
