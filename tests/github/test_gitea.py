@@ -137,7 +137,7 @@ def test_a_report_with_a_server_and_a_request_leads_to_the_culprit(gitea, monkey
     proposal = answer_to("/bisect")
     line = re.search(r"^/bisect .*", proposal, re.M)[0]
     server = 'serve="acme/chat --enable-auto-tool-choice --tool-call-parser hermes"'
-    assert line.startswith(f"/bisect good=0.8.0 bad=0.9.0 {server} probe=request path=/v1/chat/completions body=")
+    assert line.startswith(f"/bisect good=0.8.0 bad=0.9.0 {server} probe=auto path=/v1/chat/completions body=")
     assert re.search(r"^- .*--trust-remote-code", proposal, re.M), proposal
 
     result = answer_to(line)

@@ -119,6 +119,8 @@ class Project:
     def push(self, repo):
         url = self.clone_url.replace("://", f"://maintainer:{self.server.tokens['maintainer']}@")
         git(repo.path, "push", "--quiet", "--force", "--tags", url, "refs/heads/*:refs/heads/*")
+        # Gitea notes a push a moment later. While it takes the repository for empty, it has no pull requests.
+        wait_until(lambda: not self.call("GET", "")["empty"])
 
     def open_issue(self, title="It broke", body="", user="stranger"):
         return self.call("POST", "/issues", user, title=title, body=body)["number"]
