@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from ...builds.environments import records
 from ...engine.linear_space import Arm
 from ...engine.trials import TrialResult
 from ...history.transplants import Way
@@ -60,6 +61,7 @@ def _cures_the_suspect(suspect: Suspect, way: Way) -> bool:
 
 def _affordable(suspect: Suspect, at: str) -> Iterator[Undoing]:
     builds = set()
+    unresolved = records.known_failures()  # by `plan --resolve`
     for one in _candidates(suspect, at):
         keys = suspect.builds.keys_of(one.variant)
         if one.variant.builds == "wheels" and not keys.wheel:
@@ -69,7 +71,8 @@ def _affordable(suspect: Suspect, at: str) -> Iterator[Undoing]:
             builds.add(keys)
             if len(builds) > _MOST_BUILDS:
                 continue
-        yield one
+        if keys.environment not in unresolved:
+            yield one
 
 
 def _candidates(suspect: Suspect, at: str) -> Iterator[Undoing]:
