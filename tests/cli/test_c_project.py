@@ -3,7 +3,6 @@
 import hashlib
 import shutil
 import subprocess
-from collections import Counter
 
 import pytest
 
@@ -12,8 +11,8 @@ from support.repositories import git, line
 
 pytestmark = pytest.mark.skipif(not (shutil.which("cc") and shutil.which("ccache")), reason="needs cc and ccache")
 NATIVE_BUG, PYTHON_BUG = 12, 22
-# Only the native culprit and its parent may be built a second time, at exactly those commits.
-FOR_THE_PROOF = Counter([NATIVE_BUG // 6 - 1, NATIVE_BUG // 6])
+# Each culprit and its parent get a build at exactly that commit. All others share one.
+FOR_THE_PROOF = {NATIVE_BUG - 1, NATIVE_BUG, PYTHON_BUG - 1, PYTHON_BUG}
 CONFIG = """
 build:
   command: >-
@@ -44,11 +43,12 @@ def project(tmp_path, monkeypatch):
 
 
 def built(project, tmp_path):
-    return [project.number(sha) // 6 for sha in (tmp_path / "build list").read_text().split()]
+    return [project.number(sha) for sha in (tmp_path / "build list").read_text().split()]
 
 
-def built_again(versions):
-    return Counter(versions) - Counter(set(versions))
+def assert_only_the_proofs_built_again(commits):
+    first_of_each_version = {number // 6: number for number in reversed(commits)}
+    assert sorted(commits) == sorted({*first_of_each_version.values(), *FOR_THE_PROOF})
 
 
 def everything_in(folder):
@@ -65,13 +65,14 @@ def test_a_native_and_a_python_culprit_share_their_builds(project, tmp_path):
     python = bisectbot(*search(project, "--probe", "my probes/python.py")).json
 
     assert (native["culprit"], python["culprit"]) == (project[NATIVE_BUG], project[PYTHON_BUG])
-    versions = built(project, tmp_path)
-    assert len(versions) == native["builds"] + python["builds"]
-    assert (again := built_again(versions)) <= FOR_THE_PROOF
+    commits = built(project, tmp_path)
+    assert len(commits) == native["builds"] + python["builds"]
+    assert_only_the_proofs_built_again(commits)
     assert everything_in(project.path) == before
     ccache = ["ccache", "--dir", tmp_path / "my home/cache/tools/ccache", "--print-stats"]
     counters = dict(map(str.split, subprocess.run(ccache, capture_output=True, text=True).stdout.splitlines()))
-    assert int(counters["direct_cache_hit"]) == len(versions) - 1 + again.total()  # main.c never changes
+    again = len(commits) - len({number // 6 for number in commits})
+    assert int(counters["direct_cache_hit"]) == len(commits) - 1 + again  # main.c never changes
 
 
 @pytest.mark.slow
@@ -79,7 +80,7 @@ def test_two_searches_at_once_share_their_builds(project, tmp_path):
     both = [start(*search(project, "--probe", f"my probes/{name}")) for name in ("native.sh", "python.py")]
 
     assert [finish(one).json["culprit"] for one in both] == [project[NATIVE_BUG], project[PYTHON_BUG]]
-    assert built_again(built(project, tmp_path)) <= FOR_THE_PROOF
+    assert_only_the_proofs_built_again(built(project, tmp_path))
 
 
 def test_plan_counts_the_builds_and_makes_none(project, tmp_path):
