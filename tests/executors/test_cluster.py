@@ -3,6 +3,7 @@
 import signal
 import socket
 import sys
+import threading
 from pathlib import Path
 from types import ModuleType
 
@@ -10,7 +11,7 @@ import psutil
 import pytest
 
 from bisectbot.errors import MachineFault, Mistake
-from bisectbot.executors.ray.joining import join
+from bisectbot.executors.ray.joining import WithoutRaysMessages, join
 from support import ray_cluster
 from support.command import finish, script, search, wait_until
 from support.repositories import line
@@ -31,7 +32,8 @@ fi
 def sleepers(cluster):
     def is_ours(process):
         try:
-            return process.cmdline() == ["sleep", "600"] and process.environ()["HOME"] == str(cluster.folder)
+            gate = str(cluster.folder / "gate")  # not HOME: each probe has its own
+            return process.cmdline() == ["sleep", "600"] and process.environ()["GATE"] == gate
         except (psutil.Error, KeyError):
             return False
 
@@ -105,6 +107,16 @@ def test_env_keeps_one_actor_on_a_node_for_all_its_mixtures():
         said = {log.read_text() for log in Path(result["logs"]).glob("*probe.log")}
 
     assert ([cause["name"] for cause in result["causes"]], said) == (["B"], {"actors: 1\n"})
+
+
+def test_what_rays_threads_print_goes_to_standard_error(capsys):
+    stdout = WithoutRaysMessages(sys.stdout)
+    rays = threading.Thread(target=lambda: print("lost", file=stdout), name="ray_listen_error_messages")
+    rays.start()
+    rays.join()
+    print("{}", file=stdout)
+
+    assert tuple(capsys.readouterr()) == ("{}\n", "lost\n")
 
 
 @pytest.mark.parametrize("address", ["local", "", "head", "http://head:8265", "head:99999"])

@@ -7,12 +7,24 @@ import socket
 import sys
 import threading
 from contextlib import redirect_stdout
+from typing import Any, TextIO
 
 from ...errors import MachineFault, Mistake
 from ...text import shorten
 
 _ADDRESS = re.compile(r"(ray://)?(?P<host>[\w.-]+|\[[\da-fA-F:]+\]):(?P<port>\d{1,5})")
 _CONNECT_SECONDS = 10
+
+
+class WithoutRaysMessages:
+    """Standard output. A thread of Ray's prints there whenever a node is lost, which would spoil --json."""
+
+    def __init__(self, stdout: TextIO) -> None:
+        self._stdout = stdout
+
+    def __getattr__(self, name: str) -> Any:
+        is_rays = threading.current_thread().name.startswith("ray_")
+        return getattr(sys.stderr if is_rays else self._stdout, name)
 
 
 def join(address: str) -> None:
@@ -38,6 +50,7 @@ def join(address: str) -> None:
     try:
         with redirect_stdout(sys.stderr):
             ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
+        sys.stdout = WithoutRaysMessages(sys.stdout)
     except Exception as error:  # Ray raises many kinds
         reason = shorten(" ".join(str(error).split()), 500) or type(error).__name__
         raise MachineFault(f"Can't join the Ray cluster at {address}: {reason}") from error
