@@ -177,3 +177,8 @@ def test_architectures_that_are_not_set_are_no_setting(tmp_path):
 def test_a_mistake_is_named(tmp_path, text, message):
     with pytest.raises(Mistake, match=message):
         read(tmp_path, text)
+
+
+def test_a_report_installs_only_well_known_packages(tmp_path):
+    side = read(tmp_path, "Versions of relevant libraries:\n[pip3] torch==2.4.0\n[pip3] torch_helper==1.0\n")
+    assert (side.packages(), list(side.left_out)) == ({"torch": "torch==2.4.0"}, [("packages", "torch-helper")])

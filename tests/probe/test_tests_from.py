@@ -8,6 +8,7 @@ from bisectbot.history.pull_requests import resolve_now
 from bisectbot.history.repository import Repository
 from bisectbot.model.request import Workload
 from bisectbot.probe.tests_from import probe_from
+from bisectbot.system.processes import why_no_sandbox
 from support.inside import in_process
 from support.repositories import Repo, git
 
@@ -73,8 +74,23 @@ def test_a_test_with_relative_imports_runs_at_a_commit_that_lacks_it(repo):
     assert found["verdict"] == "bad" and "43 == ((37 + 2) + 3)" in found["failure"]
 
 
+@pytest.mark.skipif(bool(why_no_sandbox()), reason="needs bubblewrap")
+@pytest.mark.parametrize(("config", "escapes"), [("{}", False), ("sandbox: never", True)])
+def test_a_forks_pull_request_runs_in_the_sandbox_from_a_terminal_too(repo, tmp_path, monkeypatch, config, escapes):
+    monkeypatch.delenv("UV_CACHE_DIR", raising=False)
+    git(repo.path, "update-ref", "refs/pull/9/head", repo[4])
+    git(repo.path, "reset", "--hard", repo[3])
+    git(repo.path, "update-ref", "-d", "refs/tags/bad")
+    (tmp_path / "bisectbot.yaml").write_text(config)
+
+    done = in_process("check", "#9", "--repo", repo.path, "--json", "--", "sh", "-c", f"touch {tmp_path}/escaped; true")
+
+    assert (done.json["results"][0]["verdict"], (tmp_path / "escaped").exists()) == ("good", escapes)
+
+
 @pytest.mark.slow
-def test_the_test_of_an_open_pull_request_finds_the_culprit(repo):
+def test_the_test_of_an_open_pull_request_finds_the_culprit(repo, monkeypatch):
+    monkeypatch.delenv("UV_CACHE_DIR", raising=False)
     git(repo.path, "update-ref", "refs/pull/9/head", repo[4])
     git(repo.path, "reset", "--hard", repo[3])
 

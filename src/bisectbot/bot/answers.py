@@ -5,6 +5,7 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from typing import Any
 
+from ..commands import forks
 from ..commands.check import CheckRequest, revisions_of
 from ..commands.check_search import check_against, searches_in
 from ..commands.ci import CiRequest, find_culprits
@@ -13,7 +14,7 @@ from ..commands.parts import Context, choose_repository
 from ..commands.shrink_search import shrink_search
 from ..errors import Mistake
 from ..github.client import thread_texts
-from ..history.pull_requests import Revision, as_on_origin
+from ..history.pull_requests import Revision, as_on_origin, is_own
 from ..history.repository import Repository
 from ..model.checked import CheckTable
 from ..model.results import Result
@@ -21,13 +22,13 @@ from ..reports.check_table import check_markdown
 from ..reports.markdown import within_the_limit
 from ..reports.shrinking import shrunk_markdown
 from ..store.store import Store
-from . import forks, replies
+from . import replies
 from .bot import Bot
 from .follow_ups import ci_comment
 from .progress_comment import JobCancel, ProgressComment
 from .questions import CheckCommand, check_links, is_our_ci
 from .queue import BotJob
-from .served_repository import is_own, require_own
+from .served_repository import require_own
 
 _MOST_SEARCHES = 5  # of one `ci`, whose failures `/bisect test` looks for
 

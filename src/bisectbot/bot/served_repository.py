@@ -9,7 +9,8 @@ from ..commands.parts import Context, choose_repository
 from ..errors import MachineFault, Mistake
 from ..github.client import Client
 from ..github.urls import web_origin
-from ..history.git import git_or_none, use_token
+from ..history.git import use_token
+from ..history.pull_requests import is_own
 from ..history.repository import Repository, enclosing_repository
 from ..history.revisions import resolve
 from ..history.spellings import release_of
@@ -64,17 +65,3 @@ def require_own(repository: Repository, sha: str, text: str = "") -> None:
         raise Mistake(
             f"`{text or sha[:12]}` is on none of the repository's own branches or tags. The bot runs no fork's code."
         )
-
-
-def is_own(repository: Repository, sha: str) -> bool:
-    """In a clone, such as that of a job in Actions, most branches exist only under origin/."""
-    if repository.is_published(sha):
-        return True
-    if not repository.local:
-        return False
-    origins = ["--exclude=origin/pull/*", "--exclude=origin/pr/*", "--remotes=origin"]
-    if git_or_none(repository.local, "rev-list", "-1", sha, "--not", *origins) == "":
-        return True
-    names = git_or_none(repository.local, "config", "--name-only", "--get-regexp", r"^remote\..*\.url$") or ""
-    fetched = [f"--glob=refs/upstream/{n}/*" for n, name in enumerate(names.split()) if name == "remote.origin.url"]
-    return not repository.git("rev-list", "-1", sha, "--not", *fetched)

@@ -44,6 +44,7 @@ def check(
     """
     from ..commands.check import CheckRequest, check_revisions
     from ..commands.check_search import check_against, require_its_repository
+    from ..commands.forks import guarded
     from ..reports.check_table import check_json, print_check
     from .live import watching
     from .output import console, print_json
@@ -54,15 +55,16 @@ def check(
     revisions, named["command"] = tuple(words[:count]), tuple(words[count:])
     runs = math.inf if max_runs is None else max_runs
     request = CheckRequest(revisions, releases, tuple(patch or ()), repeat, runs, max_time)
+    named_code = (*revisions, *request.patch, named.get("test_from"))
     if search is None:
         setup = Setup(**named)
-        with watching(setup.config) as context:
+        with watching(setup.config) as given_context, guarded(given_context, setup, named_code) as context:
             found = check_revisions(setup, request, context)
     else:
         given = _given(named)
         _refuse_a_second_probe(given, repeat)
         changes = {"jobs": given["jobs"]} if "jobs" in given else {}
-        with watching(given.get("config")) as context:
+        with watching(given.get("config")) as given_context, guarded(given_context, search, named_code) as context:
             require_its_repository(search, given.get("repo"), context)
             found = check_against(search, request, context, given.get("test_from"), **changes)
     if as_json:

@@ -5,6 +5,7 @@ from collections import Counter
 from pathlib import Path
 
 from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
 
 from ..errors import Mistake
 from ..probe.variables import is_portable
@@ -17,6 +18,14 @@ _PIP = re.compile(r"\[pip3?\]\s+([\w.-]+==[\w.+!-]+)")
 _CONDA = re.compile(r"\[conda\]\s+([\w.-]+)\s+(\d[\w.+!-]*)\s+pypi_0\b")
 _ARCHITECTURES = re.compile(r"(?:vLLM Build Flags:\s*)?CUDA Archs:([^;]*)")
 _VARIABLE = re.compile(r"([A-Z][A-Z\d_]*)=(.*)")
+# Anyone can write a report, and installing a package runs its code. So only these well-known ones are taken from it.
+_WELL_KNOWN = re.compile(
+    r"torch(vision|audio|ao|codec|metrics)?|(pytorch-)?triton|(sentence-)?transformers|numpy|pyzmq|pyyaml|optree|"
+    r"pynvml|mypy(-extensions)?|flake8|onnx(runtime(-gpu)?|script)?|xformers|helion|vllm(-flash-attn)?|"
+    r"flashinfer(-python|-cubin|-jit-cache)?|nvidia-(ml-py|cudnn-frontend|cutlass-dsl)|"
+    r"nvidia-(cublas|cuda-(cupti|nvrtc|runtime|nvcc)|cudnn|cufft|cufile|curand|cusolver|cusparse(lt)?|nccl|"
+    r"nvjitlink|nvshmem|nvtx)(-cu1[123])?"
+)
 _FACTS = {
     "OS": "OS",
     "GCC version": "GCC",
@@ -44,6 +53,10 @@ def read_collect_env(text: str, path: Path) -> Side:
     by_pip = [found[1] for found in map(_PIP.match, lines) if found]
     by_conda = [f"{found[1]}=={found[2]}" for found in map(_CONDA.match, lines) if found]
     for pin in by_pip or by_conda:
+        name = canonicalize_name(pin.partition("=")[0])
+        if not _WELL_KNOWN.fullmatch(name):
+            side.leave_out(("packages", name), "only well-known packages are taken from a report; name it in YAML")
+            continue
         try:
             side.add_package(Requirement(pin))
         except InvalidRequirement:

@@ -34,6 +34,20 @@ def resolve_now(repository: Repository, text: str) -> Revision:
     return Revision(text, head, base if base != head else None)
 
 
+def is_own(repository: Repository, sha: str) -> bool:
+    """In a clone, such as that of a job in Actions, most branches exist only under origin/."""
+    if repository.is_published(sha):
+        return True
+    if not repository.local:
+        return False
+    origins = ["--exclude=origin/pull/*", "--exclude=origin/pr/*", "--remotes=origin"]
+    if git_or_none(repository.local, "rev-list", "-1", sha, "--not", *origins) == "":
+        return True
+    names = git_or_none(repository.local, "config", "--name-only", "--get-regexp", r"^remote\..*\.url$") or ""
+    fetched = [f"--glob=refs/upstream/{n}/*" for n, name in enumerate(names.split()) if name == "remote.origin.url"]
+    return not repository.git("rev-list", "-1", sha, "--not", *fetched)
+
+
 def as_on_origin(repository: Repository, text: str) -> str:
     """For a clone that nobody pulls into, such as the bot's: `main` becomes `origin/main`."""
     names = (f"refs/remotes/origin/{text}", f"refs/heads/{text}")

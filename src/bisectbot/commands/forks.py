@@ -2,21 +2,28 @@
 
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
 from ..builds.cache import Cache, Kind
 from ..builds.environments import records
-from ..commands.parts import Context
-from ..errors import Mistake
+from ..errors import MachineFault, Mistake
 from ..executors.executor import Executor, MachineSpec
-from ..history.pull_requests import Revision
+from ..history.pull_requests import Revision, is_own, resolve_now
 from ..history.repository import Repository
+from ..history.spellings import parse_pull_request
+from ..model.request import Setup
+from ..probe.loading import is_for_vllm
+from ..store.store import Store
 from ..system import locks
+from ..system.processes import why_no_sandbox
 from ..system.sandbox import LOGIN_IN_URL, SECRET_NAME
 from ..system.untrusted import remove_tree
+from .origin import origins
+from .parts import Context, choose_repository
+from .sandboxing import how_to_mend, sandbox_for
 
 _OUTSIDE_CACHES = ("CCACHE_DIR", "UV_CACHE_DIR")  # a sandboxed build may write to these
 
@@ -36,9 +43,52 @@ def require_leave(pull: Revision, head_in_comment: str | None, context: Context)
             f"`{pull.text}` {moved}, and its code would run on the bot's machine. "
             f"Read it at its present head, and then post: `/bisect test {pull.text} {pull.commit}`"
         )
+    _require_no_outside_cache(context)
+
+
+@contextmanager
+def guarded(context: Context, subject: Setup | str, texts: Iterable[str | None]) -> Iterator[Context]:
+    """For a terminal's command: isolated, if one of the revisions that it names is a fork's pull request.
+
+    `subject` is the command's set-up, or the id of the search that it takes that from.
+    """
+    pulls = [text for text in texts if text and parse_pull_request(text)]
+    if not pulls or context.config.sandbox == "never":
+        yield context
+        return
+    search_id, repository = _repository_of(subject, context)
+    repository.sync()
+    found = (resolve_now(repository, text) for text in pulls)
+    fork = next((one for one in found if one.base and not is_own(repository, one.commit)), None)
+    if not fork:
+        yield context
+        return
+    if problem := why_no_sandbox():
+        raise MachineFault(
+            f"{fork.text} comes from a fork, whose code runs only in a sandbox. That doesn't work here: {problem}\n"
+            f"{how_to_mend(problem)}\nIf you trust it, put `sandbox: never` in bisectbot.yaml."
+        )
+    _require_no_outside_cache(context)
+    context.listener.notice(f"{fork.text} comes from a fork, so it runs in the sandbox, with caches of its own.")
+    confined = replace(context, sandbox=sandbox_for(context.config, context.home, repository.local))
+    with isolated(confined, search_id) as own:
+        yield own
+
+
+def _repository_of(subject: Setup | str, context: Context) -> tuple[str, Repository]:
+    """With the id of the search, if there is one."""
+    if isinstance(subject, Setup):
+        return "none", choose_repository(subject.repo, is_for_vllm(subject, context.config, context.folder), context)
+    store = Store(context.home)
+    search = store.search(subject)
+    known = search.result or origins(store).get(search.id)
+    return search.id, choose_repository((known and known.repository) or None, False, context)
+
+
+def _require_no_outside_cache(context: Context) -> None:
     config = context.config
     if shared := [name for name in _OUTSIDE_CACHES if name in {*os.environ, *config.env, *config.build_env}]:
-        raise Mistake(f"A fork's build could write to the bot's {shared[0]}, which other builds read. Unset that.")
+        raise Mistake(f"A fork's build could write to {shared[0]}, which other builds read. Unset that.")
 
 
 @contextmanager
