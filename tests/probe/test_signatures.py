@@ -78,7 +78,30 @@ def learn(*at_bad, at_good=()):
     return Signature.learn(at_bad, at_good, [*at_bad, *at_good])
 
 
+def unsupported(model, *supported):
+    return run(raised(f"ValueError: Models {[model]} are not supported. Supported: {list(supported)}"))
+
+
+def missing(arguments):
+    return run(raised(f"TypeError: forward() missing {arguments}"))
+
+
+def refused_by(version, field="logprobs"):
+    return run(raised(f"ValueError: version {version} takes no {field} here"))
+
+
+MODELS = [f"{letter}ForCausalLM" for letter in "BCDEFGHIJKLMNOPQRSTUVWXYZ"]
 SAME = {
+    "a list that grew": (unsupported("Phi", "Bart", "Llama"), unsupported("Phi", "Llama")),
+    "a list that shrank": (unsupported("Phi", "Llama"), unsupported("Phi", "Bart", "Llama")),
+    "a long list that grew": (unsupported("Phi", "Aria", "Arctic", *MODELS), unsupported("Phi", *MODELS)),
+    "a list that grew long": (unsupported("Phi", *MODELS), unsupported("Phi", *MODELS[2:6])),
+    "one more missing argument": (
+        missing("2 required positional arguments: 'cache' and 'positions'"),
+        missing("1 required positional argument: 'cache'"),
+    ),
+    "a release and its candidate": (refused_by("0.6.2"), refused_by("0.6.2rc1")),
+    "two development versions": (refused_by("0.6.3.dev12+gab12f3e.d20241001"), refused_by("0.6.2.post1+cu121")),
     "another stack": (run(raised(ILLEGAL, file="marlin.py")), run(raised(ILLEGAL, file="sampler.py"))),
     "a fault that aborts or hangs": (run(ILLEGAL, status=-6), hang(ILLEGAL)),
     "a function that moved": (at("KeyError: 'a'", "a.py", "load"), at("KeyError: 'a'", "b.py", "load", line=90)),
@@ -119,6 +142,16 @@ SAME = {
     "a hang after the same noise": (hang("OSError: no cache"), hang("OSError: no cache")),
 }
 DIFFERENT = {
+    "another subject beside a list": (unsupported("Phi", "Bart", "Llama"), unsupported("Opt", "Llama")),
+    "another subject beside a long list": (unsupported("Phi", *MODELS), unsupported("Opt", *MODELS)),
+    "two long lists": (unsupported("Phi", *MODELS), unsupported("Phi", *map(str.lower, MODELS))),
+    "an item for another": (unsupported("Phi", "Bart", "Llama"), unsupported("Phi", "Bart", "Opt")),
+    "another missing argument": (
+        missing("2 required positional arguments: 'cache' and 'positions'"),
+        missing("1 required positional argument: 'mask'"),
+    ),
+    "a longer key": (run("KeyError: ('a', 'b')"), run("KeyError: ('a', 'b', 'c')")),
+    "another version and subject": (refused_by("0.6.2"), refused_by("0.6.2rc1", "seed")),
     "another message": (run("RuntimeError: no kernel"), run("RuntimeError: no memory")),
     "one error in two places": (at("KeyError: 'a'", "a.py", "load"), at("KeyError: 'a'", "b.py", "step")),
     "two modules' own code": (at("KeyError: 'a'", "a.py", "<module>"), at("KeyError: 'a'", "b.py", "<module>")),

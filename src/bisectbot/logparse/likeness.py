@@ -3,12 +3,18 @@
 import re
 
 from ..model.failures import Error, Place, Rank
+from .log_lines import LONGEST_TEXT
 
 # Their message names the cause, and they surface wherever the program happens to be.
 _ANYWHERE = re.compile(r"\w*(Import|ModuleNotFound|Memory|Recursion|Timeout)\w*")
 _WORD = re.compile(r"[^\W\d]\w*")
 _NAME = re.compile(r"""(?<!\w)['"`]([^'"`]+)['"`]|(\b[A-Za-z]\w*[_A-Z\d]\w*)""")
 _FEWEST_WORDS = 3
+# What masking leaves of the end of a version such as 0.6.3.dev12+g1a2b3c4.
+_VERSION_SUFFIX = re.compile(r"(?<=\.#)(?:(?:a|b|rc|post|dev)#)*(?:\+[\w#.]*[\w#])?")
+_ITEM = re.compile(r"""'[^']*'|"[^"]*\"""")
+_LIST = re.compile(rf"(?<!\w)((?:{_ITEM.pattern})(?:(?:,? and |, )(?:{_ITEM.pattern}))*)")
+_PART_OF_AN_ITEM = re.compile(r""",? ?(['"][^'"]*)?""")
 
 
 def raised_apart(one: Error, other: Error) -> bool:
@@ -28,7 +34,7 @@ def is_reworded(one: Error, other: Error) -> bool:
     if one.kind != other.kind or one.rank is not other.rank or raised_apart(one, other):
         return False
     shorter, longer = sorted((one.text, other.text), key=len)
-    if _gains_a_sentence(shorter, longer):
+    if _gains_a_sentence(shorter, longer) or _only_its_data_aged(shorter, longer):
         return True
     if not (one.place and other.place and _in_one_function(one.place, other.place)):
         return False
@@ -52,6 +58,42 @@ def _gains_a_sentence(shorter: str, longer: str) -> bool:
     start = shorter.rstrip(".!")
     goes_on = longer.startswith(start) and re.match(r"[.!;]( |$)| \(| - ", longer[len(start) :])
     return bool(goes_on) and len(_WORD.findall(start)) >= _FEWEST_WORDS
+
+
+def _only_its_data_aged(one: str, other: str) -> bool:
+    """A message may quote the version, or a list that grows, such as the supported models.
+
+    A name that takes another's place is not such a change: the message is then about another thing.
+    """
+    first, first_is_cut = _wording_and_lists(one)
+    second, second_is_cut = _wording_and_lists(other)
+    if first_is_cut:
+        second = second[: len(first)]
+    if second_is_cut:
+        first = first[: len(second)]
+    if len(first) != len(second) or _singular(first[::2]) != _singular(second[::2]):
+        return False
+    if len(_WORD.findall(" ".join(first[::2]))) < _FEWEST_WORDS:
+        return False
+    for place in range(1, len(first), 2):
+        few, many = sorted((set(_ITEM.findall(parts[place])) for parts in (first, second)), key=len)
+        # New items push others past the cut, so there most of them must do.
+        is_cut = place == len(first) - 1
+        if not (few <= many or (is_cut and len(few & many) > len(few) / 2)):
+            return False
+    return True
+
+
+def _wording_and_lists(text: str) -> tuple[list[str], bool]:
+    """Wording and lists of quoted names in turns, and whether the last list was cut short."""
+    parts = _LIST.split(_VERSION_SUFFIX.sub("", text))
+    if len(text) >= LONGEST_TEXT and len(parts) > 1 and _PART_OF_AN_ITEM.fullmatch(parts[-1]):
+        return parts[:-1], True
+    return parts, False
+
+
+def _singular(wording: list[str]) -> list[str]:
+    return [re.sub(r"(?<=[a-z]{3})s(?=:)", "", part) for part in wording]
 
 
 def _in_one_function(first: Place, second: Place) -> bool:

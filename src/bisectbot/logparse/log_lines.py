@@ -2,6 +2,8 @@
 
 import re
 
+LONGEST_TEXT = 300
+
 _LEVEL = r"(?:DEBUG|INFO|WARNING|WARN|ERROR|CRITICAL|FATAL)"
 _TIME = r"\d\d:\d\d:\d\d(?:[.,]\d+)?"
 _PREFIX = re.compile(
@@ -36,7 +38,7 @@ _MASKS = (
 def masked(message: str) -> str:
     for pattern, mask in _MASKS:
         message = pattern.sub(mask, message)
-    return " ".join(message.split())[:300]
+    return " ".join(message.split())[:LONGEST_TEXT]
 
 
 def without_prefixes(line: str) -> tuple[str, str]:
