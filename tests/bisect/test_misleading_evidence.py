@@ -104,6 +104,14 @@ def test_lucky_passes_on_its_own_build_do_not_clear_a_parent_with_a_stale_one(tm
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(("earlier", "advised"), [("KeyError: 'b'", True), ("OSError: 'b'", False)])
+def test_a_line_whose_message_varies_is_pointed_to_expect(earlier, advised, tmp_path):
+    result = result_of(tmp_path, {4: {"errors": raised(earlier)}, 5: {"errors": raised("KeyError: 'a'")}}, REPLAY)
+    assert result["outcome"] == "range"
+    assert ("--expect" in result["advice"][0]) is advised
+
+
+@pytest.mark.slow
 def test_a_silent_probe_whose_status_varies_is_pointed_to_any_failure(tmp_path):
     result = result_of(tmp_path, {3: {"status": "4"}, 6: {"status": "5"}}, "exit $(cat status 2> /dev/null || echo 0)")
     assert result["outcome"] == "range"

@@ -29,6 +29,8 @@ def with_advice(result: Result, evidence: Evidence, repository: Repository, buil
         advice = _how_to_install(repository, builds, result.bad)
     elif result.outcome == "range" and _lacking_in_between(evidence, repository):
         advice = own_requirements(repository, builds, result.bad)
+    elif result.outcome == "range":
+        advice = _varying_messages(evidence)
     elif result.outcome in ("not_reproduced", "good_fails"):
         advice = _one_build_for_both_ends(evidence, builds)
     statuses = None if "--any-failure" in "".join(result.advice) else _varying_statuses(evidence)
@@ -106,6 +108,24 @@ def _varying_statuses(evidence: Evidence) -> str | None:
         f"The probe prints no error, so only exit status {root.cause.text} counted as the bug, and not "
         f"{', '.join(map(str, sorted(statuses)))}. If every failure is the bug, add `--any-failure`."
     )
+
+
+def _varying_messages(evidence: Evidence) -> str | None:
+    """Advice for a line that fails with other values. Only a person can say whether that is one bug or two."""
+    judge, root = evidence.judge, evidence.judge.signature.root
+    if not root or not root.cause.place or judge.criterion.sought_output:
+        return None
+    for seen in evidence.untestable().values():
+        other = judge.signature.cause(seen).cause
+        if judge.verdict(seen) is not Verdict.OTHER or not other.place:
+            continue
+        same_line = other.place.but(line=root.cause.place.line) == root.cause.place
+        if same_line and other.kind == root.cause.kind and other.text != root.cause.text:
+            return (
+                "Untestable commits fail at the same line as the bad end, with another message. If that is the "
+                "same bug, add `--expect` with a pattern that matches both messages."
+            )
+    return None
 
 
 def _one_build_for_both_ends(evidence: Evidence, builds: BuildCatalog) -> str | None:
