@@ -79,7 +79,7 @@ def learn(*at_bad, at_good=()):
 
 
 def unsupported(model, *supported):
-    return run(raised(f"ValueError: Models {[model]} are not supported. Supported: {list(supported)}"))
+    return run(raised(f"ValueError: Models {[model]} are not supported by {list(supported)}"))
 
 
 def missing(arguments):
@@ -90,8 +90,28 @@ def refused_by(version, field="logprobs"):
     return run(raised(f"ValueError: version {version} takes no {field} here"))
 
 
+def bad_choice(value, choices):
+    return run(f"serve.py: error: argument --parser: invalid choice: '{value}' (choose from {choices})", status=2)
+
+
+def value_error(message):
+    return run(raised(f"ValueError: {message}"))
+
+
 MODELS = [f"{letter}ForCausalLM" for letter in "BCDEFGHIJKLMNOPQRSTUVWXYZ"]
 SAME = {
+    "other choices": (bad_choice("mine", "'a', 'b'"), bad_choice("mine", "'a', 'c', 'd'")),
+    "other bare choices": (bad_choice("mine", "a, llama3_json"), bad_choice("mine", "a, granite-20b-fc, d")),
+    "choices that are cut": (bad_choice("mine", str(MODELS)[1:-1]), bad_choice("mine", "'a', 'b'")),
+    "bare choices that are cut": (bad_choice("mine", ", ".join(MODELS)), bad_choice("mine", "a, b")),
+    "other supported models": (
+        value_error("Phi is unknown. Supported architectures: dict_keys(['Bart', 'Opt'])"),
+        value_error("Phi is unknown. Supported architectures: ['Bart', 'Llama']"),
+    ),
+    "choices before the value": (
+        value_error("dtype must be one of half, auto, got tiny"),
+        value_error("dtype must be one of auto or full, got tiny"),
+    ),
     "a list that grew": (unsupported("Phi", "Bart", "Llama"), unsupported("Phi", "Llama")),
     "a list that shrank": (unsupported("Phi", "Llama"), unsupported("Phi", "Bart", "Llama")),
     "a long list that grew": (unsupported("Phi", "Aria", "Arctic", *MODELS), unsupported("Phi", *MODELS)),
@@ -142,6 +162,12 @@ SAME = {
     "a hang after the same noise": (hang("OSError: no cache"), hang("OSError: no cache")),
 }
 DIFFERENT = {
+    "another invalid choice": (bad_choice("mine", "'a', 'b'"), bad_choice("yours", "'a', 'b', 'c'")),
+    "another value after the choices": (
+        value_error("dtype must be one of half, auto, got tiny"),
+        value_error("dtype must be one of half, auto, got huge"),
+    ),
+    "another refused value": (value_error("this is not supported: lora"), value_error("this is not supported: mamba")),
     "another subject beside a list": (unsupported("Phi", "Bart", "Llama"), unsupported("Opt", "Llama")),
     "another subject beside a long list": (unsupported("Phi", *MODELS), unsupported("Opt", *MODELS)),
     "two long lists": (unsupported("Phi", *MODELS), unsupported("Phi", *map(str.lower, MODELS))),

@@ -14,6 +14,17 @@ _FEWEST_WORDS = 3
 _VERSION_SUFFIX = re.compile(r"(?<=\.#)(?:(?:a|b|rc|post|dev)#)*(?:\+[\w#.]*[\w#])?")
 _ITEM = re.compile(r"""'[^']*'|"[^"]*\"""")
 _LIST = re.compile(rf"(?<!\w)((?:{_ITEM.pattern})(?:(?:,? and |, )(?:{_ITEM.pattern}))*)")
+# The values that would have been accepted. "Supported:" must begin a clause, since what follows
+# "is not supported:" is the value that was refused.
+_CHOICE = rf"(?:{_ITEM.pattern}|[\w#/-]+(?:\.[\w#/-]+)*)"
+_CHOICES = re.compile(
+    r"(?P<lead>\b(?:choo?se from|(?:be|expected) one of):?"
+    r"|(?:[.,;] |\()(?:the )?(?:supported|available|valid)(?: \w+){0,3}:)"
+    r" ?(?:dict_keys)?[(\[{ ]*"
+    rf"{_CHOICE}(?:(?:,? (?:and|or) |, ?){_CHOICE})*"
+    r"""(?:,? ?(?:['"][^'"]*)?$|[)\]} ]*(?:\.$)?)""",  # the text may be cut inside the list
+    re.I,
+)
 _PART_OF_AN_ITEM = re.compile(r""",? ?(['"][^'"]*)?""")
 
 
@@ -61,7 +72,7 @@ def _gains_a_sentence(shorter: str, longer: str) -> bool:
 
 
 def _only_its_data_aged(one: str, other: str) -> bool:
-    """A message may quote the version, or a list that grows, such as the supported models.
+    """A message may quote the version, the valid choices, or another list that grows.
 
     A name that takes another's place is not such a change: the message is then about another thing.
     """
@@ -86,7 +97,8 @@ def _only_its_data_aged(one: str, other: str) -> bool:
 
 def _wording_and_lists(text: str) -> tuple[list[str], bool]:
     """Wording and lists of quoted names in turns, and whether the last list was cut short."""
-    parts = _LIST.split(_VERSION_SUFFIX.sub("", text))
+    without_choices = _CHOICES.sub(r"\g<lead>", text)
+    parts = _LIST.split(_VERSION_SUFFIX.sub("", without_choices))
     if len(text) >= LONGEST_TEXT and len(parts) > 1 and _PART_OF_AN_ITEM.fullmatch(parts[-1]):
         return parts[:-1], True
     return parts, False
