@@ -122,6 +122,35 @@ def test_a_line_that_was_written_again_among_untestable_commits_names_nobody(tmp
     assert (result.culprit, list(map(repo.number, result.candidates))) == (None, [7, 28, 29, 30])
 
 
+def test_a_second_cause_that_the_undoing_overwrites_is_named(tmp_path):
+    tuned = SOUND.replace("limit = 8", "limit = 9")
+    faulty = tuned.replace("scale = 1", "scale = FAULT")
+    edits = {
+        7: {"core.py": tuned, "first.py": "FAULT\n"},
+        15: {"core.py": faulty},
+        20: {"core.py": faulty.replace("limit = 9", "limit = 10")},
+        27: {"first.py": None},
+    }
+    repo = history(tmp_path / "repo", edits)
+    assert find(repo).culprit == repo[15]
+
+
+def test_a_fix_and_a_second_cause_among_untestable_commits_leave_the_first_unnamed(tmp_path):
+    edits = {7: {"core.py": FAULTY}, 26: {"w": "WRECK", "g": "GUARD"}, 28: {"other.py": "FLAW\n"}, 30: {"w": None}}
+    repo = history(tmp_path / "repo", edits)
+
+    def outcome(commit, _):
+        said = git(runner.repository.path, "grep", "-hoE", "FAULT|GUARD|FLAW|WRECK|import", commit)
+        if "WRECK" in said:
+            return SKIP
+        return BUG if "FLAW" in said or ("FAULT" in said and "GUARD" not in said) else PASS
+
+    runner = Pretend(outcome)
+    request = Request(good="good", bad="bad", command=("true",), repo=str(repo.path))
+    result = bisect(request, context(open_executor=runner))
+    assert (result.culprit, list(map(repo.number, result.candidates))) == (None, [7, 26, 27, 28, 29, 30])
+
+
 def test_a_large_changes_fix_is_found_after_many_other_rewrites(tmp_path):
     edits = {2: {"core.py": FAULTY} | {f"part{n}.py": "a = 1\nb = 2\nc = 3\n" for n in range(12)}}
     edits |= {3 + n: {f"part{n}.py": "new = 1\n"} for n in range(12)}

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from ..history.patches import applied, diff_between
 from ..history.repository import Repository
-from ..history.transplants import Transplant, Way, transplant
+from ..history.transplants import Transplant, Way, transplant, without_later_work
 from ..model.variants import Patch, Variant
 
 WHOLE, OVERWRITING = Way(), Way(overwrite=True)
@@ -56,6 +56,15 @@ def undoing(repository: Repository, commit: str, parent: str, at: Variant, way: 
         return Undoing(at, way, made)
     patch = Patch(name=f"revert of {commit}", result=made.commit)
     return Undoing(at.but(patches=(*at.patches, patch)), way, made)
+
+
+def control_of(repository: Repository, commit: str, parent: str, at: Variant, way: Way) -> Variant:
+    """With the commit's change kept, and only those later edits taken away that its undoing overwrites."""
+    name = f"revert of the edits after {commit}"
+    result = without_later_work(repository, commit, parent, at.commit, name, way)
+    if result == at.commit:
+        return at
+    return at.but(patches=(*at.patches, Patch(name=name, result=result)))
 
 
 def undoings(

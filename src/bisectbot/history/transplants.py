@@ -37,14 +37,27 @@ class Transplant:
 
 def transplant(repository: Repository, old: str, new: str, onto: str, subject: str, way: Way) -> Transplant:
     """`onto`, with as much of the change from `old` to `new` as `way` allows."""
+    work = _worked_out(repository, old, new, onto, way)
+    entries = work.finish()
+    commit = with_entries(repository, onto, entries, subject) if entries else onto
+    return Transplant(commit, work.left_out, work.overwritten, work.needless)
+
+
+def without_later_work(repository: Repository, old: str, new: str, onto: str, subject: str, way: Way) -> str:
+    """`onto` without the change, but as `old` has it wherever `transplant` overwrites later work."""
+    work = _worked_out(repository, old, new, onto, way)
+    work.only_take_away_later_work()
+    entries = work.finish()
+    return with_entries(repository, onto, entries, subject) if entries else onto
+
+
+def _worked_out(repository: Repository, old: str, new: str, onto: str, way: Way) -> "_Work":
     work = _Work(repository, old, new, onto, way)
     hunks = bare_hunks(repository.path, old, new)
     for (path, new_path), own in itertools.groupby(hunks, lambda hunk: (hunk.old_path, hunk.path)):
         if way.paths is None or way.paths & {path, new_path}:
             work.change_file(path, new_path, list(filter(None, map(edit_of, own))))
-    entries = work.finish()
-    commit = with_entries(repository, onto, entries, subject) if entries else onto
-    return Transplant(commit, work.left_out, work.overwritten, work.needless)
+    return work
 
 
 class _Work:
@@ -56,7 +69,16 @@ class _Work:
         self._entries: dict[str, str | None] = {}
         self._renames: dict[str, str] = {}
         self._splices: dict[str, list[tuple[range, list[bytes]]]] = defaultdict(list)
+        # What `old` had where later work is overwritten.
+        self._old_entries: dict[str, str | None] = {}
+        self._old_lines: list[tuple[Place, list[bytes]]] = []
         self.left_out = self.overwritten = self.needless = 0
+
+    def only_take_away_later_work(self) -> None:
+        self._entries, self._renames = self._old_entries, {}
+        self._splices.clear()
+        for place, lines in self._old_lines:
+            self._overwrite(place, lines)
 
     def change_file(self, path: str, new_path: str, edits: list[Edit]) -> None:
         target = self._later.path(path)
@@ -81,6 +103,8 @@ class _Work:
                 self.left_out += 1
                 return
             self.overwritten += 1
+            if now != old:
+                self._old_entries[target] = old
         if now == new:
             self.needless += 1
         else:
@@ -114,6 +138,7 @@ class _Work:
                 first = own[0].new.start - (own[0].old.start - around.start)
                 last = own[-1].new.stop + (around.stop - own[-1].old.stop)
                 self._overwrite(place, new[first:last])
+                self._old_lines.append((place, old[around.start : around.stop]))
                 self.overwritten += placeless
             else:
                 self.left_out += placeless

@@ -4,6 +4,7 @@ Beating its parent only shows that a commit once broke something. That may have 
 failure be another commit's. So the suspect is undone at the end, in every way that we know:
 
 - If that cures, its lines are the cause. Only a later commit that wrote those lines again could be more to blame.
+  But an undoing that overwrites later edits says nothing if taking those away cures by itself.
 - If an undoing doesn't cure, a later commit has the same effect, and is searched for.
 - If no undoing can be tested, it is undone at the latest commit where one can. From there onwards, commits are
   tested for a healthy gap, and the confidence allows for the gap that those tests could miss.
@@ -15,9 +16,9 @@ from dataclasses import replace
 from ...history.lines import line_between
 from ..undoing import WHOLE, undoing
 from .gaps import check_for_a_gap, check_reverts, check_writers
-from .later_causes import check_the_next_cause, find_later_causes
+from .later_causes import check_the_next_cause, find_later_causes, find_the_later_edit
 from .suspect import CheckResult, Suspect
-from .undoings import Tried, try_undoings
+from .undoings import Tried, cures_by_overwriting, try_undoings
 
 _WHOLE_CHANGE = 0.75  # a commit that makes less of a metric's change can't undo it alone
 _MOST_EARLIER_PLACES = 3
@@ -34,7 +35,10 @@ def check_cause(suspect: Suspect, name: str) -> Iterator[CheckResult]:
         detail = f"without {tried.undoing}, {end} {tried.found}"
     if tried and tried.cures:
         yield from check_writers(suspect, tried.undoing)
-        yield CheckResult(name, "confirmed", detail)
+        if cures_by_overwriting(suspect, tried.undoing):
+            yield find_the_later_edit(suspect, name, end)
+        else:
+            yield CheckResult(name, "confirmed", detail)
         return
     is_partial = (suspect.share or 1.0) < _WHOLE_CHANGE
     if is_partial:
@@ -46,7 +50,7 @@ def check_cause(suspect: Suspect, name: str) -> Iterator[CheckResult]:
         found = find_later_causes(suspect, name, tried, detail)
         if not found.acquits and not found.search_again:
             yield from check_writers(suspect, tried.undoing)
-        if not found.acquits or (tried.undoing.is_exact and suspect.is_named):
+        if not found.acquits or found.is_last or (tried.undoing.is_exact and suspect.is_named):
             yield found
             return
     if suspect.is_named and suspect.carries_our_revert:

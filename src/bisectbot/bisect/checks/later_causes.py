@@ -11,7 +11,7 @@ from ...stats.model import Ending
 from ...text import listed
 from ..changes import Change, patched, revert_of
 from ..space import CommitSpace
-from ..undoing import OVERWRITING
+from ..undoing import OVERWRITING, WHOLE
 from .gaps import as_earlier, gone_at
 from .suspect import CheckResult, Suspect
 from .undoings import Tried
@@ -26,12 +26,14 @@ def find_later_causes(suspect: Suspect, name: str, tried: Tried, detail: str) ->
     is_gone = tried.undoing.variant == suspect.variant(end)
     later: list[Pair] = []  # the newest first
     others: list[str] = []
+    hidden: list[str] = []  # the commits of those causes that are only known as a range
     without_it = space = suspect.space.starting_at(suspect.sha, [revert_of(own, way=tried.undoing.way)])
     while len(later) < _MOST_CAUSES and (pair := _next_cause(suspect, space)):
         if _is_healthy(suspect, pair[1]):
             return gone_at(suspect, pair[1])
         second, is_a_range = pair[0], pair[1] not in space.span.parents[pair[0]]
         if is_a_range:  # it may hold the suspect's own revert, which must not be undone with the rest
+            hidden += _commits_of(suspect, pair)
             after, before = (space.variant(space.nodes[sha]).commit for sha in pair)
             pair = after, before
         alone = _cures(suspect, [pair])
@@ -44,6 +46,8 @@ def find_later_causes(suspect: Suspect, name: str, tried: Tried, detail: str) ->
             without_the_others = _cures(suspect, later)
             if without_the_others:
                 return _not_needed(suspect, detail, without_it)
+            if hidden:
+                return _may_have_been_mended(suspect, name, detail, [*hidden, *others])
             if without_the_others is False:
                 return _still_a_cause(name, tried, detail, others)
         if together is not False or second == end:
@@ -51,6 +55,20 @@ def find_later_causes(suspect: Suspect, name: str, tried: Tried, detail: str) ->
         space = suspect.space.starting_at(second, [revert])
     advice = "A later commit has the same effect. Search on from this one, with its revert as a `--patch`."
     return CheckResult(name, "contradicted", detail, acquits=True, advice=(advice,), other_candidates=tuple(others))
+
+
+def find_the_later_edit(suspect: Suspect, name: str, end: str) -> CheckResult:
+    """The end is healthy with the suspect's lines as it wrote them, so it owes its failure to an edit of them."""
+    detail = f"{end} is cured by undoing later edits alone, with its own change kept"
+    revert = revert_of((suspect.sha, suspect.parents[0]), way=WHOLE)
+    space = suspect.space.starting_at(suspect.sha, [revert])
+    pair = _next_cause(suspect, space)
+    if pair is None:
+        advice = "Read the later commits that edit its lines, or the lines around them."
+        return CheckResult(name, "contradicted", detail, acquits=True, advice=(advice,))
+    if _is_healthy(suspect, pair[1]):
+        return gone_at(suspect, pair[1])
+    return _not_needed(suspect, detail, space)
 
 
 def check_the_next_cause(suspect: Suspect, tried: Tried, detail: str) -> Iterator[CheckResult]:
@@ -73,6 +91,10 @@ def _next_cause(suspect: Suspect, space: CommitSpace) -> Pair | None:
     if conclusion.ending not in (Ending.CULPRIT, Ending.RANGE) or conclusion.after is None:
         return None
     return space.names[conclusion.after], space.names[conclusion.before[0]]
+
+
+def _commits_of(suspect: Suspect, pair: Pair) -> list[str]:
+    return suspect.repository.git("rev-list", "--reverse", f"{pair[1]}..{pair[0]}").split()
 
 
 def _is_healthy(suspect: Suspect, sha: str) -> bool:
@@ -105,6 +127,19 @@ def _not_needed(suspect: Suspect, detail: str, space: CommitSpace) -> CheckResul
         summary=f"{suspect.label} had the same effect first, but the newer end doesn't owe it to that commit.",
         search_again=space,
         earlier=as_earlier(suspect),
+    )
+
+
+def _may_have_been_mended(suspect: Suspect, name: str, detail: str, later: Sequence[str]) -> CheckResult:
+    """Undoing a whole range also undoes a fix in it. That makes the suspect seem a cause, though it no longer is."""
+    return CheckResult(
+        name,
+        "contradicted" if suspect.is_named else "noted",
+        f"{detail}; untestable commits hide another cause, and may hide a fix of this one",
+        acquits=suspect.is_named,
+        advice=("Make those commits testable, for example with `--patch`, or read them.",),
+        other_candidates=tuple(dict.fromkeys(later)),
+        is_last=True,
     )
 
 

@@ -8,7 +8,7 @@ from ...builds.environments import records
 from ...engine.linear_space import Arm
 from ...engine.trials import TrialResult
 from ...history.transplants import Way
-from ..undoing import Undoing, undoing, undoings
+from ..undoing import Undoing, control_of, undoing, undoings
 from .suspect import Suspect
 from .together import in_batches
 
@@ -45,6 +45,18 @@ def try_undoings(suspect: Suspect, at: str, most: int | None = None) -> Tried | 
         if _cures_the_suspect(suspect, one.way) and (found := trials.state_of(_arm(one))).broken is not None:
             return Tried(one, found, cures=found.broken == cured)
     return None
+
+
+def cures_by_overwriting(suspect: Suspect, cure: Undoing) -> bool:
+    """Whether it is enough to take away the later edits that the cure overwrote."""
+    if not cure.made.overwritten:
+        return False
+    plain, cured = suspect.variant(cure.variant.source), suspect.span.fix
+    control = control_of(suspect.repository, suspect.sha, suspect.parents[0], plain, cure.way)
+    has_no_wheel = control.builds == "wheels" and not suspect.builds.keys_of(control).wheel
+    if control == plain or has_no_wheel:
+        return False
+    return suspect.trials.state_of(Arm("revert", control), expected=not cured).broken == cured
 
 
 def _arm(one: Undoing) -> Arm:
