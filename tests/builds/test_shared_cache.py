@@ -58,7 +58,7 @@ WHOLE = {"lib/big.so": LARGE, "small.py": b"key", "link": b"key"}
 def test_a_machine_with_a_gpu_and_no_compiler_searches_on_the_builds_of_one_with_no_gpu(lab, tmp_path, monkeypatch):
     repo = history(tmp_path / "vllm", 5, lambda n: {1: model(2), 2: kernel(2), 4: kernel(3)}.get(n, {}))
     lab.gpus.set()
-    here = configured(tmp_path / "here", shared_cache="../shared", python=str(own_environment(tmp_path / "one")[0]))
+    here = configured(tmp_path / "here", shared_cache="../team-cache", python=str(own_environment(tmp_path / "one")[0]))
     done = in_process("build", "good..bad", "--capability", "9.0", "--repo", repo.path, "--json", *here)
     assert (done.status, done.json["builds"]) == (0, 3), done.err
     assert [(one["commit"], one["shared"]) for one in done.json["commits"]] == [(repo[n], True) for n in (0, 2, 4)]
@@ -69,7 +69,9 @@ def test_a_machine_with_a_gpu_and_no_compiler_searches_on_the_builds_of_one_with
     monkeypatch.setenv("CUDA_HOME", str(fake_gpus.toolkit(tmp_path / "another toolkit", "12.6")))
     monkeypatch.setenv("CXX", str(script(lab.folder / "bin" / "g++", "exit 1")))
     repo.path = shutil.move(repo.path, tmp_path / "another clone")
-    there = configured(tmp_path / "there", shared_cache="../shared", python=str(own_environment(tmp_path / "two")[0]))
+    there = configured(
+        tmp_path / "there", shared_cache="../team-cache", python=str(own_environment(tmp_path / "two")[0])
+    )
     probe = lab.probe("assert vllm.architectures() == '9.0'\n1 / (vllm.native() - 3)")
     done = in_process(*search(repo, "--probe", probe, "--confidence", "0.9", *there))
     assert (done.json["culprit"], done.json["builds"], len(lab.compiles)) == (repo[4], 0, compiles), done.err
