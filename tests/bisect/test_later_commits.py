@@ -180,3 +180,12 @@ def test_which_commits_count_as_rewrites(tmp_path):
     found = rewrites(copy, repo[1], repo[2], repo[10])
     assert [repo.number(one.sha) for one in found if one.share > 0.4] == [6, 9]
     assert repo[4] in [one.sha for one in found]
+
+
+def test_a_range_that_only_moved_the_bug_out_of_reach_keeps_its_author_as_a_candidate(tmp_path):
+    moved = {"core.py": SOUND.replace("scale = 1\n", ""), "other.py": "factor = int(FAULT)\n"}
+    edits = {7: {"core.py": FAULTY}, 26: {"w": "WRECK"}, 28: moved, 29: {"w": "WRECK again"}, 30: {"w": None}}
+    repo = history(tmp_path / "repo", edits)
+    result = find(repo)
+    assert result.culprit is None and repo[7] in result.candidates
+    assert "can't be ruled out" in result.summary

@@ -7,6 +7,7 @@ from ...engine.linear_space import Arm
 from ...model.variants import Variant
 from ...text import listed
 from ..changes import patched
+from ..undoing import WHOLE, undone
 from .suspect import CheckResult, Suspect
 
 
@@ -19,7 +20,12 @@ def check_same_patches(suspect: Suspect, name: str) -> Iterator[CheckResult]:
     if not suspect.is_named:
         if some:
             detail = f"its ends ran with {listed(sorted(some))}, so that may be the cause too"
-            yield CheckResult(name, "noted", detail, other_candidates=authors)
+            doubtful = list(dict.fromkeys(_doubtful(suspect)))
+            summary = ""
+            if doubtful:
+                shas = listed(sha[:9] for sha in doubtful)
+                summary = f"But {shas} can't be fully reverted after those commits, and so can't be ruled out."
+            yield CheckResult(name, "noted", detail, summary=summary, other_candidates=(*authors, *doubtful))
         return
     if some == common:
         return
@@ -33,6 +39,16 @@ def check_same_patches(suspect: Suspect, name: str) -> Iterator[CheckResult]:
     odd = listed(sorted(some - common))
     detail = f"it and its parent couldn't be told apart with the same patches, so {odd} may be the cause"
     yield CheckResult(name, "contradicted", detail, acquits=True, other_candidates=authors)
+
+
+def _doubtful(suspect: Suspect) -> Iterator[str]:
+    """Commits that we revert, but not exactly after the range. It may only have moved their bug out of reach."""
+    for change in suspect.space.carried:
+        for sha, parent in change.undoes:
+            if sha in suspect.space.nodes and change.only is None:
+                made = undone(suspect.repository, sha, parent, suspect.sha, WHOLE)
+                if made.left_out:
+                    yield sha
 
 
 def _names(variant: Variant) -> set[str]:
