@@ -54,7 +54,9 @@ def cures_by_overwriting(suspect: Suspect, cure: Undoing) -> bool:
     plain, cured = suspect.variant(cure.variant.source), suspect.span.fix
     control = control_of(suspect.repository, suspect.sha, suspect.parents[0], plain, cure.way)
     has_no_wheel = control.builds == "wheels" and not suspect.builds.keys_of(control).wheel
-    if control == plain or has_no_wheel:
+    # With the very files of the suspect, the control is already known not to cure.
+    is_the_suspect = not suspect.repository.changed_files(suspect.variant(suspect.sha).commit, control.commit)
+    if control == plain or is_the_suspect or has_no_wheel:
         return False
     return suspect.trials.state_of(Arm("revert", control), expected=not cured).broken == cured
 
