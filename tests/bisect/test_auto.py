@@ -53,6 +53,7 @@ def test_the_steps_grow_through_releases_and_then_commits(tmp_path):
     assert stops(line(tmp_path / "untagged", 100), 100, tmp_path) == [96, 84, 36, 0]
 
 
+@pytest.mark.slow
 def test_a_culprit_several_releases_back(tmp_path, walk):
     repo = released(tmp_path / "repo")
     result = walk(repo, story(0, 28))
@@ -90,6 +91,7 @@ def test_failed_builds_do_not_show_that_it_never_worked(tmp_path, walk):
     assert "as far back as commits can be built" in result.summary
 
 
+@pytest.mark.slow
 def test_a_feature_that_worked_only_between_two_releases(tmp_path, walk):
     repo = released(tmp_path / "repo")
     assert walk(repo, story(21, 23)).culprit == repo[23]
@@ -100,6 +102,7 @@ def test_a_broken_release_does_not_end_the_walk(tmp_path, walk):
     assert walk(repo, lambda number: NO_BUILD if number == 15 else story(0, 12)(number)).culprit == repo[12]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", [0, 2])
 def test_lucky_passes_do_not_end_the_walk(tmp_path, walk, seed):
     repo, dice, luck = released(tmp_path / "repo", 20), random.Random(seed).random, {15: seed + 1}

@@ -48,6 +48,7 @@ def test_or_else_the_one_that_began_it_is_reverted(tmp_path):
     assert (result.culprit, result.patches) == (repo[7], (f"revert of {repo[4]}",))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("culprit", [4, 12])
 def test_a_bug_that_comes_with_the_breakage_or_its_fix_blames_nobody_else(tmp_path, culprit):
     repo = history(tmp_path / "repo", {4: BEGINS, 12: ENDS}, {culprit: FAULT})

@@ -67,6 +67,7 @@ MENDED = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", MENDED)
 def test_a_bug_that_was_mended_is_not_blamed_and_is_told(tmp_path, how):
     scene = Scene(tmp_path, {0: {"a": text()}, 17: {"b": "BUG\n"}} | MENDED[how], guarded)
@@ -97,6 +98,7 @@ def test_a_commit_that_cannot_be_undone_is_named_with_less_confidence(tmp_path):
     assert "no healthy gap was found" in result.checks[-1].detail
 
 
+@pytest.mark.slow
 def test_and_a_healthy_gap_after_it_is_found(tmp_path):
     edits = {3: {"a": "RISKY\n"}, 4: {"user": "USER\n"}, 14: {"guard": "GUARD\n"}, 18: {"b": "BUG\n"}}
     scene = Scene(tmp_path, edits, needed_at_once)
@@ -133,12 +135,14 @@ def test_a_plain_revert_takes_one_run(tmp_path):
     assert (result.confidence, result.earlier) == (0.999, ())
 
 
+@pytest.mark.slow
 def test_no_budget_ends_in_the_name_of_a_mended_bug(tmp_path):
     scene = Scene(tmp_path, MENDED["in another file"] | {17: {"b": "BUG\n"}}, guarded)
     named = [scene.find(max_runs=budget).culprit for budget in range(10, 19, 2)]
     assert scene.repo[3] not in named
 
 
+@pytest.mark.slow
 def test_a_commit_that_fails_only_under_our_revert_is_not_named(tmp_path):
     def outcome(words):
         return SKIP if "WRECK" in words else BUG if "BUG" in words or words & {"USER", "HELPER"} == {"USER"} else PASS
@@ -149,6 +153,7 @@ def test_a_commit_that_fails_only_under_our_revert_is_not_named(tmp_path):
     assert scene.find().culprit == scene.repo[9]
 
 
+@pytest.mark.slow
 def test_two_stretches_that_overlap_each_get_a_patch(tmp_path):
     edits = {3: {"no": "WRECK"}, 5: {"no2": "WRECK"}, 7: {"b": "BUG\n"}, 10: {"no": None}, 12: {"no2": None}}
     scene = Scene(tmp_path, edits, lambda words: NO_BUILD if "WRECK" in words else guarded(words), size=14)

@@ -31,6 +31,7 @@ def run(repo, probe, *words):
     return done, Store(Home.default()).search(done.json["id"]).result
 
 
+@pytest.mark.slow
 def test_a_bug_in_the_source_builds_only_the_ends_the_culprit_and_its_parent(repo, tmp_path):
     done, result = run(repo, "[ $n -ge 14 ] && bug")
     assert (result.culprit, result.builds) == (repo[14], 4)
@@ -109,6 +110,7 @@ def python_project(path, raises):
     return line(path, 80, files)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("raises", "why"), [(True, "in the traceback"), (False, "which the probe ran")])
 def test_the_search_looks_first_at_the_code_that_failed_or_ran(tmp_path, raises, why):
     repo = python_project(tmp_path / "repo", raises)

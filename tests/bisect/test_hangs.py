@@ -38,11 +38,13 @@ def test_a_hang_is_confirmed_under_a_longer_limit(find):
     assert (culprit, checks["a longer limit"]) == (6, "confirmed")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("timeout", [None, 10])
 def test_slow_commits_before_the_hang_are_not_blamed(find, timeout):
     assert find({4: 14, 9: 45, 15: math.inf}, timeout=timeout)[0] == 15
 
 
+@pytest.mark.slow
 def test_a_bad_end_that_is_only_slow_names_a_commit_only_for_a_limit_that_was_asked_for(find):
     assert find({6: 14}) == (None, {"interleaved runs": "confirmed", "a longer limit": "contradicted"})
     assert find({6: 14}, timeout=10)[0] == 6

@@ -57,6 +57,7 @@ AGAIN = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", AGAIN)
 def test_a_bug_that_came_again_is_traced_to_its_second_cause(tmp_path, how):
     repo = history(tmp_path / "repo", AGAIN[how])
@@ -72,12 +73,14 @@ def test_the_same_for_an_intermittent_bug_and_for_a_fix(tmp_path, rate, fix):
     assert find(repo, rate, fix).culprit == repo[28]
 
 
+@pytest.mark.slow
 def test_a_second_cause_is_named_once_the_first_was_undone_though_it_failed_all_along(tmp_path):
     repo = history(tmp_path / "repo", {7: {"core.py": FAULTY}, 15: {"other.py": "FAULT\n"}, 27: {"core.py": SOUND}})
     result = find(repo)
     assert result.culprit == repo[15] and repo[7][:9] in result.summary
 
 
+@pytest.mark.slow
 def test_of_two_causes_that_both_remain_the_first_is_named_and_the_second_told(tmp_path):
     repo = history(tmp_path / "repo", {7: {"core.py": FAULTY}, 15: {"other.py": "FAULT\n"}})
     result = find(repo)
@@ -85,6 +88,7 @@ def test_of_two_causes_that_both_remain_the_first_is_named_and_the_second_told(t
     assert "contradicted" not in [check.state for check in result.checks]
 
 
+@pytest.mark.slow
 def test_a_contradiction_that_the_budget_leaves_open_names_nobody(tmp_path):
     repo = history(tmp_path / "repo", {7: {"core.py": FAULTY}, 15: {"other.py": "FAULT\n"}})
     last_revert = max(n for n, run in enumerate(find(repo).runs[:24]) if run.phase == "revert")
@@ -92,6 +96,7 @@ def test_a_contradiction_that_the_budget_leaves_open_names_nobody(tmp_path):
     assert (result.outcome, result.culprit, result.confidence) == ("inconclusive", None, 0)
 
 
+@pytest.mark.slow
 def test_a_check_that_runs_out_of_budget_names_nobody(tmp_path):
     repo = history(tmp_path / "repo", {7: {"core.py": FAULTY}})
     result = find(repo, fresh=True, max_runs=sum(run.phase != "revert" for run in find(repo).runs))
@@ -110,6 +115,7 @@ def test_a_rewrite_that_keeps_the_bug_leaves_the_name_standing(tmp_path):
     }
 
 
+@pytest.mark.slow
 def test_a_gap_among_untestable_commits_is_opened_with_a_patch(tmp_path):
     edits = AGAIN["in another file"] | {26: {"w": "WRECK"}, 30: {"w": None}}
     repo = history(tmp_path / "repo", edits)
@@ -122,6 +128,7 @@ def test_a_line_that_was_written_again_among_untestable_commits_names_nobody(tmp
     assert (result.culprit, list(map(repo.number, result.candidates))) == (None, [7, 28, 29, 30])
 
 
+@pytest.mark.slow
 def test_a_second_cause_that_the_undoing_overwrites_is_named(tmp_path):
     tuned = SOUND.replace("limit = 8", "limit = 9")
     faulty = tuned.replace("scale = 1", "scale = FAULT")
@@ -135,6 +142,7 @@ def test_a_second_cause_that_the_undoing_overwrites_is_named(tmp_path):
     assert find(repo).culprit == repo[15]
 
 
+@pytest.mark.slow
 def test_a_fix_and_a_second_cause_among_untestable_commits_leave_the_first_unnamed(tmp_path):
     edits = {7: {"core.py": FAULTY}, 26: {"w": "WRECK", "g": "GUARD"}, 28: {"other.py": "FLAW\n"}, 30: {"w": None}}
     repo = history(tmp_path / "repo", edits)
@@ -151,6 +159,7 @@ def test_a_fix_and_a_second_cause_among_untestable_commits_leave_the_first_unnam
     assert (result.culprit, list(map(repo.number, result.candidates))) == (None, [7, 26, 27, 28, 29, 30])
 
 
+@pytest.mark.slow
 def test_a_large_changes_fix_is_found_after_many_other_rewrites(tmp_path):
     edits = {2: {"core.py": FAULTY} | {f"part{n}.py": "a = 1\nb = 2\nc = 3\n" for n in range(12)}}
     edits |= {3 + n: {f"part{n}.py": "new = 1\n"} for n in range(12)}

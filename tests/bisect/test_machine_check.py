@@ -30,6 +30,7 @@ def run(tmp_path):
     return run
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("complaint", "in_the_build"), [(NO_ROOM, False), (NO_HOST, True), (KILLED, True)])
 def test_one_commit_s_complaint_makes_only_it_untestable(run, complaint, in_the_build):
     result = run(complaint, "[ $n = 2 -o $n = 3 ]", in_the_build, "--any-failure")

@@ -45,6 +45,7 @@ def test_a_bug_that_needs_compiling_is_found_by_the_next_stand_in(search):
     assert search(lambda number, shortcuts: PASS if EAGER in shortcuts else from_seven(number, ())) == (7, [7, 6])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "packed",
     [
@@ -61,6 +62,7 @@ def test_whatever_packing_does_the_exact_culprit_is_named(search, packed):
     assert culprit == 7
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("reported", ["a crash in compiling", "a lack of memory"])
 def test_a_shortcut_past_the_reported_failure_blames_no_older_bug(search, reported):
     def outcome(number, shortcuts):

@@ -18,6 +18,7 @@ from support.package_index import FileServer, wheel
 VERSIONS = "import torch, transformers; print(torch.__version__, transformers.__version__)"
 
 
+@pytest.mark.slow
 def test_the_command_finds_a_native_culprit_with_no_configuration(tmp_path, monkeypatch):
     folder = tmp_path / "with spaces"
     monkeypatch.setenv("BISECTBOT_HOME", str(folder / "home"))

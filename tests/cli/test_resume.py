@@ -43,6 +43,7 @@ def stop_when_stalled(process, tmp_path, how):
     return done
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_a_search_stopped_in_a_probe_loses_only_that_run(tmp_path, how):
     repo, runs = line(tmp_path / "repo", 8), tmp_path / "runs"

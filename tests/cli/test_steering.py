@@ -30,6 +30,7 @@ def scene(tmp_path):
     return Scene(tmp_path)
 
 
+@pytest.mark.slow
 def test_skips_keep_the_runs_and_are_never_tested(scene):
     first = scene.run("--max-runs", 3)
     result = scene.run("--skip", f"{scene.repo[5]}..{scene.repo[7]}", "--skip", scene.repo[9])
@@ -42,6 +43,7 @@ def test_a_mistaken_skip(scene, skip, words):
     assert words in scene.run("--skip", skip)["error"]
 
 
+@pytest.mark.slow
 def test_a_mark_stands_in_for_runs_and_the_result_says_so(scene):
     search_id = scene.run("--max-runs", 3)["id"]
     for number, verdict in ((7, "bad"), (9, "skip"), (4, "good")):
@@ -56,6 +58,7 @@ def test_a_mark_stands_in_for_runs_and_the_result_says_so(scene):
     assert f"{scene.repo[4][:9]} good" in details["marks"]
 
 
+@pytest.mark.slow
 def test_marks_that_leave_no_candidate_are_refused_and_one_can_be_taken_back(scene):
     search_id = scene.run("--max-runs", 1)["id"]
 
@@ -88,6 +91,7 @@ def test_a_running_search_shows_its_candidates_and_takes_up_a_mark(scene, tmp_pa
     assert finish(running).json["culprit"] == scene.repo[7]
 
 
+@pytest.mark.slow
 def test_after_an_edit_of_the_probe_the_old_runs_are_set_aside_and_can_be_kept(scene):
     old = scene.run("--max-runs", 6)["id"]
     scene.probe.write_text(scene.probe.read_text() + "# tidied\n")
@@ -129,6 +133,7 @@ def test_logs_agree_with_the_result_and_not_with_the_exit_status(scene, middle, 
     assert set(found.values()) == {outcome}
 
 
+@pytest.mark.slow
 def test_a_shell_has_the_commits_files_and_build_and_exits_as_its_command_does(scene, tmp_path):
     (tmp_path / "bisectbot.yaml").write_text("build: {command: '[ $(cat n) != 4 ] && cp n out'}\nenv: {WHO: me}")
 

@@ -94,6 +94,7 @@ def test_a_remotes_branch_is_fetched_or_said_to_be_stale(repo, tmp_path):
     assert done.json["commit"] == repo[4] and "can't be fetched, so this is your last copy" in done.err
 
 
+@pytest.mark.slow
 def test_fixed_is_told_from_failing_in_another_way(repo):
     scene = Scene(repo, {})
 
@@ -126,6 +127,7 @@ def test_an_intermittent_failure_takes_more_runs_to_call_fixed(repo):
     assert scene.check("#1", "#2") == ["good", "bad"] and scene.rows[0]["runs"] >= 8
 
 
+@pytest.mark.slow
 def test_a_metric_is_judged_by_the_searchs_levels_while_they_hold(repo):
     scene = Scene(repo, {"fine": lambda: 100.0, "bug": lambda: 60.0}, metric="speed")
     assert scene.check("#1", "#2") == ["good", "bad"] and "gives 100" in scene.said

@@ -46,6 +46,7 @@ def test_what_stops_every_search_is_exit_3(tmp_path):
     assert {name for name, check in findings(done).items() if check["state"] == "broken"} == {"git", "disk"}
 
 
+@pytest.mark.slow
 def test_an_nvcc_that_is_newer_than_the_driver(tmp_path, monkeypatch):
     fake_gpus.install(tmp_path / "bin", monkeypatch).set("9.0", driver="550.54.15")
     monkeypatch.setenv("CUDA_HOME", str(fake_gpus.toolkit(tmp_path / "cuda", "13.0")))

@@ -63,6 +63,7 @@ def test_a_fault_shows_in_its_own_part_and_drift_in_none(ask, good, bad, part, f
     assert [name for name in names if not name.endswith("_ms")] == found
 
 
+@pytest.mark.slow
 def test_the_driver_knows_every_part_and_figure(ask, monkeypatch):
     monkeypatch.setenv("BISECTBOT_START_SECONDS", "3")
     body = '{"messages": [{"role": "user", "content": "Hi"}], "tools": []}'

@@ -88,6 +88,7 @@ def test_a_commit_against_itself_reports_nothing_in_19_of_20(project):
     assert sum(one["outcome"] == "not_reproduced" for one in results) >= 19
 
 
+@pytest.mark.slow
 def test_with_nothing_worse_it_is_not_reproduced_and_has_the_table(project):
     done = project("drift=1", "drift=2").call("run", "--probe", "auto", "--set", "part=stream,embeddings")
     assert done.status == 1

@@ -62,6 +62,7 @@ def test_a_value_stays_the_text_that_was_typed(tmp_path, typed):
     assert loaded(tmp_path, f"env:\n  VALUE: {typed}").env == {"VALUE": typed}
 
 
+@pytest.mark.slow
 @given(
     st.dictionaries(
         st.from_regex(r"[A-Z_]{1,5}", fullmatch=True),

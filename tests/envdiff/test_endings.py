@@ -43,6 +43,7 @@ def when(*names):
     return lambda on: BUG if any(on.keys() >= set(own) for own in names) else PASS
 
 
+@pytest.mark.slow
 def test_an_intermittent_pair_among_unrelated_failures(ask):
     dice = random.Random(1).random
     result = ask(lambda on: OTHER if dice() < 0.1 else when("CF")(on) if dice() < 0.5 else PASS)
@@ -111,6 +112,7 @@ def test_a_machine_that_breaks_midway_gets_nothing_blamed(ask):
     assert (result.outcome, result.causes) == ("inconclusive", ())
 
 
+@pytest.mark.slow
 def test_it_resumes_without_repeating_a_run(ask):
     whole = len(ask(when("CF")).runs)
     stopped = ask(when("CF"), fresh=True, max_runs=20)

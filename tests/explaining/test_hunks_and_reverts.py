@@ -59,6 +59,7 @@ class Planted:
         return {number for hunk in analysis.hunks for number in self.after(hunk.diff, self.repo[0])}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("guilty", "most_runs"), [({17}, 25), ({3, 29}, 45)])
 def test_among_30_hunks_the_guilty_are_found_in_few_runs(tmp_path, guilty, most_runs):
     planted = Planted(tmp_path, lambda on: BUG if guilty <= on else PASS)
@@ -71,6 +72,7 @@ def test_among_30_hunks_the_guilty_are_found_in_few_runs(tmp_path, guilty, most_
     assert (found.revert_of, planted.after(found.revert, "bad")) == ("commit", set())
 
 
+@pytest.mark.slow
 def test_a_subset_that_fails_in_another_way_is_untestable_and_only_what_later_code_allows_is_reverted(tmp_path):
     def outcome(on):
         if 2 not in on and on & {11, 25}:
@@ -95,6 +97,7 @@ def test_hunks_that_cannot_be_tested_apart_get_no_tick(tmp_path):
     assert found.checks[0].state == "noted" and "smaller sets can't be tested" in found.summary
 
 
+@pytest.mark.slow
 def test_it_goes_on_where_its_budget_ended_and_leaves_the_search_alone(tmp_path):
     planted = Planted(tmp_path, lambda on: BUG if 8 in on else PASS, later=[8])
     before = in_process("status", planted.result.id, "--json").json

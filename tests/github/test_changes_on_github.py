@@ -17,6 +17,7 @@ def later(comment, seconds):
     comment["updated_at"] = f"{moment:%Y-%m-%dT%H:%M:%SZ}"
 
 
+@pytest.mark.slow
 def test_a_renamed_repository_is_followed_for_writes_and_keeps_its_query(scene, github):
     github.rename("new-owner/new-name")
     github.page_size = 2
@@ -66,6 +67,7 @@ def test_a_search_that_fails_leaves_the_queue_though_its_issue_is_gone(scene, gi
     assert isinstance(serving.exception(), MachineFault) and not scene.bot().jobs.pending()
 
 
+@pytest.mark.slow
 def test_a_second_is_no_edit_and_each_ignored_command_is_logged_once(scene, github):
     later(github.add_comment(1, SEARCH, "maintainer"), 1)
     later(github.add_comment(1, "/bisect help", "maintainer"), 60)

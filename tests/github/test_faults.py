@@ -19,6 +19,7 @@ from support.github_stand_in import QuickClock
 POST = "issues/create-comment"
 
 
+@pytest.mark.slow
 def test_a_repeated_event_does_nothing_even_on_another_machine(scene, github):
     scene.handle(event := scene.comment())
     runs, said = scene.runs, github.said()
@@ -78,6 +79,7 @@ def test_nothing_is_asked_during_a_long_rate_limit(github):
     assert len(github.requests) == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", ["down", "expired"])
 def test_the_search_goes_on_without_github_and_is_posted_later(scene, github, monkeypatch, fault):
     event = scene.comment()
@@ -101,6 +103,7 @@ def test_it_keeps_trying_if_told_to(scene, github):
     assert len(github.said()) == 1
 
 
+@pytest.mark.slow
 def test_only_the_comment_endpoints_and_the_permission_are_needed(scene, github):
     optional = ("reactions/create-for-issue-comment", "repos/list-pull-requests-associated-with-commit", "repos/get")
     for operation in (*optional, "users/get-authenticated", "issues/delete-comment", "issues/get"):
@@ -110,6 +113,7 @@ def test_only_the_comment_endpoints_and_the_permission_are_needed(scene, github)
     assert progress.startswith("This search has ended") and scene.culprit in result
 
 
+@pytest.mark.slow
 def test_a_restart_goes_on_with_the_same_search_though_the_branch_has_moved(scene, github):
     scene.repo.commit({"n": "6\n"})
     scene.repo.save()
@@ -124,6 +128,7 @@ def test_a_restart_goes_on_with_the_same_search_though_the_branch_has_moved(scen
     assert len(scene.runs) == result.probe_runs + 1 and len(github.said()) == 1
 
 
+@pytest.mark.slow
 def test_a_failure_of_the_machine_is_reported_once_and_the_same_event_resumes(scene, github):
     probe, event = scene.probe.read_text(), scene.comment()
     scene.probe.write_text(probe + "echo 'No space left on device'; exit 1\n")
@@ -151,6 +156,7 @@ def test_an_apps_token_is_renewed_when_it_is_refused(scene, github, monkeypatch,
     assert (len(github.said()), client.api.token()) == (2, "installation-token-2")
 
 
+@pytest.mark.slow
 def test_run_with_post_checks_first_and_posts_once(scene, github, monkeypatch):
     request = Request(good="v0.1.0", bad="v0.2.0", probe="small", repo=str(scene.repo.path), confidence=0.6)
     context, url = scene.bot().context, f"https://github.com/{github.name}/issues/1"
@@ -172,6 +178,7 @@ def test_run_with_post_checks_first_and_posts_once(scene, github, monkeypatch):
     assert scene.culprit in comment and scene.runs == runs
 
 
+@pytest.mark.slow
 def test_serve_answers_while_it_searches_and_keeps_its_queue_in_order(scene, github):
     scene.configure(max_queue=2)
     second, third = github.open_issue(), github.open_issue()

@@ -30,6 +30,7 @@ def test_the_command_turns_an_event_into_one_comment_with_the_culprit(scene, git
     assert len(list((tmp_path / "logs").iterdir())) == done.json["result"]["runs"]
 
 
+@pytest.mark.slow
 def test_the_issue_is_the_hint_and_a_skipped_commit_is_never_run(scene, github):
     for number in range(6, 36):
         scene.repo.commit({"n": f"{number}\n", f"pkg/part{number}.py": "def work():\n    pass\n"})
@@ -43,6 +44,7 @@ def test_the_issue_is_the_hint_and_a_skipped_commit_is_never_run(scene, github):
     assert job.result.culprit == scene.culprit and "--skip v0.2.0" in github.said(issue)[0]
 
 
+@pytest.mark.slow
 def test_progress_is_one_edited_comment_that_comes_back_if_deleted(scene, github):
     with scene.meanwhile(lambda: scene.handle(SEARCH), at_run=3):
         wait_until(lambda: github.edits and "2 runs so far" in github.edits[-1])
@@ -171,6 +173,7 @@ def test_a_search_that_runs_out_of_time_says_how_to_go_on(scene, github):
     assert f"To go on from there, post:\n\n```text\n{SEARCH}\n```" in github.said()[0]
 
 
+@pytest.mark.slow
 def test_alone_it_proposes_and_in_part_it_takes_the_rest(scene, github):
     report = 'It works on v0.1.0. On v0.2.0 it fails with `ValueError: too large`.\n\n`LLM(model="some/model")`'
     github.issues[1]["body"] = report
@@ -189,6 +192,7 @@ def test_what_the_issue_lacks_is_asked_for(scene, github):
     assert "for `good` or `bad`" in github.said()[0] and "/bisect good=auto bad=REV probe=small" in github.said()[0]
 
 
+@pytest.mark.slow
 def test_a_manual_run_posts_only_if_it_names_an_issue(scene, github, tmp_path):
     for issue, comments in (("", 0), ("#1", 1)):
         inputs = {"good": "v0.1.0", "bad": "v0.2.0", "probe": "small", "more": "batch=3", "issue": issue}

@@ -100,6 +100,7 @@ def test_a_name_is_looked_up_in_probe_dirs_first(tmp_path, tells_apart):
     assert tells_apart("--probe", "fp8_zero", "--config", "settings/config.yaml")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("folder", ["outside", "repo"])
 def test_a_pytest_id(tmp_path, check, tells_apart, folder):
     (tmp_path / folder).mkdir(exist_ok=True)
@@ -155,6 +156,7 @@ def test_sanitize_runs_the_probe_under_the_sanitizer(tmp_path, check, monkeypatc
     assert found["failure"] == "Invalid __global__ read of size 4 bytes"
 
 
+@pytest.mark.slow
 def test_a_flood_of_output_leaves_its_head_and_tail(tmp_path, repo):
     flood = "echo first; head -c 400000000 /dev/zero; echo; echo 'ValueError: last'; exit 1"
     # Not getrusage, whose peak starts from this process's size.

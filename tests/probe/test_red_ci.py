@@ -53,6 +53,7 @@ def test_what_counts_as_a_failure(checker, text, verdict):
     assert checker(1, lambda _: {"test_it.py": text})("bad", "--", "pytest", "test_it.py")["verdict"] == verdict
 
 
+@pytest.mark.slow
 def test_a_test_id_is_found_in_the_repository(checker):
     check = checker(
         2, lambda number: {"calc.py": f"ANSWER = {42 + number}", **({"tests/test_calc.py": TEST} if number else {})}

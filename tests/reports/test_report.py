@@ -26,6 +26,7 @@ def page(tmp_path, result):
     return (tmp_path / "page.html").read_text()
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")
 def test_in_chromium_a_logs_script_stays_text(tmp_path):
     repo = Repo(tmp_path / "repo")
@@ -75,6 +76,7 @@ def test_the_page_of_a_metric_has_each_value(tmp_path):
     assert "-20.0%" in in_process("report", result["id"], "--markdown").out
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("ends", "word"), [({}, "bad"), ({"good": "bad", "bad": "good"}, "fixed")])
 def test_git_replays_the_log_to_the_same_commit(tmp_path, ends, word):
     repo = line(tmp_path / "repo", 5)

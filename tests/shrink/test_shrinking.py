@@ -39,6 +39,7 @@ def test_it_reaches_a_small_model_with_the_one_option_that_matters(lab):
     assert shrunk.runs == len(lab.runs)
 
 
+@pytest.mark.slow
 def test_a_step_that_fails_alike_at_the_good_end_is_refused(lab):
     def outcome(run):
         looks_alike = not run.has("block-size") or run.has("hf-overrides")
@@ -77,6 +78,7 @@ def test_the_usual_switches_are_cures(lab):
     }
 
 
+@pytest.mark.slow
 def test_the_request_and_the_load_are_cut_down(lab):
     messages = [{"role": "system", "content": "Be kind."}, {"role": "user", "content": "a b c d ☃ e f g"}]
     tools = [{"function": {"name": "f", "strict": True}}, {"function": {"name": "g"}}]
@@ -97,6 +99,7 @@ def test_the_request_and_the_load_are_cut_down(lab):
     assert {"without body.tools", "with concurrency 1"} <= set(cures_of(shrunk))
 
 
+@pytest.mark.slow
 def test_a_shell_clients_request_is_cut_down_too(lab):
     body = json.dumps({"prompt": "it's \ud800", "seed": 1, "logit_bias": dict.fromkeys(map(str, range(5000)), 1)})
     script = f"bench --num-prompts=50 && curl $BISECTBOT_URL/v1/completions -d {shlex.quote(body)} | cat"
@@ -134,6 +137,7 @@ def test_without_a_good_end_a_lack_of_memory_keeps_what_bounds_memory(lab):
     assert options_of(shrunk) == {"max-num-seqs", "enforce-eager"}
 
 
+@pytest.mark.slow
 def test_a_score_keeps_its_change_on_each_candidates_own_scale(lab):
     def outcome(run):
         scale = 3.0 if run.has("enforce-eager") else 1.0
@@ -144,6 +148,7 @@ def test_a_score_keeps_its_change_on_each_candidates_own_scale(lab):
     assert cures_of(shrunk) == ["without --enable-lora"]
 
 
+@pytest.mark.slow
 def test_an_intermittent_failure_gets_enough_runs(lab):
     rng = random.Random(1)
     shrunk = lab.shrink(lambda run: needs_experts_and_lora(run) if rng.random() < 0.5 else None, LINE)
@@ -157,6 +162,7 @@ def test_nothing_is_shrunk_unless_the_ends_differ(lab, outcome, ending):
     assert (shrunk.outcome, shrunk.serve) == (ending, "")
 
 
+@pytest.mark.slow
 def test_the_budget_gives_the_best_so_far_and_the_same_request_goes_on(lab):
     early = lab.shrink(needs_experts_and_lora, LINE, max_runs=6)
     assert (early.outcome, early.proven) == ("unfinished", False)
@@ -177,6 +183,7 @@ def test_candidates_run_side_by_side_and_the_result_alone(lab):
     assert {run.is_bad for run in lab.runs if run.line.text == shrunk.serve and not run.shortcuts} == {True, False}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("beside_others", [lambda _: None, lambda run: CRASH if run.is_bad else None])
 def test_runs_side_by_side_that_mislead_change_nothing(lab, beside_others):
     lab.width = 8
@@ -215,6 +222,7 @@ def test_a_search_runs_the_small_workload_and_proves_with_the_original(lab):
     assert (shrunk.commit, shrunk.good, cures_of(shrunk)) == (lab.repo[8], lab.repo[4], ["without --enable-lora"])
 
 
+@pytest.mark.slow
 def test_a_small_workload_that_broke_earlier_blames_no_commit(lab):
     def outcome(run):
         return CRASH if run.has("hf-overrides") and run.number >= 2 else needs_experts_and_lora(run)

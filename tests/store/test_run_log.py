@@ -49,6 +49,7 @@ def scene(tmp_path):
     return Scene(tmp_path, 12, 7)
 
 
+@pytest.mark.slow
 def test_moving_the_bad_end_repeats_little_but_the_proof(tmp_path):
     scene = Scene(tmp_path, 400, 137)
     first, second = scene.search(), scene.search(bad="bad~1")
@@ -93,6 +94,7 @@ def test_an_old_run_and_one_without_a_verdict_are_made_again(scene):
     assert scene.search().reused_runs == 0
 
 
+@pytest.mark.slow
 def test_a_probe_that_keeps_state_shares_no_runs(scene):
     command = ("sh", "-c", 'cmp out "$BISECTBOT_PROBE_STATE/first"')
     scene.search(command=command)

@@ -83,6 +83,7 @@ def test_a_stopped_search_is_found_by_its_question(old, question):
     assert [run.number for run in old.runs(done.json["id"])] == [run.number for run in before]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("release", "question"), TO_THE_END)
 def test_it_goes_on_to_the_culprit_without_testing_its_ends_anew(old, question):
     before = len(old.runs(old.ids[question]))
@@ -161,6 +162,7 @@ def test_a_search_that_ran_in_a_sandbox_is_explained_in_todays(old):
     assert [hunk["path"] for hunk in done.json["hunks"]] == ["n"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("release", RELEASES[:2])
 def test_the_bot_finishes_the_job_that_it_had_begun(old):
     github, before = StandIn(), old.all_ids()
@@ -175,6 +177,7 @@ def test_the_bot_finishes_the_job_that_it_had_begun(old):
     assert old.all_ids() == before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("release", RELEASES)
 def test_the_watch_finishes_its_tick_and_keeps_its_history(old):
     git(old.repo.path, "branch", "nightly", old.repo[7])

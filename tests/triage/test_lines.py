@@ -5,6 +5,7 @@ import shlex
 import subprocess
 from pathlib import Path
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from typer.main import get_command
@@ -108,6 +109,7 @@ def assert_run_accepts(request):
     assert not (request.good == "auto" and experiment.criterion.metric)
 
 
+@pytest.mark.slow
 @settings(max_examples=60)
 @given(THREADS)
 def test_every_line_is_one_that_run_accepts(texts):

@@ -144,6 +144,7 @@ def test_a_shallow_clone_gets_old_versions_and_dates_from_its_remote(repo, tmp_p
     assert resolve(shallow, "vllm-0.6.1.post2") == repo[3]
 
 
+@pytest.mark.slow
 def test_run_takes_a_docker_tag_and_a_date(repo):
     ends = ["--good", "vllm/vllm-openai:v0.6.0", "--bad", "2024-11-05"]
     done = bisectbot("run", "--repo", repo.path, *ends, "--json", "--", "sh", "-c", 'test "$(cat n)" -lt 4')

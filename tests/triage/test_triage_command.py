@@ -31,6 +31,7 @@ def test_json_from_standard_input_as_windows_saves_it(tmp_path):
     assert "--set kv_cache_dtype=fp8_e4m3" in done.json["command"]
 
 
+@pytest.mark.slow
 def test_the_printed_line_finds_the_culprit_and_nothing_of_the_report_runs(tmp_path, capsys):
     repo = Repo(tmp_path / "my repo")
     for number, tag in enumerate(["v0.6.0", None, None, "v0.6.1"]):

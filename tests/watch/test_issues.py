@@ -47,6 +47,7 @@ def regress(branch):
     return culprit
 
 
+@pytest.mark.slow
 def test_good_regressed_still_bad_fixed(branch, project):
     words = [branch.repo.path.as_uri() if word == str(branch.repo.path) else word for word in branch.words("--json")]
 

@@ -183,6 +183,7 @@ def test_a_probe_that_cannot_start_is_a_mistake():
         nights.tick(10)
 
 
+@pytest.mark.slow
 def test_a_year_of_nights():
     score = Year(seed=0).watch()
     assert (score.right, score.wrong, score.right_fixes, score.left_open) == (6, 0, 6, 0)

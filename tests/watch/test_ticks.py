@@ -71,6 +71,7 @@ def test_force_pushes(branch, monkeypatch):
     assert branch.tick() == [("fixed", None)]
 
 
+@pytest.mark.slow
 def test_a_new_failure_on_a_bad_probe_gets_its_own_culprit(branch, monkeypatch):
     branch.without_processes("early", "late")
     branch.tick()
@@ -86,6 +87,7 @@ def test_a_new_failure_on_a_bad_probe_gets_its_own_culprit(branch, monkeypatch):
     assert "--tolerate 'ValueError: late'" in check["result"]["command"]
 
 
+@pytest.mark.slow
 def test_the_commit_that_uncovers_a_hidden_failure_is_not_blamed_for_it(branch, monkeypatch):
     branch.without_processes("early", "late")
     branch.tick()
