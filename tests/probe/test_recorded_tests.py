@@ -63,7 +63,8 @@ def test_the_outcomes_before_a_crash_are_kept(run):
     assert seen.tests.by_test == {"tests/test_a.py::test_first": "passed", "tests/test_a.py::test_dies": "failed"}
 
 
-def test_a_command_that_hides_the_plugin(run):
+def test_a_command_that_hides_the_plugin(run, monkeypatch):
+    monkeypatch.delenv("PYTEST_ADDOPTS", raising=False)  # the user's own options are never replaced
     seen = run("PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 PYTHONPATH=. python -m pytest tests", test_a=TESTS)
 
     assert seen.tests.by_test == OUTCOMES
