@@ -8,6 +8,7 @@ from ...builds.environments import records
 from ...engine.linear_space import Arm
 from ...engine.trials import TrialResult
 from ...history.transplants import Way
+from ...model.variants import Variant
 from ..undoing import Undoing, control_of, undoing, undoings
 from .suspect import Suspect
 from .together import in_batches
@@ -53,10 +54,9 @@ def cures_by_overwriting(suspect: Suspect, cure: Undoing) -> bool:
         return False
     plain, cured = suspect.variant(cure.variant.source), suspect.span.fix
     control = control_of(suspect.repository, suspect.sha, suspect.parents[0], plain, cure.way)
-    has_no_wheel = control.builds == "wheels" and not suspect.builds.keys_of(control).wheel
     # With the very files of the suspect, the control is already known not to cure.
     is_the_suspect = not suspect.repository.changed_files(suspect.variant(suspect.sha).commit, control.commit)
-    if control == plain or is_the_suspect or has_no_wheel:
+    if control == plain or is_the_suspect or not _may_build(suspect, control):
         return False
     return suspect.trials.state_of(Arm("revert", control), expected=not cured).broken == cured
 
@@ -73,19 +73,28 @@ def _cures_the_suspect(suspect: Suspect, way: Way) -> bool:
     return suspect.trials.seems_broken(_arm(itself)) == suspect.span.fix
 
 
+def _may_build(suspect: Suspect, variant: Variant) -> bool:
+    """Not if it lacks the wheel that it needs, or `plan --resolve` found that its requirements don't resolve."""
+    environment = suspect.builds.keys_of(variant).environment
+    return not _lacks_its_wheel(suspect, variant) and environment not in records.known_failures()
+
+
+def _lacks_its_wheel(suspect: Suspect, variant: Variant) -> bool:
+    return variant.builds == "wheels" and not suspect.builds.keys_of(variant).wheel
+
+
 def _affordable(suspect: Suspect, at: str) -> Iterator[Undoing]:
     builds = set()
-    unresolved = records.known_failures()  # by `plan --resolve`
     for one in _candidates(suspect, at):
         keys = suspect.builds.keys_of(one.variant)
-        if one.variant.builds == "wheels" and not keys.wheel:
+        if _lacks_its_wheel(suspect, one.variant):
             continue
         # A resumed search must choose the same ones, so this doesn't ask what is cached.
         if suspect.builds_are_slow and keys != suspect.builds.keys_of(suspect.variant(at)):
             builds.add(keys)
             if len(builds) > _MOST_BUILDS:
                 continue
-        if keys.environment not in unresolved:
+        if _may_build(suspect, one.variant):
             yield one
 
 
