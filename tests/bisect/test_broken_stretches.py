@@ -56,6 +56,7 @@ def test_a_bug_that_comes_with_the_breakage_or_its_fix_blames_nobody_else(tmp_pa
     assert (result.outcome, list(map(repo.number, result.candidates))) == ("range", list(range(4, 13)))
 
 
+@pytest.mark.slow
 def test_two_stretches_that_overlap(tmp_path):
     repo = history(tmp_path / "repo", {3: BEGINS, 13: ENDS, 7: FAULT}, {5: {"more": "WRECK\n"}, 10: {"more": None}})
     assert find(repo).culprit == repo[7]

@@ -191,6 +191,7 @@ def test_which_commits_count_as_rewrites(tmp_path):
     assert repo[4] in [one.sha for one in found]
 
 
+@pytest.mark.slow
 def test_a_range_that_only_moved_the_bug_out_of_reach_keeps_its_author_as_a_candidate(tmp_path):
     moved = {"core.py": SOUND.replace("scale = 1\n", ""), "other.py": "factor = int(FAULT)\n"}
     edits = {7: {"core.py": FAULTY}, 26: {"w": "WRECK"}, 28: moved, 29: {"w": "WRECK again"}, 30: {"w": None}}

@@ -133,6 +133,7 @@ def test_a_new_unit_or_a_namesake_is_no_change(printed, proof, tmp_path):
     assert proof in result["checks"][0]["detail"]
 
 
+@pytest.mark.slow
 def test_runs_that_an_earlier_release_stored_are_read_again(tmp_path):
     repo = history(tmp_path / "repo", {5: {"errors": SHAPE}})
     words = search(repo, "--probe", script(tmp_path / "probe.sh", REPLAY))

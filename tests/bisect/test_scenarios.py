@@ -247,6 +247,14 @@ LONGEST = {
     "a cold rebuild finds a build that can't be repeated",
     "a cold rebuild agrees",
     "a metric that didn't move",
+    "fails in half of the runs",
+    "a slowdown under noise",
+    "a later commit breaks it too",
+    "only an exit status",
+    "an unrelated crash comes first",
+    "an error that passing runs print too",
+    "a signal, and another exit status",
+    "a metric that moves twice",
 }
 
 

@@ -73,6 +73,7 @@ def test_a_shortcut_past_the_reported_failure_blames_no_older_bug(search, report
     assert search(outcome)[0] != 3
 
 
+@pytest.mark.slow
 def test_a_budget_that_ends_before_the_exact_runs_names_nothing(search):
     search(from_seven)
     needed = search.result.probe_runs

@@ -66,6 +66,7 @@ def test_422_commits_take_few_waves_with_their_checks(tmp_path, culprit, error, 
     assert len(executor.waves) <= waves
 
 
+@pytest.mark.slow
 def test_the_revert_runs_beside_the_proof(tmp_path):
     repo = history(tmp_path / "repo", 30, 11)
     result, executor = race(repo, 14)

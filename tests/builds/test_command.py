@@ -1,5 +1,7 @@
 """A `build:` whose `inputs` don't tell the whole story."""
 
+import pytest
+
 from support.benches import Bench, search_in_process
 from support.command import script
 from support.repositories import Repo
@@ -29,6 +31,7 @@ def test_an_output_never_hides_a_file_that_a_later_commit_tracks(tmp_path):
     assert [bench.says(number) for number in (0, 1, 0)] == ["generated", "tracked", "generated"]
 
 
+@pytest.mark.slow
 def test_commits_where_no_input_matches_get_builds_of_their_own_and_a_warning(tmp_path):
     changes = {"csrc/k.c": "ok"}, {}, {"csrc/k.c": "BUG"}, {}, {"csrc/k.c": None, "native/k.c": "BUG"}
     repo = history(tmp_path / "project", *changes)

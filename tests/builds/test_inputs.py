@@ -45,6 +45,7 @@ def test_a_key_changes_with_exactly_the_files_that_its_target_reads(tmp_path, ta
     assert changed == {path for path, readers in READ_BY.items() if target in readers or (rust and "rust/" in path)}
 
 
+@pytest.mark.slow
 def test_a_wheels_rust_never_runs_at_a_commit_with_other_rust(lab, tmp_path):
     repo = history(tmp_path / "vllm", 1, lambda n: {"rust/main.rs": f"// {n}\n"}, tags={"v0.6.1": 0})
     lab.index.add(*vllm_wheel(repo, 0, "0.6.1", {"vllm/_rust_parser.abi3.so": ""}))

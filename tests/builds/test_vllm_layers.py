@@ -159,6 +159,7 @@ def test_the_users_own_environment_is_used_and_left_alone(lab, tmp_path):
         Bench(bench.repo, lab.probe(""), {"python": python})
 
 
+@pytest.mark.slow
 def test_build_settings_are_in_the_key_but_those_for_speed_are_not(lab, tmp_path):
     repo, (python, _) = history(tmp_path / "vllm", 1), own_environment(tmp_path / "own")
 

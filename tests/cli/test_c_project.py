@@ -83,6 +83,7 @@ def test_two_searches_at_once_share_their_builds(project, tmp_path):
     assert_only_the_proofs_built_again(built(project, tmp_path))
 
 
+@pytest.mark.slow
 def test_plan_counts_the_builds_and_makes_none(project, tmp_path):
     words = ["plan", *search(project, "--probe", "my probes/native.sh")[1:]]
 

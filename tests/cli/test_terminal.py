@@ -43,6 +43,7 @@ def test_the_demo_finds_its_planted_commit():
     assert re.search(r"Searching: \d+ commits left .* so far, about .* to go", done.err)
 
 
+@pytest.mark.slow
 def test_a_narrow_terminal_without_colour_shows_subjects_and_logs_as_text(tmp_path, monkeypatch):
     monkeypatch.setenv("NO_COLOR", "1")
     repo = Repo(tmp_path / "repo")
@@ -95,6 +96,7 @@ def test_completion(tmp_path, typed, offered):
     assert bisectbot(env=os.environ | asking).out.split() == [offered]
 
 
+@pytest.mark.slow
 def test_an_ascii_locale_loses_no_letter(tmp_path):
     line(tmp_path / "repo", 1)
     (tmp_path / "bisectbot.yaml").write_text("env: {PLACE: café}", encoding="utf-8")

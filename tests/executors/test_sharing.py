@@ -125,6 +125,7 @@ def test_a_timing_probe_waits_for_a_build_and_can_be_cancelled_meanwhile(gpus, r
     assert isinstance(waiting.exception(), Cancelled) and "probing" not in timed.doings
 
 
+@pytest.mark.slow
 def test_a_lost_gpu_is_exit_3_and_no_verdict(gpus, repo, probe, tmp_path):
     lose = f'[ ! -e "$HERE/once" ] && [ $(cat n) = 1 ] && touch "$HERE/once" && : > "{gpus.table}" && exit 1'
     path = probe("needs: {gpus: 1}", f"{lose}\n[ $(cat n) -lt 2 ]")

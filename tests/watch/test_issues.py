@@ -160,6 +160,7 @@ def test_the_issue_for_an_untestable_head_is_shared_and_survives_lost_replies(br
     assert until_posted("comment_once", "edit_issue", "close_issue") == (GOOD * 2, [("closed", 3)])
 
 
+@pytest.mark.slow
 def test_a_mistyped_repository_is_a_mistake_before_any_run(branch):
     branch.flags = ["--github", "maintainer/no-such-project"]
     done = branch.command()
