@@ -1,14 +1,14 @@
 """How many waves a search takes, and how often it names the wrong commit. Exits 1 above 0.1%.
 
-It simulates the search and its proof on a line of commits. The checks that follow, and the exact
-runs that confirm packed ones, are left out: they can only take a wrong name back.
+It simulates the search, its proof and the undoing at the bad end, on a line of commits. The other
+checks, and the exact runs that confirm packed ones, are left out: they can only take a name back.
 """
 
 import argparse
 import json
 import sys
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -18,8 +18,11 @@ from statistics import fmean
 import numpy as np
 
 from bisectbot.stats import model, prior
+from bisectbot.stats.decide import Search
 from bisectbot.stats.graph import Graph
 from bisectbot.stats.model import Problem, Verdict
+from bisectbot.stats.one_sample import MOST_RUNS, is_broken_if_expected
+from bisectbot.stats.rates import Counts
 from simulation.in_waves import Outcome, Planner
 from simulation.report import Report
 
@@ -63,17 +66,43 @@ def planners(situation: Situation) -> list[Planner]:
     return [planner_for(situation.flaky, situation.width, suspect) for suspect in suspects]
 
 
-def play(name: str, rate: float, trial: int) -> tuple[int, Outcome]:
+def play(name: str, rate: float, trial: int) -> Counter[str]:
     situation, luck = SITUATIONS[name], Random(f"{name}/{rate}/{trial}")
     culprit = luck.randint(1, COMMITS)
 
-    def run(node: int) -> Verdict:
+    def run(is_broken: bool) -> Verdict:
         if luck.random() < situation.accidents:
             return luck.choice([Verdict.FAIL, Verdict.OTHER])
-        return Verdict.FAIL if node >= culprit and luck.random() < rate else Verdict.PASS
+        return Verdict.FAIL if is_broken and luck.random() < rate else Verdict.PASS
 
     own = planners(situation)
-    return culprit, own[trial % len(own)].search(run)
+    planner = own[trial % len(own)]
+    outcome = planner.search(lambda node: run(node >= culprit))
+    counts = Counter(trials=1, runs=len(outcome.samples))
+    if not outcome.named:
+        return counts + Counter(["no name"])
+    is_wrong = outcome.named != culprit
+    counts["wrong after the proof"] = int(is_wrong)
+    cured, runs = undo(planner.problem, outcome, lambda: run(is_wrong))
+    counts["runs"] += runs
+    if not cured:
+        return counts + Counter(["no name"])
+    return counts + Counter(["wrong" if is_wrong else "right"])
+
+
+def undo(problem: Problem, outcome: Outcome, run: Callable[[], Verdict]) -> tuple[bool, int]:
+    """Whether the bad end seems cured without the suspect, and in how many runs."""
+    assert outcome.named
+    if outcome.named == problem.bad:
+        return True, 0
+    rates = Search(problem, outcome.samples).belief.rates_if(outcome.named).hedged()
+    verdicts: list[Verdict] = []
+    while len(verdicts) < MOST_RUNS:
+        verdicts.append(run())
+        broken = is_broken_if_expected(Counts.of(verdicts), rates, problem.confidence, expected=False)
+        if broken is not None:
+            return not broken, len(verdicts)
+    return True, len(verdicts)  # an undoing that says nothing takes no name back
 
 
 def simulate(names: Sequence[str], rates: Sequence[float], trials: int, saved: Path) -> dict[str, Counter[str]]:
@@ -85,9 +114,7 @@ def simulate(names: Sequence[str], rates: Sequence[float], trials: int, saved: P
             for rate in rates:
                 counts = rows.setdefault(f"{name} at {rate:g}", Counter())
                 for trial in range(counts["trials"], min(goal, trials)):
-                    culprit, outcome = play(name, rate, trial)
-                    verdict = "right" if outcome.named == culprit else "wrong" if outcome.named else "no name"
-                    counts.update({"trials": 1, verdict: 1, "runs": len(outcome.samples)})
+                    counts.update(play(name, rate, trial))
                 unfinished = saved.with_suffix(".part")
                 unfinished.write_text(json.dumps(rows, indent=1))
                 unfinished.replace(saved)
@@ -101,7 +128,8 @@ def chance_of_a_lucky_name(outcomes: Sequence[Outcome], rate: float) -> float:
         passed = np.array([one.step.node for one in outcome.samples if one.verdict is Verdict.PASS])
         fails = len(outcome.samples) - len(passed)
         culprits = np.arange(1, outcome.named or 1)
-        lucky_passes = (passed >= culprits[:, None]).sum(axis=1)
+        undoings = int(outcome.named != COMMITS)
+        lucky_passes = (passed >= culprits[:, None]).sum(axis=1) + undoings
         total += float((rate**fails * (1 - rate) ** lucky_passes).sum())
     return total / COMMITS
 
@@ -152,10 +180,11 @@ def main() -> int:
     if "trials" in given.only:
         rows = []
         for row, counts in simulate(given.situations, given.rates, given.trials, given.saved).items():
-            figures = [counts[what] for what in ("trials", "right", "wrong", "no name")]
+            figures = [counts[what] for what in ("trials", "right", "wrong", "no name", "wrong after the proof")]
             rows.append([row, *figures, counts["runs"] / counts["trials"]])
             report.at_most(f"wrong names, %: {row}", 100 * counts["wrong"] / counts["trials"], TARGET)
-        report.section("Wrong names", ["Situation", "Trials", "Right", "Wrong", "No name", "Runs"], rows)
+        heads = ["Situation", "Trials", "Right", "Wrong", "No name", "Wrong before the undoing", "Runs"]
+        report.section("Wrong names", heads, rows)
     return 1 if report.missed else 0
 
 

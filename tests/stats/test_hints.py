@@ -150,9 +150,20 @@ def test_the_traced_run_comes_after_the_ends_and_is_no_evidence(verdict):
     assert after.decide(Costs()).phase is Phase.SEARCH
 
 
-def test_nothing_is_traced_where_few_commits_are_in_doubt():
-    problem = replace(PROBLEM, traceable=True, weights=pointing_to(range(5, 160, 20)))
-    assert Search(problem, ENDS).decide(Costs()).phase is Phase.SEARCH
+@pytest.mark.parametrize("verdict", list(Verdict))
+def test_a_trace_that_fails_alike_is_the_bad_ends_second_run(verdict):
+    problem = replace(PROBLEM, traceable=True)
+    once_each = [Sample(Step(0, Phase.ENDS), Verdict.PASS), Sample(Step(160, Phase.ENDS), Verdict.FAIL)]
+    trace = Search(problem, once_each).decide(Costs())
+    assert trace == Step(160, Phase.TRACE)
+    then = Search(problem, [*once_each, Sample(trace, verdict)]).decide(Costs())
+    assert then.phase is (Phase.SEARCH if verdict is Verdict.FAIL else Phase.ENDS)
+
+
+def test_a_traced_failure_alone_does_not_reproduce_the_bug():
+    problem = replace(PROBLEM, traceable=True)
+    seen = [Sample(Step(0, Phase.ENDS), Verdict.PASS), *[Sample(Step(160, Phase.TRACE), Verdict.FAIL)] * 2]
+    assert Search(problem, seen).decide(Costs()) == Step(160, Phase.ENDS)
 
 
 def costs_with(*built):

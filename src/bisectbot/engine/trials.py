@@ -6,7 +6,7 @@ from typing import Final
 
 from ..model.observations import Observation
 from ..model.variants import Job, Purpose, Variant
-from ..stats.one_sample import MOST_RUNS, is_broken, odds_broken
+from ..stats.one_sample import MOST_RUNS, is_broken_if_expected, odds_broken
 from ..stats.rates import Counts
 from ..stats.retries import give_up
 from ..stats.two_sample import confidence_in, differ, next_arm
@@ -17,7 +17,6 @@ from .loop import Jobs, Loop, OutOfBudgetError
 from .space import Evidence
 from .verdicts import Judge
 
-_ODDS_FOR_THE_EXPECTED = 25
 _ODDS_FOR_A_GUESS = 8
 _LISTING = Purpose(kind="prepare", label="listing its packages")
 
@@ -60,7 +59,7 @@ class Trials:
         self._reuse(arm)
 
         def settled(counts: Counts) -> bool | None:
-            return self._state(counts, confidence or self.confidence, expected)
+            return is_broken_if_expected(counts, self._rates, confidence or self.confidence, expected)
 
         def decide(running: Jobs) -> Job | TrialResult | None:
             found = self._so_far(arm)
@@ -71,14 +70,6 @@ class Trials:
             return self._job(arm) if len(running) < needed else None
 
         return self.loop.run(decide, self.judge)
-
-    def _state(self, counts: Counts, confidence: float, expected: bool | None) -> bool | None:
-        broken = is_broken(counts, self._rates, confidence)
-        if broken is not None or expected is None or not counts.runs:
-            return broken
-        odds = odds_broken(counts, self._rates)
-        odds_for_the_expected = odds if expected else 1 / odds
-        return expected if odds_for_the_expected >= _ODDS_FOR_THE_EXPECTED else None
 
     def seems_broken(self, arm: Arm) -> bool | None:
         """A guess, for answers that a proof will check. For a failure that always shows, it takes one run."""
@@ -169,7 +160,7 @@ class RehearsedTrials(Trials):
         self._reuse(arm)
 
         def settled(counts: Counts) -> bool | None:
-            return self._state(counts, confidence or self.confidence, expected)
+            return is_broken_if_expected(counts, self._rates, confidence or self.confidence, expected)
 
         found = self._so_far(arm)
         broken = settled(found.counts)

@@ -61,7 +61,8 @@ def _best_runs(
 
     # For each way that the running tests may come out: the belief by case, and the part of it that a node has.
     outcomes = []
-    for chance, culprit, _ in possible_outcomes(belief, [step.node for step in running]):
+    chances, culprits, _ = possible_outcomes(belief, [step.node for step in running])
+    for chance, culprit in zip(chances, culprits, strict=True):
         table = np.zeros((len(belief.rates_by_case), graph.size))
         table[belief.case_of, np.arange(graph.size)] = belief.by_part * culprit / (belief.culprit + 1e-300)
         held = graph.sum_over_ancestors(table)

@@ -1,7 +1,8 @@
 """Which node teaches most about the culprit per second."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
 
@@ -32,12 +33,12 @@ def scores(belief: Belief, costs: Costs, running: Sequence[int] = ()) -> Floats:
     probe = price_of_a_probe(costs, len(preparation))
     unbuilt = preparation > 0
     costliest = max(costs.layers, key=lambda layer: layer.seconds.max(), default=None)
-    total = np.zeros(len(preparation))
-    for chance, culprit, no_culprit in possible_outcomes(belief, running):
-        rate = _bits_of_one_run(belief, culprit, no_culprit) / (probe + preparation)
-        if costliest and unbuilt.any():
-            rate = np.where(unbuilt, _rate_with_repeats(belief, culprit, probe, preparation, costliest), rate)
-        total += chance * rate
+    chances, culprits, no_culprit = possible_outcomes(belief, running)
+    rates = _bits_of_one_run(belief, culprits, no_culprit) / (probe + preparation)
+    if costliest and unbuilt.any():
+        with_repeats = [_rate_with_repeats(belief, one, probe, preparation, costliest) for one in culprits]
+        rates = np.where(unbuilt, with_repeats, rates)
+    total: Floats = (chances[:, None] * rates).sum(axis=0)
     return total * belief.tally.chance_testable() * belief.problem.unmarked
 
 
@@ -47,12 +48,13 @@ def _rates_by_state(belief: Belief) -> tuple[Floats, Floats]:
     return (rates[1], rates[0]) if belief.problem.fix else rates
 
 
-def _bits_of_one_run(belief: Belief, culprit: Floats, no_culprit: float) -> Floats:
+def _bits_of_one_run(belief: Belief, culprits: Floats, no_culprit: Floats) -> Floats:
+    """By outcome and node."""
     before, after = _rates_by_state(belief)
 
     def expected(if_before: Floats, if_after: Floats, if_none: float) -> Floats:
-        gained = belief.problem.graph.sum_over_ancestors(culprit * (if_after - if_before))
-        return gained + float(culprit @ if_before) + no_culprit * if_none
+        gained = belief.problem.graph.sum_over_ancestors(culprits * (if_after - if_before))
+        return gained + (culprits @ if_before + no_culprit * if_none)[:, None]
 
     noise = expected(entropy(before), entropy(after), float(entropy(belief.flat_rate)))
     return np.maximum(entropy(expected(before, after, belief.flat_rate)) - noise, 0)
@@ -90,11 +92,13 @@ def _bits_of_sharing(changed: Floats, culprit: Floats, layer: Layer) -> Floats:
     return added[groups]
 
 
-def possible_outcomes(belief: Belief, running: Sequence[int]) -> Iterator[tuple[float, Floats, float]]:
-    """The ways that the running tests may come out: each one's chance, and the belief that it would leave."""
+def possible_outcomes(belief: Belief, running: Sequence[int]) -> tuple[Floats, Floats, Floats]:
+    """The ways that the running tests may come out.
+
+    For each: its chance, and the belief that it would leave in each node and in no culprit.
+    """
     if not running:
-        yield 1.0, belief.culprit, belief.no_culprit
-        return
+        return np.ones(1), belief.culprit[None], np.array([belief.no_culprit])
     before, after = _rates_by_state(belief)
     now = np.append(belief.culprit, belief.no_culprit)
     fails = np.array(
@@ -104,11 +108,19 @@ def possible_outcomes(belief: Belief, running: Sequence[int]) -> Iterator[tuple[
     if exhaustive:
         outcomes = np.array(list(itertools.product((False, True), repeat=len(running))))
     else:
-        random = np.random.default_rng(0)
         truths = np.searchsorted(np.cumsum(now), (np.arange(_MOST_OUTCOMES) + 0.5) / _MOST_OUTCOMES)
-        outcomes = random.random((_MOST_OUTCOMES, len(running))) < fails[:, truths].T
-    for outcome in outcomes:
-        joint = now * np.where(outcome[:, None], fails, 1 - fails).prod(axis=0)
-        chance = float(joint.sum())
-        if chance > 1e-12:
-            yield chance if exhaustive else 1 / _MOST_OUTCOMES, joint[:-1] / chance, float(joint[-1] / chance)
+        outcomes = _draws(len(running)) < fails[:, truths].T
+    joint = np.tile(now, (len(outcomes), 1))
+    for failed, rates in zip(outcomes.T, fails, strict=True):
+        joint *= np.where(failed[:, None], rates, 1 - rates)
+    joint = joint[joint.sum(axis=1) > 1e-12]
+    totals = joint.sum(axis=1)
+    beliefs = joint / totals[:, None]
+    chances = totals if exhaustive else np.full(len(totals), 1 / _MOST_OUTCOMES)
+    return chances, beliefs[:, :-1], beliefs[:, -1]
+
+
+@cache
+def _draws(runs: int) -> Floats:
+    """Seeded, so that a resumed search makes the same choices."""
+    return np.random.default_rng(0).random((_MOST_OUTCOMES, runs))

@@ -15,7 +15,6 @@ from .excluded import base_to_try, excluded_nodes, revert_to_confirm
 from .levels import Levels
 from .metric import scale_of, usable
 from .model import BorrowedBuild, Conclusion, Costs, Ending, Phase, Problem, Sample, Step, Verdict
-from .prior import worth_tracing
 from .proof import check_machine, prove, settle_range, sides
 from .tally import Tally
 
@@ -127,9 +126,18 @@ class Search:
         candidates = self.belief.likeliest(self.problem.confidence).tolist()
         return Conclusion(Ending.BUDGET, tuple(node for node in candidates if node not in self.problem.bases))
 
-    def _decide(self, costs: Costs, running: Sequence[Step]) -> Step | Conclusion | None:
+    def for_the_ends(self, running: Sequence[Step] = ()) -> Step | Conclusion | None:
         own = [step for step in running if step.is_evidence]
-        for_the_ends = check_ends(self.problem, self.samples, self.tally, own)
+        traced_failures = self._traced.count(Verdict.FAIL)
+        return check_ends(self.problem, self.samples, self.tally, own, traced_failures)
+
+    def _decide(self, costs: Costs, running: Sequence[Step]) -> Step | Conclusion | None:
+        bad = self.problem.bad
+        trace = Step(bad, Phase.TRACE)
+        lacks_a_trace = self.problem.traceable and not self._traced and trace not in running
+        for_the_ends = self.for_the_ends(running)
+        if for_the_ends == Step(bad, Phase.ENDS) and lacks_a_trace and self._failed_once_at_the_bad_end:
+            return trace  # The bad end needs a second run anyway, so the trace is free.
         if for_the_ends:
             return for_the_ends
         if self._levels:
@@ -143,9 +151,7 @@ class Search:
         if in_doubt:
             return in_doubt
 
-        trace = Step(self.problem.bad, Phase.TRACE)
-        may_trace = self.problem.traceable and not self._traced and trace not in running
-        if may_trace and worth_tracing(self.belief.culprit):
+        if lacks_a_trace:
             return trace
         borrowed = borrowed_run_to_try(self.belief, costs, running, self.is_ready_to_prove)
         if borrowed:
@@ -153,6 +159,10 @@ class Search:
         if self.is_ready_to_prove:
             return self._towards_a_proof(costs, running)
         return self._most_informative(costs, running)
+
+    @property
+    def _failed_once_at_the_bad_end(self) -> bool:
+        return not self.problem.metric and self.tally.fails[self.problem.bad] == 1
 
     def _doubt_that_any_is_to_blame(self, running: Sequence[Step]) -> Step | Conclusion | None:
         """The failure may show everywhere, or the machine may have changed."""
@@ -162,12 +172,16 @@ class Search:
             if 1 - no_culprit <= (1 - problem.confidence) / _MARGIN_FOR_NO_CULPRIT:
                 ending = Ending.GOOD_FAILS if self.tally.fails[problem.good] else Ending.TOO_RARE
                 return Conclusion(ending, confidence=no_culprit)
-        for_the_machine = check_machine(problem, self._evidence)
+        for_the_machine = self._for_the_machine
         if for_the_machine or belief.no_culprit <= 0.5:
             return for_the_machine
         # Every culprit sets the ends apart, so they settle this fastest, and they are built.
         worth = scores(belief, Costs(), [step.node for step in running])
         return Step(max(problem.good, problem.bad, key=lambda end: worth[end]), Phase.ENDS)
+
+    @cached_property
+    def _for_the_machine(self) -> Step | Conclusion | None:
+        return check_machine(self.problem, self._evidence)
 
     def _towards_a_proof(self, costs: Costs, running: Sequence[Step]) -> Step | Conclusion | None:
         first = base_to_try(self.belief, self._everything) or settle_range(self.belief)

@@ -47,7 +47,7 @@ class Step:
     suspect: int | None = None  # the node whose proof this run belongs to
     borrowed_build: BorrowedBuild | None = None
 
-    @property
+    @cached_property
     def is_evidence(self) -> bool:
         """Borrowed and traced runs are only advisory."""
         return not self.borrowed_build and self.phase is not Phase.TRACE

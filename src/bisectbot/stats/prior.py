@@ -31,8 +31,6 @@ TRUST_IN_A_FEW_WORDS = 0.5  # the commit adds a short phrase of the error's
 TRUST_IN_WORDING = 0.9  # the commit adds the error's own text
 TRUST_IN_A_MISSING_NAME = 0.85
 TRUST_IN_THE_RAISING_LINE = 0.7
-# A traced run is expected to rule out three commits in four, which saves two runs if enough commits are in doubt.
-_WORTH_TRACING = 48
 _MOST_ODDS = 9  # for a node, against all the less likely ones together
 _MOST_TEMPERED = 4
 
@@ -51,8 +49,3 @@ def _tempered(weights: Floats) -> Floats:
         most = _MOST_ODDS * tempered[order[:position]].sum()
         tempered[order[position]] = min(weights[order[position]], most) if most else weights[order[position]]
     return tempered
-
-
-def worth_tracing(chances: Floats) -> bool:
-    """Whether three quarters of the belief are spread over so many nodes that one traced run pays for itself."""
-    return bool(np.sort(chances)[-_WORTH_TRACING:].sum() < 0.75 * chances.sum())

@@ -6,8 +6,7 @@ import numpy as np
 
 from .belief import Belief
 from .model import FLAKY_IF_UNKNOWN, Conclusion, Ending, Phase, Problem, Sample, Step, Verdict
-from .rates import Counts
-from .tally import Tally
+from .rates import Counts, Rates, rates_for
 from .two_sample import differ, next_arm
 
 # Failures in a row at a good end that used to pass. At a background rate of 10%, chance gives four
@@ -59,9 +58,9 @@ def prove(belief: Belief, samples: Sequence[Sample], running: Sequence[Step]) ->
     """The next run of the leaders' proof, or how it came out."""
     problem, leaders = belief.problem, tuple(belief.leaders.tolist())
     after, before = sides(belief)
-    earlier = Tally(problem.graph.size, [sample for sample in samples if sample.step.suspect != after])
+    earlier = [sample for sample in samples if sample.step.suspect != after]
     # A tenth stays on the prior, so that a misjudged rate can't sink a true proof.
-    rates = Belief(problem, earlier).rates_if(leaders[0]).hedged(share=0.1)
+    rates = _rates_if(problem, leaders[0], earlier).hedged(share=0.1)
     counts = {node: proof_counts(samples, after, node) for node in (after, *before)}
     confidence = _confidence_for_the_proof(belief)
     differs = {}
@@ -85,6 +84,16 @@ def prove(belief: Belief, samples: Sequence[Sample], running: Sequence[Step]) ->
     else:
         ending, leaders = Ending.RANGE, tuple(node for node in leaders if node not in problem.side_bases)
     return Conclusion(ending, leaders, belief.lead, after, before)
+
+
+def _rates_if(problem: Problem, culprit: int, samples: Sequence[Sample]) -> Rates:
+    """The failure rates that these runs suggest, if this is the culprit."""
+    is_changed = problem.graph.sum_over_ancestors(np.arange(problem.graph.size) == culprit) > 0
+    is_broken = (is_changed != problem.fix).tolist()
+    broken = Counts.of([one.verdict for one in samples if is_broken[one.step.node]])
+    healthy = Counts.of([one.verdict for one in samples if not is_broken[one.step.node]])
+    counts = [broken.fails, broken.passes, healthy.fails, healthy.passes]
+    return rates_for(problem).given(np.array(counts, dtype=float))
 
 
 def _confidence_for_the_proof(belief: Belief) -> float:

@@ -8,7 +8,6 @@ import numpy as np
 
 from .graph import Floats, Ints, Mask
 from .model import Sample, Verdict
-from .rates import Counts
 from .retries import give_up
 
 # Half of all broken stretches are taken to reach further than this from a commit known to be in one.
@@ -21,18 +20,18 @@ _TRIES_IN_A_STRETCH = 24
 class Tally:
     def __init__(self, size: int, samples: Sequence[Sample], excluded: Mask | None = None) -> None:
         self.excluded: Mask = np.zeros(size, dtype=bool) if excluded is None else excluded
+        self._samples = samples
         self._by_node: dict[int, list[Verdict]] = defaultdict(list)
         for sample in samples:
             self._by_node[sample.step.node].append(sample.verdict)
         self.fails, self.passes, self.undecided = np.zeros((3, size), dtype=np.int64)
-        self._tried, self.blocked = np.zeros((2, size), dtype=bool)  # blocked: it gives no verdict, so far
+        self.blocked = np.zeros(size, dtype=bool)  # it gives no verdict, so far
         for node, verdicts in self._by_node.items():
-            counts = Counts.of(verdicts)
-            self.fails[node], self.passes[node] = counts.fails, counts.passes
-            self.undecided[node] = len(verdicts) - counts.runs
-            self.blocked[node] = len(verdicts) > counts.runs and (not counts.runs or give_up(verdicts))
-        self._tried[[sample.step.node for sample in samples if sample.tried]] = True
-        self._skipped = {one.step.node: one.probe_skipped for one in samples if one.verdict is Verdict.UNTESTABLE}
+            fails, passes = verdicts.count(Verdict.FAIL), verdicts.count(Verdict.PASS)
+            self.fails[node], self.passes[node] = fails, passes
+            if undecided := len(verdicts) - fails - passes:
+                self.undecided[node] = undecided
+                self.blocked[node] = undecided == len(verdicts) or give_up(verdicts)
         self.verdicts = self.fails + self.passes
 
     @cached_property
@@ -42,12 +41,14 @@ class Tally:
         blocked = np.flatnonzero(self.blocked)
         if len(blocked) < _TRIES_IN_A_STRETCH:
             return given_up
+        tried = np.zeros(len(given_up), dtype=bool)
+        tried[[sample.step.node for sample in self._samples if sample.tried]] = True
         verdicts_before = np.cumsum((self.verdicts > 0) & ~self.blocked)[blocked]
         for stretch in np.split(blocked, np.flatnonzero(np.diff(verdicts_before)) + 1):
             gaps = np.diff(stretch)
             # Neighbours count as one try: they tell little more than one does.
             piece = np.cumsum(np.append(0, gaps > 1))
-            if len(np.unique(piece[self._tried[stretch]])) > _TRIES_IN_A_STRETCH:
+            if len(np.unique(piece[tried[stretch]])) > _TRIES_IN_A_STRETCH:
                 narrow = gaps <= 2 * (stretch[-1] - stretch[0]) / _TRIES_IN_A_STRETCH
                 given_up[stretch[0] : stretch[-1]] |= np.repeat(narrow, gaps)
         return given_up
@@ -58,8 +59,11 @@ class Tally:
         return node + direction * (int(closed.argmax()) // 2)
 
     def deserves_retry(self, node: int) -> bool:
-        skipped = self._skipped.get(node, False)
-        return bool(self.blocked[node]) and not give_up(self._by_node[node], skipped, flaky=self.flaky)
+        if not self.blocked[node]:
+            return False
+        own = (sample for sample in reversed(self._samples) if sample.step.node == node)
+        skipped = next((one.probe_skipped for one in own if one.verdict is Verdict.UNTESTABLE), False)
+        return not give_up(self._by_node[node], skipped, flaky=self.flaky)
 
     @cached_property
     def flaky(self) -> bool:

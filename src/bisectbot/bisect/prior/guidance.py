@@ -43,6 +43,8 @@ _LIKELY = 0.5
 _LAST_LINES = 10
 # A trace shows only Python, so it is made if at least this share of the commits change some.
 _MOSTLY_PYTHON = 0.3
+# A traced run is slower, which a short range doesn't pay back.
+_FEWEST_TO_TRACE = 64
 
 
 class SearchedCommits(Protocol):
@@ -163,7 +165,9 @@ class Guidance:
     @cached_property
     def _unweighted(self) -> Problem:
         python = sum(any(path.endswith(".py") for path in diff.files) for diff in self._diffs.values())
-        problem = replace(self._space.problem, traceable=python >= _MOSTLY_PYTHON * len(self._diffs))
+        commits = len(self._diffs)
+        traceable = commits >= _FEWEST_TO_TRACE and python >= _MOSTLY_PYTHON * commits
+        problem = replace(self._space.problem, traceable=traceable)
         build = self._space.builds.config.build
         every_commit_is_built = self._space.base.settings.build_each_commit or (build and not build.inputs)
         if self._request.no_borrow or every_commit_is_built or not any(groups.any() for groups in self._layers):
