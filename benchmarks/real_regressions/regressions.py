@@ -23,6 +23,7 @@ class Case:
     bad: int
     later: int
     found: str
+    blind: bool = False
 
     @property
     def probe(self) -> Path:

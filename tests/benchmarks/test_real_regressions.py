@@ -1,6 +1,8 @@
 """The benchmark of real regressions counts and judges rightly. It needs no vLLM here."""
 
+import re
 import subprocess
+from collections import Counter
 from dataclasses import replace
 
 import pytest
@@ -8,11 +10,24 @@ import pytest
 from real_regressions import regressions
 
 
-def test_each_case_has_a_probe_and_the_halves_alternate():
+def test_each_case_has_a_probe():
+    probes = {case.probe for case in regressions.read_cases().values()}
+    assert probes == set((regressions.HERE / "probes").glob("*.py"))
+
+
+def test_blind_cases_are_held_out_and_the_others_alternate():
     cases = sorted(regressions.read_cases().values(), key=lambda case: case.culprit)
-    assert {case.probe for case in cases} == set((regressions.HERE / "probes").glob("*.py"))
-    assert {case.half for case in cases[0::2]} == {"tuning"}
-    assert {case.half for case in cases[1::2]} == {"held_out"}
+    others = [case for case in cases if not case.blind]
+    assert {case.half for case in cases if case.blind} == {"held_out"}
+    assert {case.half for case in others[0::2]} == {"tuning"}
+    assert {case.half for case in others[1::2]} == {"held_out"}
+
+
+def test_the_readme_counts_how_the_cases_were_found():
+    readme = (regressions.HERE / "README.md").read_text()
+    rows = re.findall(r"^\| `(\w+)` \|.*\| (\d+) \|$", readme, re.M)
+    found = Counter(case.found for case in regressions.read_cases().values())
+    assert {way: int(count) for way, count in rows} == found
 
 
 @pytest.mark.slow
