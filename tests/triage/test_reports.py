@@ -22,7 +22,7 @@ EXPECTED = {
         "bad": ["0.5.3"],
         "probes": ["fp8_zero", "auto"],
         "params": {"quantization": "fp8", "max_num_seqs": "2"},
-        "warnings": ["Contradiction: 0.5.3", NO_GOOD, "built from source", "ARCH_LIST lacks 8.9", FOLDER],
+        "warnings": ["Contradiction: 0.5.3", NO_GOOD, "0.5.4 on", "built from source", "ARCH_LIST lacks 8.9", FOLDER],
         "found": {"gpu": "NVIDIA L4", "model": "/data/tuned-7b", "error": None},
     },
     "contradictions": {

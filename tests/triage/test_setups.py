@@ -56,6 +56,8 @@ def server(text):
         "Ours:\n  - '--model=acme/chat'\n  - --max-model-len\n  - '4096'\n  - --enforce-eager\nwith\nVLLM_USE_V1=1",
         'VLLM_USE_V1=1\nrun(["--model", "acme/chat", "--max-model-len",\n "4096", "--enforce-eager"])',
         f"A flag of vllm serve\n--dtype half\n\n{SERVER}\n\nThe workaround is:\nexport VLLM_USE_DEEP_GEMM=0",
+        "command:\n  - acme/chat\n  - --max-model-len 4096\n  - --enforce-eager\nenvironment:\n  - VLLM_USE_V1=1",
+        'args: ["acme/chat", "--max-model-len", "4096", "--enforce-eager"]\nenv:\n- name: VLLM_USE_V1\n  value: "1"',
         SERVER.replace("acme/chat", "/hub/models--acme--chat/snapshots/abc"),
         "The model is https://huggingface.co/acme/chat\n\n" + SERVER.replace("acme/chat", "/data/chat/"),
         "I copied acme/chat to /mnt/other/chat.\n\n" + SERVER.replace("acme/chat", "/data/chat"),
@@ -168,6 +170,8 @@ LENGTHS = "--set input_len=900 --set output_len=30 --set concurrency=12"
             "12 concurrent users, 900-token prompts and an output length: 30.",
             f"--probe auto {LENGTHS}",
         ),
+        ("Slow", "- Input tokens: 900\n- OSL=30\n- batch size 12", f"--probe auto {LENGTHS}"),
+        ("Slow", "Total input tokens: 900", "--probe auto"),
         ("Slow", "A 2.5k input tokens limit, and concurrency 1,000", "--probe auto"),
         ("Crash", CURL + "\nIndexError: 3", f"--probe request {REQUEST}"),
         ("Too lax", CURL + "\n\nI expected HTTP 400, and got 200.", f"--probe request {REQUEST} --set status=400"),
@@ -182,6 +186,12 @@ LENGTHS = "--set input_len=900 --set output_len=30 --set concurrency=12"
 )
 def test_the_client_is_what_the_reporter_sent(title, text, words):
     assert " ".join(read(f"{SERVER}\n\n{text}", title).search.words()[2:]) == words
+
+
+@pytest.mark.parametrize(("request_", "is_warned"), [("", True), (CURL, False)])
+def test_what_the_comparison_does_not_try_is_pointed_out(request_, is_warned):
+    warnings = read(f"{SERVER}\n\nEvery video is described badly.\n\n{request_}").warnings
+    assert any("doesn't try" in warning for warning in warnings) == is_warned
 
 
 def test_a_metric_is_never_searched_from_good_auto():
@@ -204,6 +214,12 @@ def test_a_benchmark_with_no_server_is_compared_with_its_own_model_and_lengths()
         ("vllm serve Qwen-Qwen2.5-7B -tp 2", "Qwen/Qwen2.5-7B", True),
         ("vllm serve mypath/DeepSeek-V3 -tp 2", "deepseek-ai/DeepSeek-V3", True),
         ("vllm serve /m/Qwen3-8B-Q4.gguf -tp 2", None, False),
+        ("We serve Qwen 2.5 7B Instruct on two cards.", "Qwen/Qwen2.5-7B-Instruct", True),
+        ("With llama3.1 8b it is slow.", "meta-llama/llama-3.1-8b", True),
+        ("vllm serve /m/Qwen3-8B-FP8-dynamic", "RedHatAI/Qwen3-8B-FP8-dynamic", True),
+        ("docker run -v /d/Qwen3-8B:/model vllm/vllm-openai --model /model", "Qwen/Qwen3-8B", True),
+        ("vllm serve /d/Lark-7B\n\nThere is no trouble with Qwen3-8B.", None, False),
+        ("vllm bench serve --model acme/chat", "acme/chat", False),
         ("We serve gpt-oss-20b.", "openai/gpt-oss-20b", True),
         ("We serve `acme/Lark-7B-FP8`, on CUDA/ROCm and in and/or mode.", "acme/Lark-7B-FP8", False),
         ("vllm serve /home/sam/Lark-7B -tp 2", None, False),

@@ -194,6 +194,11 @@ def test_praise_for_the_newer_of_two_makes_neither_bad():
     assert versions(text) == (["0.6.0"], ["0.6.1"])
 
 
+def test_a_good_end_with_no_verdict_is_called_a_guess():
+    proposal = read("We run 0.6.0. A trial upgrade to 0.6.1 has just begun.")
+    assert "doesn't say that 0.6.0 works" in proposal.warnings[0]
+
+
 def test_one_word_against_another_gives_neither():
     proposal = read(ENV + "¶0.6.0 works.¶0.6.0 crashes too.")
     assert (proposal.good, proposal.bad) == ([], ["0.6.1"])

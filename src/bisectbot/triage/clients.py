@@ -2,18 +2,17 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
-from ..serving.options import parse_json, split_options
+from ..serving.options import parse_json, read_options
 from .findings import quote
 from .posts import Post
-from .shell import TypedCommand, failing_first
+from .shell import TypedCommand
 
 _ROUTE = re.compile(r"^.*(/v\d/[\w/-]*\w)|^(?:https?://|\$|[\w.-]+:\d)[^/]*(/[\w/-]*\w)(?:\?|$)", re.A)
-_BODY_FLAG = re.compile(r"-d|--data(?:-raw|-binary)?|--json")
 _OBJECT = re.compile(r'(?<![^\s\'`])\{\s*"')
 _LENGTHS = {
     "input_len": r"(?:random-|sonnet-)?input-len|random-input|isl|synthetic-input-tokens-mean",
@@ -21,15 +20,17 @@ _LENGTHS = {
     "concurrency": r"(?:max-)?concurrency|batch-size",
 }
 _AMOUNT = r"(?<![\w.])([1-9]\d{0,5}k?)(?![\w%]|[.,]\d)"
+_IS = r"[\s:=*~]{1,5}" + _AMOUNT
 _IN_PROSE = {
-    "input_len": rf"{_AMOUNT}[ -](?:(?:input|prompt) tokens|token prompts?)|(?:input.len\w*|\bisl)\W{{1,3}}{_AMOUNT}",
-    "output_len": rf"{_AMOUNT} (?:output|generated|new) tokens|(?:output.len\w*|\bosl)\W{{1,3}}{_AMOUNT}",
-    "concurrency": rf"{_AMOUNT} (?:concurrent|simultaneous|parallel req)|concurrency(?: of)?\W{{1,3}}{_AMOUNT}",
+    "input_len": rf"{_AMOUNT}[ -](?:(?:input|prompt) tokens|token prompts?)|"
+    rf"(?<!total )\b(?:input.(?:len\w*|tokens|prompt)|isl){_IS}",
+    "output_len": rf"{_AMOUNT} (?:output|generated|new) tokens|\b(?:output.(?:len\w*|tokens)|osl){_IS}",
+    "concurrency": rf"{_AMOUNT} (?:concurrent|simultaneous|parallel req)|"
+    rf"\b(?:concurrency(?: of)?|batch.size|bs){_IS}",
 }
 _EXPECTED_STATUS = re.compile(r"(?:expect\w*|should (?:be|get|give|return))\W+(?:[a-z]+\W+){0,3}(4\d\d)\b")
 _COUNT = re.compile(r"[1-9]\d{0,6}", re.A)
 _MOST_AT_ONCE = 256
-_PROSE_READ = 50_000
 _LONGEST_BODY = 20_000
 _MOST_OBJECTS = 50
 
@@ -41,33 +42,23 @@ class ReportedLoad:
     words: str
 
 
-@dataclass(frozen=True)
-class ReportedClients:
-    request: ReportedLoad | None = None
-    load: ReportedLoad | None = None
-    evaluation: ReportedLoad | None = None
-
-
-def request_in(
-    posts: Sequence[Post], commands: Sequence[TypedCommand], good: Sequence[str], keep_model: bool
-) -> ReportedLoad | None:
+def request_in(posts: Sequence[Post], commands: Sequence[TypedCommand], keep_model: bool) -> ReportedLoad | None:
     """From curl, or else from a body that stands alone. Without its `model`, the probe asks the server for the name."""
-    curls = [command for command in failing_first(commands, good) if command.kind == "curl"]
-    for path, body, post, words in (*filter(None, map(_from_curl, curls)), *_bare_bodies(posts)):
+    for path, body, post, words in chain(_from_curls(commands), _bare_bodies(posts)):
         kept = {key: value for key, value in body.items() if key != "model" or keep_model}
         text = json.dumps(kept, ensure_ascii=False)
         params = {"path": path} if path else {}
         params["body"] = text if text.isprintable() else json.dumps(kept)
-        if status := _EXPECTED_STATUS.search(_prose_of(posts[0])):
+        if status := _EXPECTED_STATUS.search(posts[0].prose.lower()):
             params["status"] = status[1]
         if len(params["body"]) <= _LONGEST_BODY:
             return ReportedLoad(params, post.number, words)
     return None
 
 
-def load_in(report: Post, commands: Sequence[TypedCommand], good: Sequence[str]) -> ReportedLoad | None:
+def load_in(report: Post, commands: Sequence[TypedCommand]) -> ReportedLoad | None:
     """From a benchmark's command, or else from the report's words."""
-    for command in failing_first(commands, good):
+    for command in commands:
         if command.kind in ("benchmark", "offline_benchmark") and (given := _given(command)):
             params = {
                 param: value
@@ -79,14 +70,14 @@ def load_in(report: Post, commands: Sequence[TypedCommand], good: Sequence[str])
             if _COUNT.fullmatch(requests) and given.get("request-rate", "inf") == "inf":  # it sends them all at once
                 params.setdefault("concurrency", str(min(int(requests), _MOST_AT_ONCE)))
             return ReportedLoad(params, command.post.number, command.quoted)
-    prose = _prose_of(report)
+    prose = report.prose.lower()
     said = {param: found for param, words in _IN_PROSE.items() if (found := re.search(words, prose))}
     params = {param: (found[1] or found[2]).replace("k", "000") for param, found in said.items()}
     return ReportedLoad(params, 0, quote(prose, *next(iter(said.values())).span())) if said else None
 
 
-def evaluation_in(commands: Sequence[TypedCommand], good: Sequence[str]) -> ReportedLoad | None:
-    for command in failing_first(commands, good):
+def evaluation_in(commands: Sequence[TypedCommand]) -> ReportedLoad | None:
+    for command in commands:
         given = _given(command) if command.kind == "lm_eval" else {}
         if task := re.match(r"\w[\w-]{0,79}(?=,|$)", given.get("tasks") or given.get("task", ""), re.A):
             at_once = re.search(r"num_concurrent=(\d+)", given.get("model-args", ""))
@@ -100,35 +91,20 @@ def evaluation_in(commands: Sequence[TypedCommand], good: Sequence[str]) -> Repo
     return None
 
 
-def _prose_of(post: Post) -> str:
-    return "\n".join(post.prose)[:_PROSE_READ].lower()
+def _given(command: TypedCommand) -> dict[str, str]:
+    return {one.name: one.value for one in read_options(command.words)}
 
 
-def _given(command: TypedCommand) -> Mapping[str, str]:
-    """Each option's value. These programs have switches that vLLM's server lacks, so a stray word doesn't end them."""
-    given: dict[str, str] = {}
-    words = command.words
-    while words:
-        _, options, rest = split_options(words)
-        given |= {one.name: one.value for one in options}
-        words = rest[1:]
-    return given
-
-
-def _from_curl(command: TypedCommand) -> tuple[str, dict[str, Any], Post, str] | None:
-    routes = (_ROUTE.search(word) for word in command.words if not re.search(r"[\s{]", word.replace("${", "$")))
-    if not (path := next((route[1] or route[2] for route in routes if route), None)):
-        return None
-    words = [part for word in command.words for part in re.split(r"(?<=^-d)(?=\{)|(?<=^--data)=", word)]
-    flag = next((index for index, word in enumerate(words) if _BODY_FLAG.fullmatch(word)), None)
-    if flag is None:
-        return None
-    body = parse_json("".join(words[flag + 1 : flag + 2]))
-    if not isinstance(body, dict):  # an apostrophe in the prompt, or a here-document
-        text = command.post.typed
-        start = _OBJECT.search(text, command.start, command.end + 20)
-        body = _object_at(text, start.start()) if start else None
-    return (path, body, command.post, command.quoted) if body else None
+def _from_curls(commands: Sequence[TypedCommand]) -> Iterator[tuple[str, dict[str, Any], Post, str]]:
+    for command in (command for command in commands if command.kind == "curl"):
+        addresses = [word for word in command.words if not re.search(r"[\s{]", word.replace("${", "$"))]
+        route = next(filter(None, map(_ROUTE.search, addresses)), None)
+        bodies = [parse_json(word[word.find("{") :]) for word in command.words if "{" in word]
+        # An apostrophe in the prompt, or a here-document, keeps the body from being one word.
+        if start := _OBJECT.search(command.post.typed, command.start, command.end + 20):
+            bodies.append(_object_at(command.post.typed, start.start()))
+        if route and (body := next((one for one in bodies if isinstance(one, dict)), None)):
+            yield route[1] or route[2], body, command.post, command.quoted
 
 
 def _bare_bodies(posts: Sequence[Post]) -> Iterator[tuple[str, dict[str, Any], Post, str]]:

@@ -12,13 +12,12 @@ from itertools import islice
 from typing import Literal
 
 from ..serving.options import CommandOption, option, split_options
-from .containers import server_in_container, servers_in_manifests
 from .cues import HEDGE
 from .findings import quote
-from .models import guessed_name, is_hub_name, models_named_in, stated_name
+from .models import hub_name, models_named_in
 from .posts import Post, is_log_line
 from .settings import is_engine_setting, keywords_in
-from .shell import TypedCommand, failing_first, line_before, with_remarks
+from .shell import TypedCommand, line_before, with_remarks
 
 # Where it was read, the most exact first. `offline` is vLLM with no server.
 Source = Literal["command", "log", "flags", "offline", "mention"]
@@ -29,9 +28,14 @@ _CALL = re.compile(
 _CHANGED_ARGUMENTS = re.compile(r"non-default args: (\{.{0,5000}\})")
 _ALL_ARGUMENTS = re.compile(r"(with config:|args: ?Namespace\().*(?:(?<=,)\n.*){0,9}")
 _NO_REAL_VALUE = re.compile(r"\$[\w({]|`|<\w[\w /-]*>|(?:^|=)\.\.|…|^\{\{|^\{\w+\}$|^$|[;&|]\s*(?:sudo|docker|podman)")
+# As a shell, Python, Compose or Kubernetes sets one.
 _VARIABLE_LINE = re.compile(
-    r"""^(?:export +|os\.environ\[["'])?(VLLM_\w+)(?:["']\])? ?= ?["']?([\w.,-]+)["']?$""", re.M | re.A
+    r"""(?:^(?:export +|os\.environ\[|[ -]*+)|\{|name: )["']?(VLLM_\w+)["'\]]*"""
+    r"""(?: ?= ?|: |,?\s+value: )["']?([\w.,-]+)["']?\}?$""",
+    re.M | re.A,
 )
+# What leads up to the flags in a manifest. The model may stand there, with no `vllm serve`.
+_MANIFEST = re.compile(r"""(?:command|[aA]rgs):[\s>|\["'-]+([\w.-]*/[\w./-]+)?[\s\\"',-]*$""", re.A)
 _ADVICE = re.compile(r"\b(?:without|tried|adding|consider)\b")
 _MOST_CALLS = 20
 _MOST_VARIABLES = 50
@@ -46,7 +50,7 @@ class EngineSetup:
     post: int = 0
     words: str = ""  # that it was read from
     said_to_work: bool = False
-    guessed_from: str | None = None  # the folder or the bare name that `model` stands for
+    given_as: str | None = None  # the folder or the bare name in the report, if `model` is a guess or None
 
     def shell_text(self, program: Sequence[str] = ("vllm", "serve")) -> str:
         """Every word is quoted, so a shell runs this one command whatever the words are.
@@ -66,9 +70,7 @@ NO_ENGINE = EngineSetup("mention", None, [])
 def engine_in(posts: Sequence[Post], commands: Sequence[TypedCommand], good: Sequence[str]) -> EngineSetup | None:
     """One set-up, whole: the reporter's before another person's, and a command before a log."""
     own = [post for post in posts if post.may_be_by_reporter]
-    typed = [command for post in posts for command in servers_in_manifests(post)]
-    typed += filter(None, (server_in_container(one) if one.kind == "container" else one for one in commands))
-    found = [setup for command in failing_first(typed, good) if (setup := _from_command(command, good))]
+    found = [setup for command in commands if (setup := _from_command(command, good))]
     found += [setup for post in own for setup in (*_from_logs(post), *_from_calls(post))]
     found = [setup for setup in found if posts[setup.post].may_be_by_reporter or not setup.said_to_work]
 
@@ -83,11 +85,9 @@ def engine_in(posts: Sequence[Post], commands: Sequence[TypedCommand], good: Seq
     if sum(setup.post == best.post and setup.source == "command" for setup in found) < 2:  # they can be no other's
         best = replace(best, variables=_exports(posts[best.post]) | best.variables)
     names = [*(setup.model for setup in found if setup.model and setup.post == best.post), *named]
-    if not (best.model or names):
-        return best
-    model = stated_name(best.model or names[0], names, posts[best.post].text)
-    guess = None if is_hub_name(model) else guessed_name(model)
-    return replace(best, model=guess or model, guessed_from=model if guess else None)
+    model, is_a_guess = hub_name(best.model, names, posts[best.post].text)
+    given_as = best.model or next(iter(names), None)
+    return replace(best, model=model, given_as=given_as if is_a_guess or not model else None)
 
 
 def is_unknown(word: str) -> bool:
@@ -101,36 +101,48 @@ def _from_command(command: TypedCommand, good: Sequence[str]) -> EngineSetup | N
     options = [one for one in options if one.name not in ("model", "model-tag")]
     model = given.get("model") or given.get("model-tag") or (positional if command.kind == "server" else None)
     works = command.stance(good) == "good"
-    source: Source = "command"
+    manifest = _MANIFEST.search(command.post.typed, max(command.start - 300, 0), command.start)
+    source: Source | None = "command"
     if command.kind == "server" and (model or "config" in given):
         if not options and not re.search(r"[/\d$<]|^MODEL", model or ""):
             return None  # a sentence such as "vllm serve crashes"
+    elif command.kind == "flags" and manifest and (model or manifest[1]):
+        model = model or manifest[1]
     elif command.kind == "lm_eval" and model == "vllm":
         settings = keywords_in(given.get("model-args", "").replace("pretrained=", "model="))
         source, model, options = "flags", settings.pop("model", None), _as_options(settings)
     elif command.kind == "offline_benchmark":
         source, options = "offline", [one for one in options if is_engine_setting(one.name)]
-    elif command.kind in ("server", "flags"):
-        # Flags that stand alone may be any program's.
-        count = sum(command.kind == "server" or is_engine_setting(one.name) for one in options)
-        line = line_before(command.post.typed, command.start)
-        # People name the flags that make the bug go away, and vLLM's log suggests one or two.
-        is_advice = works or HEDGE.search(command.remark) or _ADVICE.search(command.remark) or is_log_line(line)
-        if not count or (count < 3 and is_advice):
-            return None
-        source = "offline" if re.search(r"(?:\.py|python.*-m \S+) *$", line) else "flags" if count > 1 else "mention"
     else:
+        source = _source_of_flags(command, options, works) if command.kind in ("server", "flags") else None
+    if not source:
         return None
-    model = None if not model or is_unknown(model) or model.startswith(("-", MODEL_PLACEHOLDER)) else model
-    return EngineSetup(source, model, options, command.variables, command.post.number, command.quoted, works)
+    return EngineSetup(source, _real(model), options, command.variables, command.post.number, command.quoted, works)
+
+
+def _source_of_flags(command: TypedCommand, options: Sequence[CommandOption], works: bool) -> Source | None:
+    """Flags that stand alone may be any program's."""
+    count = sum(command.kind == "server" or is_engine_setting(one.name) for one in options)
+    line = line_before(command.post.typed, command.start)
+    # People name the flags that make the bug go away, and vLLM's log suggests one or two.
+    is_advice = works or HEDGE.search(command.remark) or _ADVICE.search(command.remark) or is_log_line(line)
+    if not count or (count < 3 and is_advice):
+        return None
+    if re.search(r"(?:\.py|python.*-m \S+) *$", line):
+        return "offline"
+    return "flags" if count > 1 else "mention"
+
+
+def _real(model: object) -> str | None:
+    is_real = isinstance(model, str) and not is_unknown(model) and not model.startswith(("-", MODEL_PLACEHOLDER))
+    return str(model) if is_real else None
 
 
 def _from_logs(post: Post) -> Iterator[EngineSetup]:
     if found := _CHANGED_ARGUMENTS.search(post.typed):
         settings = dict(_literals(found[1]))
-        model = settings.pop("model_tag", None) or settings.get("model")
+        model = _real(settings.pop("model_tag", None) or settings.get("model"))
         settings.pop("model", None)
-        model = model if isinstance(model, str) and not is_unknown(model) and not model.startswith("-") else None
         yield EngineSetup("log", model, _as_options(settings), {}, post.number, quote(post.typed, *found.span()))
     for found in islice(_ALL_ARGUMENTS.finditer(post.text), _MOST_CALLS):
         changed = {name: text for name, text in keywords_in(found[0]).items() if text not in ("auto", "false", "1")}
@@ -151,7 +163,7 @@ def _from_calls(post: Post) -> Iterator[EngineSetup]:
 
 def _listed(report: Post) -> list[CommandOption]:
     """With no command to go by, the settings that the report lists, as in `max-model-len: 8192` or `TP=4`."""
-    text = re.sub(r" ?: ", "=", "\n".join(report.prose).lower().replace("-", "_"))
+    text = re.sub(r" ?: ", "=", report.prose.lower().replace("-", "_"))
     settings = keywords_in(re.sub(r"\btp\b", "tensor_parallel_size", text))
     return _as_options({name: value for name, value in settings.items() if name != "model"})
 

@@ -11,7 +11,7 @@ from ..probe.probe import Probe
 from ..serving.line import ServeLine
 from ..shrink.fitting import PROPOSAL, Room
 from ..system.gpus import Gpu
-from .findings import ReportFinding, quote
+from .findings import ReportFinding, found_in
 from .posts import Post
 from .searches import ProposedSearch
 from .settings import settings_of
@@ -35,7 +35,6 @@ _NAME = re.compile(
 _LISTED = re.compile(
     r"GPU(?: 0| models and configuration {0,20}): {0,4}(?:GPU 0: ?)?(?!Could not)(\w[\w ()-]{2,60})", re.A
 )
-_PROSE_READ = 100_000
 _ROCM = re.compile(r"ROCM (?:Version|used to build PyTorch) *: *\d|\+rocm|\brocm/vllm|\[rocm\]|\bon rocm\b", re.I)
 _SOURCE = re.compile(r"from (?:the )?source|source[ -](?:build|install)|(?:own|local) build|pip install -e|源码", re.I)
 _ARCHITECTURES = re.compile(r"(?:CUDA Archs: ?|TORCH_CUDA_ARCH_LIST=[\"']?)(\d[\d. ;af+PTX]{2,200})")
@@ -43,23 +42,19 @@ _ARM = re.compile(r"\b(?:aarch64|arm64)\b")
 
 
 def gpu_in(posts: Sequence[Post]) -> ReportFinding | None:
-    own = [post for post in posts if post.by_reporter]
-    for post in own:
-        if match := _LISTED.search(post.text):
-            return ReportFinding("gpu", match[1].strip(), quote(post.text, *match.span()), post.number)
-    for post in own:
-        prose = "\n".join(post.prose)[:_PROSE_READ]
-        names = {match[0].upper(): match for match in _NAME.finditer(prose)}
-        if names:  # of two, either may be the one that works
-            name, match = names.popitem()
-            return None if names else ReportFinding("gpu", name, quote(prose, *match.span()), post.number)
+    for post in (post for post in posts if post.by_reporter):
+        if listed := _LISTED.search(post.text):
+            return found_in(post, "gpu", listed[1].strip(), listed)
+        named = {match[0].upper(): match for match in _NAME.finditer(post.prose)}
+        if len(named) == 1:  # of two, either may be the one that works
+            return found_in(post, "gpu", *named.popitem())
     return None
 
 
 def source_build_in(posts: Sequence[Post]) -> ReportFinding | None:
     for post in posts:
         if post.may_be_by_reporter and (said := _SOURCE.search(post.text)):
-            return ReportFinding("build", "source build", quote(post.text, *said.span()), post.number)
+            return found_in(post, "build", "source build", said)
     return None
 
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 
 from ..probe.header import Header
-from .findings import ReportFinding, quote
+from .findings import ReportFinding, found_in
 from .posts import Post
 
 
@@ -27,5 +27,5 @@ def _matches(name: str, patterns: Sequence[str], posts: Sequence[Post]) -> Itera
     for pattern in patterns:
         for post in posts:
             if found := re.search(pattern, post.text, re.M | re.I):
-                yield ReportFinding("probe", name, quote(post.text, *found.span()), post.number)
+                yield found_in(post, "probe", name, found)
                 break

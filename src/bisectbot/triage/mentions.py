@@ -1,8 +1,6 @@
 """Which of the numbers and hashes in a sentence are vLLM's."""
 
-import difflib
 import re
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from packaging.version import Version
@@ -23,7 +21,6 @@ _CANDIDATE = re.compile(
     rf"(?<![^\s(])(?=(?:[\da-f]{{7,11}}|[\da-f]{{40}})\b))(?P<hash>{_HASH})\b(?![/@]|\.\w)",
     _FLAGS,
 )
-_SOME_NUMBER = re.compile(r"\.\d(?:\d{0,2}\.\d|(?<=v\d\.\d))|(?:vllm|version|版本).{0,20}\d\.\d|[\da-f]{7}")
 _VLLM_BEFORE = re.compile(
     rf"(?<![\w-]){VLLM_NAME}(?:\[\w+\])?(?:'s|的)?(?:[ ._]*(?:version|ver|release|image|docker|tag|版本号?|镜像)_*)*"
     r"(?: is| was|是|为)?[\s:=@(\"'<>~|_-]*$",
@@ -42,6 +39,7 @@ _OWNER_AFTER = re.compile(
 )
 _UNIT = re.compile(r" ?(?:[gmk]i?b|ms|s|sec\w*|tok\w*|x|times|it)\b", _FLAGS)
 _JOINED = re.compile(r"(?:[\s,/&~>=()-]|\b(?:and|or|to|through|vs|nor|as well as)\b|[和与及或到至])*", _FLAGS)
+_ASIDE = re.compile(r" ?[,(@/] ?")
 _PREPOSITION = re.compile(r"\b(?:in|on|since|to|from|and|than|but|while|vs) $", _FLAGS)
 
 # A bare number is vLLM's only after an everyday word: any other word is likely to name a package.
@@ -58,10 +56,11 @@ _EVERYDAY = re.compile(
     r"(?:new|old|lat|earli)(?:e|er|est)?|(?:current|previous|recent|official)(?:ly)?|prior|last|first|"
     r"same|stable|production|"
     r"docker|image|container|tag|tagged|wheel|pypi|pip|branch|main|nightly|edit|note|fyi|yes|ok|fine|"
-    r"good|bad|broken|bug|issue|problem|error|regression|performance|here|me|env|environment|baseline|known"
+    r"good|bad|broken|bug|issue|problem|error|regression|performance|here|me|env|environment|baseline|known|"
+    rf"ver[si]\w+|{VLLM_NAME}"
 )
-# Other packages with numbers like vLLM's own. A report's list of packages adds to them.
-_LOOKALIKES = (
+# Other packages with numbers like vLLM's own.
+_LOOKALIKES = re.compile(
     r"(?:flash.?)?infer[\w-]*|xformers|torch(?:vision|ao|codec|[_-]npu)|xgrammar|outlines\w*|llguidance|"
     r"lm.format.enforcer|"
     r"compressed.tensors|llm.?compressor|bitsandbytes|bnb|(?:auto.?)(?:awq|gptq|round)|tokenizers|safetensors|peft|trl|"
@@ -69,7 +68,6 @@ _LOOKALIKES = (
     r"lmdeploy|ollama|tensorrt.llm|trt.?llm|llama.?factory|langchain[\w-]*|llama.index|xinference|aiter|modelopt|gguf|"
     r"lm.eval|openrlhf|open.?webui|kserve|dynamo|jax|uv|vllm[_-](?!openai|project)[a-z][\w-]*"
 )
-_LISTED = re.compile(r"^(?:\[\w+\] )?([A-Za-z][\w.-]{1,50})(?:==| {2,60})(0\.\d+\.\d+)", re.M)
 # The last patch release of each finished series. A higher one is another package's.
 _LAST_PATCH = {0: -1, 1: 7, 2: 7, 3: 3, 4: 3, 5: 5, 6: 6, 7: 3, 8: 5, 9: 2, 10: 2, 11: 2}
 _MOST_PATCHES = 9
@@ -84,63 +82,48 @@ class Mention:
     vague: bool = False  # 0.8 may mean any 0.8.x
 
 
-class OtherPackages:
-    """The other packages that a thread's numbers may belong to."""
-
-    def __init__(self, texts: Iterable[str]) -> None:
-        listed = {name.lower(): number for text in texts for name, number in _LISTED.findall(text)}
-        listed.pop("vllm", None)
-        self._names = frozenset(listed)
-        self._lookalike = re.compile(_LOOKALIKES)
-
-    def __contains__(self, word: str) -> bool:
-        return word in self._names or bool(self._lookalike.fullmatch(word))
-
-    def named_in(self, text: str) -> bool:
-        return _topic(text, self) == "other"
-
-
-def may_mention(text: str) -> bool:
-    """A quick first look."""
-    text = text.lower().replace("`", "")
-    found = _SOME_NUMBER.search(text)
-    return bool(found and _CANDIDATE.search(text))
-
-
-def mentions_in(sentence: str, others: OtherPackages, in_title: bool = False) -> Iterator[Mention]:
-    """A title is short and about vLLM, so there only a known package right before a number takes it away."""
-    last_end, last_was_ours, last_was_release, seen_ours = 0, None, False, False
+def mentions_in(sentence: str, in_title: bool = False) -> list[Mention]:
+    found: list[Mention] = []
+    last_end = 0
+    in_list_of_ours = None  # whose the last number was, if it could start a list
     for match in _CANDIDATE.finditer(sentence):
-        start, end = match.span()
-        between, after = sentence[last_end:start], sentence[end : end + _CONTEXT]
-        before = between[-_CONTEXT:]
-        named = bool(_VLLM_BEFORE.search(before))
+        between, after = sentence[last_end : match.start()], sentence[match.end() :]
+        revision = match["hash"].lower() if match["hash"] else revision_of(match["number"])
+        vague = bool(re.fullmatch(r"v?\.?\d+\.\d+", match[0], re.I))
         if match["hash"]:
-            revision: str | None = match["hash"].lower()
-            ours, vague = match[0].startswith("https") or _topic(between, others) != "other", False
             # In "0.6.1 (commit abc1234)" both name one build.
-            ours = ours and not (last_was_release and re.fullmatch(r" ?[,(@/] ?", between))
+            repeats = in_list_of_ours and "." in found[-1].revision and _ASIDE.fullmatch(between)
+            ours = not repeats and (match[0].startswith("https") or not names_another(between))
+        elif vague and _UNIT.match(after):
+            ours = False
+        elif _VLLM_BEFORE.search(between[-_CONTEXT:]):
+            ours = not vague or _looks_like_ours(revision)
+        elif not _looks_like_ours(revision):
+            ours = False
+        elif in_list_of_ours is not None and _continues_a_list(between, vague):
+            ours = in_list_of_ours
+        elif vague and not _is_called_a_version(between, match[0], follows_one=bool(found)):
+            ours = False
+        elif in_title:  # it is short and about vLLM, so only a known package takes a number away
+            ours = not names_another("".join(between.split()[-1:]))
         else:
-            revision = revision_of(match["number"])
-            vague = bool(re.fullmatch(r"v?\.?\d+\.\d+", match["number"], re.I))
-            if named:
-                ours = not vague or _looks_like_ours(revision)
-            elif last_was_ours is not None and _JOINED.fullmatch(between) and not (vague and between.strip() in ",("):
-                ours = last_was_ours and _looks_like_ours(revision)
-            else:
-                marked = match[0][0] in "vV" or re.search(r"(?:version|版本) ?$", before, re.I)
-                in_doubt = vague and not marked and not (seen_ours and _PREPOSITION.search(before))
-                ours = not in_doubt and _looks_like_ours(revision)
-                ours &= (
-                    not others.named_in("".join(before.split()[-1:])) if in_title else _unowned(between, after, others)
-                )
-            ours = ours and not (vague and _UNIT.match(after))
-        if ours and revision:
-            yield Mention(revision, start, end, vague)
-        last_end, seen_ours = end, seen_ours or bool(ours)
-        last_was_release = bool(ours and revision and release_number(revision))
+            ours = _unowned(between, after)
+        last_end = match.end()
         # "torch 2.4.0, 0.6.1" is no list of torch's versions.
-        last_was_ours = ours if ours or _looks_like_ours(revision) else None
+        in_list_of_ours = ours if _looks_like_ours(revision) or (ours and revision) else None
+        if ours and revision:
+            found.append(Mention(revision, *match.span(), vague))
+    return found
+
+
+def names_another(words: str) -> bool:
+    """Whether the last package that the words name is not vLLM."""
+    for word in reversed(re.findall(r"[a-z][\w-]*", words[-2 * _CONTEXT :].lower(), re.A)):
+        if re.fullmatch(VLLM_NAME, word):
+            return False
+        if _LOOKALIKES.fullmatch(word):
+            return True
+    return False
 
 
 def revision_of(number: str) -> str | None:
@@ -162,28 +145,22 @@ def _looks_like_ours(revision: str | None) -> bool:
     return release.major == 0 and release.minor < 60 and release.micro <= _LAST_PATCH.get(release.minor, _MOST_PATCHES)
 
 
-def _unowned(between: str, after: str, others: OtherPackages) -> bool:
+def _continues_a_list(between: str, vague: bool) -> bool:
+    return bool(_JOINED.fullmatch(between)) and not (vague and between.strip() in ",(")
+
+
+def _is_called_a_version(between: str, number: str, follows_one: bool) -> bool:
+    """0.7 alone may be a temperature."""
+    marked = number[0] in "vV" or between.lower().rstrip().endswith(("version", "版本"))
+    return marked or (follows_one and bool(_PREPOSITION.search(between)))
+
+
+def _unowned(between: str, after: str) -> bool:
     """Whether no other package has a claim on the number that stands between these words."""
-    before = between[-_CONTEXT:].lower()
-    moved, owner = _MOVED.search(before), _OWNER_AFTER.match(after.lower())
-    bare = before[: _FILLER.search(before).start()]  # type: ignore[union-attr]
-    word = _LAST_WORD.search(bare)
-    names = [found[found.lastindex or 0] for found in (moved, owner, word) if found]
-    if any(not re.fullmatch(VLLM_NAME, name) and not _is_everyday(name) for name in names):
+    before, after = between[-_CONTEXT:].lower(), after[:_CONTEXT].lower()
+    last_word = _LAST_WORD.search(_FILLER.sub("", before))
+    owners = filter(None, (_MOVED.search(before), _OWNER_AFTER.match(after), last_word))
+    if not all(_EVERYDAY.fullmatch(owner[owner.lastindex or 0]) for owner in owners):
         return False
-    following = re.match(r" ?([a-z][\w-]*)", after.lower(), re.A)
-    return not (following and following[1] in others) and _topic(between, others) != "other"
-
-
-def _is_everyday(word: str) -> bool:
-    return bool(_EVERYDAY.fullmatch(word) or difflib.get_close_matches(word, ["version"], cutoff=0.75))
-
-
-def _topic(words: str, others: OtherPackages) -> str | None:
-    """Whose name came last."""
-    for word in reversed(re.findall(r"[a-z][\w-]*", words[-2 * _CONTEXT :].lower(), re.A)):
-        if re.fullmatch(VLLM_NAME, word):
-            return "vllm"
-        if word in others:
-            return "other"
-    return None
+    next_word = "".join(re.findall(r"^ ?[a-z][\w-]*", after, re.A))
+    return not names_another(between) and not names_another(next_word)

@@ -16,27 +16,37 @@ _HUB_NAME = re.compile(
 )
 _IN_THE_HUB_CACHE = re.compile(r"models--([\w.]+(?:-[\w.]+)*)--([\w.-]+)")
 _LABELLED = re.compile(
-    r"""(?:[Mm]odel(?:_name|_id|URL)?["'*]{0,2} ?[:=]\**\s?["'`]?|"""
-    r"huggingface\.co/(?!docs|datasets|spaces|blog|collections|papers))([A-Za-z\d][\w.-]{0,95}/[\w.-]{0,95}\w(?::\w+)?)",
-    re.A,
+    r"""(?:(?:model(?:[_ ]?(?:name|id|url))?|pretrained)["'*]{0,2} ?[:=]\**\s?|--model\s+|"""
+    r"huggingface\.co/(?!docs|datasets|spaces|blog|collections|papers))"
+    r"""["'`]?([a-z\d][\w.-]{0,95}/[\w.-]{0,95}\w(?::\w+)?)(?![\w/-])""",
+    re.A | re.I,
 )
-# Who publishes each family. A name must have its size or its version to be taken for one.
+# Who publishes each family, or each kind of quantized copy. The first that fits wins.
 _OWNERS = {
+    r".*-(?:FP8-dynamic|quantized\.w\d)": "RedHatAI",
+    r".*(?:Nemotron-|-(?:NV)?FP4$)": "nvidia",
     r"Qwen[\d.]*-|QwQ-": "Qwen",
     r"(?:Meta-)?Llama-\d": "meta-llama",
     r"DeepSeek-": "deepseek-ai",
-    r"gpt-oss-": "openai",
-    r"gemma-\d": "google",
-    r"(?:Mistral|Mixtral|Ministral|Devstral)-": "mistralai",
+    r"gpt-oss-|whisper-": "openai",
+    r"\w*gemma-\d": "google",
+    r"(?:Mis|Mix|Minis|Devs|Magis|Pix|Vox)tral-": "mistralai",
     r"GLM-\d": "zai-org",
     r"Kimi-": "moonshotai",
     r"MiniMax-": "MiniMaxAI",
     r"Phi-\d": "microsoft",
     r"bge-": "BAAI",
+    r"InternVL": "OpenGVLab",
+    r"llava-": "llava-hf",
+    r"granite-": "ibm-granite",
 }
-_WHOLE_NAME = re.compile(r".*(?:\d[bm]\b|-[RVKM]\d|GLM-\d|bge-|Phi-\d).*", re.I)
+# A name must have its size or its version to be taken for one.
+_WHOLE_NAME = re.compile(r"\d[bm]\b|-[RVKM]\d|GLM-\d|bge-|Phi-\d|-(?:small|base|large|OCR)\b", re.I)
 _WORD = re.compile(r"(?<![\w./~$=-])(?:([A-Za-z][\w.-]{1,60})/)?([A-Za-z][\w.-]{2,90}\w)(?![\w/-]|\.\w)", re.A)
-_PROSE_READ = 50_000
+# People also write a name as several words: "Qwen 2.5 7B instruct", "llama3.1 8b".
+_PART = r"(?:[\dx.]+b|a\d+b|[RVKM]\d(?:\.\d)?|instruct|VL|coder|embedding|reranker|air|FP8|AWQ)\b"
+_FAMILIES = "Qwen|Llama|gemma|GLM|Phi|DeepSeek|Kimi|MiniMax"
+_IN_WORDS = re.compile(rf"\b(?:{_FAMILIES})(?:[ -]?\d(?:\.\d)?\b)?(?:[ -]{_PART})*", re.I)
 
 
 def is_hub_name(model: str) -> bool:
@@ -46,35 +56,46 @@ def is_hub_name(model: str) -> bool:
 
 def models_named_in(posts: Sequence[Post]) -> list[str]:
     """Those under a label first. A name with no owner, such as Qwen3-8B, comes last."""
-    labelled = [name for post in posts for name in _LABELLED.findall(post.text[: 10 * _PROSE_READ])]
-    prose = "\n".join(line for post in posts for line in post.prose)[:_PROSE_READ]
-    words = [(owner, name) for owner, name in _WORD.findall(prose) if "-" in name and _WHOLE_NAME.fullmatch(name)]
-    whole = [f"{owner}/{name}" for owner, name in words if _may_be_an_owner(owner)]
-    bare = [name for owner, name in words if not owner and _owner_of(name)]
+    labelled = [name for post in posts for name in _LABELLED.findall(post.text)]
+    prose = "\n".join(post.prose for post in posts)
+    whole = [f"{owner}/{name}" for owner, name in _WORD.findall(prose) if _may_be_an_owner(owner) and _is_whole(name)]
+    # A family's name counts in a path too, as in a folder that is mounted into a container.
+    words = _WORD.findall(_IN_WORDS.sub(_respelled, prose).replace("/", " "))
+    bare = [name for _, name in words if _is_whole(name) and _owner_of(name)]
     return [*labelled, *whole, *bare]
 
 
-def stated_name(model: str, candidates: Sequence[str], text: str) -> str:
-    """A folder gives way to a Hugging Face name in the report that ends as it does."""
-    if is_hub_name(model):
-        return model
+def hub_name(model: str | None, named: Sequence[str], text: str) -> tuple[str | None, bool]:
+    """For the model of a command, if it has one. Also whether the name is a guess."""
+    model = model or next(iter(named), None)
+    if not model or is_hub_name(model):
+        return model, False
     if cached := _IN_THE_HUB_CACHE.search(model):
-        return f"{cached[1]}/{cached[2]}"
-    ending = "/" + model.rstrip("/").rpartition("/")[2].lower()
-    names = [*candidates, *re.findall(rf"(?<![\w./~$-])[\w.-]{{1,96}}{re.escape(ending)}(?![\w/-]|\.\w)", text, re.I)]
-    return next((name for name in names if is_hub_name(name) and name.lower().endswith(ending)), model)
-
-
-def guessed_name(model: str) -> str | None:
-    """For a folder, or a name with no owner. People keep a download under its own name, often in its owner's."""
+        return f"{cached[1]}/{cached[2]}", False
     *folders, name = model.rstrip("/").replace("___", ".").split("/")  # ModelScope saves a dot as ___
-    if name.endswith(".gguf") or not (_WORD.fullmatch(name) and _WHOLE_NAME.fullmatch(name)):
-        return None
-    if joined := next((owner for owner in _OWNERS.values() if re.match(f"{owner}[-_]+{owner[:3]}", name)), None):
-        return f"{joined}/{name.removeprefix(joined).lstrip('-_')}"
+    alike = re.findall(rf"(?<![\w./~$-])[\w.-]{{1,96}}/{re.escape(name)}(?![\w/-]|\.\w)", text, re.I)
+    for other in (*named, *alike):
+        if is_hub_name(other) and other.lower().endswith(f"/{name.lower()}"):
+            return other, False
+    if name.endswith(".gguf"):
+        return None, False
+    if not _is_whole(name):  # `/model` says nothing, so the model that the report speaks of stands in
+        return hub_name(None, [other for other in named if is_hub_name(other) or _is_whole(other)], text)[0], True
+    # People keep a download under its own name, often after its owner's or in its owner's folder.
+    name = re.sub(rf"^(?:{'|'.join(_OWNERS.values())})[-_]+(?=Qwen|Llama|DeepSeek|gemma)", "", name)
     parent = folders[-1] if len(folders) > 2 and folders[-2] != "home" else ""
     owner = _owner_of(name) or (parent if _may_be_an_owner(parent) else None)
-    return f"{owner}/{name}" if owner else None
+    return (f"{owner}/{name}" if owner else None), True
+
+
+def _respelled(found: re.Match[str]) -> str:
+    name = re.sub(r"^(Qwen)[ -](?=[\d.]+[ -])", r"\1", found[0], flags=re.I)
+    return re.sub(r"^(Llama|gemma|GLM|Phi)(?=\d)", r"\1-", name, flags=re.I).replace(" ", "-")
+
+
+def _is_whole(name: str) -> bool:
+    is_a_file = re.search(r"\.[a-z]{2,}$", name)
+    return bool("-" in name and _WORD.fullmatch(name) and _WHOLE_NAME.search(name) and not is_a_file)
 
 
 def _owner_of(name: str) -> str | None:
@@ -82,5 +103,5 @@ def _owner_of(name: str) -> str | None:
 
 
 def _may_be_an_owner(word: str) -> bool:
-    is_a_name = re.fullmatch(r"[A-Za-z][\w.-]+", word, re.A) and not _WHOLE_NAME.fullmatch(word)
+    is_a_name = re.fullmatch(r"[A-Za-z][\w.-]+", word, re.A) and not _WHOLE_NAME.search(word)
     return bool(is_a_name) and not re.fullmatch(_NOT_AN_OWNER, word, re.I)

@@ -7,21 +7,14 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 from ..text import without_colours
 
-_SPACING = {
-    **dict.fromkeys("\ufeff\u200b\u2060\u00ad\0", ""),
-    **dict.fromkeys("\r\u2028\u2029\x85", "\n"),
-    "\u00a0": " ",
-}
-_PUNCTUATION = {
-    **dict.fromkeys("\u200c\u200d\ufe0f", ""),
-    **dict.fromkeys("“”「」『』", '"'),
-    **dict.fromkeys("‘’", "'"),
-    **dict.fromkeys("\u2010\u2011\u2212", "-"),
-    **dict(zip("、【】→≥≤。", (",", "[", "]", "->", ">=", "<=", ". "), strict=True)),
-}
+_SPACING = str.maketrans("\r\u2028\u2029\x85\u00a0", "\n\n\n\n ", "\ufeff\u200b\u2060\u00ad\0")
+_QUOTES = str.maketrans("“”「」『』‘’", '"' * 6 + "'" * 2)
+_MARKS = str.maketrans("\u2010\u2011\u2212、【】", "---,[]", "\u200c\u200d\ufe0f")
+_SIGNS = str.maketrans({"→": "->", "≥": ">=", "≤": "<=", "。": ". "})
 _DOTTED = re.compile(r"(?<![\d.])\d{1,3}(?:。(?:\d{1,3}|post\d|dev\d{1,5})(?![\d]|\.\d)){1,5}")
 _PIP_SHOW = re.compile(r"Name: ([\w.-]{1,60})\nVersion: ")
 _NAME = r"@?([A-Za-z0-9][\w-]{0,38}(?:\[bot\])?)"
@@ -51,6 +44,7 @@ _QUOTED_IF_LONGER = 40
 # The bulk of a large report is log lines that differ only in their numbers.
 _MOST_ALIKE = 100
 MOST_POSTS = 2000
+MOST_PROSE = 200_000  # characters in a thread: far more than people write, and it bounds the time
 _WRAPPED_IF_LONGER = 60
 
 
@@ -61,22 +55,12 @@ class Post:
     by_reporter: bool
     text: str  # for reading: with plain punctuation, and without most of a long log
     typed: str  # for commands and code, which must stay as they are
-    title: str = ""
+    title: str
+    prose: str  # the lines that a person wrote
 
     @cached_property
-    def prose(self) -> list[str]:
-        """The lines that a person wrote, with those that an editor wrapped joined again."""
-        lines: list[str] = []
-        last = ""
-        for line in self.text.split("\n"):
-            if not line or is_log_line(line):
-                line = ""
-            elif last != self.title and _runs_on(last, line) and len(lines[-1]) < _LONG_LINE:
-                lines[-1] += " " + line
-            else:
-                lines.append(line)
-            last = line
-        return lines
+    def sentences(self) -> list[str]:
+        return [sentence for line in self.prose.split("\n") for sentence in sentences_of(line)]
 
     @property
     def may_be_by_reporter(self) -> bool:
@@ -88,6 +72,7 @@ def read_posts(texts: Sequence[str]) -> list[Post]:
     parts = [part for text in texts for piece in _from_json(text) for part in _by_author(_with_plain_spacing(piece))]
     posts: list[Post] = []
     earlier: set[str] = set()
+    room = MOST_PROSE
     for number, (author, typed) in enumerate(parts[: MOST_POSTS + 1]):
         # A reply quotes with `>`, or, once copied from the page, with no mark at all.
         typed = re.sub(r"^>.*\n?", "", typed, flags=re.M) if number else typed
@@ -95,7 +80,10 @@ def read_posts(texts: Sequence[str]) -> list[Post]:
         earlier.update(line for line in lines if len(line) > _QUOTED_IF_LONGER)
         text = "\n".join(lines)
         by_reporter = number == 0 or (author != "" and author == parts[0][0])
-        posts.append(Post(number, author or f"#{number}", by_reporter, text, typed, "" if number else _title(text)))
+        title = "" if number else _title(text)
+        prose = _prose(lines, title)[:room]
+        room -= len(prose)
+        posts.append(Post(number, author or f"#{number}", by_reporter, text, typed, title, prose))
     return posts
 
 
@@ -113,9 +101,7 @@ def is_log_line(line: str) -> bool:
 
 
 def _with_plain_spacing(text: str) -> str:
-    text = without_colours(text).replace("\r\n", "\n")
-    for typed, plain in _SPACING.items():
-        text = text.replace(typed, plain)
+    text = without_colours(text).replace("\r\n", "\n").translate(_SPACING)
     return "\n".join(line.rstrip() for line in text.split("\n"))
 
 
@@ -123,8 +109,7 @@ def _with_plain_punctuation(text: str) -> str:
     if not text.isascii():
         text = re.sub("：(?=[A-Za-z])", ": ", text)  # the wide colon includes its space
         text = _DOTTED.sub(lambda match: match[0].replace("。", "."), unicodedata.normalize("NFKC", text))
-    for typed, plain in _PUNCTUATION.items():
-        text = text.replace(typed, plain)
+        text = text.translate(_QUOTES).translate(_MARKS).translate(_SIGNS)
     text = "\n".join(line.rstrip() for line in text.split("\n"))
     return _PIP_SHOW.sub(r"\1==", text)
 
@@ -155,15 +140,25 @@ def _by_author(text: str) -> list[tuple[str, str]]:
 def _lines(text: str) -> Iterator[str]:
     shapes: Counter[bytes] = Counter()
     for whole in re.sub(r"\n{3,}", "\n\n", text).split("\n"):
-        for line in [whole] if len(whole) <= _LONG_LINE else _pieces(whole):
+        lines = [whole]
+        if len(whole) > _LONG_LINE:
+            lines = [piece.rstrip() for part in _RUN_TOGETHER.split(whole) for piece in _PIECE.findall(part)]
+        for line in lines:
             shape = line.encode(errors="replace").translate(None, b"0123456789")
             shapes[shape] += 1
             if shapes[shape] <= _MOST_ALIKE or not line:
                 yield line
 
 
-def _pieces(line: str) -> list[str]:
-    return [piece.rstrip() for part in _RUN_TOGETHER.split(line) for piece in _PIECE.findall(part)]
+def _prose(lines: Sequence[str], title: str) -> str:
+    """Without logs and blank lines. A line that an editor wrapped is joined again."""
+    kept: list[str] = []
+    for last, line in pairwise(["", *("" if is_log_line(line) else line for line in lines)]):
+        if line and last != title and _runs_on(last, line) and len(kept[-1]) < _LONG_LINE:
+            kept[-1] += " " + line
+        elif line:
+            kept.append(line)
+    return "\n".join(kept)
 
 
 def _runs_on(line: str, following: str) -> bool:

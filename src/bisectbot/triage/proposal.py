@@ -1,5 +1,6 @@
 """What to bisect, as far as a report says."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -8,23 +9,23 @@ from ..ci.issues import CiReport, read_report
 from ..probe.catalog import AUTO_PROBE
 from ..probe.header import Header
 from ..system.gpus import Gpu
-from .clients import ReportedClients, evaluation_in, load_in, request_in
+from .clients import evaluation_in, load_in, request_in
 from .engines import NO_ENGINE, engine_in
 from .findings import ReportFinding, quote
 from .hardware import build_warnings, gpu_in, platform_warnings, shortfalls, source_build_in
 from .hints import fitting_probes
-from .other_ends import with_other_ends
-from .posts import Post, read_posts
+from .posts import MOST_POSTS, MOST_PROSE, Post, read_posts
 from .python_code import ReportedScript, failing_test_in, script_in
 from .root_error import root_error
 from .searches import ProposedSearch, ReportedSetup, searches_for, shell_line
 from .settings import settings_of
-from .shell import commands_in
+from .shell import commands_in, failing_first
 from .suspects import suspects_in
-from .versions import is_older, versions_in
+from .versions import ends_in, is_older
 
 _POSTS_READ_FOR_COMMANDS = 100
-_FIRST_TO_SERVE = "0.5.2"
+_OLDEST_BUILT = "0.5.4"
+_NOT_IN_THE_BATTERY = re.compile(r"\b(?:(?<!docker )images|image.(?:url|input)|video|audio|multi-?modal|lora)", re.I)
 
 
 @dataclass(frozen=True)
@@ -72,7 +73,7 @@ def propose(texts: Sequence[str], probes: Mapping[str, Header], gpus: Sequence[G
     """`texts` are the report, title first, and its comments. With `gpus` None the hardware isn't judged."""
     posts = read_posts(texts or [""])
     ci = read_report(posts[0].typed)
-    versions = with_other_ends(versions_in(posts), posts[0], ci)
+    versions = ends_in(posts, ci)
     error, gpu, suspects = root_error(posts), gpu_in(posts), suspects_in(posts)
     report = _reproduction(posts, ci, versions.good, has_error=bool(error))
     fitting = fitting_probes(posts, probes)
@@ -90,9 +91,14 @@ def propose(texts: Sequence[str], probes: Mapping[str, Header], gpus: Sequence[G
     proposal = Proposal(versions.good, versions.bad, blamed, names, searches, report, script, findings)
 
     warnings = [*versions.warnings, *_gaps(proposal), *(build_warnings(posts[0], gpu) if build else ())]
-    sources = [report.engine, *vars(report.clients).values()] if searches else []
+    sources = [report.engine, *report.clients.values()] if searches else []
     if unsigned := [source.post for source in sources if source and not posts[source.post].by_reporter]:
         warnings.append(f"Some of the set-up is from comment {min(unsigned)}, which may not be the reporter's.")
+    unasked = _NOT_IN_THE_BATTERY.search(posts[0].prose)
+    if unasked and proposal.search.probe == AUTO_PROBE and "body" not in proposal.search.params:
+        warnings.append(f"The report speaks of “{unasked[0]}”, which the comparison doesn't try. Add a request.")
+    if len(posts) > MOST_POSTS or sum(len(post.prose) for post in posts) == MOST_PROSE:
+        warnings.append("The thread is so long that its end wasn't read.")
     if gpus is not None:
         warnings += [*platform_warnings(posts[0]), *shortfalls(gpu, proposal.search, gpus)]
     return replace(proposal, warnings=warnings)
@@ -100,15 +106,19 @@ def propose(texts: Sequence[str], probes: Mapping[str, Header], gpus: Sequence[G
 
 def _reproduction(posts: Sequence[Post], ci: CiReport, good: Sequence[str], has_error: bool) -> ReportedSetup:
     read = posts[:_POSTS_READ_FOR_COMMANDS]
-    commands = [command for post in read for command in commands_in(post)]
+    commands = failing_first([command for post in read for command in commands_in(post)], good)
     engine = engine_in(read, commands, good)
     # A client goes with the server of the same person.
     authors = {posts[0].author, posts[engine.post].author if engine else ""}
     commands = [command for command in commands if command.post.author in authors or command.post.may_be_by_reporter]
     serves_adapters = any(one.name == "lora-modules" for one in (engine.options if engine else ()))
-    request = request_in(read, commands, good, serves_adapters)
-    clients = ReportedClients(request, load_in(posts[0], commands, good), evaluation_in(commands, good))
-    return ReportedSetup(has_error, engine, clients, failing_test_in(ci, commands))
+    clients = {
+        "request": request_in(read, commands, serves_adapters),
+        "load": load_in(posts[0], commands),
+        "evaluation": evaluation_in(commands),
+    }
+    found = {kind: client for kind, client in clients.items() if client}
+    return ReportedSetup(has_error, engine, failing_test_in(ci, commands), found)
 
 
 def _gaps(proposal: Proposal) -> Iterator[str]:
@@ -120,20 +130,19 @@ def _gaps(proposal: Proposal) -> Iterator[str]:
         yield "No good version was found. Ask the reporter which version of vLLM was better."
     elif not proposal.good:
         yield "No good version was found. `--good auto` looks for one among earlier releases."
-    if proposal.search.server and proposal.good and is_older(proposal.good[0], _FIRST_TO_SERVE):
-        yield f"Releases before {_FIRST_TO_SERVE} have no `vllm serve`, so the good end won't start as the line has it."
+    if any(is_older(end, _OLDEST_BUILT) for end in proposal.good[:1] + proposal.bad[:1]):
+        yield f"bisectbot builds vLLM from {_OLDEST_BUILT} on, and an end is older."
     if not proposal.searches and not proposal.script:
         yield "The report shows no command, and no probe fits it. `bisectbot probes new NAME` starts one."
 
 
 def _findings(report: ReportedSetup) -> Iterator[ReportFinding]:
     engine = report.engine or NO_ENGINE
-    if engine.model:
-        yield ReportFinding("model", quote(engine.model), engine.words, engine.post)
+    if model := engine.given_as or engine.model:
+        yield ReportFinding("model", quote(model), engine.words, engine.post)
     for name, value in settings_of(engine.options, engine.variables).items():
         yield ReportFinding("setting", f"{name}={value}", engine.words, engine.post)
-    for kind, client in vars(report.clients).items():
-        if client:
-            yield ReportFinding("client", kind, client.words, client.post)
+    for kind, client in report.clients.items():
+        yield ReportFinding("client", kind, client.words, client.post)
     for test in report.test.tests if report.test else ():
         yield ReportFinding("test", quote(test), quote(test), 0)

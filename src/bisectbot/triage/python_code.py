@@ -11,7 +11,7 @@ from ..ci.issues import CiReport
 from ..probe.variables import is_portable
 from ..text import listed, printable
 from .posts import Post
-from .shell import TypedCommand, failing_first
+from .shell import TypedCommand
 
 _TEST = re.compile(
     r"(?:\./|/[\w/.-]*/(?=tests/))?(\w[\w-]*(?:/[\w-]+){0,12}(?:/|\.py(?:::\w+)*(?:\[.{1,300}\])?)?)", re.A
@@ -43,7 +43,7 @@ class ReportedScript:
 
 def failing_test_in(ci: CiReport, commands: Sequence[TypedCommand]) -> ReportedTest | None:
     """`ci` has the ids that the report names. A pytest command adds its selection and its variables."""
-    typed = next((one for one in failing_first(commands, ()) if one.kind == "pytest"), None)
+    typed = next((one for one in commands if one.kind == "pytest"), None)
     words = [part for word in typed.words for part in re.split(r"(?<=\w)=", word, maxsplit=1)] if typed else []
     pairs = list(pairwise(["", *words]))
     named = ci.tests or [word for flag, word in pairs if not flag.startswith("--") and re.search(r"/|\.py", word)]

@@ -7,7 +7,7 @@ from ..logparse.causes import failures_of
 from ..logparse.output import errors_in
 from ..model.failures import Error, Rank
 from ..model.observations import Observation
-from .findings import ReportFinding, quote
+from .findings import ReportFinding, found_in, quote
 from .posts import Post
 
 # A pasted log is often cut off, or has a label above it. These parts of one say nothing of the cause,
@@ -29,9 +29,9 @@ def root_error(posts: Sequence[Post]) -> ReportFinding | None:
         value = f"CUDA: {error.text}" if error.rank is Rank.GPU_FAULT else error.line
         return ReportFinding("error", quote(value), quote(error.line), post.number)
     for post in own:
-        for said in _QUOTED.finditer(prose := "\n".join(post.prose)):
+        for said in _QUOTED.finditer(post.prose):
             if not _NO_MESSAGE.search(said[0]):
-                return ReportFinding("error", quote(said[1] or said[0]), quote(prose, *said.span()), post.number)
+                return found_in(post, "error", quote(said[1] or said[0]), said)
     return None
 
 

@@ -7,9 +7,8 @@ from dataclasses import dataclass, field
 
 from ..probe.catalog import AUTO_PROBE
 from ..probe.header import Header
-from .clients import ReportedClients
+from .clients import ReportedLoad
 from .engines import NO_ENGINE, EngineSetup
-from .models import is_hub_name
 from .python_code import ReportedTest
 from .servers import portable_server
 from .settings import settings_of
@@ -46,8 +45,8 @@ class ReportedSetup:
 
     has_error: bool
     engine: EngineSetup | None
-    clients: ReportedClients
     test: ReportedTest | None
+    clients: dict[str, ReportedLoad]  # the `request`, `load` and `evaluation` that it has
 
 
 def searches_for(
@@ -63,7 +62,7 @@ def searches_for(
     can_serve = engine or (has_good_end and not specific and not tested)
     served = _served(report, probes, has_good_end) if can_serve else []
     # A probe that brings its own model is likelier to run than a server that we lack a part of.
-    if engine and engine.source == "command" and is_hub_name(engine.model or "") and not engine.guessed_from:
+    if engine and engine.source == "command" and engine.model and not engine.given_as:
         return [*served, *specific, *tested]
     return [*specific, *tested, *served]
 
@@ -82,15 +81,15 @@ def shell_line(words: Sequence[str]) -> str:
 
 def _served(report: ReportedSetup, probes: Mapping[str, Header], has_good_end: bool) -> list[ProposedSearch]:
     """The comparison finds the symptom by itself. Another probe comes first only where the report is exact."""
-    request, load, evaluation = report.clients.request, report.clients.load, report.clients.evaluation
+    request = report.clients.get("request")
     names = [AUTO_PROBE]
-    if evaluation:
+    if "evaluation" in report.clients:
         names.insert(0, "accuracy")
     elif request:
         # The battery can't tell a right description of a picture from a wrong one.
         is_exact = report.has_error or "status" in request.params or _MEDIA.search(request.params["body"])
         names.insert(0 if is_exact else 1, "request")
-    elif report.has_error and not load and not has_good_end:
+    elif report.has_error and not report.clients and not has_good_end:
         server, warnings = portable_server(report.engine or NO_ENGINE)
         advice = "The report shows no request, so this tests that the server starts and answers one."
         return [ProposedSearch(server=server, warnings=[*warnings, advice])]
@@ -99,30 +98,27 @@ def _served(report: ReportedSetup, probes: Mapping[str, Header], has_good_end: b
 
 def _with_a_client(report: ReportedSetup, name: str, header: Header) -> ProposedSearch:
     server, warnings = portable_server(report.engine or NO_ENGINE)
-    sent = [report.clients.evaluation] if name == "accuracy" else [report.clients.load, report.clients.request]
-    params = {param: value for one in sent if one for param, value in one.params.items() if param in header.params}
+    kinds = ("evaluation",) if name == "accuracy" else ("load", "request")
+    sent = [client.params for kind, client in report.clients.items() if kind in kinds]
+    params = {param: value for one in sent for param, value in one.items() if param in header.params}
     if name == "request" and not report.has_error and "status" not in params:
-        warnings.append(
-            "The report shows no error. If the reply is wrong, set `match` or `reject` to a pattern for it."
-        )
+        warnings.append("The report shows no error. If the reply is wrong, set `match` or `reject` to a pattern.")
     return ProposedSearch(name, params, server, metric=header.metric, warnings=warnings)
 
 
 def _with_its_own_engine(report: ReportedSetup, name: str, header: Header) -> ProposedSearch:
     engine = report.engine or NO_ENGINE
     given = settings_of(engine.options, engine.variables)
-    if load := report.clients.load:
+    if load := report.clients.get("load"):
         given |= {"batch" if param == "concurrency" else param: value for param, value in load.params.items()}
     warnings = []
     if given.pop("trust_remote_code", "") == "true":
-        warnings.append(
-            "The line leaves out `trust_remote_code`, which loads the model's code. Add it if you trust that."
-        )
+        warnings.append("The line leaves out `trust_remote_code`, which loads code. Add it if you trust the model.")
     given.pop("model", None)
-    if engine.model and is_hub_name(engine.model) and not engine.guessed_from:
+    if engine.model and not engine.given_as:
         given["model"] = engine.model
     elif "model" in header.params:
-        why = "model is a folder, or has no Hugging Face name" if engine.model else "model isn't named"
+        why = "model is a folder, or has no Hugging Face name" if engine.given_as else "model isn't named"
         warnings.append(f"The report's {why}, so the probe runs a small model of its own. `--set model=` changes that.")
     params = {param: given[param] for param in header.params if param in given}
     return ProposedSearch(name, params, metric=header.metric, warnings=warnings)

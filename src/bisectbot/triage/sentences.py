@@ -8,9 +8,9 @@ from typing import Literal
 from .cues import ALIKE, CONDITION, HEDGE, NEGATION, OPPOSITE, OTHER_VERSION, Stance, stance_of, stances_in, words
 from .mentions import Mention, release_number
 
-# `older` and `newer` are the two sides of a comparison. A `baseline` is compared with, or gone back to.
-# A version that is only `named` has no verdict near it. An `unsure` one has a verdict that can't be trusted.
-Role = Literal["good", "bad", "older", "newer", "baseline", "named", "unsure"]
+# A `baseline` is compared with, or gone back to. A version that is only `named` has no verdict near
+# it, and an `unsure` one has a verdict that can't be trusted. `shown` is by collect_env, a log or a title.
+Role = Literal["good", "bad", "baseline", "named", "unsure", "shown"]
 Reading = tuple[Mention, Role]
 
 _LISTING = re.compile(r"(?:[\s,/&()]|\b(?:and|or|nor|also|as well as|in|on|with|vllm|version)\b|[和与及或])*", re.A)
@@ -100,9 +100,9 @@ def _comparisons(text: str, groups: Sequence[Sequence[Mention]]) -> Iterator[Rea
             if _UPGRADED.search(text):  # and that was the cure
                 yield from ((first, "bad"), (second, "good"))
         elif in_order:
-            yield from ((first, "older"), (second, "newer"))
+            yield from ((first, "good"), (second, "bad"))
         elif first.revision != second.revision and stance_of(text.split("§")[index]) != "good":  # not "is faster than"
-            yield from ((second, "older"), (first, "newer"))
+            yield from ((second, "good"), (first, "bad"))
 
 
 def _read_clause(clauses: Sequence[_Clause], index: int, sentence: str, context: Stance | None) -> Iterator[Reading]:

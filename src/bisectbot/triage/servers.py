@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from itertools import starmap
 
 from ..probe.variables import is_portable
 from ..serving.options import CommandOption
@@ -26,7 +27,7 @@ def portable_server(theirs: EngineSetup) -> tuple[EngineSetup, list[str]]:
     """The server and the warnings."""
     options = [one for one in theirs.options if not _OF_THEIR_MACHINE.fullmatch(one.name)]
     unknown = [one for one in options if any(map(is_unknown, one.values)) or _lacks_value(one)]
-    risky = [one for one in options if one not in unknown and not _is_safe(one)]
+    risky = [one for one in options if one not in unknown and not all(starmap(_is_safe, one.leaves()))]
     spread = [one for one in options if _ON_SEVERAL_MACHINES.fullmatch(one.name)]
     options = [one for one in options if one not in unknown + risky]
     variables = {
@@ -41,30 +42,23 @@ def portable_server(theirs: EngineSetup) -> tuple[EngineSetup, list[str]]:
     warnings = [note.format(_names([one.flag for one in found])) for note, found in notes.items() if found]
     if left_out:
         warnings.append(f"The line leaves out {_names(left_out)}, which may name a file or load code, or isn't vLLM's.")
-    if not theirs.model:
+    given = _names([theirs.given_as or ""])
+    if theirs.given_as and theirs.model:
+        warnings.append(f"The report's model is {given}. Its Hugging Face name is a guess.")
+    elif theirs.given_as:
+        warnings.append(f"The server's model, {given}, is a folder. Put your copy in place of {MODEL_PLACEHOLDER}.")
+    elif not theirs.model:
         warnings.append(f"The report doesn't name the server's model. Put one in place of {MODEL_PLACEHOLDER}.")
-    elif theirs.guessed_from:
-        warnings.append(f"The report's model is {_names([theirs.guessed_from])}. Its Hugging Face name is a guess.")
-    elif not is_hub_name(theirs.model):
-        warnings.append(
-            f"The server's model, {_names([theirs.model])}, is a folder on the reporter's machine. "
-            f"Put your copy's name in place of {MODEL_PLACEHOLDER}."
-        )
     if theirs.source != "command" and (theirs.model or options):
         origin = "its log" if theirs.source == "log" else "the settings in the report"
         warnings.append(f"The report shows no server's command, so this one is put together from {origin}.")
     if theirs.said_to_work:
         warnings.append("The report says that this command works. Check that it isn't the workaround.")
-    model = theirs.model if is_hub_name(theirs.model or "") else None
-    return replace(theirs, model=model, options=options, variables=variables), warnings
+    return replace(theirs, options=options, variables=variables), warnings
 
 
-def _is_safe(option: CommandOption) -> bool:
+def _is_safe(name: str, value: str) -> bool:
     """It is known to load no code and read no file, or its value is too plain to name either."""
-    return all(_is_safe_leaf(name, value) for name, value in option.leaves())
-
-
-def _is_safe_leaf(name: str, value: str) -> bool:
     if f"--{name}" in (*MODEL_OPTIONS, "--lora-modules"):
         return value in ("ngram", "[ngram]") or is_hub_name(value.rpartition("=")[2])
     is_plain = _NUMBER_OR_SWITCH.fullmatch(value) and not _TRUSTS.search(name)

@@ -41,6 +41,8 @@ _ITEM = re.compile(
 _ASSIGNMENT = re.compile(r"^[ \t$]*(export +)?([A-Za-z_]\w*=.*)", re.M)
 _VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)(?::?-([^{}]*))?\})")
 _LAUNCHER = re.compile(r"\S*python[\d.]*|-[mOu]|nohup|exec|env|sudo|time|uv|run|\\|\S*/|[$#>!%]")
+_DOCKER_SWITCH = re.compile(r"-[ditP]+|--(?:rm|detach|interactive|tty|privileged|init|read-only|replace|no-\w+)")
+_SERVER = re.compile(r"(?:\bvllm +serve|^serve|\.openai\.api_server)(?=\s|$)")
 _ENDS_A_SENTENCE = ".,:"
 _REFERS_BACK = re.compile(r"(?:this|it|that|the above|works)\b.*[^:]$")
 _MOST_COMMANDS = 500
@@ -88,7 +90,7 @@ def commands_in(post: Post) -> list[TypedCommand]:
             found.append(TypedCommand(str(program.lastgroup), words, post, program.start(), end, variables))
             if program.lastgroup in ("server", "container") and not words[0].isalpha():
                 exported = {}
-    return with_remarks(found)
+    return [_in_container(one) if one.kind == "container" else one for one in with_remarks(found)]
 
 
 def split_words(text: str, known: dict[str, str] | None = None, most: int = _MOST_WORDS) -> tuple[list[str], int]:
@@ -105,11 +107,6 @@ def split_words(text: str, known: dict[str, str] | None = None, most: int = _MOS
             words[-1] = words[-1].rstrip(_ENDS_A_SENTENCE)
             break
     return words, end
-
-
-def words_of_item(item: str) -> list[str]:
-    """An item of a list of arguments is one word, but people also write `- --dtype auto`."""
-    return split_words(item.replace("\n", " "))[0] if re.match(r"--[\w-]+\s", item) else [item]
 
 
 def with_remarks(commands: Sequence[TypedCommand]) -> list[TypedCommand]:
@@ -140,6 +137,30 @@ def failing_first(commands: Sequence[TypedCommand], good_versions: Sequence[str]
     return sorted(commands, key=rank)
 
 
+def _in_container(command: TypedCommand) -> TypedCommand:
+    """The server that `docker run` starts. vLLM's image supplies `vllm serve` itself."""
+    variables: dict[str, str] = {}
+    words, image = iter(command.words), ""
+    for image in words:
+        if not image.startswith("-"):
+            break
+        flag, equals, value = image.partition("=")
+        if not equals and not _DOCKER_SWITCH.fullmatch(flag):
+            value = next(words, "")
+        if flag in ("-e", "--env"):
+            variables |= _assignments([value])
+    rest = list(words)
+    # The image stays in the remark, since its tag may say that this is the command of a good version.
+    server = replace(command, kind="server", words=rest, variables=variables, remark=f"{command.remark} {image}")
+    for index, word in enumerate(rest):
+        if program := _SERVER.search(word):
+            in_a_script = split_words(word[program.end() :])[0]  # as in `bash -c "vllm serve ..."`
+            return replace(server, words=in_a_script or rest[index + 1 :])
+    starts_as_one = rest and re.match(r"--|\$|(?!/(?:usr/)?bin/)\S*/", rest[0])
+    is_vllm = "vllm" in image.lower() or any(word.startswith("--") for word in rest)
+    return server if starts_as_one and is_vllm else command
+
+
 def _arguments(text: str, program: re.Match[str], known: dict[str, str]) -> tuple[list[str], int]:
     rest, before = text[program.end() : program.end() + _LONGEST], line_before(text, program.start())
     if program.lastgroup in ("server", "flags") and (mark := re.search(r"""(?:^ *- +["']?|["'])$""", before[-80:])):
@@ -151,9 +172,8 @@ def _arguments(text: str, program: re.Match[str], known: dict[str, str]) -> tupl
     opening = quoted[1] if quoted else "`" * (len(re.findall("`+", before)) % 2)
     if opening and (closing := re.search(rf"(?<!\\){opening}", rest)):  # the whole command is in quotes
         inside = rest[: closing.start()]
-        return split_words(inside.replace('\\"', '"') if opening == '"' else inside, known)[
-            0
-        ], program.end() + closing.start()
+        inside = inside.replace('\\"', '"') if opening == '"' else inside
+        return split_words(inside, known)[0], program.end() + closing.start()
     words, end = split_words(rest, known)
     # A sentence may go on after a command. Flags that stand alone have no model among them.
     model = {"server": [], "flags": ["model"]}.get(str(program.lastgroup))
@@ -166,7 +186,9 @@ def _list_items(text: str) -> tuple[list[str], int]:
     words: list[str] = []
     end = 0
     while len(words) < _MOST_WORDS and (found := _ITEM.match(text, end)):
-        words += words_of_item(found["line"] or found["item"].replace('\\"', '"'))
+        item = found["line"] or found["item"].replace('\\"', '"')
+        # An item is one word, but people also write `- --dtype auto`.
+        words += split_words(item)[0] if re.match(r"--[\w-]+\s", item) else [item]
         end = found.end()
     return words, end
 

@@ -2,11 +2,10 @@
 
 import re
 from collections.abc import Sequence
-from itertools import islice
 
 from .cues import NEGATION, words
 from .findings import ReportFinding, quote
-from .posts import Post, sentences_of
+from .posts import Post
 
 _CHANGE = re.compile(
     r"(?:github\.com/vllm-project/vllm/pull/|\bpr ?#?|(?<!issue )(?<!frame )(?<![\w/&])#)(\d{3,6})\b|"
@@ -21,16 +20,14 @@ _BLAME = words(
 _CURE = words(
     r"fix\w*(?! it| the| this)|(?:re)?solve[sd]? (?:by|in)|addressed|duplicate|parent|last good|works?", "修复"
 )
-_MOST_LINES = 500
 _MOST_SUSPECTS = 3
 
 
 def suspects_in(posts: Sequence[Post]) -> list[ReportFinding]:
     """A wrong suspect costs a search a few runs and no more, so a guess counts too."""
     found: dict[str, ReportFinding] = {}
-    lines = ((post, line) for post in posts for line in post.prose if _CHANGE.search(line.lower().replace("`", " ")))
-    for post, line in islice(lines, _MOST_LINES):
-        for sentence in sentences_of(line):
+    for post in posts:
+        for sentence in post.sentences:
             for part in re.split(r";|,? but |,? which (?=fix|solv|resolv)", sentence.lower()):
                 if name := _blamed(part):
                     found.setdefault(name[:7], ReportFinding("suspect", name, quote(sentence), post.number))

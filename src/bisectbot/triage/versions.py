@@ -1,107 +1,135 @@
-"""From what people claim to the good and bad versions, the most trusted first."""
+"""From what people claim to the good and bad ends, the most trusted first."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 
 from packaging.version import Version
 
+from ..ci.issues import CiReport
 from ..text import listed
 from .claims import VersionClaim, blames_an_unnumbered_version, claims_in, reports_the_bug
-from .cues import AS_WELL, OTHER_VERSION
-from .findings import Kind, ReportFinding
+from .cues import AS_WELL, HEDGE, OTHER_VERSION, Stance, stance_of
+from .findings import Kind, ReportFinding, quote
 from .mentions import release_number
-from .posts import MOST_POSTS, Post
-from .sentences import Role
+from .posts import Post
 
-_GOOD, _BAD = ("good", "older"), ("bad", "newer", "shown")
+_KINDS: dict[str, Kind] = {"good": "good", "bad": "bad", "shown": "bad"}  # by role
 _UNNUMBERED = Version("999")
 _CAME_WITH = re.compile(r"\b(?:since|regression in) (?:vllm )?v?\d", re.I)
+_DATE = re.compile(r"(?<![\w/.-])20[23]\d-[01]\d-[0-3]\d(?![\w/-]| \d\d:)")
+_SINCE = re.compile(r"\b(?:since|after|starting (?:with|from)) (?:pr ?)?(#\d{3,6})\b")
 Votes = dict[str, list[VersionClaim]]  # by revision
 
 
-@dataclass(frozen=True)
-class Versions:
+@dataclass
+class Ends:
     good: list[str]
     bad: list[str]
     warnings: list[str]
     findings: list[ReportFinding]
 
 
-def versions_in(posts: Sequence[Post]) -> Versions:
-    claims, unread = claims_in(posts)
-    by_post = groupby(sorted(claims, key=lambda claim: claim.post.number), lambda claim: claim.post.number)
-    claims = [claim for _, own in by_post for claim in _with_the_version_in_use(_without_stray_verdicts(list(own)))]
-    good, bad = _votes(claims, _GOOD), _votes(claims, _BAD)
+def ends_in(posts: Sequence[Post], ci: CiReport) -> Ends:
+    """Dates, "since #123" and main count only where no version was found."""
+    ends = _versions(posts)
+    if ci.is_about_ci and ci.good and ci.bad and not _DATE.match(ci.good[:10]):
+        ends.good, ends.bad = [ci.good], [ci.bad]
+    for sentence in posts[0].sentences:
+        for end, revision in _dates_and_pull_requests(sentence.lower()):
+            if not getattr(ends, end) and revision not in ends.good + ends.bad:
+                setattr(ends, end, [revision])
+                ends.findings.append(ReportFinding(end, revision, quote(sentence), 0))
+    if not ends.bad and (ends.good or blames_an_unnumbered_version(posts[0])):
+        ends.bad = ["main"]
+        ends.warnings.append(
+            "The report gives no number for the version that fails, so main stands for it. "
+            "If the report is old, give its date as `--bad`."
+        )
+    return ends
+
+
+def is_older(revision: str, other: str) -> bool:
+    return Version("0") < _number(revision) < _number(other)
+
+
+def _versions(posts: Sequence[Post]) -> Ends:
+    claims: list[VersionClaim] = []
+    for _, of_one_post in groupby(claims_in(posts), lambda claim: claim.post.number):
+        claims += _with_the_version_in_use(_without_stray_verdicts(list(of_one_post)))
+    good, bad = _votes(claims, "good"), _votes(claims, "bad")
     # A report that speaks of an upgrade or a regression is about two versions.
-    about_two = any(OTHER_VERSION.search(line.lower()) for line in posts[0].prose)
-    warnings = _settle_disputes(good, bad, about_two)
+    about_two = bool(OTHER_VERSION.search(posts[0].prose.lower()))
+    warnings = list(_settle_disputes(good, bad, about_two))
     if not good and (oldest := _oldest_without_a_verdict(claims, bad, about_two)):
         claims[claims.index(oldest)] = replace(oldest, role="good")
         good = {oldest.revision: [oldest]}
+        if oldest.role != "baseline":
+            warnings.append(f"The report doesn't say that {oldest.revision} works. That is a guess.")
+    findings = [
+        ReportFinding(_KINDS.get(claim.role, "unsure"), claim.revision, claim.words, claim.post.number)
+        for claim in claims
+    ]
+    best, worst = _in_order(good, bad)
+    return Ends(best, worst, [*warnings, *_oddities(best, worst)], findings)
 
-    worst = sorted(bad, key=lambda revision: _trust(bad[revision]), reverse=True)
+
+def _in_order(good: Votes, bad: Votes) -> tuple[list[str], list[str]]:
+    """By trust, and then so that least is left to search."""
+    before = [one for one in good if not any(is_older(other, one) for other in bad)]
+    best = sorted(before, key=lambda one: (_trust(good[one]), _number(one)), reverse=True)
+    best += sorted((one for one in good if one not in before), key=_number)
+    worst = sorted(bad, key=lambda one: (_trust(bad[one]), len({claim.role for claim in bad[one]})), reverse=True)
+    later = [one for one in worst if best and is_older(best[0], one) and _in_the_report(bad[one])]
+    nearest = min(later, key=_number, default=None)
+    return best, sorted(worst, key=lambda one: one != nearest)
+
+
+def _oddities(good: Sequence[str], bad: Sequence[str]) -> Iterator[str]:
     failing = sorted(filter(None, map(release_number, bad)))
-    surrounded = [revision for revision in good if failing and failing[0] < _number(revision) < failing[-1]]
-
-    def rank(revision: str) -> tuple[object, ...]:
-        older = not failing or _number(revision) < failing[0]
-        # Of the versions before the bug the newest leaves least to search, and of those after it the oldest.
-        nearness = _number(revision).release if older else tuple(-part for part in _number(revision).release)
-        return revision not in surrounded, older, _trust(good[revision])[:3], nearness, _number(revision)
-
-    best = sorted(good, key=rank, reverse=True)
-    # Of the versions that the report itself saw fail, the first after the good one leaves least to search.
-    seen = [revision for revision in worst if any(claim.post.number == 0 for claim in bad[revision])]
-    later = [revision for revision in seen if best and is_older(best[0], revision)]
-    if later:
-        worst.sort(key=lambda revision: revision != min(later, key=_number))
-    if surrounded:
-        warnings.append(
+    if surrounded := [one for one in good if failing and failing[0] < _number(one) < failing[-1]]:
+        yield (
             f"Contradiction: {listed(surrounded)} is said to work, yet the older {failing[0]} and the newer "
             f"{failing[-1]} are said to fail. The bug may be intermittent, or there may be two."
         )
-    if best and worst and release_number(worst[0]) and _number(best[0]) > _number(worst[0]):
-        warnings.append(f"The good version, {best[0]}, is newer than the bad one, so the search finds the fix.")
-    if unread or len(posts) > MOST_POSTS:
-        warnings.append("The thread is so long that its end wasn't read for versions.")
-    findings = [ReportFinding(_kind(claim), claim.revision, claim.words, claim.post.number) for claim in claims]
-    return Versions(best, worst, warnings, findings)
+    if good and bad and is_older(bad[0], good[0]):
+        yield f"The good version, {good[0]}, is newer than the bad one, so the search finds the fix."
 
 
-def _without_stray_verdicts(claims: Sequence[VersionClaim]) -> list[VersionClaim]:
+def _without_stray_verdicts(claims: list[VersionClaim]) -> list[VersionClaim]:
     """A report is full of words of trouble, and some land beside the old version that it is compared with.
 
     So the oldest of a post's versions is bad only if the post insists on it, and has no newer one as good.
     """
     numbers = {number for claim in claims if claim.role != "unsure" and (number := release_number(claim.revision))}
-    numbers |= {_UNNUMBERED} if numbers and blames_an_unnumbered_version(claims[0].post) else set()
-    good = {_number(claim.revision) for claim in claims if claim.role in _GOOD}
+    if blames_an_unnumbered_version(claims[0].post):
+        numbers.add(_UNNUMBERED)
+    good = {_number(claim.revision) for claim in claims if claim.role == "good"}
     if len(numbers) < 2 or max(numbers) in good:  # if the newest works, the post is about a fix
-        return list(claims)
-    oldest = [claim for claim in claims if _number(claim.revision) == min(numbers)]
+        return claims
+    first = min(numbers)
+    oldest = {claim for claim in claims if _number(claim.revision) == first}
     insists = any(claim.role == "shown" or (claim.role in ("bad", "named") and claim.insists) for claim in oldest)
-    if insists and not any(number > min(numbers) for number in good):
-        return list(claims)
-    roles: dict[str, Role] = {"bad": "unsure", "named": "baseline"} if _UNNUMBERED in numbers else {"bad": "unsure"}
-    return [replace(claim, role=roles.get(claim.role, claim.role)) if claim in oldest else claim for claim in claims]
+    if insists and not any(number > first for number in good):
+        return claims
+    claims = [replace(one, role="unsure") if one in oldest and one.role == "bad" else one for one in claims]
+    if _UNNUMBERED in numbers:
+        return [replace(one, role="baseline") if one in oldest and one.role == "named" else one for one in claims]
+    return claims
 
 
 def _with_the_version_in_use(claims: Sequence[VersionClaim]) -> Iterator[VersionClaim]:
     """A post about the bug was written on the newest version that it shows or, failing that, names."""
-    judged = {claim.revision for claim in claims if claim.role in ("good", "bad", "older", "newer", "baseline")}
+    judged = {claim.revision for claim in claims if claim.role in ("good", "bad", "baseline")}
     shown = [claim.revision for claim in claims if claim.role == "shown" and claim.revision not in judged]
     named = [claim.revision for claim in claims if claim.role == "named" and claim.revision not in judged]
+    failing = [claim for claim in claims if claim.role == "bad"]
     # People often run collect_env after going back from the version that fails.
-    failing = [
-        claim.revision for claim in claims if claim.role in ("bad", "newer") and not AS_WELL.search(claim.words.lower())
-    ]
-    shown = [revision for revision in shown if not any(is_older(revision, other) for other in failing)]
-    has_bad = any(claim.role in ("bad", "newer") for claim in claims)
-    in_use = max(shown or ([] if has_bad else named), key=_number, default=None)
-    if not reports_the_bug(claims[0].post):
-        in_use = None
+    left = {claim.revision for claim in failing if not AS_WELL.search(claim.words.lower())}
+    shown = [revision for revision in shown if not any(is_older(revision, other) for other in left)]
+    candidates = shown if shown or failing else named
+    in_use = max(candidates, key=_number) if candidates and reports_the_bug(claims[0].post) else None
     for claim in claims:
         if claim.role in ("shown", "named") and claim.revision == in_use:
             yield replace(claim, role="shown")
@@ -111,69 +139,72 @@ def _with_the_version_in_use(claims: Sequence[VersionClaim]) -> Iterator[Version
             yield claim
 
 
-def _settle_disputes(good: Votes, bad: Votes, about_two: bool) -> list[str]:
-    """Takes each version that is said both to work and to fail from one side or both. Returns warnings."""
-    warnings = []
+def _settle_disputes(good: Votes, bad: Votes, about_two: bool) -> Iterator[str]:
+    """Takes each version that is said both to work and to fail from one side or both. Gives warnings."""
     reported = [revision for revision, claims in bad.items() if any(claim.post.by_reporter for claim in claims)]
     for revision in [revision for revision in good if revision in bad]:
+        warning = f"Contradiction: {revision} is said both to work and to fail."
         said_to_fail = any(claim.role != "shown" for claim in bad[revision])
         has_newer = any(other != revision and not is_older(other, revision) for other in reported)
-        # People often run collect_env after going back to the version that works.
-        if any(claim.post.number == 0 for claim in good[revision]) and (has_newer or (about_two and not said_to_fail)):
+        if _in_the_report(good[revision]) and (has_newer or (about_two and not said_to_fail)):
             del bad[revision]
-            outcome = "The report has it as the good end, which the search tests first." * said_to_fail
+            if said_to_fail:
+                yield f"{warning} The report has it as the good end, which the search tests first."
         else:
             del good[revision]
-            outcome = "It isn't taken as good."
-            if not any(claim.post.number == 0 for claim in bad[revision]):
+            if not _in_the_report(bad[revision]):
                 del bad[revision]
-        if outcome:
-            warnings.append(f"Contradiction: {revision} is said both to work and to fail. {outcome}")
-    return warnings
+            yield f"{warning} It isn't taken as good."
 
 
 def _oldest_without_a_verdict(claims: Sequence[VersionClaim], bad: Votes, about_two: bool) -> VersionClaim | None:
     """A regression between two versions has the older as good. The search tests both ends anyway."""
     # If the title says when the bug came, the trouble that an older version has is another one.
-    is_dated = any(claim.post.number == 0 and _CAME_WITH.search(claim.post.title) for claim in claims)
+    is_dated = any(_CAME_WITH.search(claim.post.title) for claim in claims)
     doubts = ("good", "bad") if is_dated else ("good", "bad", "unsure")
-    doubted = {claim.revision for claim in claims if claim.role in doubts}
+    doubted = {*bad, *(claim.revision for claim in claims if claim.role in doubts)}
     found = [
         claim
         for claim in claims
-        if claim.post.number == 0 and claim.revision not in bad and claim.revision not in doubted
+        if claim.post.number == 0 and claim.revision not in doubted
         if claim.role == "baseline" or (about_two and any(is_older(claim.revision, other) for other in bad))
         if not any(is_older(other, claim.revision) for other in bad)
     ]
     return min(found, key=lambda claim: _number(claim.revision), default=None)
 
 
-def _votes(claims: Iterable[VersionClaim], roles: Sequence[str]) -> Votes:
+def _dates_and_pull_requests(sentence: str) -> Iterator[tuple[Stance, str]]:
+    for clause in re.split(r"[,;]| but | and (?=[a-z])", sentence):
+        dates, since = sorted(_DATE.findall(clause)), _SINCE.search(clause)
+        if not (dates or since) or HEDGE.search(clause):
+            continue
+        stance = stance_of(clause)
+        if len(dates) == 2 and stance != "good":  # "between ... and ..."
+            yield from (("good", dates[0]), ("bad", dates[1]))
+        elif dates and stance:
+            yield stance, dates[0]
+        elif since and stance != "good":
+            yield "bad", since[1]
+
+
+def _votes(claims: Sequence[VersionClaim], kind: Kind) -> Votes:
     found: Votes = {}
     for claim in claims:
-        if claim.role in roles:
+        if _KINDS.get(claim.role) == kind:
             found.setdefault(claim.revision, []).append(claim)
     return found
 
 
-def _trust(claims: Sequence[VersionClaim]) -> tuple[bool, bool, int, int]:
-    """The report's own word, then its author's, then the number of people who agree, and of ways it is said."""
-    return (
-        any(claim.post.number == 0 for claim in claims),
-        any(claim.post.by_reporter for claim in claims),
-        len({claim.post.author for claim in claims}),
-        len({claim.role for claim in claims}) + any(claim.role == "shown" for claim in claims),
-    )
+def _trust(claims: Sequence[VersionClaim]) -> tuple[bool, bool, int]:
+    """The report's own word, then its author's, then the number of people who agree."""
+    by_reporter = any(claim.post.by_reporter for claim in claims)
+    return _in_the_report(claims), by_reporter, len({claim.post.author for claim in claims})
 
 
-def _kind(claim: VersionClaim) -> Kind:
-    return "good" if claim.role in _GOOD else "bad" if claim.role in _BAD else "unsure"
+def _in_the_report(claims: Sequence[VersionClaim]) -> bool:
+    return any(claim.post.number == 0 for claim in claims)
 
 
 def _number(revision: str) -> Version:
     """A commit's place among the releases is unknown, so it sorts first."""
     return release_number(revision) or Version("0")
-
-
-def is_older(revision: str, other: str) -> bool:
-    return Version("0") < _number(revision) < _number(other)
