@@ -117,6 +117,7 @@ def test_talk_of_a_server_is_no_command(text):
         ("""a/b -O '{"backend": "evil.compile"}'""", "leaves out `-O`, which may load code"),
         ("a/b --lora-modules x=/data/x", "leaves out `--lora-modules`, which may"),
         ("a/b -tp $GPUS", "leaves out `-tp`"),
+        ("a/b -tp 2  # this works", "isn't the workaround"),
         ("a/b --nnodes 2", "one of several"),
         ("/data/b", "`/data/b`, is a folder"),
         ("$MODEL -tp 2", "in place of MODEL"),
@@ -171,6 +172,7 @@ LENGTHS = "--set input_len=900 --set output_len=30 --set concurrency=12"
             f"--probe auto {LENGTHS}",
         ),
         ("Slow", "- Input tokens: 900\n- OSL=30\n- batch size 12", f"--probe auto {LENGTHS}"),
+        ("Slow", "With 2k input we get 500 output tokens/s.", "--probe auto --set input_len=2000"),
         ("Slow", "Total input tokens: 900", "--probe auto"),
         ("Slow", "A 2.5k input tokens limit, and concurrency 1,000", "--probe auto"),
         ("Crash", CURL + "\nIndexError: 3", f"--probe request {REQUEST}"),
@@ -191,7 +193,7 @@ def test_the_client_is_what_the_reporter_sent(title, text, words):
 @pytest.mark.parametrize(("request_", "is_warned"), [("", True), (CURL, False)])
 def test_what_the_comparison_does_not_try_is_pointed_out(request_, is_warned):
     warnings = read(f"{SERVER}\n\nEvery video is described badly.\n\n{request_}").warnings
-    assert any("doesn't try" in warning for warning in warnings) == is_warned
+    assert any("sends no picture" in warning for warning in warnings) == is_warned
 
 
 def test_a_metric_is_never_searched_from_good_auto():
@@ -220,6 +222,7 @@ def test_a_benchmark_with_no_server_is_compared_with_its_own_model_and_lengths()
         ("docker run -v /d/Qwen3-8B:/model vllm/vllm-openai --model /model", "Qwen/Qwen3-8B", True),
         ("vllm serve /d/Lark-7B\n\nThere is no trouble with Qwen3-8B.", None, False),
         ("vllm bench serve --model acme/chat", "acme/chat", False),
+        ("Qwen3-8B is slow.\nIt is Qwen3-8B-AWQ.", "Qwen/Qwen3-8B-AWQ", True),
         ("We serve gpt-oss-20b.", "openai/gpt-oss-20b", True),
         ("We serve `acme/Lark-7B-FP8`, on CUDA/ROCm and in and/or mode.", "acme/Lark-7B-FP8", False),
         ("vllm serve /home/sam/Lark-7B -tp 2", None, False),
@@ -230,6 +233,11 @@ def test_a_benchmark_with_no_server_is_compared_with_its_own_model_and_lengths()
 def test_a_models_name_comes_from_its_folder_or_from_prose(text, model, is_a_guess):
     search = read(text).search
     assert (search.server.model, any("guess" in warning for warning in search.warnings)) == (model, is_a_guess)
+
+
+def test_what_vllm_chose_by_itself_is_no_option():
+    log = "INFO LLM engine (v0.9.0) with config: model='a/b', quantization=awq_marlin, max_seq_len=64, "
+    assert server(log + "enforce_eager=False") == "vllm serve a/b --max-model-len 64"
 
 
 def test_settings_in_a_list_make_a_server():

@@ -21,10 +21,12 @@ _LENGTHS = {
 }
 _AMOUNT = r"(?<![\w.])([1-9]\d{0,5}k?)(?![\w%]|[.,]\d)"
 _IS = r"[\s:=*~]{1,5}" + _AMOUNT
+_NO_RATE = r"(?!(?: tok\w*)?(?:/| per ))"
 _IN_PROSE = {
-    "input_len": rf"{_AMOUNT}[ -](?:(?:input|prompt) tokens|token prompts?)|"
+    "input_len": rf"{_AMOUNT}[ -](?:input|prompt tokens|token prompts?)\b{_NO_RATE}|"
     rf"(?<!total )\b(?:input.(?:len\w*|tokens|prompt)|isl){_IS}",
-    "output_len": rf"{_AMOUNT} (?:output|generated|new) tokens|\b(?:output.(?:len\w*|tokens)|osl){_IS}",
+    "output_len": rf"{_AMOUNT} (?:output|generated tokens|new tokens)\b{_NO_RATE}|"
+    rf"\b(?:output.(?:len\w*|tokens)|osl){_IS}",
     "concurrency": rf"{_AMOUNT} (?:concurrent|simultaneous|parallel req)|"
     rf"\b(?:concurrency(?: of)?|batch.size|bs){_IS}",
 }

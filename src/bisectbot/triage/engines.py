@@ -12,8 +12,8 @@ from itertools import islice
 from typing import Literal
 
 from ..serving.options import CommandOption, option, split_options
-from .cues import HEDGE
 from .findings import quote
+from .mentions import mentions_in
 from .models import hub_name, models_named_in
 from .posts import Post, is_log_line
 from .settings import is_engine_setting, keywords_in
@@ -36,7 +36,7 @@ _VARIABLE_LINE = re.compile(
 )
 # What leads up to the flags in a manifest. The model may stand there, with no `vllm serve`.
 _MANIFEST = re.compile(r"""(?:command|[aA]rgs):[\s>|\["'-]+([\w.-]*/[\w./-]+)?[\s\\"',-]*$""", re.A)
-_ADVICE = re.compile(r"\b(?:without|tried|adding|consider)\b")
+_NOT_CHOSEN = re.compile(r"auto|false|1|(?:gptq|awq)_\w+")
 _MOST_CALLS = 20
 _MOST_VARIABLES = 50
 
@@ -59,20 +59,19 @@ class EngineSetup:
         """
         words = [*program, self.model or MODEL_PLACEHOLDER, *(word for one in self.options for word in one.words)]
         words += ["--host", "127.0.0.1"] if program else []  # vLLM's default is every address
-        return " ".join(
-            [*(f"{name}={shlex.quote(value)}" for name, value in self.variables.items()), shlex.join(words)]
-        )
+        variables = [f"{name}={shlex.quote(value)}" for name, value in self.variables.items()]
+        return " ".join([*variables, shlex.join(words)])
 
 
 NO_ENGINE = EngineSetup("mention", None, [])
 
 
-def engine_in(posts: Sequence[Post], commands: Sequence[TypedCommand], good: Sequence[str]) -> EngineSetup | None:
+def engine_in(posts: Sequence[Post], commands: Sequence[TypedCommand]) -> EngineSetup | None:
     """One set-up, whole: the reporter's before another person's, and a command before a log."""
     own = [post for post in posts if post.may_be_by_reporter]
-    found = [setup for command in commands if (setup := _from_command(command, good))]
+    commands = [one for one in commands if one.post.may_be_by_reporter or one.stance() != "good"]
+    found = [setup for command in commands if (setup := _from_command(command))]
     found += [setup for post in own for setup in (*_from_logs(post), *_from_calls(post))]
-    found = [setup for setup in found if posts[setup.post].may_be_by_reporter or not setup.said_to_work]
 
     def rank(setup: EngineSetup) -> tuple[bool, bool, int]:
         order = ("command", "log", "flags", "offline", "mention").index(setup.source)
@@ -95,12 +94,11 @@ def is_unknown(word: str) -> bool:
     return bool(_NO_REAL_VALUE.search(word)) or not word.isprintable()
 
 
-def _from_command(command: TypedCommand, good: Sequence[str]) -> EngineSetup | None:
+def _from_command(command: TypedCommand) -> EngineSetup | None:
     positional, options, _ = split_options(command.words)
     given = {one.name: one.value for one in options}
     options = [one for one in options if one.name not in ("model", "model-tag")]
     model = given.get("model") or given.get("model-tag") or (positional if command.kind == "server" else None)
-    works = command.stance(good) == "good"
     manifest = _MANIFEST.search(command.post.typed, max(command.start - 300, 0), command.start)
     source: Source | None = "command"
     if command.kind == "server" and (model or "config" in given):
@@ -114,19 +112,20 @@ def _from_command(command: TypedCommand, good: Sequence[str]) -> EngineSetup | N
     elif command.kind == "offline_benchmark":
         source, options = "offline", [one for one in options if is_engine_setting(one.name)]
     else:
-        source = _source_of_flags(command, options, works) if command.kind in ("server", "flags") else None
+        source = _source_of_flags(command, options) if command.kind in ("server", "flags") else None
     if not source:
         return None
+    # "It works on 0.6.0" is about the version, and not about the command.
+    works = command.stance() == "good" and not mentions_in(command.remark)
     return EngineSetup(source, _real(model), options, command.variables, command.post.number, command.quoted, works)
 
 
-def _source_of_flags(command: TypedCommand, options: Sequence[CommandOption], works: bool) -> Source | None:
+def _source_of_flags(command: TypedCommand, options: Sequence[CommandOption]) -> Source | None:
     """Flags that stand alone may be any program's."""
     count = sum(command.kind == "server" or is_engine_setting(one.name) for one in options)
     line = line_before(command.post.typed, command.start)
     # People name the flags that make the bug go away, and vLLM's log suggests one or two.
-    is_advice = works or HEDGE.search(command.remark) or _ADVICE.search(command.remark) or is_log_line(line)
-    if not count or (count < 3 and is_advice):
+    if not count or (count < 3 and (command.is_advice or is_log_line(line))):
         return None
     if re.search(r"(?:\.py|python.*-m \S+) *$", line):
         return "offline"
@@ -145,7 +144,7 @@ def _from_logs(post: Post) -> Iterator[EngineSetup]:
         settings.pop("model", None)
         yield EngineSetup("log", model, _as_options(settings), {}, post.number, quote(post.typed, *found.span()))
     for found in islice(_ALL_ARGUMENTS.finditer(post.text), _MOST_CALLS):
-        changed = {name: text for name, text in keywords_in(found[0]).items() if text not in ("auto", "false", "1")}
+        changed = _chosen(found[0])
         source: Source = "log" if "Namespace" in found[1] else "offline"
         words = quote(post.text, *found.span())
         yield EngineSetup(source, changed.pop("model", None), _as_options(changed), {}, post.number, words)
@@ -164,15 +163,20 @@ def _from_calls(post: Post) -> Iterator[EngineSetup]:
 def _listed(report: Post) -> list[CommandOption]:
     """With no command to go by, the settings that the report lists, as in `max-model-len: 8192` or `TP=4`."""
     text = re.sub(r" ?: ", "=", report.prose.lower().replace("-", "_"))
-    settings = keywords_in(re.sub(r"\btp\b", "tensor_parallel_size", text))
+    settings = _chosen(re.sub(r"\btp\b", "tensor_parallel_size", text))
     return _as_options({name: value for name, value in settings.items() if name != "model"})
+
+
+def _chosen(text: str) -> dict[str, str]:
+    """A log also has defaults, and the kernel that vLLM picked. Another release may refuse those as options."""
+    return {name: value for name, value in keywords_in(text).items() if not _NOT_CHOSEN.fullmatch(value)}
 
 
 def _exports(post: Post) -> dict[str, str]:
     """vLLM's variables that have a line to themselves, except those that are said to help."""
     lines = islice(_VARIABLE_LINE.finditer(post.typed), _MOST_VARIABLES)
     set_here = [TypedCommand("flags", [], post, *line.span(), {line[1]: line[2]}) for line in lines]
-    kept = (one for one in with_remarks(set_here) if one.stance() != "good" and not HEDGE.search(one.remark))
+    kept = [one for one in with_remarks(set_here) if not one.is_advice]
     return {name: value for one in kept for name, value in one.variables.items()}
 
 

@@ -14,7 +14,7 @@ _NUMBER = (
 _HASH = r"(?=[a-f]{0,39}\d)(?=\d{0,39}[a-f])[\da-f]{7,40}"
 _FLAGS = re.I | re.A
 _CANDIDATE = re.compile(
-    rf"(?:(?<![\w.])|(?<=vllm)|(?<=vllm_)|(?<=version))(?P<number>{_NUMBER})(?![\w%]|\.[\dx*])|"
+    rf"(?:(?<![\w.])|(?<=vllm)|(?<=vllm_)|(?<=version))(?P<number>{_NUMBER})(?:\.[x*])?(?![\w%]|\.\d)|"
     rf"(?:\b(?:commit|sha|hash|main|nightly)(?:[ _-]?(?:id|hash|sha))?(?: is| at)?[ :=@(-]{{1,3}}|"
     rf"https://github\.com/vllm-project/vllm/(?:commit|tree)/|{VLLM_NAME}:(?:[a-z\d]+-){{0,2}}|"
     # A bare one must be as long as git shows it.
@@ -89,7 +89,7 @@ def mentions_in(sentence: str, in_title: bool = False) -> list[Mention]:
     for match in _CANDIDATE.finditer(sentence):
         between, after = sentence[last_end : match.start()], sentence[match.end() :]
         revision = match["hash"].lower() if match["hash"] else revision_of(match["number"])
-        vague = bool(re.fullmatch(r"v?\.?\d+\.\d+", match[0], re.I))
+        vague = bool(re.fullmatch(r"v?\.?\d+\.\d+", match["number"] or "", re.I))
         if match["hash"]:
             # In "0.6.1 (commit abc1234)" both name one build.
             repeats = in_list_of_ours and "." in found[-1].revision and _ASIDE.fullmatch(between)
@@ -151,7 +151,7 @@ def _continues_a_list(between: str, vague: bool) -> bool:
 
 def _is_called_a_version(between: str, number: str, follows_one: bool) -> bool:
     """0.7 alone may be a temperature."""
-    marked = number[0] in "vV" or between.lower().rstrip().endswith(("version", "版本"))
+    marked = number[0] in "vV" or number[-1] in "x*" or between.lower().rstrip().endswith(("version", "版本"))
     return marked or (follows_one and bool(_PREPOSITION.search(between)))
 
 

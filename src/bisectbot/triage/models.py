@@ -25,6 +25,7 @@ _LABELLED = re.compile(
 _OWNERS = {
     r".*-(?:FP8-dynamic|quantized\.w\d)": "RedHatAI",
     r".*(?:Nemotron-|-(?:NV)?FP4$)": "nvidia",
+    r".*-AutoRound": "Intel",
     r"Qwen[\d.]*-|QwQ-": "Qwen",
     r"(?:Meta-)?Llama-\d": "meta-llama",
     r"DeepSeek-": "deepseek-ai",
@@ -62,7 +63,9 @@ def models_named_in(posts: Sequence[Post]) -> list[str]:
     # A family's name counts in a path too, as in a folder that is mounted into a container.
     words = _WORD.findall(_IN_WORDS.sub(_respelled, prose).replace("/", " "))
     bare = [name for _, name in words if _is_whole(name) and _owner_of(name)]
-    return [*labelled, *whole, *bare]
+    # A title often has only the start of the name.
+    fuller = [name for name in bare if name.lower().startswith(f"{bare[0].lower()}-")]
+    return [*labelled, *whole, *fuller, *bare]
 
 
 def hub_name(model: str | None, named: Sequence[str], text: str) -> tuple[str | None, bool]:

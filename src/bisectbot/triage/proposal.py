@@ -25,7 +25,11 @@ from .versions import ends_in, is_older
 
 _POSTS_READ_FOR_COMMANDS = 100
 _OLDEST_BUILT = "0.5.4"
-_NOT_IN_THE_BATTERY = re.compile(r"\b(?:(?<!docker )images|image.(?:url|input)|video|audio|multi-?modal|lora)", re.I)
+_NOT_IN_THE_BATTERY = re.compile(
+    r"(?:\b(?:(?<!docker )images|image.(?:url|inputs?)|videos?(?! memory)|audio|multi-?modal|lora|"
+    r"vision|ocr|whisper|llava|omni)|VL)\b",
+    re.I,
+)
 
 
 @dataclass(frozen=True)
@@ -96,7 +100,7 @@ def propose(texts: Sequence[str], probes: Mapping[str, Header], gpus: Sequence[G
         warnings.append(f"Some of the set-up is from comment {min(unsigned)}, which may not be the reporter's.")
     unasked = _NOT_IN_THE_BATTERY.search(posts[0].prose)
     if unasked and proposal.search.probe == AUTO_PROBE and "body" not in proposal.search.params:
-        warnings.append(f"The report speaks of “{unasked[0]}”, which the comparison doesn't try. Add a request.")
+        warnings.append(f"The report says “{unasked[0]}”, but the comparison sends no picture, sound or LoRA request.")
     if len(posts) > MOST_POSTS or sum(len(post.prose) for post in posts) == MOST_PROSE:
         warnings.append("The thread is so long that its end wasn't read.")
     if gpus is not None:
@@ -107,7 +111,7 @@ def propose(texts: Sequence[str], probes: Mapping[str, Header], gpus: Sequence[G
 def _reproduction(posts: Sequence[Post], ci: CiReport, good: Sequence[str], has_error: bool) -> ReportedSetup:
     read = posts[:_POSTS_READ_FOR_COMMANDS]
     commands = failing_first([command for post in read for command in commands_in(post)], good)
-    engine = engine_in(read, commands, good)
+    engine = engine_in(read, commands)
     # A client goes with the server of the same person.
     authors = {posts[0].author, posts[engine.post].author if engine else ""}
     commands = [command for command in commands if command.post.author in authors or command.post.may_be_by_reporter]

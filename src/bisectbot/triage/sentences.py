@@ -31,7 +31,7 @@ _COMPARISON = re.compile(
     r"(?P<move>(?:\bfrom|[从由]) [^§]{0,25}§(?=[^§]{0,25}(?:\bto\b|到|至)[^§]{0,25}§)|§(?= (?:-*>|=>|to) §))",
     re.A,
 )
-_BASELINE = re.compile(rf"(?:{_THAN}|(?:upgrad|updat|regress|migrat|switch|mov)\w* from [^§]{{0,40}})§", re.A)
+_BASELINE = re.compile(rf"(?:{_THAN}|(?:upgrad|updat|regress|migrat|switch|mov)\w*(?: to §)? from [^§]{{0,40}})§", re.A)
 _WENT_BACK = words(
     r"downgrad\w+|revert\w*|roll\w* ?back|back to|pin(?:ned|ning)?", "降级|回退|回滚|退回|降到|换回|降回"
 )

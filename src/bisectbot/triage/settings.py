@@ -22,7 +22,7 @@ _ENGINE = {
     "gpu_memory_utilization": r"0?\.\d{1,4}|1(?:\.0)?",
     "model": r"(?=.*[/\d])[\w./~][\w./@+-]{1,200}",
 }
-_IN_LOGS = {"model_tag": "model", "max_seq_len": "max_model_len", "chunked_prefill_enabled": "enable_chunked_prefill"}
+_IN_LOGS = {"model_tag": "model", "max_seq_len": "max_model_len"}
 _IN_VARIABLES = {"VLLM_ATTENTION_BACKEND": "attention_backend", "VLLM_FLASH_ATTN_VERSION": "flash_attn_version"}
 _KEYWORD = re.compile(
     r"""(?<![\w.-])(\w{5,30})(?: ?= ?|["']: ?)(["']?)([\w./~][\w./@+-]{0,200})\2(?![\w./@+$({\[-])""", re.A

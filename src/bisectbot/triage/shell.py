@@ -43,6 +43,7 @@ _VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)(?::?-([^{}]*))?\})")
 _LAUNCHER = re.compile(r"\S*python[\d.]*|-[mOu]|nohup|exec|env|sudo|time|uv|run|\\|\S*/|[$#>!%]")
 _DOCKER_SWITCH = re.compile(r"-[ditP]+|--(?:rm|detach|interactive|tty|privileged|init|read-only|replace|no-\w+)")
 _SERVER = re.compile(r"(?:\bvllm +serve|^serve|\.openai\.api_server)(?=\s|$)")
+_ADVICE = re.compile(r"\b(?:without|tried|adding|consider)\b")
 _ENDS_A_SENTENCE = ".,:"
 _REFERS_BACK = re.compile(r"(?:this|it|that|the above|works)\b.*[^:]$")
 _MOST_COMMANDS = 500
@@ -63,6 +64,10 @@ class TypedCommand:
     @property
     def quoted(self) -> str:
         return quote(self.post.typed, self.start, self.start + 150)
+
+    @property
+    def is_advice(self) -> bool:
+        return self.stance() == "good" or bool(HEDGE.search(self.remark) or _ADVICE.search(self.remark))
 
     def stance(self, good_versions: Sequence[str] = ()) -> Stance | None:
         """`good` for a workaround, or for the command of a version that works."""
