@@ -94,7 +94,8 @@ def needed_at_once(words):
 def test_a_commit_that_cannot_be_undone_is_named_with_less_confidence(tmp_path):
     scene = Scene(tmp_path, {3: {"a": "RISKY\n"}, 4: {"user": "USER\n"}}, needed_at_once)
     result = scene.find()
-    assert (result.culprit, result.confidence) == (scene.repo[3], 0.99)
+    assert result.culprit == scene.repo[3] and 0.98 <= result.confidence < 0.99
+    assert "a second cause may have been missed" in result.checks[-1].detail
     assert "no healthy gap was found" in result.checks[-1].detail
 
 

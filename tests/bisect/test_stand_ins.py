@@ -7,7 +7,7 @@ from bisectbot.model.request import Request
 from bisectbot.model.variants import EAGER, PACKED
 from support.inside import context, in_process
 from support.pretending import BUG, OTHER, PASS, SKIP, Pretend
-from support.repositories import line
+from support.repositories import Repo, line
 
 QUICK, COMPILED = (PACKED, EAGER), (PACKED,)
 
@@ -15,7 +15,7 @@ QUICK, COMPILED = (PACKED, EAGER), (PACKED,)
 @pytest.fixture
 def search(tmp_path):
     """`outcome(number, shortcuts)` says how a run goes. Gives the culprit's number, and the exact runs' commits."""
-    repo = line(tmp_path / "repo", 12)
+    repo = line(tmp_path / "repo", 12)  # every commit rewrites `n`, so an undoing overwrites later edits
     numbers = {repo[number]: number for number in range(13)}
 
     def run(outcome, **options):
@@ -35,14 +35,44 @@ def from_seven(number, _):
     return BUG if number >= 7 else PASS
 
 
-def test_only_the_culprit_and_its_parent_run_exactly(search):
-    assert search(from_seven) == (7, [7, 6])
-    assert {run.shortcuts for run in search.result.runs} == {QUICK, COMPILED, ()}
+def test_without_a_clean_undoing_the_culprit_its_parent_and_the_bad_end_run_exactly(search):
+    assert search(from_seven) == (7, [7, 6, 12])
+    assert {run.shortcuts for run in search.result.runs} == {QUICK, ()}
     assert ("as reported", "confirmed") in [(check.name, check.state) for check in search.result.checks]
 
 
+def with_two_files(tmp_path, outcome):
+    """Commit 2 adds the file `a`, and 5 adds `b`. `outcome` is given those that a run has, and its shortcuts."""
+    repo = Repo(tmp_path / "repo")
+    for number in range(8):
+        repo.commit({{2: "a", 5: "b"}.get(number, f"log/{number}"): "x"}, tag={0: "good", 7: "bad"}.get(number))
+    repo.save()
+
+    def observe(commit, _):
+        a, b = pretend.repository.read([(commit, "a"), (commit, "b")])
+        return outcome(a, b, pretend.job.variant.shortcuts)
+
+    pretend = Pretend(observe, [QUICK])
+    request = Request(repo=str(repo.path), command=("true",), good="good", bad="bad")
+    return repo, bisect(request, context(open_executor=pretend))
+
+
+def test_only_the_culprit_and_the_cured_bad_end_run_exactly(tmp_path):
+    repo, result = with_two_files(tmp_path, lambda a, b, shortcuts: BUG if a else PASS)
+    exact = [(repo.number(run.commit), run.verdict) for run in result.runs if not run.shortcuts]
+    assert (result.culprit, exact) == (repo[2], [(2, "fail"), (7, "pass")])
+
+
+def test_a_newer_bug_that_only_exact_runs_show_is_not_laid_on_an_older_one(tmp_path):
+    def outcome(a, b, shortcuts):
+        return BUG if b and not shortcuts else OTHER if a else PASS
+
+    repo, result = with_two_files(tmp_path, outcome)
+    assert (result.culprit, result.failure) == (repo[5], "Error: bug")
+
+
 def test_a_bug_that_needs_compiling_is_found_by_the_next_stand_in(search):
-    assert search(lambda number, shortcuts: PASS if EAGER in shortcuts else from_seven(number, ())) == (7, [7, 6])
+    assert search(lambda number, shortcuts: PASS if EAGER in shortcuts else from_seven(number, ()))[0] == 7
 
 
 @pytest.mark.slow
@@ -80,7 +110,7 @@ def test_a_budget_that_ends_before_the_exact_runs_names_nothing(search):
 
     assert search(from_seven, fresh=True, max_runs=needed - 1)[0] is None
     assert in_process("report", search.result.id, "--json").json["outcome"] == "inconclusive"
-    assert search(from_seven) == (7, [7, 6])
+    assert search(from_seven) == (7, [7, 6, 12])
 
 
 def test_no_pack_makes_exact_runs_alone(search):

@@ -9,14 +9,13 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from ..engine.journal import runs_of
 from ..engine.linear_space import Arm, LinearSpace
 from ..engine.loop import Loop, OutOfBudgetError
 from ..engine.searching import ProbeNotStarted, search
 from ..engine.space import Evidence
 from ..engine.trials import Trials, repeat
 from ..model.observations import JournalEntry
-from ..model.variants import EAGER, PACKED, Job, Purpose, Variant
+from ..model.variants import Variant
 from ..stats.model import Conclusion, Ending, Phase, Step
 from ..text import listed
 from .checks.suspect import CheckResult
@@ -24,15 +23,12 @@ from .conclude import Settled, search_and_settle
 from .space import CommitSpace
 
 _NAME = "as reported"
-_COMPILED = "the bad end, compiled"
 
 
 def find(space: CommitSpace, stand_ins: Sequence[Variant], loop: Loop) -> Settled:
     """Each of `stand_ins` is the space's base variant with shortcuts. The cheapest comes first."""
     for base in stand_ins:
         how = listed(base.shortcuts)
-        if base.shortcuts == (PACKED, EAGER):
-            _start_the_compiled_bad_end(space, loop)
         try:
             found = search_and_settle(space.over(space.span, base=base), loop)
         except ProbeNotStarted:  # exact runs will say whose fault that is
@@ -81,25 +77,26 @@ def _an_end_does_not_build(found: Settled) -> bool:
     return any(seen.broken_entry for seen in found.evidence.at(found.conclusion.nodes[0]))
 
 
-def _start_the_compiled_bad_end(space: CommitSpace, loop: Loop) -> None:
-    """It takes as long as several waves of quick starts, so it goes beside them."""
-    variant = space.variant(space.problem.bad).but(shortcuts=(PACKED,))
-    if not space.rules.criterion.sought_output and not runs_of(variant, loop.journal.entries):
-        loop.start_early(Job(variant, Purpose(kind="trial", label=_COMPILED), space.rules.time_limit([])))
+def _what_exact_runs_must_show(found: Settled) -> list[tuple[str, Variant, bool]]:
+    """What to call each variant, and whether it must fail.
 
-
-def _bad_end_holds_up(found: Settled, trials: Trials) -> bool:
-    """A shortcut can carry the bad end past the failure that was reported, and on to another one.
-
-    That is ruled out if the user has said what the failure is. Otherwise it takes a run that differs from theirs
-    only in its memory, of which it has less to spare. If that goes another way, an exact run must decide.
+    A shortcut can carry the bad end past the failure that was reported, and on to another one. So unless the user
+    has said what the failure is, an exact run must have all that the bad end has. If the culprit's undoing cured it,
+    that one run does the parent's job too: any other bug would still show there, whether it is older or newer.
     """
-    space = found.space
-    if space.rules.criterion.sought_output:
-        return True
-    if not {PACKED, EAGER}.issuperset(space.base.shortcuts):
-        return False
-    return bool(trials.seems_broken(Arm(_COMPILED, space.variant(space.problem.bad).but(shortcuts=(PACKED,)))))
+    space, after, fix = found.space, found.conclusion.after, found.space.span.fix
+    assert after is not None
+    nodes = {after: ("it", not fix)} | dict.fromkeys(found.conclusion.before, ("its parent", fix))
+    cures = [check.cure for check in found.checks if check.cure and not check.cure.made.overwritten]
+    cured = []
+    if not space.rules.criterion.sought_output:
+        if cures and found.names_a_commit and not fix:
+            del nodes[found.conclusion.before[0]]
+            cured = [(f"without {cures[-1]}, the bad end", cures[-1].variant, False)]
+        else:
+            nodes.setdefault(space.problem.bad, ("the bad end", True))
+    unmarked = (node for node in nodes if node not in found.evidence.marks)
+    return [*((nodes[node][0], space.variant(node), nodes[node][1]) for node in unmarked), *cured]
 
 
 def _confirm(found: Settled, exact: Variant, loop: Loop) -> CheckResult:
@@ -107,20 +104,15 @@ def _confirm(found: Settled, exact: Variant, loop: Loop) -> CheckResult:
     assert conclusion.after is not None
     trials = Trials(loop, found.evidence, conclusion.after, f"confirming {space.names[conclusion.after][:9]}: {{arm}}")
 
-    def arm(node: int, who: str) -> Arm:
-        return Arm(f"{who}, as reported", space.variant(node).but(shortcuts=(), workload=exact.workload))
+    def arm(variant: Variant, who: str) -> Arm:
+        return Arm(f"{who}, as reported", variant.but(shortcuts=(), workload=exact.workload))
 
     if space.problem.metric:  # a stand-in's numbers lie on another scale
-        return _compare_anew(space, [arm(conclusion.before[0], "its parent"), arm(conclusion.after, "it")], loop)
-    expectations = {conclusion.after: ("it", not space.span.fix)}
-    expectations |= dict.fromkeys(conclusion.before, ("its parent", space.span.fix))
-    if not _bad_end_holds_up(found, trials):
-        expectations.setdefault(space.problem.bad, ("the bad end", True))
+        parent, culprit = space.variant(conclusion.before[0]), space.variant(conclusion.after)
+        return _compare_anew(space, [arm(parent, "its parent"), arm(culprit, "it")], loop)
     details = []
-    for node, (who, fails) in expectations.items():
-        if node in found.evidence.marks:
-            continue
-        seen = trials.agrees(arm(node, who), expected=fails)
+    for who, variant, fails in _what_exact_runs_must_show(found):
+        seen = trials.agrees(arm(variant, who), expected=fails)
         details.append(f"{who} {seen}" if seen.broken is not None else f"{who} can't be tested: {seen.why_not}")
         if seen.broken != fails:
             return CheckResult(_NAME, "contradicted", details[-1])

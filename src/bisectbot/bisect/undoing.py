@@ -1,5 +1,6 @@
 """The ways to undo a commit at a later one, from the most faithful to the most desperate."""
 
+import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -40,6 +41,7 @@ class Undoing:
         return "those of its hunks that still apply" if self.made.left_out else "it"
 
 
+@functools.lru_cache(maxsize=256)  # every rehearsal of the checks asks again
 def undone(repository: Repository, commit: str, parent: str, onto: str, way: Way) -> Transplant:
     subject = f"revert of {commit}"
     if way in (WHOLE, OVERWRITING):

@@ -106,11 +106,6 @@ class Loop:
         for job in under_way:
             self._stop_waiting(job)
 
-    def start_early(self, job: Job) -> None:
-        """Like `run_early`, for a slow job that should have its slot before any other."""
-        if self.executor.capacity(job.variant) > 1 and not self._is_spent():
-            self._start(job).is_early = True
-
     def without_a_budget(self) -> "Loop":
         """A loop on the same journal that answers from the runs so far, and never starts a job."""
         idle = copy.copy(self)

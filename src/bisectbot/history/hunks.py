@@ -7,13 +7,16 @@ only cuts the text up: lines are looked at when they are asked for. A plan reads
 import itertools
 import os
 import re
+import tempfile
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from .patches import diff_between
 from .repository import Repository
 
 TOP_LEVEL = "<module>"  # as Python names it
+_DRIVERS = b"*.py diff=python\n*.rs diff=rust\n*.go diff=golang\n"
 _COMMIT = re.compile(rb"\n([0-9a-f]{40,64})(?=\n)")
 _RANGES = re.compile(rb"@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@")
 _RENAME = re.compile(rb"\nrename from (.*)\nrename to (.*)")
@@ -74,6 +77,14 @@ class Hunk(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.path}:{self.line}" if self.header and self.body else self.path
+
+
+@contextmanager
+def naming_functions() -> Iterator[list[str]]:
+    """git's settings for reading many diffs: headings name methods too, and large files count as binary."""
+    with tempfile.NamedTemporaryFile(buffering=0) as attributes:
+        attributes.write(_DRIVERS)
+        yield [f"core.attributesFile={attributes.name}", "core.bigFileThreshold=1m"]
 
 
 def by_commit(output: bytes) -> dict[str, bytes]:

@@ -128,6 +128,13 @@ class LaterEdits:
         stands_out = top > 0 or text.count(key) == 1
         return best[0] if len(best) == 1 and stands_out else None
 
+    def carries_on(self, path: str, words: set[bytes]) -> bool:
+        """Whether a later edit of the file wrote one of these words again, there or in another file."""
+        for line, places in self._added.items():
+            if words & words_of([line.encode()]) and any(self._share_a_commit(path, target) for target, _ in places):
+                return True
+        return False
+
     @functools.cached_property
     def _added(self) -> dict[str, list[tuple[str, int]]]:
         places = defaultdict(list)
@@ -146,6 +153,10 @@ class LaterEdits:
 @functools.lru_cache(maxsize=4)
 def later_edits(folder: Path, old: str, onto: str) -> LaterEdits:
     return LaterEdits(folder, old, onto)
+
+
+def words_of(lines: list[bytes]) -> set[bytes]:
+    return set(re.findall(rb"[A-Za-z_]{2,}", b" ".join(lines)))
 
 
 def stripped(lines: list[bytes]) -> list[bytes]:

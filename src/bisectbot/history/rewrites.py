@@ -114,15 +114,15 @@ def _edits(diff: bytes) -> dict[str, _Edit]:
     for hunk in hunks.parse(diff):
         if hunk.body or b"\nsimilarity index 100%" not in hunk.header:
             edit = edits[hunk.path]
-            edit.added |= _telling(hunk.changed("+"))
-            edit.removed |= _telling(hunk.changed("-"))
-            edit.context |= _telling(hunk.context())
+            edit.added |= telling(hunk.changed("+"))
+            edit.removed |= telling(hunk.changed("-"))
+            edit.context |= telling(hunk.context())
     for edit in edits.values():
         if not edit.added and not edit.removed:
             edit.added, edit.removed = {_WHOLE_FILE}, {_WHOLE_FILE}
     return dict(edits)
 
 
-def _telling(lines: dict[int, str]) -> set[str]:
+def telling(lines: dict[int, str]) -> set[str]:
     """A bracket or a blank line could be from anywhere."""
     return {line.strip() for line in lines.values() if re.search(r"\w", line)}

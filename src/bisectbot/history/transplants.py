@@ -12,7 +12,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from .git import git_bytes
-from .later_edits import Edit, Place, bare_hunks, edit_of, later_edits, snapshot, stripped
+from .later_edits import Edit, Place, bare_hunks, edit_of, later_edits, snapshot, stripped, words_of
 from .patches import with_entries
 from .repository import Repository
 
@@ -33,6 +33,7 @@ class Transplant:
     left_out: int = 0  # hunks that found no place
     overwritten: int = 0  # hunks that took the place of later work
     needless: int = 0  # hunks whose change was there already
+    replaced: int = 0  # overwritten hunks, where later work had left none of the words that they take away
 
 
 def transplant(repository: Repository, old: str, new: str, onto: str, subject: str, way: Way) -> Transplant:
@@ -40,7 +41,7 @@ def transplant(repository: Repository, old: str, new: str, onto: str, subject: s
     work = _worked_out(repository, old, new, onto, way)
     entries = work.finish()
     commit = with_entries(repository, onto, entries, subject) if entries else onto
-    return Transplant(commit, work.left_out, work.overwritten, work.needless)
+    return Transplant(commit, work.left_out, work.overwritten, work.needless, work.replaced)
 
 
 def without_later_work(repository: Repository, old: str, new: str, onto: str, subject: str, way: Way) -> str:
@@ -72,7 +73,7 @@ class _Work:
         # What `old` had where later work is overwritten.
         self._old_entries: dict[str, str | None] = {}
         self._old_lines: list[tuple[Place, list[bytes]]] = []
-        self.left_out = self.overwritten = self.needless = 0
+        self.left_out = self.overwritten = self.needless = self.replaced = 0
 
     def only_take_away_later_work(self) -> None:
         self._entries, self._renames = self._old_entries, {}
@@ -140,8 +141,15 @@ class _Work:
                 self._overwrite(place, new[first:last])
                 self._old_lines.append((place, old[around.start : around.stop]))
                 self.overwritten += placeless
+                own_words = words_of(old[around.start : around.stop]) - words_of(new[first:last])
+                if own_words and not self._survive(own_words, path, place):
+                    self.replaced += placeless
             else:
                 self.left_out += placeless
+
+    def _survive(self, words: set[bytes], path: str, place: Place) -> bool:
+        there = self._onto.lines(place.path)[place.lines.start : place.lines.stop]
+        return bool(words & words_of(there)) or self._later.carries_on(path, words)
 
     def _place(self, path: str, lines: range, added: list[bytes], around: Place | None) -> bool:
         """Whether the edit has found its place, or was made already. `around` is what stands there now."""

@@ -3,8 +3,8 @@
 Beating its parent only shows that a commit once broke something. That may have been mended since, and the end's
 failure be another commit's. So the suspect is undone at the end, in every way that we know:
 
-- If that cures, its lines are the cause. Only a later commit that wrote those lines again could be more to blame.
-  But an undoing that overwrites later edits says nothing if taking those away cures by itself.
+- If that cures, its lines are the cause. A later commit is more to blame only if it wrote those lines again, or took
+  away a guard. But an undoing that overwrites later edits says nothing if those may hold a cause of their own.
 - If an undoing doesn't cure, a later commit has the same effect, and is searched for.
 - If no undoing can be tested, it is undone at the latest commit where one can. From there onwards, commits are
   tested for a healthy gap, and the confidence allows for the gap that those tests could miss.
@@ -16,9 +16,10 @@ from dataclasses import replace
 from ...history.lines import line_between
 from ..undoing import WHOLE, undoing
 from .gaps import check_for_a_gap, check_reverts, check_writers
-from .later_causes import check_the_next_cause, find_later_causes, find_the_later_edit
+from .later_causes import check_the_next_cause, find_later_causes
+from .overwriting import check_overwritten_edits
 from .suspect import CheckResult, Suspect
-from .undoings import Tried, cures_by_overwriting, try_undoings
+from .undoings import Tried, try_undoings
 
 _WHOLE_CHANGE = 0.75  # a commit that makes less of a metric's change can't undo it alone
 _MOST_EARLIER_PLACES = 3
@@ -35,10 +36,8 @@ def check_cause(suspect: Suspect, name: str) -> Iterator[CheckResult]:
         detail = f"without {tried.undoing}, {end} {tried.found}"
     if tried and tried.cures:
         yield from check_writers(suspect, tried.undoing)
-        if cures_by_overwriting(suspect, tried.undoing):
-            yield find_the_later_edit(suspect, name, end)
-        else:
-            yield CheckResult(name, "confirmed", detail)
+        doubt = check_overwritten_edits(suspect, name, tried.undoing, end)
+        yield doubt or CheckResult(name, "confirmed", detail, cure=tried.undoing)
         return
     is_partial = (suspect.share or 1.0) < _WHOLE_CHANGE
     if is_partial:
@@ -70,7 +69,8 @@ def _check_as_far_as_it_goes(suspect: Suspect, name: str, at_the_end: str) -> It
     detail = f"{at_the_end}; without {tried.undoing}, {place[:9]} {tried.found}"
     if tried.cures:
         yield from check_writers(suspect, tried.undoing)
-        yield CheckResult(name, "confirmed", detail)
+        doubt = check_overwritten_edits(suspect, name, tried.undoing, place[:9])
+        yield doubt or CheckResult(name, "confirmed", detail)
         yield check_for_a_gap(suspect, place)
         return
     yield from check_the_next_cause(suspect, tried, detail)

@@ -12,23 +12,25 @@ from ...history.writers import writers
 from ...model.results import Earlier
 from ...text import listed, plural
 from ..undoing import WHOLE, Undoing, undoing
+from .guards import Guard, places_under, possible_guards
 from .suspect import CheckResult, Suspect
 from .together import in_batches
+from .undoings import cures_alone
 
-_NAME = "later commits"
+_NAME, _GUARDS = "later commits", "guards"
 # Each place costs a run. Commits that only edit beside the suspect's lines get fewer.
 _MOST_REWRITES, _MOST_BESIDE, _MOST_SPREAD = 8, 2, 12
-_MOST_REVERTS = 2
+_MOST_REVERTS, _MOST_GUARDS = 2, 4
 _MOST_BUILDS = 2  # slow ones
 _MOST_MOVES = 3  # from one file to another, that the writers of a line are followed through
 # How often a bug is taken to have ended and come back within one range. It is an assumption, and errs high.
 _COMES_BACK = 0.05
-_MOST_CONFIDENCE_WITHOUT_A_CURE = 0.99
+_TAKEN_OVER = 0.01  # and how often a second cause came before the first was mended, which leaves no gap
 
 
 def check_writers(suspect: Suspect, cure: Undoing) -> Iterator[CheckResult]:
     """The lines that `cure` undoes are the cause. Was the bug absent just before a later commit wrote them?"""
-    wrote, beside = _writers(suspect, cure)
+    wrote, beside = writers_of(suspect, cure)
     before = _newest_first(suspect, _parents_of(suspect, wrote))
     reverts = _reverts(suspect, cure.variant.source)
     chosen = [*_spread(before, _MOST_REWRITES), *reverts]
@@ -51,8 +53,44 @@ def check_writers(suspect: Suspect, cure: Undoing) -> Iterator[CheckResult]:
         detail = looks.said("where its lines are edited")
         detail += f"; not tested at {untested:,} more" if untested else ""
         doubt = _COMES_BACK * untested / max(1, len(before))
-        doubt = max(doubt, 1 - _MOST_CONFIDENCE_WITHOUT_A_CURE) if is_vague else doubt
+        doubt = max(doubt, _TAKEN_OVER) if is_vague else doubt
         yield CheckResult(_NAME, "confirmed" if looks.unchanged else "skipped", detail, at_most=1 - doubt)
+    yield from check_guards(suspect, cure.variant.source, looks.unchanged)
+
+
+def check_guards(suspect: Suspect, until: str, unchanged: Sequence[str] = ()) -> Iterator[CheckResult]:
+    """Was the bug absent under a change that has been taken back? It is known to show at `unchanged`."""
+    guards, looks = possible_guards(suspect, until), _Looks(suspect)
+    if healthy := looks.find_healthy(_newest_first(suspect, places_under(guards, unchanged))[:_MOST_GUARDS]):
+        yield gone_at(suspect, healthy)
+        return
+    known = {*unchanged, *looks.unchanged}
+    unsettled = [guard for guard in guards if not guard.life & known]
+    hidden = [guard for guard in unsettled if guard.life & {*looks.untestable}]
+    for guard in hidden[-_MOST_GUARDS:] if suspect.is_named else ():
+        if cures_alone(suspect, guard.taken_back, until):
+            yield _guard_among_untestable_commits(suspect, guard, looks)
+            return
+    untested = len(unsettled) - len(hidden[-_MOST_GUARDS:])
+    if looks.unchanged or untested:
+        detail = looks.said("under a change that was later taken back")
+        detail += f"; not tested under {untested:,} more" if untested else ""
+        doubt = _TAKEN_OVER * untested / len(guards)
+        yield CheckResult(_GUARDS, "confirmed" if looks.unchanged else "skipped", detail, at_most=1 - doubt)
+
+
+def _guard_among_untestable_commits(suspect: Suspect, guard: Guard, looks: "_Looks") -> CheckResult:
+    """Putting it back cures, so the suspect can't be named. A healthy commit would let the search go on."""
+    if healthy := looks.find_healthy(_spread(_newest_first(suspect, guard.life)[::-1], _MOST_GUARDS)):
+        return gone_at(suspect, healthy)
+    return CheckResult(
+        _GUARDS,
+        "contradicted",
+        f"undoing {guard.taken_back[:9]} cures too, and the commits before it can't be tested",
+        acquits=True,
+        advice=("Make those commits testable, for example with `--patch`, or read them.",),
+        other_candidates=(guard.taken_back,),
+    )
 
 
 def check_reverts(suspect: Suspect) -> Iterator[CheckResult]:
@@ -89,10 +127,11 @@ def check_for_a_gap(suspect: Suspect, start: str) -> CheckResult:
     count = sum(sha in known for sha in between)
     detail = (
         f"no healthy gap was found after {start[:9]}: it still {does} at {count:,} "
-        f"of the {plural(len(between), 'commit')} from there to the end{looks.borrowing}"
+        f"of the {plural(len(between), 'commit')} from there to the end{looks.borrowing}. "
+        "With no cure at the end, a short gap or a second cause may have been missed, as the confidence allows"
     )
-    doubt = _COMES_BACK * _chance_to_miss(line, known)
-    return CheckResult(_NAME, "noted", detail, at_most=min(_MOST_CONFIDENCE_WITHOUT_A_CURE, 1 - doubt))
+    doubt = _TAKEN_OVER + _COMES_BACK * _chance_to_miss(line, known)
+    return CheckResult(_NAME, "noted", detail, at_most=1 - doubt)
 
 
 def gone_at(suspect: Suspect, sha: str) -> CheckResult:
@@ -168,8 +207,11 @@ class _Looks:
         return f"it still {does} at {shas}, {where}{self.borrowing}"
 
 
-def _writers(suspect: Suspect, cure: Undoing) -> tuple[set[str], set[str]]:
-    """git follows a line only within its file, so where one arrived from another, it is asked again."""
+def writers_of(suspect: Suspect, cure: Undoing) -> tuple[set[str], set[str]]:
+    """Of the lines that the cure removes, and of those beside it.
+
+    git follows a line only within its file, so where one arrived from another, it is asked again.
+    """
     repository, wrote, beside = suspect.repository, set[str](), set[str]()
     at = cure.variant.source
     for _ in range(_MOST_MOVES):

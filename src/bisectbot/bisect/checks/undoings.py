@@ -9,7 +9,7 @@ from ...engine.linear_space import Arm
 from ...engine.trials import TrialResult
 from ...history.transplants import Way
 from ...model.variants import Variant
-from ..undoing import Undoing, control_of, undoing, undoings
+from ..undoing import WHOLE, Undoing, undoing, undoings
 from .suspect import Suspect
 from .together import in_batches
 
@@ -48,17 +48,17 @@ def try_undoings(suspect: Suspect, at: str, most: int | None = None) -> Tried | 
     return None
 
 
-def cures_by_overwriting(suspect: Suspect, cure: Undoing) -> bool:
-    """Whether it is enough to take away the later edits that the cure overwrote."""
-    if not cure.made.overwritten:
-        return False
-    plain, cured = suspect.variant(cure.variant.source), suspect.span.fix
-    control = control_of(suspect.repository, suspect.sha, suspect.parents[0], plain, cure.way)
-    # With the very files of the suspect, the control is already known not to cure.
-    is_the_suspect = not suspect.repository.changed_files(suspect.variant(suspect.sha).commit, control.commit)
-    if control == plain or is_the_suspect or not _may_build(suspect, control):
-        return False
-    return suspect.trials.state_of(Arm("revert", control), expected=not cured).broken == cured
+def cures_alone(suspect: Suspect, later: str, at: str) -> bool | None:
+    """Whether it is enough to undo a later commit, and nothing else. None if that can't be tested."""
+    plain, cured = suspect.variant(at), suspect.span.fix
+    one = undoing(suspect.repository, later, suspect.later[later][0], plain, WHOLE)
+    if one.variant == plain or not may_build(suspect, one.variant):
+        return None
+    _, arm, is_testable = next(in_batches(suspect, [(one, _arm(one))]))
+    broken = suspect.trials.state_of(arm, expected=not cured).broken if is_testable else None
+    if broken == cured:
+        return True
+    return False if broken is not None and one.is_exact else None
 
 
 def _arm(one: Undoing) -> Arm:
@@ -73,7 +73,7 @@ def _cures_the_suspect(suspect: Suspect, way: Way) -> bool:
     return suspect.trials.seems_broken(_arm(itself)) == suspect.span.fix
 
 
-def _may_build(suspect: Suspect, variant: Variant) -> bool:
+def may_build(suspect: Suspect, variant: Variant) -> bool:
     """Not if it lacks the wheel that it needs, or `plan --resolve` found that its requirements don't resolve."""
     environment = suspect.builds.keys_of(variant).environment
     return not _lacks_its_wheel(suspect, variant) and environment not in records.known_failures()
@@ -94,7 +94,7 @@ def _affordable(suspect: Suspect, at: str) -> Iterator[Undoing]:
             builds.add(keys)
             if len(builds) > _MOST_BUILDS:
                 continue
-        if _may_build(suspect, one.variant):
+        if may_build(suspect, one.variant):
             yield one
 
 

@@ -3,7 +3,6 @@
 import os
 import re
 import string
-import tempfile
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -16,7 +15,6 @@ from ...history.repository import Repository
 _MOST_READ_IN_FULL = 5000
 _AT_ONCE = 250  # commits, to bound the memory
 _READERS = 4  # most of the time is git's
-_DRIVERS = b"*.py diff=python\n*.rs diff=rust\n*.go diff=golang\n"
 _NOT_CODE = re.compile(r"(^|/)(tests?|docs?|examples|benchmarks)/|\.(md|rst|txt|json)$")
 _IN_A_WORD = (string.ascii_letters + string.digits + "_").encode()
 _TO_WORDS = bytes(bytes([byte]).lower()[0] if byte in _IN_A_WORD else 32 for byte in range(256))
@@ -29,6 +27,10 @@ class Diff:
     words: bytes = b""  # distinct, with spaces between them
     code: list[tuple[str, bytes]] = field(default_factory=list)  # paths and hunks, but for tests and docs
     deleted: list[str] = field(default_factory=list)
+
+
+def is_code(path: str) -> bool:
+    return not _NOT_CODE.search(path)
 
 
 def word_list(text: bytes) -> list[bytes]:
@@ -51,15 +53,13 @@ def read_diffs(repository: Repository, commits: Sequence[str], ignored: Sequence
 
     def read(start: int) -> dict[str, Diff]:
         feed = "".join(f"{sha}\n" for sha in commits[start : start + batch]).encode()
-        settings = [f"core.attributesFile={attributes.name}", "core.bigFileThreshold=1m"]
         try:
             output = git_bytes(repository.path, *command, *paths, feed=feed, settings=settings)
         except GitFailed:  # a partial clone may lack the files, and a search can do without clues
             return {}
         return {sha: _summary(text) for sha, text in hunks.by_commit(output).items()}
 
-    with tempfile.NamedTemporaryFile(buffering=0) as attributes, ThreadPoolExecutor(_READERS) as pool:
-        attributes.write(_DRIVERS)
+    with hunks.naming_functions() as settings, ThreadPoolExecutor(_READERS) as pool:
         for found in pool.map(read, range(0, len(commits), batch)):
             diffs |= found
     return diffs
@@ -76,7 +76,7 @@ def _summary(text: bytes) -> Diff:
         if hunk.body:
             files[hunk.path] |= hunk.functions()
             bodies.append(hunk.body)
-            if not _NOT_CODE.search(hunk.path):
+            if is_code(hunk.path):
                 code.append((hunk.path, hunk.body))
     changes = b"".join(bodies)
     return Diff(
