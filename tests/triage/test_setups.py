@@ -190,9 +190,17 @@ def test_the_client_is_what_the_reporter_sent(title, text, words):
     assert " ".join(read(f"{SERVER}\n\n{text}", title).search.words()[2:]) == words
 
 
-@pytest.mark.parametrize(("request_", "is_warned"), [("", True), (CURL, False)])
-def test_what_the_comparison_does_not_try_is_pointed_out(request_, is_warned):
-    warnings = read(f"{SERVER}\n\nEvery video is described badly.\n\n{request_}").warnings
+@pytest.mark.parametrize(
+    ("text", "is_warned"),
+    [
+        ("Every video is described badly.", True),
+        ("It happens with Lark2-VL.", True),
+        (f"Every video is described badly.\n\n{CURL}", False),
+        ("Both images run out of video memory on an H100 NVL.", False),
+    ],
+)
+def test_what_the_comparison_does_not_try_is_pointed_out(text, is_warned):
+    warnings = read(f"{SERVER}\n\n{text}").warnings
     assert any("sends no picture" in warning for warning in warnings) == is_warned
 
 

@@ -221,6 +221,7 @@ def test_a_later_good_version_makes_it_a_search_for_the_fix():
         ("It came between `abc1234` (starts fine) and `def5678` (crashes).", ["abc1234"], ["def5678"]),
         ("0.7.1 hangs. Going back to 0.6.x solves it.", ["0.6.0"], ["0.7.1"]),
         ("0.7.1 hangs. Going back to v0.6.* solves it.", ["0.6.0"], ["0.7.1"]),
+        ("It is slow on v0.7.1 compared to our builds like 0.1.dev9+gabc1234", ["abc1234"], ["0.7.1"]),
         ("0.6.0 works. The main branch is broken.", ["0.6.0"], ["main"]),
         ("The nightly of 2026-03-09 works, but that of 2026-03-11 hangs.", ["2026-03-09"], ["2026-03-11"]),
         ("It broke between 2026-03-09 and 2026-03-11.", ["2026-03-09"], ["2026-03-11"]),

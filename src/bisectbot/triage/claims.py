@@ -12,7 +12,7 @@ from .posts import Post, sentences_of, without_markup
 from .sentences import Role, read_sentence
 from .tables import is_table_row, read_table
 
-_MOST_PRINTED = 100
+_MOST_CLAIMS = 500  # they are compared in pairs
 _MOST_ROWS = 50
 _PRINTED = re.compile(
     r"(?:vLLM Version {0,40}: {0,4}|vLLM (?:API )?server version |LLM engine \(|█  version )(v?\d[\w.+@-]{2,80})"
@@ -47,12 +47,8 @@ class VersionClaim:
 
 
 def claims_in(posts: Sequence[Post]) -> list[VersionClaim]:
-    claims: list[VersionClaim] = []
-    for post in posts:
-        claims += _printed(post)
-        for is_table, lines in groupby(post.prose.split("\n"), is_table_row):
-            claims += (_in_table if is_table else _in_prose)(list(lines), post)
-    return _one_name_each(claims)
+    claims = (claim for post in posts for claim in _in_post(post))
+    return _one_name_each(list(islice(claims, _MOST_CLAIMS)))
 
 
 def reports_the_bug(post: Post) -> bool:
@@ -74,10 +70,13 @@ def _insists(text: str) -> bool:
     return bool(AS_WELL.search(text) or _THIS_OLD.search(text))
 
 
-def _printed(post: Post) -> Iterator[VersionClaim]:
-    for match in islice(_PRINTED.finditer(post.text), _MOST_PRINTED):
-        if revision := revision_of(match[1].rstrip(".")) or match[2]:
+def _in_post(post: Post) -> Iterator[VersionClaim]:
+    printed = {match[1]: match for match in _PRINTED.finditer(post.text)}  # a log repeats it
+    for number, match in printed.items():
+        if revision := revision_of(number.rstrip(".")) or match[2]:
             yield VersionClaim(revision, "shown", post, quote(post.text, *match.span()))
+    for is_table, lines in groupby(post.prose.split("\n"), is_table_row):
+        yield from (_in_table if is_table else _in_prose)(list(lines), post)
 
 
 def _in_table(lines: list[str], post: Post) -> Iterator[VersionClaim]:

@@ -55,7 +55,7 @@ _EVERYDAY = re.compile(
     r"found|notic|seem)(?:e|e?s|e?d|n?ing)?|rollback|"
     r"(?:new|old|lat|earli)(?:e|er|est)?|(?:current|previous|recent|official)(?:ly)?|prior|last|first|"
     r"same|stable|production|"
-    r"docker|image|container|tag|tagged|wheel|pypi|pip|branch|main|nightly|edit|note|fyi|yes|ok|fine|"
+    r"docker|image|library|container|tag|tagged|wheel|pypi|pip|branch|main|nightly|edit|note|fyi|yes|ok|fine|"
     r"good|bad|broken|bug|issue|problem|error|regression|performance|here|me|env|environment|baseline|known|"
     rf"ver[si]\w+|{VLLM_NAME}"
 )

@@ -25,11 +25,8 @@ from .versions import ends_in, is_older
 
 _POSTS_READ_FOR_COMMANDS = 100
 _OLDEST_BUILT = "0.5.4"
-_NOT_IN_THE_BATTERY = re.compile(
-    r"(?:\b(?:(?<!docker )images|image.(?:url|inputs?)|videos?(?! memory)|audio|multi-?modal|lora|"
-    r"vision|ocr|whisper|llava|omni)|VL)\b",
-    re.I,
-)
+_MEDIA = r"image.(?:url|inputs?)|pictures?|videos?(?! memory)|audio|multi-?modal|vision|ocr"
+_NOT_IN_THE_BATTERY = re.compile(rf"\b(?:{_MEDIA}|whisper|llava|omni|(?:\w+\d|intern)?vl|lora)\b", re.I)
 
 
 @dataclass(frozen=True)

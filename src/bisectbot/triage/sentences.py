@@ -24,7 +24,7 @@ _CLAUSES = re.compile(
 )
 _THAN = (
     r"(?:\b(?:(?<!older )(?<!newer )(?<!later )(?<!earlier )than|compared? (?:to|with)|relative to|as in|vs\.?|versus)|"
-    r"比|相比于?)(?: \w+){0,2}[ (]+"
+    r"比|相比于?)(?: \w+){0,3}[ (]+"
 )
 _COMPARISON = re.compile(
     rf"§(?=[^§]{{0,80}}?(?:{_THAN}|\b(?:but|while|whereas)\b[^§]{{0,40}})§)|"
