@@ -117,6 +117,8 @@ def test_a_bundled_probes_words_our_paths_and_boilerplate_are_nobodys():
     [
         ("ImportError: cannot import name 'x' from 'y'", FLAKY_IF_IN_THE_CODE),
         ("TypeError: f() got an unexpected keyword argument 'x'", FLAKY_IF_IN_THE_CODE),
+        ("AttributeError: module 'y' has no attribute 'x'", FLAKY_IF_IN_THE_CODE),
+        ("AttributeError: 'Worker' object has no attribute 'cache'", FLAKY_IF_UNKNOWN),
         ("ValueError: `tools` must not be an empty array", FLAKY_IF_A_REFUSAL),
         ("ValueError: Free memory on device is less than desired", FLAKY_IF_UNKNOWN),
         ("AttributeError: 'NoneType' object has no attribute 'x'", FLAKY_IF_UNKNOWN),
@@ -129,3 +131,10 @@ def test_the_kind_of_failure_says_how_flaky_it_may_be(line, share):
     errors = errors_in(f'Traceback (most recent call last):\n  File "a.py", line 1, in f\n    g()\n{line}\n')
     failure = Observation(commit="", status=1, errors=errors)
     assert share_of_flaky_bugs(failure, errors[-1]) == share
+
+
+def test_an_error_that_is_logged_and_then_raised_again_was_not_survived():
+    traceback = ["Traceback (most recent call last):", '  File "a.py", line 1, in f', "ImportError: no x"]
+    logged = [f"ERROR 01-02 03:04:05 [a.py:9] {line}" for line in traceback]
+    assert errors_in("\n".join(logged))[-1].caught
+    assert not errors_in("\n".join([*logged, *traceback]))[-1].caught

@@ -140,8 +140,8 @@ def test_no_clue_rules_a_commit_out_or_shortens_the_proof():
     assert proved_on_its_own_builds(search(problem, Machine(bug(LINE, 44), 0)))
 
 
-@pytest.mark.parametrize("verdict", list(Verdict))
-def test_the_traced_run_comes_after_the_ends_and_is_no_evidence(verdict):
+@pytest.mark.parametrize("verdict", [Verdict.PASS, Verdict.OTHER, Verdict.UNTESTABLE])
+def test_a_traced_run_without_the_failure_is_no_evidence(verdict):
     problem = replace(PROBLEM, traceable=True)
     step = Search(problem, ENDS).decide(Costs())
     assert step == Step(160, Phase.TRACE)

@@ -83,7 +83,9 @@ class _TracebackReader:
     def _read(self, prefix: str, line: str, indent: int) -> ErrorLine | None:
         after_frame, self.in_frame = self.in_frame, False
         if line.startswith(("Traceback (most recent call last)", "Exception Group Traceback")):
-            announced = bool(self.last_error and ERROR_LEVEL.search(self.last_prefix))
+            # The last line of a logged traceback announces nothing: its error may be raised again.
+            last = self.last_error
+            announced = bool(last and not last.place and ERROR_LEVEL.search(self.last_prefix))
             self.indent, self.source, self.logged = indent, "", self.logged or announced
             self.frame = None
         elif link := _LINK.match(line):

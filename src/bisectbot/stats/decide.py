@@ -47,7 +47,7 @@ class Search:
         self.scale = self._levels.scale if self._levels else None
         samples = [self.scale.judged(sample) for sample in samples] if self.scale else samples
         self._traced = [sample.verdict for sample in samples if sample.step.phase is Phase.TRACE]
-        self.samples = self._evidence = [sample for sample in samples if sample.step.is_evidence]
+        self.samples = self._evidence = _evidence_in(problem, samples)
         self.tally = self._everything = Tally(problem.graph.size, self.samples)
         excluded = excluded_nodes(problem, self.tally)
         if excluded.any():
@@ -126,16 +126,12 @@ class Search:
         candidates = self.belief.likeliest(self.problem.confidence).tolist()
         return Conclusion(Ending.BUDGET, tuple(node for node in candidates if node not in self.problem.bases))
 
-    def for_the_ends(self, running: Sequence[Step] = ()) -> Step | Conclusion | None:
-        own = [step for step in running if step.is_evidence]
-        traced_failures = self._traced.count(Verdict.FAIL)
-        return check_ends(self.problem, self.samples, self.tally, own, traced_failures)
-
     def _decide(self, costs: Costs, running: Sequence[Step]) -> Step | Conclusion | None:
         bad = self.problem.bad
         trace = Step(bad, Phase.TRACE)
         lacks_a_trace = self.problem.traceable and not self._traced and trace not in running
-        for_the_ends = self.for_the_ends(running)
+        own = [step for step in running if step.is_evidence]
+        for_the_ends = check_ends(self.problem, self.samples, self.tally, own)
         if for_the_ends == Step(bad, Phase.ENDS) and lacks_a_trace and self._failed_once_at_the_bad_end:
             return trace  # The bad end needs a second run anyway, so the trace is free.
         if for_the_ends:
@@ -226,11 +222,10 @@ class Search:
         return Belief(self.problem, self.tally, prior=(self.problem.flat_prior + suspected) / 2)
 
     def _margin(self) -> float:
-        """The traced run says nothing of any commit, but it is one more chance to see that the bug isn't steady."""
         # Where builds were dear enough to borrow, the two runs that a short proof saves aren't worth any risk.
         if not self.is_steady or self.problem.metric or (self.belief.borrowed and self.belief.borrowed.samples):
             return _MARGIN_FOR_A_NAME
-        return _MARGIN_IF_STEADY / (2 if Verdict.FAIL in self._traced else 1)
+        return _MARGIN_IF_STEADY
 
     def _most_informative(self, costs: Costs, running: Sequence[Step]) -> Step | Conclusion | None:
         worth = scores(self.belief, costs, [step.node for step in running])
@@ -242,3 +237,13 @@ class Search:
         elif worth[node] <= 0:
             return Conclusion(Ending.UNPROVEN, tuple(self.belief.leaders.tolist()))
         return Step(node, Phase.SEARCH)
+
+
+def _evidence_in(problem: Problem, samples: Sequence[Sample]) -> list[Sample]:
+    """A traced run counts only if it repeats a failure. Tracing is slow, which may hide a race or spoil a number."""
+    evidence = [sample for sample in samples if sample.step.is_evidence]
+    traces = [sample.verdict for sample in samples if sample.step.phase is Phase.TRACE]
+    failure = Sample(Step(problem.bad, Phase.ENDS), Verdict.FAIL)
+    if Verdict.FAIL in traces and not problem.metric and failure in evidence:
+        evidence.insert(evidence.index(failure), failure)
+    return evidence

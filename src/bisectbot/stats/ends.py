@@ -12,15 +12,10 @@ FAILURES_NEEDED = 2
 
 
 def check_ends(
-    problem: Problem,
-    samples: Sequence[Sample],
-    tally: Tally,
-    running: Sequence[Step],
-    traced_failures: int,
+    problem: Problem, samples: Sequence[Sample], tally: Tally, running: Sequence[Step]
 ) -> Step | Conclusion | None:
     """The run or conclusion that the ends call for, or None once they are in order."""
     good, bad = problem.good, problem.bad
-    failures = tally.fails[bad] + traced_failures if tally.fails[bad] else 0
     started = [step.node for step in running]
     for end in (good, bad):
         if tally.blocked[end] and not tally.deserves_retry(end):
@@ -28,7 +23,7 @@ def check_ends(
     # The good end goes first: its time sets the limit for a bad end that hangs.
     if not tally.verdicts[good] and not tally.blocked[good] and good not in (*started, *problem.marks):
         return Step(good, Phase.ENDS)
-    if not problem.metric and not tally.blocked[bad] and failures < FAILURES_NEEDED:
+    if not problem.metric and not tally.blocked[bad] and tally.fails[bad] < FAILURES_NEEDED:
         return reproduce(problem, tally)
     for end in (good, bad):
         if tally.blocked[end]:

@@ -29,7 +29,7 @@ class Phase(StrEnum):
     ENDS = "ends"
     SEARCH = "search"
     PROOF = "proof"
-    TRACE = "trace"  # a run at the bad end that records which code ran. Its result is no evidence.
+    TRACE = "trace"  # a run at the bad end that records which code ran
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ import numpy as np
 
 from .belief import Belief
 from .decide import Search
+from .ends import check_ends
 from .graph import Floats
 from .model import Conclusion, Costs, Phase, Sample, Step, Verdict
 
@@ -25,7 +26,7 @@ def next_step(search: Search, costs: Costs, running: Sequence[Step], free: int) 
     decision = search.decide(costs, running)
     if isinstance(decision, Conclusion) or not _goes_as_expected(search):
         return decision
-    ends_are_open = bool(search.for_the_ends())
+    ends_are_open = bool(check_ends(search.problem, search.samples, search.tally, ()))
     # Later on, a run at the good end checks the machine. One is enough, and the others go on beside it.
     at_the_ends = [step for step in running if step.phase is Phase.ENDS]
     if not ends_are_open and not at_the_ends:

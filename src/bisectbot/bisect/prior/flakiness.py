@@ -6,10 +6,11 @@ from ...model.failures import Error, Rank
 from ...model.observations import Observation
 from ...stats.model import FLAKY_IF_A_REFUSAL, FLAKY_IF_IN_THE_CODE, FLAKY_IF_NEWLY_WORDED, FLAKY_IF_UNKNOWN
 
-# The code, as it stands, can't be loaded or called that way.
+# The code, as it stands, can't be loaded or called that way. An ordinary object may lack an
+# attribute because another thread has yet to set it, so that error isn't here.
 _IN_THE_CODE = re.compile(
     r"""^(?:Import|ModuleNotFound|Syntax|Indentation|Name|NotImplemented)Error\b
-    | ^AttributeError:\ (?!'NoneType')
+    | ^AttributeError:\ (?:module|type\ object|'Namespace')
     | ^TypeError:\ .*\b(?:argument|abstract)
     | \berror:\ (?:unrecognized\ arguments|argument\ |the\ following\ arguments)""",
     re.X,
