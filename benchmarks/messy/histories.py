@@ -47,6 +47,7 @@ TROUBLES = {
     "cache in the home folder": 0.005,
     "changed file": 0.005,
     "changed variable": 0.005,
+    "guard removed": 0.1,
 }
 # These lie in what starts a probe and keeps its output, so they show only with real processes.
 NEED_PROCESSES = ("long log", "cache in the home folder", "changed file", "changed variable")
@@ -83,7 +84,8 @@ class MessyHistory:
         self.seed, self.random = seed, random.Random(seed)
         rng = self.random
         (self.kind,) = rng.choices(list(KINDS), list(KINDS.values()))
-        drawn = [name for name, chance in TROUBLES.items() if rng.random() < chance]
+        dice = {"guard removed": random.Random(f"guard {seed}")}  # its own, so that it changes no other seed's history
+        drawn = [name for name, chance in TROUBLES.items() if dice.get(name, rng).random() < chance]
         self.troubles = [name for name in drawn if self.kind in _ONLY_FOR.get(name, KINDS)]
         self.style, self.harmless_log = rng.choice(list(STYLES)), rng.choice(HARMLESS)
         self.decimal = rng.choice(".,")
@@ -182,7 +184,19 @@ class MessyHistory:
         self._break(free[0], culprit, None)
         if "later code needs it" in self.troubles:
             self._add_a_helper("fast_path", culprit, self._after(culprit))
-        return culprit
+        return self._guard_for_a_while(free[0], culprit) if "guard removed" in self.troubles else culprit
+
+    def _guard_for_a_while(self, function: str, start: int) -> int:
+        """Returns the commit that takes the guard away, or `start` if there is no room for one."""
+        guarded = self._after(start)
+        removed = self._after(guarded) if guarded else None
+        if removed is None:
+            return start
+        own = scale(function)
+        key = self._add_a_line(guarded, f"{own} = max({own}, 0)", self.random.choice((function, "sample")))
+        self.commits[removed].edits[key] = None
+        self.spells[-1:] = [Spell("bug", start, guarded), Spell("bug", removed)]
+        return removed
 
     def _break(self, function: str, start: int, end: int | None) -> int:
         """Returns the row that was changed, removed or added."""

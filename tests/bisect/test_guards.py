@@ -4,9 +4,12 @@ import re
 
 import pytest
 
+from bisectbot.bisect.undoing import undoings
 from bisectbot.commands.run import bisect
+from bisectbot.history.repository import Repository
 from bisectbot.history.withdrawals import ledger_of
 from bisectbot.model.request import Request
+from bisectbot.model.variants import Variant
 from support.inside import context
 from support.pretending import BUG, PASS, SKIP, Pretend
 from support.repositories import Repo, git
@@ -75,8 +78,11 @@ def test_a_change_that_came_and_went_with_no_tie_to_the_failure_costs_no_run(tmp
 
 
 @pytest.mark.slow
-def test_a_guard_among_untestable_commits_leaves_two_candidates(tmp_path):
-    edits = GUARDS["a file of its own"] | {8: {"w": "WRECK"}, 11: {"w": None}}
+@pytest.mark.parametrize(("first", "end"), [(8, 11), (8, 10), (9, 10)])
+def test_a_guard_among_untestable_commits_leaves_two_candidates(tmp_path, first, end):
+    edits = dict(GUARDS["a file of its own"])
+    edits[first] = edits.get(first, {}) | {"w": "WRECK"}
+    edits[end] = edits.get(end, {}) | {"w": None}
     assert find(tmp_path, edits)[:2] == (None, [2, 10])
 
 
@@ -138,3 +144,18 @@ def test_lines_that_only_moved_into_a_helper_are_still_the_culprit_s(tmp_path):
         return BUG if "RISKY" in words and "SOUND" not in words else PASS
 
     assert find(tmp_path, edits | {0: scale("x = SOUND")}, outcome)[0] == 2
+
+
+def test_a_line_that_was_moved_and_then_rewritten_is_undone_at_the_bad_end(tmp_path):
+    home = {"a.py": "# a\nif start:\n    go()\nstop = 2\n", "b.py": "# b\n"}
+    edits = {
+        0: home,
+        2: {"a.py": "# a\nif start:\n    go()\n    scale(RISKY)\nstop = 2\n"},
+        5: {"a.py": "# a\n", "b.py": "# b\nif start:\n    go()\n    scale(RISKY)\nstop = 2\n"},
+        8: {"b.py": "# b\nif start:\n    go()\n    scale(int(RISKY))\nstop = 2\n"},
+    }
+    repo = history(tmp_path, edits, 10)
+    copy = Repository(str(repo.path), tmp_path / "cache")
+    copy.sync()
+    found = undoings(copy, repo[2], repo[1], Variant(source=repo[10]))
+    assert "# b\nif start:\n    go()\nstop = 2\n" in copy.read([(one.variant.commit, "b.py") for one in found])

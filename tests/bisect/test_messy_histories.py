@@ -45,6 +45,12 @@ def test_a_harmless_traceback_that_ends_a_passing_run_hides_no_culprit():
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("seed", [81, 142])
+def test_a_line_that_is_moved_and_rewritten_among_untestable_commits_hides_no_culprit(seed):
+    assert search(seed).grade == "right"
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["server error", "stale inputs"])
 def test_and_with_real_processes(name):
     score = search(first_seed_with(name), real_processes=True)

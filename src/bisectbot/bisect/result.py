@@ -1,5 +1,6 @@
 """Put the result of a search of commits together."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -31,7 +32,7 @@ def conclude(journal: Journal, settled: Settled) -> Result:
         explanation = _cut_short(journal, settled) if acquittal.cut_short else _acquitted(acquittal)
     explanation = replace(
         explanation,
-        summary=" ".join([explanation.summary, *(one.summary for one in checks if one.summary)]),
+        summary=" ".join([explanation.summary, *_remarks(checks)]),
         advice=(
             *explanation.advice,
             *(line for one in checks for line in one.advice),
@@ -84,6 +85,13 @@ def conclude(journal: Journal, settled: Settled) -> Result:
         machine=machines[-1] if machines else result.machine,
         patches=next((one.patches for one in checks if one.patches is not None), carried),
     )
+
+
+def _remarks(checks: Sequence[CheckResult]) -> list[str]:
+    """Without those that cleared a commit which has become a candidate again."""
+    candidates = {sha for one in checks for sha in one.other_candidates}
+    standing = (one for one in checks if candidates.isdisjoint(change.commit for change in one.earlier))
+    return [one.summary for one in standing if one.summary]
 
 
 def _explain(journal: Journal, space: CommitSpace, evidence: Evidence, conclusion: Conclusion) -> Explanation:

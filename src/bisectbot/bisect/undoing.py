@@ -6,10 +6,12 @@ from dataclasses import dataclass
 
 from ..history.patches import applied, diff_between
 from ..history.repository import Repository
+from ..history.steps import in_steps
 from ..history.transplants import Transplant, Way, transplant, without_later_work
 from ..model.variants import Patch, Variant
 
 WHOLE, OVERWRITING = Way(), Way(overwrite=True)
+_IN_STEPS = Way(overwrite=True, keep_names=True, in_steps=True)
 _MOST_SINGLE_FILES = 3
 
 
@@ -32,6 +34,8 @@ class Undoing:
         """To follow "without"."""
         if self.way.paths is not None and len(self.way.paths) == 1:
             return f"its change to {min(self.way.paths)}"
+        if self.way.in_steps:
+            return "the lines that its changes have become"
         if self.way.keep_names:
             return "its changes to existing code"
         if self.way.paths is not None:
@@ -44,6 +48,8 @@ class Undoing:
 @functools.lru_cache(maxsize=256)  # every rehearsal of the checks asks again
 def undone(repository: Repository, commit: str, parent: str, onto: str, way: Way) -> Transplant:
     subject = f"revert of {commit}"
+    if way.in_steps:
+        return in_steps(repository, commit, parent, onto, subject, way)
     if way in (WHOLE, OVERWRITING):
         diff = diff_between(repository, commit, parent, context=1)
         if plain := applied(repository, diff, onto, subject):
@@ -60,10 +66,20 @@ def undoing(repository: Repository, commit: str, parent: str, at: Variant, way: 
     return Undoing(at.but(patches=(*at.patches, patch)), way, made)
 
 
-def control_of(repository: Repository, commit: str, parent: str, at: Variant, way: Way) -> Variant:
-    """With the commit's change kept, and only those later edits taken away that its undoing overwrites."""
+def control_of(repository: Repository, commit: str, parent: str, at: Variant, way: Way) -> Variant | None:
+    """With the commit's change kept, and only those later edits taken away that its undoing overwrites.
+
+    None if that can't be made.
+    """
     name = f"revert of the edits after {commit}"
-    result = without_later_work(repository, commit, parent, at.commit, name, way)
+    if way.in_steps:
+        without_both = undone(repository, commit, parent, at.commit, way).commit
+        again = transplant(repository, parent, commit, without_both, name, WHOLE)
+        if again.left_out:
+            return None
+        result = again.commit
+    else:
+        result = without_later_work(repository, commit, parent, at.commit, name, way)
     if result == at.commit:
         return at
     return at.but(patches=(*at.patches, Patch(name=name, result=result)))
@@ -73,7 +89,7 @@ def undoings(
     repository: Repository, commit: str, parent: str, at: Variant, likely: Sequence[str] = ()
 ) -> Iterator[Undoing]:
     """Each is made only when it is asked for. `likely` are the files that may hold the guilty hunks."""
-    ways = [WHOLE, OVERWRITING, Way(keep_names=True), Way(overwrite=True, keep_names=True)]
+    ways = [WHOLE, OVERWRITING, Way(keep_names=True), Way(overwrite=True, keep_names=True), _IN_STEPS]
     singles = [frozenset([path]) for path in likely[:_MOST_SINGLE_FILES]]
     ways += [Way(overwrite=True, keep_names=True, paths=paths) for paths in singles]
     seen = set()

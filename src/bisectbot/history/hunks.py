@@ -121,13 +121,13 @@ def unquoted(path: bytes) -> str:
     return os.fsdecode(path)
 
 
-def hunks_between(repository: Repository, old: str, new: str) -> list[Hunk]:
+def hunks_between(repository: Repository, old: str, new: str, context: int = 3) -> list[Hunk]:
     """Any of these applies without the others.
 
     A new, deleted or binary file is one hunk, and so is a change of name or mode.
     """
     hunks: list[Hunk] = []
-    parsed = parse(diff_between(repository, old, new, renames=True))
+    parsed = parse(diff_between(repository, old, new, context, renames=True))
     for _, group in itertools.groupby(parsed, lambda hunk: hunk.path):
         own = list(group)
         first = own[0]

@@ -25,6 +25,7 @@ class Way:
     overwrite: bool = False  # where later work overlaps the change, that work is lost
     keep_names: bool = False  # no file, import or definition is removed, since later code may use it
     paths: frozenset[str] | None = None  # the files to change, if not all
+    in_steps: bool = False  # by way of the commits that rewrite its lines; see steps.py
 
 
 @dataclass(frozen=True)

@@ -14,8 +14,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from ...history.lines import line_between
+from ...history.steps import last_where
 from ..undoing import WHOLE, undoing
 from .gaps import check_for_a_gap, check_reverts, check_writers
+from .guards import check_guards
 from .later_causes import check_the_next_cause, find_later_causes
 from .overwriting import check_overwritten_edits
 from .suspect import CheckResult, Suspect
@@ -36,6 +38,7 @@ def check_cause(suspect: Suspect, name: str) -> Iterator[CheckResult]:
         detail = f"without {tried.undoing}, {end} {tried.found}"
     if tried and tried.cures:
         yield from check_writers(suspect, tried.undoing)
+        yield from check_guards(suspect)
         doubt = check_overwritten_edits(suspect, name, tried.undoing, end)
         yield doubt or CheckResult(name, "confirmed", detail, cure=tried.undoing)
         return
@@ -49,6 +52,7 @@ def check_cause(suspect: Suspect, name: str) -> Iterator[CheckResult]:
         found = find_later_causes(suspect, name, tried, detail)
         if not found.acquits and not found.search_again:
             yield from check_writers(suspect, tried.undoing)
+            yield from check_guards(suspect)
         if not found.acquits or found.is_last or (tried.undoing.is_exact and suspect.is_named):
             yield found
             return
@@ -56,6 +60,7 @@ def check_cause(suspect: Suspect, name: str) -> Iterator[CheckResult]:
         detail = f"it differs from its parent only under a revert that we added, and {detail}"
         yield CheckResult(name, "contradicted", detail, acquits=True)
         return
+    yield from check_guards(suspect)
     yield from _check_as_far_as_it_goes(suspect, name, detail)
 
 
@@ -81,15 +86,13 @@ def _check_as_far_as_it_goes(suspect: Suspect, name: str, at_the_end: str) -> It
 def _latest_undoing(suspect: Suspect) -> Tried | None:
     """At the last commit where all of it applies. If later code needs it even there, nearer to the suspect."""
     line = line_between(suspect.repository, suspect.sha, suspect.span.new)
-    applies, conflicts = 0, len(line) - 1
-    while conflicts - applies > 1:
-        middle = (applies + conflicts) // 2
-        plain = suspect.variant(line[middle])
+
+    def all_of_it_applies(sha: str) -> bool:
+        plain = suspect.variant(sha)
         found = undoing(suspect.repository, suspect.sha, suspect.parents[0], plain, WHOLE)
-        if found.is_exact and found.variant != plain:
-            applies = middle
-        else:
-            conflicts = middle
+        return found.is_exact and found.variant != plain
+
+    applies = last_where(line, all_of_it_applies)
     for _ in range(_MOST_EARLIER_PLACES):
         if not applies:
             break

@@ -12,37 +12,35 @@ from ...history.writers import writers
 from ...model.results import Earlier
 from ...text import listed, plural
 from ..undoing import WHOLE, Undoing, undoing
-from .guards import Guard, places_under, possible_guards
 from .suspect import CheckResult, Suspect
 from .together import in_batches
-from .undoings import cures_alone
 
-_NAME, _GUARDS = "later commits", "guards"
+_NAME = "later commits"
 # Each place costs a run. Commits that only edit beside the suspect's lines get fewer.
 _MOST_REWRITES, _MOST_BESIDE, _MOST_SPREAD = 8, 2, 12
-_MOST_REVERTS, _MOST_GUARDS = 2, 4
+_MOST_REVERTS = 2
 _MOST_BUILDS = 2  # slow ones
 _MOST_MOVES = 3  # from one file to another, that the writers of a line are followed through
 # How often a bug is taken to have ended and come back within one range. It is an assumption, and errs high.
 _COMES_BACK = 0.05
-_TAKEN_OVER = 0.01  # and how often a second cause came before the first was mended, which leaves no gap
+TAKEN_OVER = 0.01  # and how often a second cause came before the first was mended, which leaves no gap
 
 
 def check_writers(suspect: Suspect, cure: Undoing) -> Iterator[CheckResult]:
     """The lines that `cure` undoes are the cause. Was the bug absent just before a later commit wrote them?"""
     wrote, beside = writers_of(suspect, cure)
-    before = _newest_first(suspect, _parents_of(suspect, wrote))
+    before = newest_first(suspect, _parents_of(suspect, wrote))
     reverts = _reverts(suspect, cure.variant.source)
     chosen = [*_spread(before, _MOST_REWRITES), *reverts]
-    near = _newest_first(suspect, _parents_of(suspect, beside))
+    near = newest_first(suspect, _parents_of(suspect, beside))
     chosen += near[:_MOST_BESIDE]
     # Lines that nearly every commit rewrites may be what cured. Then the writers don't show where to look.
     is_vague = bool(cure.made.overwritten) and len(near) > _MOST_BESIDE
     if cure.made.overwritten:  # it took away later commits' edits too, and one of those may have ended the bug
         found = rewrites(suspect.repository, suspect.parents[0], suspect.sha, cure.variant.source)
         chosen += [one.sha for one in itertools.islice(most_telling_first(found), _MOST_REWRITES) if one.share]
-    looks = _Looks(suspect)
-    if healthy := looks.find_healthy(_newest_first(suspect, chosen)):
+    looks = Looks(suspect)
+    if healthy := looks.find_healthy(newest_first(suspect, chosen)):
         yield gone_at(suspect, healthy)
         return
     for sha in looks.untestable:
@@ -53,61 +51,25 @@ def check_writers(suspect: Suspect, cure: Undoing) -> Iterator[CheckResult]:
         detail = looks.said("where its lines are edited")
         detail += f"; not tested at {untested:,} more" if untested else ""
         doubt = _COMES_BACK * untested / max(1, len(before))
-        doubt = max(doubt, _TAKEN_OVER) if is_vague else doubt
+        doubt = max(doubt, TAKEN_OVER) if is_vague else doubt
         yield CheckResult(_NAME, "confirmed" if looks.unchanged else "skipped", detail, at_most=1 - doubt)
-    yield from check_guards(suspect, cure.variant.source, looks.unchanged)
-
-
-def check_guards(suspect: Suspect, until: str, unchanged: Sequence[str] = ()) -> Iterator[CheckResult]:
-    """Was the bug absent under a change that has been taken back? It is known to show at `unchanged`."""
-    guards, looks = possible_guards(suspect, until), _Looks(suspect)
-    if healthy := looks.find_healthy(_newest_first(suspect, places_under(guards, unchanged))[:_MOST_GUARDS]):
-        yield gone_at(suspect, healthy)
-        return
-    known = {*unchanged, *looks.unchanged}
-    unsettled = [guard for guard in guards if not guard.life & known]
-    hidden = [guard for guard in unsettled if guard.life & {*looks.untestable}]
-    for guard in hidden[-_MOST_GUARDS:] if suspect.is_named else ():
-        if cures_alone(suspect, guard.taken_back, until):
-            yield _guard_among_untestable_commits(suspect, guard, looks)
-            return
-    untested = len(unsettled) - len(hidden[-_MOST_GUARDS:])
-    if looks.unchanged or untested:
-        detail = looks.said("under a change that was later taken back")
-        detail += f"; not tested under {untested:,} more" if untested else ""
-        doubt = _TAKEN_OVER * untested / len(guards)
-        yield CheckResult(_GUARDS, "confirmed" if looks.unchanged else "skipped", detail, at_most=1 - doubt)
-
-
-def _guard_among_untestable_commits(suspect: Suspect, guard: Guard, looks: "_Looks") -> CheckResult:
-    """Putting it back cures, so the suspect can't be named. A healthy commit would let the search go on."""
-    if healthy := looks.find_healthy(_spread(_newest_first(suspect, guard.life)[::-1], _MOST_GUARDS)):
-        return gone_at(suspect, healthy)
-    return CheckResult(
-        _GUARDS,
-        "contradicted",
-        f"undoing {guard.taken_back[:9]} cures too, and the commits before it can't be tested",
-        acquits=True,
-        advice=("Make those commits testable, for example with `--patch`, or read them.",),
-        other_candidates=(guard.taken_back,),
-    )
 
 
 def check_reverts(suspect: Suspect) -> Iterator[CheckResult]:
     """A commit that undoes the change is the likeliest place for a gap, and one run there may save a search."""
-    if healthy := _Looks(suspect).find_healthy(_newest_first(suspect, _reverts(suspect, suspect.span.new))):
+    if healthy := Looks(suspect).find_healthy(newest_first(suspect, _reverts(suspect, suspect.span.new))):
         yield gone_at(suspect, healthy)
 
 
 def check_for_a_gap(suspect: Suspect, start: str) -> CheckResult:
     """From `start` to the end: first where its lines are edited, and then wherever the longest gap could hide."""
-    repository, end, looks = suspect.repository, suspect.span.new, _Looks(suspect)
+    repository, end, looks = suspect.repository, suspect.span.new, Looks(suspect)
     line = line_between(repository, start, end)
     found = rewrites(repository, suspect.parents[0], suspect.sha, end)
     telling = list(itertools.islice(most_telling_first(found), _MOST_REWRITES))
     chosen = [one.sha for one in telling if one.share]
     chosen += [one.sha for one in telling if not one.share][:_MOST_BESIDE]
-    if healthy := looks.find_healthy(_newest_first(suspect, chosen)):
+    if healthy := looks.find_healthy(newest_first(suspect, chosen)):
         return gone_at(suspect, healthy)
     for one in found:
         is_suspicious = one.undoes and one.sha in looks.untestable and not _is_intact(suspect, one.sha)
@@ -115,14 +77,14 @@ def check_for_a_gap(suspect: Suspect, start: str) -> CheckResult:
             return hidden
     allowed = (1 - suspect.trials.confidence) / _COMES_BACK
     for _ in range(_MOST_SPREAD):
-        known = {start, end, *looks.unchanged, *suspect.seen_with_the_change}
+        known = {start, end, *looks.unchanged, *suspect.seen_with_the_change()}
         missed = _chance_to_miss(line, known)
         places = _middles(line, known | looks.asked)[: suspect.width]
         if missed <= allowed or not places or len(looks.asked) >= len(chosen) + _MOST_SPREAD:
             break
         if healthy := looks.find_healthy(places):
             return gone_at(suspect, healthy)
-    known = {start, end, *looks.unchanged, *suspect.seen_with_the_change}
+    known = {start, end, *looks.unchanged, *suspect.seen_with_the_change()}
     between, does = line[1:-1], "passes" if suspect.span.fix else "fails"
     count = sum(sha in known for sha in between)
     detail = (
@@ -130,7 +92,7 @@ def check_for_a_gap(suspect: Suspect, start: str) -> CheckResult:
         f"of the {plural(len(between), 'commit')} from there to the end{looks.borrowing}. "
         "With no cure at the end, a short gap or a second cause may have been missed, as the confidence allows"
     )
-    doubt = _TAKEN_OVER + _COMES_BACK * _chance_to_miss(line, known)
+    doubt = TAKEN_OVER + _COMES_BACK * _chance_to_miss(line, known)
     return CheckResult(_NAME, "noted", detail, at_most=1 - doubt)
 
 
@@ -152,7 +114,7 @@ def as_earlier(suspect: Suspect) -> tuple[Earlier, ...]:
     return (Earlier(commit=suspect.sha, kind="fixed" if suspect.span.fix else "broke"),)
 
 
-class _Looks:
+class Looks:
     """Tests of later commits. Where one takes a build, a borrowed run first shows whether that is needed."""
 
     def __init__(self, suspect: Suspect) -> None:
@@ -222,7 +184,7 @@ def writers_of(suspect: Suspect, cure: Undoing) -> tuple[set[str], set[str]]:
         paths = frozenset(path for path in changed if not suspect.is_idle(path)) or None
         found, near = writers(repository, suspect.sha, at, undone, paths)
         wrote, beside = wrote | found, beside | near
-        earlier = _newest_first(suspect, _parents_of(suspect, found))
+        earlier = newest_first(suspect, _parents_of(suspect, found))
         if not earlier:
             break
         at = earlier[-1]
@@ -238,7 +200,7 @@ def _parents_of(suspect: Suspect, shas: Iterable[str]) -> set[str]:
     return {parent for sha in shas for parent in suspect.later.get(sha, ())}
 
 
-def _newest_first(suspect: Suspect, shas: Iterable[str]) -> list[str]:
+def newest_first(suspect: Suspect, shas: Iterable[str]) -> list[str]:
     """Only those between the suspect and the end. The search goes on from where the bug was last absent."""
     between = {sha for sha in shas if sha in suspect.later and sha != suspect.span.new}
     return sorted(between, key=suspect.space.nodes.__getitem__, reverse=True)

@@ -5,16 +5,26 @@ git shows the changes that came and went. Only those with some tie to the failur
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from ...history.hunks import TOP_LEVEL
+from ...history.hunks import TOP_LEVEL, Hunk, diff_of, hunks_between
 from ...history.later_edits import bare_hunks
 from ...history.lines import descendants
+from ...history.patches import applied
+from ...history.rewrites import telling
+from ...history.transplants import transplant
 from ...history.withdrawals import Withdrawal, ledger_of
+from ...model.variants import Patch
+from ...text import plural
 from ..prior.diffs import is_code
-from .suspect import Suspect
+from ..undoing import WHOLE
+from .gaps import TAKEN_OVER, Looks, gone_at, newest_first
+from .suspect import CheckResult, Suspect
+from .undoings import cures
 
+_CHECK = "guards"
+_MOST_GUARDS, _MOST_HUNKS = 4, 3  # each costs a run
 _MOST_READ_IN_FULL = 2000  # later commits. Of more, only the files with a tie are read.
 _FEW_FILES = 20  # among no more than these, any one may well matter
 _NAME = re.compile(r"[A-Za-z]\w*_\w+|[A-Z]\w*[a-z][A-Z]\w*")  # of several words, and so seldom shared by chance
@@ -23,37 +33,102 @@ _EVERYDAY_NAME = re.compile(r"Error$|Warning$")
 
 @dataclass(frozen=True)
 class Guard:
-    taken_back: str
-    last: str  # that commit's parent
-    life: frozenset[str]  # the commits that had it
+    change: Withdrawal
+    life: list[str]  # the commits that run with it, the newest first
 
 
-def possible_guards(suspect: Suspect, until: str) -> list[Guard]:
-    """The oldest first, but for those under which a run has shown the suspect's change already."""
+def check_guards(suspect: Suspect) -> Iterator[CheckResult]:
+    """One commit under each is tested. Where none can be, the guard is put back at the end."""
+    guards, looks = possible_guards(suspect), Looks(suspect)
+    known = suspect.seen_with_the_change()
+    if healthy := looks.find_healthy(newest_first(suspect, _places_under(guards, known))[:_MOST_GUARDS]):
+        yield gone_at(suspect, healthy)
+        return
+    unsettled = [guard for guard in guards if known.union(looks.unchanged).isdisjoint(guard.life)]
+    hidden = [guard for guard in unsettled if not guard.life or set(guard.life) & set(looks.untestable)]
+    untested = len(unsettled)
+    for guard in hidden[-_MOST_GUARDS:]:
+        found = _cures_if_put_back(suspect, guard.change)
+        if found:
+            yield _among_untestable_commits(suspect, guard)
+            return
+        if found is False:
+            untested -= 1
+    if looks.unchanged or untested:
+        detail = looks.said("under a change that was later taken back")
+        detail += f"; {plural(untested, 'such change')} went untested" if untested else ""
+        doubt = TAKEN_OVER * untested / len(guards)
+        yield CheckResult(_CHECK, "confirmed" if looks.unchanged else "skipped", detail, at_most=1 - doubt)
+
+
+def possible_guards(suspect: Suspect) -> list[Guard]:
+    """In the order in which they were taken back."""
     ties = _Ties(suspect)
     paths = tuple(sorted({*ties.files, *suspect.ran})) if len(suspect.later) > _MOST_READ_IN_FULL else ()
-    ledger = ledger_of(suspect.repository.path, suspect.sha, until, paths)
+    ledger = ledger_of(suspect.repository.path, suspect.sha, suspect.span.new, paths)
     any_may_matter = not paths and len(ledger.edited_files) <= _FEW_FILES
-    guards = []
-    for one in ledger.withdrawals.values():
-        if one.taken_back not in suspect.later or all(map(suspect.is_idle, one.paths)):
-            continue
-        if any_may_matter or ties.hold_for(one):
-            (last,) = suspect.later[one.taken_back]
-            life = frozenset({one.made, *descendants(suspect.repository, one.made, last)} & suspect.later.keys())
-            if last in life and not life & suspect.seen_with_the_change:
-                guards.append(Guard(one.taken_back, last, life))
-    return guards
+    later = (one for one in ledger.withdrawals.values() if one.taken_back in suspect.later)
+    live = (one for one in later if not all(map(suspect.is_idle, one.paths)))
+    return [Guard(one, _life(suspect, one)) for one in live if any_may_matter or ties.hold_for(one)]
 
 
-def places_under(guards: Iterable[Guard], tested: Iterable[str]) -> list[str]:
-    """Few more commits, such that each guard is in one of them or of those that are tested anyway."""
+def _life(suspect: Suspect, one: Withdrawal) -> list[str]:
+    for change in suspect.space.carried:  # a patch that opens up a broken stretch may take the guard away too
+        if change.commit == one.taken_back or one.made in dict(change.undoes):
+            return []
+    (last,) = suspect.later[one.taken_back]
+    return newest_first(suspect, [one.made, *descendants(suspect.repository, one.made, last)])
+
+
+def _places_under(guards: Iterable[Guard], tested: Iterable[str]) -> list[str]:
+    """Few more commits, such that each guard is in one of them or of those that have been tested."""
     known, places = set(tested), []
     for guard in guards:
-        if not guard.life & known:
-            known.add(guard.last)
-            places.append(guard.last)
+        if guard.life and known.isdisjoint(guard.life):
+            known.add(guard.life[0])
+            places.append(guard.life[0])
     return places
+
+
+def _cures_if_put_back(suspect: Suspect, one: Withdrawal) -> bool | None:
+    """Its commit may also be what made the others untestable, so its hunks are then tried one by one."""
+    repository, end, name = suspect.repository, suspect.variant(suspect.span.new), f"a part of {one.made}"
+    parent = repository.commit_id(f"{one.made}^")
+    if parent is None:
+        return None
+
+    def cure(hunks: list[Hunk]) -> bool | None:
+        part = applied(repository, diff_of(hunks), parent, name)
+        result = transplant(repository, parent, part, end.commit, name, WHOLE).commit if part else end.commit
+        if result == end.commit:
+            return None
+        return cures(suspect, end.but(patches=(*end.patches, Patch(name=name, result=result))))
+
+    own = [hunk for hunk in hunks_between(repository, parent, one.made, context=1) if _is_part_of(one, hunk)]
+    whole = cure(own) if own else None
+    if whole is None and len(own) > 1 and any(cure([hunk]) for hunk in own[:_MOST_HUNKS]):
+        return True
+    return whole
+
+
+def _is_part_of(one: Withdrawal, hunk: Hunk) -> bool:
+    lines = telling(hunk.changed("+")) | telling(hunk.changed("-"))
+    return bool(lines & one.lines) if lines else hunk.path in one.paths
+
+
+def _among_untestable_commits(suspect: Suspect, guard: Guard) -> CheckResult:
+    """Putting it back cures, so the suspect can't be named. A healthy commit would let the search go on."""
+    if healthy := Looks(suspect).find_healthy(guard.life[-1:]):
+        return gone_at(suspect, healthy)
+    taken_back = guard.change.taken_back
+    return CheckResult(
+        _CHECK,
+        "contradicted" if suspect.is_named else "noted",
+        f"putting back what {taken_back[:9]} took away cures too, and the commits that had it can't be tested",
+        acquits=suspect.is_named,
+        advice=("Make those commits testable, for example with `--patch`, or read them.",),
+        other_candidates=(taken_back,),
+    )
 
 
 class _Ties:

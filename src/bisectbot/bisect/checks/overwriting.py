@@ -2,13 +2,12 @@
 
 from collections.abc import Sequence
 
-from ...engine.linear_space import Arm
 from ...text import listed
-from ..undoing import Undoing, control_of
+from ..undoing import WHOLE, Undoing, control_of, undoing
 from .gaps import writers_of
 from .later_causes import find_the_later_edit
 from .suspect import CheckResult, Suspect
-from .undoings import cures_alone, may_build
+from .undoings import cures
 
 _MOST_EDITS = 4  # that are undone one by one, at a run each
 
@@ -32,7 +31,7 @@ def check_overwritten_edits(suspect: Suspect, name: str, cure: Undoing, where: s
         return None
     alone: dict[str, bool | None] = {}
     for sha in edits[:_MOST_EDITS]:
-        alone[sha] = cures_alone(suspect, sha, cure.variant.source)
+        alone[sha] = _cures_alone(suspect, sha, cure.variant.source)
         if alone[sha]:
             return _cannot_tell(name, f"undoing {sha[:9]} alone cures {where} too", [sha])
     untested = [sha for sha in edits if alone.get(sha) is None]
@@ -44,16 +43,24 @@ def check_overwritten_edits(suspect: Suspect, name: str, cure: Undoing, where: s
 
 def _control_cures(suspect: Suspect, cure: Undoing) -> bool | None:
     """Whether it is enough to take away the later edits. None if that can't be tested."""
-    plain, cured = suspect.variant(cure.variant.source), suspect.span.fix
+    plain = suspect.variant(cure.variant.source)
     control = control_of(suspect.repository, suspect.sha, suspect.parents[0], plain, cure.way)
+    if control is None:
+        return None
     # With the very files of the suspect, the control is already known not to cure.
     is_the_suspect = not suspect.repository.changed_files(suspect.variant(suspect.sha).commit, control.commit)
     if control == plain or is_the_suspect:
         return False
-    if not may_build(suspect, control):
+    return cures(suspect, control)
+
+
+def _cures_alone(suspect: Suspect, later: str, at: str) -> bool | None:
+    plain = suspect.variant(at)
+    one = undoing(suspect.repository, later, suspect.later[later][0], plain, WHOLE)
+    if one.variant == plain:
         return None
-    broken = suspect.trials.state_of(Arm("revert", control), expected=not cured).broken
-    return None if broken is None else broken == cured
+    found = cures(suspect, one.variant)
+    return found if found or one.is_exact else None
 
 
 def _cannot_tell(name: str, why: str, others: Sequence[str]) -> CheckResult:

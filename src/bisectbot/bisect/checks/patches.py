@@ -24,7 +24,7 @@ def check_same_patches(suspect: Suspect, name: str) -> Iterator[CheckResult]:
             summary = ""
             if doubtful:
                 shas = listed(sha[:9] for sha in doubtful)
-                summary = f"But {shas} can't be fully reverted after those commits, and so can't be ruled out."
+                summary = f"{shas} had the same effect earlier and can't be fully reverted, so it can't be ruled out."
             yield CheckResult(name, "noted", detail, summary=summary, other_candidates=(*authors, *doubtful))
         return
     if some == common:

@@ -50,12 +50,13 @@ class Suspect:
         """Its descendants in the range, each with its parents."""
         return descendants(self.repository, self.sha, self.span.new)
 
-    @cached_property
     def seen_with_the_change(self) -> set[str]:
-        """The commits at which the search saw a run go as the suspect's do."""
+        """The commits at which a run has gone as the suspect's do."""
         like_it = Verdict.FAIL if self.should_fail(self.sha) else Verdict.PASS
-        verdict = self.evidence.judge.verdict
-        return {self.space.names[step.node] for step, seen in self.evidence.steps if verdict(seen) is like_it}
+        verdict, entries = self.trials.judge().verdict, self.evidence.valid(self.trials.journal.entries)
+        runs = (one for one in entries if one.purpose.is_a_run and not one.purpose.is_a_hint)
+        own = (one for one in runs if self.space.node_of(one.variant) is not None)
+        return {one.variant.source for one in own if verdict(one.observation) is like_it}
 
     @property
     def carries_our_revert(self) -> bool:

@@ -9,7 +9,7 @@ from ...engine.linear_space import Arm
 from ...engine.trials import TrialResult
 from ...history.transplants import Way
 from ...model.variants import Variant
-from ..undoing import WHOLE, Undoing, undoing, undoings
+from ..undoing import Undoing, undoing, undoings
 from .suspect import Suspect
 from .together import in_batches
 
@@ -40,7 +40,7 @@ def try_undoings(suspect: Suspect, at: str, most: int | None = None) -> Tried | 
                 if found.broken == cured:
                     return Tried(one, found, cures=True)
                 broken = found.broken
-            if broken is not None and one.way.paths is None:
+            if broken is not None and one.way.paths is None and not one.way.in_steps:
                 uncured.append(one)
     for one in sorted(uncured, key=lambda one: (one.made.left_out, one.way.keep_names)):
         if _cures_the_suspect(suspect, one.way) and (found := trials.state_of(_arm(one))).broken is not None:
@@ -48,17 +48,13 @@ def try_undoings(suspect: Suspect, at: str, most: int | None = None) -> Tried | 
     return None
 
 
-def cures_alone(suspect: Suspect, later: str, at: str) -> bool | None:
-    """Whether it is enough to undo a later commit, and nothing else. None if that can't be tested."""
-    plain, cured = suspect.variant(at), suspect.span.fix
-    one = undoing(suspect.repository, later, suspect.later[later][0], plain, WHOLE)
-    if one.variant == plain or not may_build(suspect, one.variant):
+def cures(suspect: Suspect, variant: Variant) -> bool | None:
+    """For a change to a later commit that isn't expected to cure it. None if that can't be tested."""
+    if not _may_build(suspect, variant):
         return None
-    _, arm, is_testable = next(in_batches(suspect, [(one, _arm(one))]))
-    broken = suspect.trials.state_of(arm, expected=not cured).broken if is_testable else None
-    if broken == cured:
-        return True
-    return False if broken is not None and one.is_exact else None
+    cured = suspect.span.fix
+    broken = suspect.trials.state_of(Arm("revert", variant), expected=not cured).broken
+    return None if broken is None else broken == cured
 
 
 def _arm(one: Undoing) -> Arm:
@@ -73,7 +69,7 @@ def _cures_the_suspect(suspect: Suspect, way: Way) -> bool:
     return suspect.trials.seems_broken(_arm(itself)) == suspect.span.fix
 
 
-def may_build(suspect: Suspect, variant: Variant) -> bool:
+def _may_build(suspect: Suspect, variant: Variant) -> bool:
     """Not if it lacks the wheel that it needs, or `plan --resolve` found that its requirements don't resolve."""
     environment = suspect.builds.keys_of(variant).environment
     return not _lacks_its_wheel(suspect, variant) and environment not in records.known_failures()
@@ -94,7 +90,7 @@ def _affordable(suspect: Suspect, at: str) -> Iterator[Undoing]:
             builds.add(keys)
             if len(builds) > _MOST_BUILDS:
                 continue
-        if may_build(suspect, one.variant):
+        if _may_build(suspect, one.variant):
             yield one
 
 
