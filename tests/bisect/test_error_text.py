@@ -119,6 +119,8 @@ def test_a_bundled_probes_words_our_paths_and_boilerplate_are_nobodys():
         ("TypeError: f() got an unexpected keyword argument 'x'", FLAKY_IF_IN_THE_CODE),
         ("AttributeError: module 'y' has no attribute 'x'", FLAKY_IF_IN_THE_CODE),
         ("AttributeError: 'Worker' object has no attribute 'cache'", FLAKY_IF_UNKNOWN),
+        ("TypeError: object of type 'Image' has no len()", FLAKY_IF_IN_THE_CODE),
+        ("TypeError: 'NoneType' object is not iterable", FLAKY_IF_UNKNOWN),
         ("ValueError: `tools` must not be an empty array", FLAKY_IF_A_REFUSAL),
         ("ValueError: Free memory on device is less than desired", FLAKY_IF_UNKNOWN),
         ("AttributeError: 'NoneType' object has no attribute 'x'", FLAKY_IF_UNKNOWN),

@@ -3,6 +3,7 @@
 import pytest
 
 from bisectbot.commands.run import bisect
+from bisectbot.model.observations import Observation
 from bisectbot.model.request import Request
 from bisectbot.model.variants import EAGER, PACKED
 from support.inside import context, in_process
@@ -15,7 +16,7 @@ QUICK, COMPILED = (PACKED, EAGER), (PACKED,)
 @pytest.fixture
 def search(tmp_path):
     """`outcome(number, shortcuts)` says how a run goes. Gives the culprit's number, and the exact runs' commits."""
-    repo = line(tmp_path / "repo", 12)  # every commit rewrites `n`, so an undoing overwrites later edits
+    repo = line(tmp_path / "repo", 12)
     numbers = {repo[number]: number for number in range(13)}
 
     def run(outcome, **options):
@@ -35,8 +36,8 @@ def from_seven(number, _):
     return BUG if number >= 7 else PASS
 
 
-def test_without_a_clean_undoing_the_culprit_its_parent_and_the_bad_end_run_exactly(search):
-    assert search(from_seven) == (7, [7, 6, 12])
+def test_only_the_bad_end_the_culprit_and_its_parent_run_exactly(search):
+    assert search(from_seven) == (7, [12, 7, 6])
     assert {run.shortcuts for run in search.result.runs} == {QUICK, ()}
     assert ("as reported", "confirmed") in [(check.name, check.state) for check in search.result.checks]
 
@@ -57,10 +58,9 @@ def with_two_files(tmp_path, outcome):
     return repo, bisect(request, context(open_executor=pretend))
 
 
-def test_only_the_culprit_and_the_cured_bad_end_run_exactly(tmp_path):
-    repo, result = with_two_files(tmp_path, lambda a, b, shortcuts: BUG if a else PASS)
-    exact = [(repo.number(run.commit), run.verdict) for run in result.runs if not run.shortcuts]
-    assert (result.culprit, exact) == (repo[2], [(2, "fail"), (7, "pass")])
+def test_a_failure_that_the_user_names_needs_no_exact_run_of_the_bad_end(search):
+    named = Observation(commit="", status=1, probe_log="log", expected=True)
+    assert search(lambda number, _: named if number >= 7 else PASS, expect="bug") == (7, [7, 6])
 
 
 def test_a_newer_bug_that_only_exact_runs_show_is_not_laid_on_an_older_one(tmp_path):
@@ -110,7 +110,7 @@ def test_a_budget_that_ends_before_the_exact_runs_names_nothing(search):
 
     assert search(from_seven, fresh=True, max_runs=needed - 1)[0] is None
     assert in_process("report", search.result.id, "--json").json["outcome"] == "inconclusive"
-    assert search(from_seven) == (7, [7, 6, 12])
+    assert search(from_seven) == (7, [12, 7, 6])
 
 
 def test_no_pack_makes_exact_runs_alone(search):

@@ -30,7 +30,7 @@ def history(folder, size, culprit):
     return repo.save()
 
 
-def race(repo, width, said="wrong reply", kind="Failure", bad_seconds=SECONDS, listener=None, **flags):
+def race(repo, width, said="wrong reply", kind="Failure", bad_seconds=SECONDS, listener=None, packs=False, **flags):
     random = Random(0)
 
     def observe(repository, job):
@@ -41,7 +41,7 @@ def race(repo, width, said="wrong reply", kind="Failure", bad_seconds=SECONDS, l
         error = Error(rank=Rank.EXCEPTION, kind=kind, text=said, line=f"{kind}: {said}")
         return seen.but(status=1, errors=(error,), seconds=seen.seconds + bad_seconds - SECONDS)
 
-    executor = VirtualTime(observe, width)
+    executor = VirtualTime(observe, width, packs)
     request = Request(good="good", bad="bad", command=("true",), repo=str(repo.path), **flags)
     own = context(open_executor=executor)
     return bisect(request, replace(own, listener=listener or own.listener)), executor
@@ -51,7 +51,7 @@ def test_the_first_wave_holds_the_ends_the_trace_and_even_splits(tmp_path):
     repo = history(tmp_path / "repo", 100, 37)
     result, executor = race(repo, 8)
     first = [(job.purpose.kind, job.variant.source) for job in executor.waves[0]]
-    assert first[:4] == [("ends", repo[0]), *[("ends", repo[100])] * 2, ("trace", repo[100])]
+    assert first[:4] == [("ends", repo[0]), ("ends", repo[100]), ("trace", repo[100]), ("ends", repo[100])]
     assert {sha for _, sha in first[4:]} == {repo[number] for number in (20, 40, 60, 80)}
     assert result.culprit == repo[37]
 
@@ -73,6 +73,21 @@ def test_the_revert_runs_beside_the_proof(tmp_path):
     assert result.culprit == repo[11]
     assert {job.purpose.kind for job in executor.waves[-1]} >= {"proof", "trial"}
     assert {check.state for check in result.checks} == {"confirmed"}
+
+
+def test_the_exact_bad_ends_error_lets_one_packed_wave_prove_the_culprit(tmp_path):
+    repo = history(tmp_path / "repo", 100, 37)
+    result, executor = race(repo, 14, SENTENCE, "ValueError", packs=True)
+    assert result.culprit == repo[37]
+    exact = [[repo.number(job.variant.source) for job in wave if not job.variant.shortcuts] for wave in executor.waves]
+    assert exact == [[100], [], [37], [36]]
+
+
+def test_a_first_look_at_a_slow_bad_end_is_no_hang(tmp_path):
+    repo = history(tmp_path / "repo", 12, 5)
+    result, executor = race(repo, 14, bad_seconds=350, packs=True)
+    assert executor.started["0"].seen.timed_out
+    assert (result.culprit, result.failure) == (repo[5], "Failure: wrong reply")
 
 
 def test_a_hang_that_began_under_the_first_limit_is_not_waited_out(tmp_path):

@@ -7,7 +7,7 @@ from bisectbot.errors import Cancelled
 from bisectbot.executors.executor import Executor, JobState
 from bisectbot.executors.machine import Machine
 from bisectbot.model.observations import Observation
-from bisectbot.model.variants import Job
+from bisectbot.model.variants import PACKED, Job
 
 
 @dataclass
@@ -22,8 +22,8 @@ class Started:
 class VirtualTime(Executor):
     """An `open_executor`. `observe(repository, job)` gives an observation, with its seconds."""
 
-    def __init__(self, observe, width):
-        self.observe, self.jobs, self.now = observe, width, 0.0
+    def __init__(self, observe, width, packs=False):
+        self.observe, self.jobs, self.now, self._packs = observe, width, 0.0, packs
         self.started, self._tickets = {}, itertools.count()
 
     def __call__(self, spec, repository, commits, cache, notice, cancel):
@@ -36,6 +36,12 @@ class VirtualTime(Executor):
         """The jobs, by the time at which they started."""
         by_start = itertools.groupby(self.started.values(), lambda one: one.start)
         return [[one.job for one in wave] for _, wave in by_start]
+
+    def shortcuts(self):
+        return [(PACKED,)] if self._packs else []
+
+    def capacity(self, variant):
+        return 1 if self._packs and not variant.shortcuts else self.jobs
 
     def clock(self):
         return self.now

@@ -11,11 +11,12 @@ from dataclasses import replace
 
 from ..engine.linear_space import Arm, LinearSpace
 from ..engine.loop import Loop, OutOfBudgetError
+from ..engine.rules import FIRST_LOOK
 from ..engine.searching import ProbeNotStarted, search
 from ..engine.space import Evidence
 from ..engine.trials import Trials, repeat
 from ..model.observations import JournalEntry
-from ..model.variants import Variant
+from ..model.variants import Purpose, Variant
 from ..stats.model import Conclusion, Ending, Phase, Step
 from ..text import listed
 from .checks.suspect import CheckResult
@@ -23,6 +24,7 @@ from .conclude import Settled, search_and_settle
 from .space import CommitSpace
 
 _NAME = "as reported"
+_LONGEST_FIRST_LOOK = 300.0  # seconds; no good end has yet shown how long a run should take
 
 
 def find(space: CommitSpace, stand_ins: Sequence[Variant], loop: Loop) -> Settled:
@@ -58,7 +60,29 @@ def offered_stand_ins(space: CommitSpace, loop: Loop) -> list[Variant]:
         evidence = Evidence(space, loop.journal.entries)
         with suppress(OutOfBudgetError):
             repeat(loop, evidence.job(variant, purpose), 1, evidence.judge)
-    return [space.base.but(shortcuts=shortcuts) for shortcuts in loop.executor.shortcuts() or ()]
+    stand_ins = [space.base.but(shortcuts=shortcuts) for shortcuts in loop.executor.shortcuts() or ()]
+    if stand_ins and _must_see_the_bad_end(space):
+        _look_at_the_bad_end(space, loop)
+    return stand_ins
+
+
+def _must_see_the_bad_end(space: CommitSpace) -> bool:
+    """A shortcut can carry the bad end past the reported failure and on to another, unless the user names it."""
+    return not space.rules.criterion.sought_output
+
+
+def _look_at_the_bad_end(space: CommitSpace, loop: Loop) -> None:
+    """Its exact run comes first, since that warms the caches, and its error tells the first wave where to look."""
+    variant = space.variant(space.problem.bad)
+    purpose = Purpose(kind="trial", label="the bad end, as reported", series=FIRST_LOOK)
+    loop.journal.reuse(variant.workload, lambda entry: purpose if entry.variant == variant else None)
+    evidence = Evidence(space, loop.journal.entries)
+    if evidence.at_bad or space.problem.bad in evidence.marks:
+        return
+    job = replace(evidence.job(variant, purpose), timeout=min(evidence.timeout, _LONGEST_FIRST_LOOK))
+    loop.journal.tell(stage="testing the bad end, as reported")
+    with suppress(OutOfBudgetError):
+        repeat(loop, job, 1, evidence.judge)
 
 
 def as_last_searched(space: CommitSpace, entries: Sequence[JournalEntry]) -> CommitSpace:
@@ -78,25 +102,14 @@ def _an_end_does_not_build(found: Settled) -> bool:
 
 
 def _what_exact_runs_must_show(found: Settled) -> list[tuple[str, Variant, bool]]:
-    """What to call each variant, and whether it must fail.
-
-    A shortcut can carry the bad end past the failure that was reported, and on to another one. So unless the user
-    has said what the failure is, an exact run must have all that the bad end has. If the culprit's undoing cured it,
-    that one run does the parent's job too: any other bug would still show there, whether it is older or newer.
-    """
+    """What to call each variant, and whether it must fail."""
     space, after, fix = found.space, found.conclusion.after, found.space.span.fix
     assert after is not None
-    nodes = {after: ("it", not fix)} | dict.fromkeys(found.conclusion.before, ("its parent", fix))
-    cures = [check.cure for check in found.checks if check.cure and not check.cure.made.overwritten]
-    cured = []
-    if not space.rules.criterion.sought_output:
-        if cures and found.names_a_commit and not fix:
-            del nodes[found.conclusion.before[0]]
-            cured = [(f"without {cures[-1]}, the bad end", cures[-1].variant, False)]
-        else:
-            nodes.setdefault(space.problem.bad, ("the bad end", True))
+    nodes = {space.problem.bad: ("the bad end", True)} if _must_see_the_bad_end(space) else {}
+    nodes[after] = ("it", not fix)
+    nodes |= dict.fromkeys(found.conclusion.before, ("its parent", fix))
     unmarked = (node for node in nodes if node not in found.evidence.marks)
-    return [*((nodes[node][0], space.variant(node), nodes[node][1]) for node in unmarked), *cured]
+    return [(nodes[node][0], space.variant(node), nodes[node][1]) for node in unmarked]
 
 
 def _confirm(found: Settled, exact: Variant, loop: Loop) -> CheckResult:

@@ -8,6 +8,7 @@ from ..model.request import Criterion
 from ..model.variants import Variant
 
 LONGER_LIMIT = "a longer limit"  # the series of runs that tell a slow commit from one that hangs
+FIRST_LOOK = "a first look"  # the series of a run that is given up on early, and then says nothing
 _TIMES_THE_GOOD_END = 10
 _TIMES_A_SLOW_RUN = 3
 _FIRST_TIMEOUT = 3600.0  # before the good end has given a time

@@ -18,7 +18,7 @@ from ..system.logs import read_tail
 from .journal import runs_of
 from .marks import SKIPPED, Mark
 from .progress import Pace
-from .rules import Rules
+from .rules import FIRST_LOOK, Rules
 from .verdicts import Judge
 
 _SECONDS_PER_CHECKOUT = 0.1
@@ -174,7 +174,11 @@ class Evidence:
     def valid(self, entries: Sequence[JournalEntry]) -> list[JournalEntry]:
         """Without the runs that were stopped at a limit that has proved too short, or has been raised since."""
         least = _NEARLY * self._least_limit
-        return [one for one in entries if not one.observation.timed_out or one.observation.seconds >= least]
+
+        def had_its_time(entry: JournalEntry) -> bool:
+            return entry.observation.seconds >= least and entry.purpose.series != FIRST_LOOK
+
+        return [one for one in entries if not one.observation.timed_out or had_its_time(one)]
 
     def _within_the_limit(self, entries: Sequence[JournalEntry]) -> list[JournalEntry]:
         """Without the runs that ended before the good end gave a limit, and would have been stopped at it."""

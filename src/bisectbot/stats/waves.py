@@ -49,7 +49,8 @@ def foreseen(search: Search, running: Sequence[Step]) -> Conclusion | None:
     """How the search will end, if the leader's proof is under way and nothing else is missing."""
     if not _goes_as_expected(search) or not any(step.phase is Phase.PROOF for step in running):
         return None
-    decision = _supposing(search, running, int(search.belief.leaders[0])).decide(Costs())
+    traces = [step for step in running if step.phase is Phase.TRACE]
+    decision = _supposing(search, running, int(search.belief.leaders[0])).decide(Costs(), traces)
     return decision if isinstance(decision, Conclusion) else None
 
 

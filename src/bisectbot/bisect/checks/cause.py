@@ -40,7 +40,7 @@ def check_cause(suspect: Suspect, name: str) -> Iterator[CheckResult]:
         yield from check_writers(suspect, tried.undoing)
         yield from check_guards(suspect)
         doubt = check_overwritten_edits(suspect, name, tried.undoing, end)
-        yield doubt or CheckResult(name, "confirmed", detail, cure=tried.undoing)
+        yield doubt or CheckResult(name, "confirmed", detail)
         return
     is_partial = (suspect.share or 1.0) < _WHOLE_CHANGE
     if is_partial:

@@ -15,7 +15,6 @@ from ...model.results import Cause, Check, CheckState, Earlier
 from ...model.variants import Variant
 from ...stats.model import Conclusion, Ending, Phase, Step, Verdict
 from ..space import CommitSpace
-from ..undoing import Undoing
 
 # A few lucky passes at a later commit would send the search on from a commit that isn't good.
 _SURE_IT_ENDED = 0.999
@@ -127,7 +126,6 @@ class CheckResult:
     is_last: bool = False  # the other checks would mislead
     earlier: tuple[Earlier, ...] = ()  # what the dropped suspect did
     at_most: float = 1.0  # the confidence that a name can have, given what this check left open
-    cure: Undoing | None = None  # of the newer end
     cut_short: bool = False  # by the budget
 
     @property

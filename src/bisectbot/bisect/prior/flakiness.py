@@ -7,11 +7,11 @@ from ...model.observations import Observation
 from ...stats.model import FLAKY_IF_A_REFUSAL, FLAKY_IF_IN_THE_CODE, FLAKY_IF_NEWLY_WORDED, FLAKY_IF_UNKNOWN
 
 # The code, as it stands, can't be loaded or called that way. An ordinary object may lack an
-# attribute because another thread has yet to set it, so that error isn't here.
+# attribute, or a value be None, because another thread has yet to set it. So those aren't here.
 _IN_THE_CODE = re.compile(
     r"""^(?:Import|ModuleNotFound|Syntax|Indentation|Name|NotImplemented)Error\b
     | ^AttributeError:\ (?:module|type\ object|'Namespace')
-    | ^TypeError:\ .*\b(?:argument|abstract)
+    | ^TypeError:\ (?!.*None)
     | \berror:\ (?:unrecognized\ arguments|argument\ |the\ following\ arguments)""",
     re.X,
 )

@@ -10,6 +10,7 @@ import numpy as np
 
 from ...builds.recipe import Keys
 from ...engine.build_catalog import BuildCatalog
+from ...engine.journal import runs_of
 from ...engine.progress import LeadingSuspect
 from ...engine.rules import Rules
 from ...engine.space import Evidence
@@ -84,7 +85,8 @@ class Guidance:
     def problem(self, evidence: Evidence) -> Problem:
         """The space's problem, with what the runs so far add to the prior."""
         verdict = evidence.verdict_of_a_hint
-        failed = next((seen for seen in evidence.at_bad if verdict(seen) is Verdict.FAIL), None)
+        own_failure = next((seen for seen in evidence.at_bad if verdict(seen) is Verdict.FAIL), None)
+        failed = own_failure or _failure_without_shortcuts(evidence)
         traces = (seen for step, seen in evidence.hints if step.phase is Phase.TRACE)
         # A run that broke down in another way may have stopped short of the code that matters.
         ran = next((seen.ran for seen in traces if verdict(seen) in (Verdict.FAIL, Verdict.PASS)), {})
@@ -92,17 +94,17 @@ class Guidance:
         frames = [frame for frame in failed.frames if frame not in harmless] if failed else []
         usual = {error.text for seen in evidence.at_good if seen.passed for error in seen.errors}
         errors = [error for error in failed.errors if error.text not in usual] if failed else []
-        failure = frames, errors, ran, failed is None, len(evidence.at_good[:1])
+        failure = frames, errors, ran, own_failure is None, len(evidence.at_good[:1])
         if self._failure != failure:
             self._failure = failure
             said = _only_at_the_bad_end(evidence, failed) if failed else []
             self._pointers = self._find_pointers(errors, said, frames, ran)
             clues = map(self._clue, self._pointers)
             flaky = FLAKY_IF_UNKNOWN
-            if failed and self._follows_an_error:
+            if own_failure and self._follows_an_error:
                 wording = self._pointers[0]
                 is_newly_worded = bool(errors) and wording.trust == TRUST_IN_WORDING
-                flaky = share_of_flaky_bugs(failed, evidence.cause_of(failed), is_newly_worded)
+                flaky = share_of_flaky_bugs(own_failure, evidence.cause_of(own_failure), is_newly_worded)
             self._problem = replace(self._unweighted, weights=weights_from(clues), flaky=flaky)
         return self._problem
 
@@ -145,7 +147,8 @@ class Guidance:
         search = evidence.search
         node = int(search.belief.culprit.argmax())
         sha, chance = self._space.names[node], float(search.belief.culprit[node])
-        if chance < _LIKELY or sha not in self._subjects or not search.tally.fails[search.problem.bad]:
+        has_failed = search.tally.fails[search.problem.bad] or _failure_without_shortcuts(evidence)
+        if chance < _LIKELY or sha not in self._subjects or not has_failed:
             return None
         reasons = [pointer.reasons[sha] for pointer in self._pointers if sha in pointer.reasons]
         return LeadingSuspect(sha, self._subjects[sha][:300], chance, tuple(reasons[:2]))
@@ -224,6 +227,15 @@ class Guidance:
                 named[suspect] = suspected_commits(self._space.repository, self._diffs, self._subjects, suspect)
         frames = [frame for text in self._request.hint_texts for frame in frames_in(text)]
         return [weights.by_name(named), weights.by_traceback(self._diffs, frames, "the hint")]
+
+
+def _failure_without_shortcuts(evidence: Evidence) -> Observation | None:
+    """For a search with shortcuts whose own bad end has yet to run."""
+    bad = evidence.space.reference()[1]
+    if evidence.at_bad or not bad.shortcuts:
+        return None
+    exact = runs_of(bad.but(shortcuts=()), evidence.entries)
+    return next((seen for seen in exact if seen.failed), None)
 
 
 def _only_at_the_bad_end(evidence: Evidence, failed: Observation) -> list[str]:
