@@ -154,6 +154,13 @@ def set_per_process_memory_fraction(share): print(round(share, 2))
     assert in_a_checkout(tmp_path, code) == "(5, 80) (5, 80)"
 
 
+def test_a_packed_run_keeps_large_blocks_whole_unless_the_user_has_set_the_allocator(tmp_path):
+    code = "import os; print(os.environ.get('PYTORCH_CUDA_ALLOC_CONF'))"
+    users = [{}, {"PYTORCH_CUDA_ALLOC_CONF": "own"}, {"PYTORCH_ALLOC_CONF": "own"}]
+    said = [in_a_checkout(tmp_path, code, BISECTBOT_GPU_SLICE="10", **own) for own in users]
+    assert said == ["max_split_size_mb:256", "own", "None"]
+
+
 def test_bytecode_is_shared_by_content_and_names_the_right_file(tmp_path):
     said = []
     for name, value in (("a", 1), ("b", 1), ("c", 2)):

@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from ..builds.vllm.gpu_slice import MOST_OF_A_SLICE
 from ..model.variants import EAGER, PACKED
 from ..probe.experiment import Experiment
 from ..probe.probe import SERVER_CHECK, Probe
@@ -39,7 +40,7 @@ class Packing:
     longest_context: int | None = None  # given to a server whose own would need too large a KV cache
 
     def width(self, shortcuts: Sequence[str], free_gpu_bytes: float, limits: Limits) -> int:
-        each = self.slice_bytes + _CONTEXT_BYTES + (0 if EAGER in shortcuts else _GRAPH_BYTES)
+        each = self.slice_bytes * MOST_OF_A_SLICE + _CONTEXT_BYTES + (0 if EAGER in shortcuts else _GRAPH_BYTES)
         cores = max(limits.cores - _CORES_FOR_THE_REST, min(limits.cores, 2))
         return int(min(_MOST_SIDE_BY_SIDE, cores, limits.free_memory / _HOST_BYTES_EACH, free_gpu_bytes / each))
 

@@ -6,12 +6,17 @@ a neighbour that starts or stops can't shrink the cache, or trip vLLM's checks o
 
 import functools
 import importlib.machinery
+import os
 import sys
 from types import ModuleType
 from typing import Any
 
 _REPORTERS = {"torch.cuda": "mem_get_info", "torch.accelerator": "get_memory_info"}
-_ROOM_TO_SPARE = 1e9  # bytes beyond the slice that torch may allocate; a whole GPU leaves more
+# vLLM's peak can lie above its own measurement. A whole GPU has room for that, so a slice gets some.
+MOST_OF_A_SLICE = 1.1
+_ROOM_TO_SPARE = 1e9  # bytes
+# A small tensor in a freed large block keeps all of it reserved, and a slice has room for few such.
+_LARGE_BLOCKS_STAY_WHOLE = "max_split_size_mb:256"
 
 
 class SlicesOnImport:
@@ -32,7 +37,7 @@ class SlicesOnImport:
         return spec
 
     def _free_and_total(self, *device: Any, **named: Any) -> tuple[int, int]:
-        _limit_allocations(self._bytes + _ROOM_TO_SPARE)
+        _limit_allocations(self._bytes * MOST_OF_A_SLICE + _ROOM_TO_SPARE)
         reserved = sys.modules["torch.cuda"].memory_reserved(*device, *named.values())
         return max(0, self._bytes - reserved), self._bytes
 
@@ -46,4 +51,6 @@ def _limit_allocations(most_bytes: float) -> None:
 
 
 def install(slice_bytes: str) -> None:
+    if "PYTORCH_ALLOC_CONF" not in os.environ:
+        os.environ.setdefault("PYTORCH_CUDA_ALLOC_CONF", _LARGE_BLOCKS_STAY_WHOLE)
     sys.meta_path.insert(0, SlicesOnImport(int(slice_bytes)))
