@@ -8,7 +8,7 @@ import pytest
 
 from bisectbot.commands.shrink_search import shrink_search
 from bisectbot.errors import MachineFault, Mistake
-from bisectbot.model.variants import PACKED, SHRUNK
+from bisectbot.model.variants import EAGER, PACKED, SHRUNK
 from bisectbot.reports.shrinking import shrunk_json, shrunk_markdown
 from bisectbot.serving.line import ServeLine
 from support.inside import in_process
@@ -202,6 +202,30 @@ def test_a_server_that_is_too_large_is_built_up_from_its_configuration(lab):
     assert "The original was never run: it needs 8 GPUs" in shrunk.summary
     assert options_of(shrunk) == SAVINGS | {"enable-lora"}
     assert all(run.line.value("load-format") == "dummy" for run in lab.runs)
+
+
+def test_a_small_model_runs_alone_only_as_the_result_and_its_cure(lab):
+    lab.width = 4
+    shrunk = lab.shrink(needs_experts_and_lora, f"-tp 8 {LINE}", hint_texts=(CRASH,))
+    assert options_of(shrunk) == SAVINGS | {"enable-lora"}
+    assert [job.variant.shortcuts for job in lab.executor.waves[0]] == [(PACKED, EAGER)] * 3
+    alone = [(run.is_bad, run.has("enable-lora")) for run in lab.runs if not run.shortcuts]
+    assert alone == [(True, True), (False, True), (True, False)]
+
+    made = len(lab.runs)
+    result = lab.search(needs_experts_and_lora, f"-tp 8 {LINE}", hint_texts=(CRASH,))
+    assert (result.culprit, result.reused_runs > 0) == (lab.repo[5], True)
+    assert {run.line.text for run in lab.runs[made:]} == {shrunk.serve}
+
+
+@pytest.mark.parametrize("beside_others", [lambda _: None, lambda run: CRASH if run.is_bad else None])
+def test_a_small_model_whose_runs_side_by_side_mislead_is_shrunk_alone(lab, beside_others):
+    def outcome(run):
+        return beside_others(run) if run.shortcuts else needs_experts_and_lora(run)
+
+    lab.width = 4
+    shrunk = lab.shrink(outcome, "-tp 8 --seed 1 --enable-lora", hint_texts=(CRASH,))
+    assert (shrunk.proven, options_of(shrunk)) == (True, SAVINGS | {"enable-lora"})
 
 
 def test_too_large_a_server_needs_the_reports_error(lab):

@@ -10,8 +10,9 @@ from ..errors import MachineFault, Mistake
 from ..model.request import Request, ShrinkRequest
 from ..model.results import Check, Result
 from ..model.shrinking import Shrunk
-from ..model.variants import EAGER, PACKED, SHRUNK, Variant
+from ..model.variants import SHRUNK, Variant
 from ..serving.line import ServeLine
+from ..shrink.runs import shortcuts_to_pack
 from .parts import Context
 from .shrink import shrink, workload_of
 
@@ -46,8 +47,7 @@ def shrunk_stand_ins(shrunk: Shrunk | None, space: CommitSpace, loop: Loop) -> l
     if not (shrunk and shrunk.original_ran and (shrunk.removed or shrunk.changed)):
         return []
     alone = space.base.but(workload=workload_of(shrunk, space.request), shortcuts=(SHRUNK,))
-    is_eager = ServeLine(shrunk.serve).values("enforce-eager") is not None
-    packed = alone.but(shortcuts=(SHRUNK, PACKED, EAGER) if is_eager else (SHRUNK, PACKED))
+    packed = alone.but(shortcuts=(SHRUNK, *shortcuts_to_pack(ServeLine(shrunk.serve))))
     can_pack = not space.request.no_pack and loop.executor.capacity(packed) > loop.executor.capacity(alone)
     return [packed, alone] if can_pack else [alone]
 

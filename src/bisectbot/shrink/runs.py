@@ -11,7 +11,8 @@ from ..logparse.causes import Failure, failures_of, key_of
 from ..logparse.likeness import raised_apart
 from ..model.observations import JournalEntry, Observation
 from ..model.request import Workload
-from ..model.variants import PACKED, Job, Purpose, Variant
+from ..model.variants import EAGER, PACKED, Job, Purpose, Variant
+from ..serving.line import ServeLine
 from ..stats.model import Verdict
 from .candidates import Candidate, Speller
 from .testers import End
@@ -23,31 +24,45 @@ _PURPOSES: dict[End, Purpose] = {
 }
 
 
+def shortcuts_to_pack(line: ServeLine) -> tuple[str, ...]:
+    """A line that compiles nothing anyway gets the quick start too."""
+    return (PACKED,) if line.values("enforce-eager") is None else (PACKED, EAGER)
+
+
 class Runs:
     def __init__(self, loop: Loop, rules: Rules, ends: Mapping[End, Variant], speller: Speller, own: Workload) -> None:
         """`own` is the workload that the loop was opened for."""
         self.loop, self.rules, self.ends, self.speller = loop, rules, ends, speller
-        self.reference: Candidate | None = None  # its runs show what the failure is
         self.reported: Failure | None = None  # what a report shows, where its workload can't be run
         self.may_reuse = True  # the runs of other searches
         self._own = own
         # Any other failure would do for `--any-failure`, and a careless step gives many.
         self._criterion = replace(rules.criterion, any_failure=False)
-        self._exact: dict[Key, list[Observation]] = {}
+        self._reference: tuple[Candidate, bool] | None = None
+        self._seen: dict[tuple[Key, bool], list[Observation]] = {}  # and whether packed
         self._all: dict[int, Observation] = {}  # by identity, and only those that have been asked for
         self.judge = Judge.of_single_runs(self._criterion)
 
     def variant(self, candidate: Candidate, end: End, packed: bool = False) -> Variant:
         workload = self.speller.workload(candidate)
         variant = self.ends[end].but(workload=None if workload == self._own else workload)
-        beside_others = variant.but(shortcuts=(PACKED,))
+        beside_others = variant.but(shortcuts=shortcuts_to_pack(candidate.line))
         return beside_others if packed and self.loop.executor.capacity(beside_others) > 1 else variant
 
     def width(self, candidate: Candidate, packed: bool = False) -> int:
         return self.loop.executor.capacity(self.variant(candidate, "bad", packed))
 
-    def exact_runs(self, candidate: Candidate, end: End = "bad") -> list[Observation]:
-        return self._exact.get((candidate, end), [])
+    def seen(self, candidate: Candidate, end: End = "bad", packed: bool = False) -> list[Observation]:
+        return self._seen.get(((candidate, end), packed), [])
+
+    def learn_from(self, candidate: Candidate, packed: bool = False) -> None:
+        """From now on, this one's runs show what the failure is."""
+        self._reference = candidate, packed
+        self._learn()
+
+    def forget_the_failure(self) -> None:
+        self._reference = None
+        self.judge = Judge.of_single_runs(self._criterion)
 
     def observe(self, wanted: Mapping[Key, int], packed: bool = False) -> dict[Key, list[Verdict]]:
         variants = {key: self.variant(*key, packed) for key in wanted}
@@ -55,8 +70,9 @@ class Runs:
         found = {key: seen[variant] for key, variant in variants.items()}
         for key, runs in found.items():
             self._all |= {id(run): run for run in runs}
-            if not variants[key].shortcuts and len(runs) > len(self.exact_runs(*key)):
-                self._exact[key] = runs
+            is_packed = bool(variants[key].shortcuts)
+            if len(runs) > len(self.seen(*key, is_packed)):
+                self._seen[key, is_packed] = runs
         self._learn()
         verdicts = {key: list(map(self.verdict, runs)) for key, runs in found.items()}
         # Beside others a run may lack memory, which says nothing of the candidate.
@@ -76,8 +92,9 @@ class Runs:
         return any(key_of(cause) == key_of(sought) and not raised_apart(cause, sought) for cause in causes)
 
     def _learn(self) -> None:
-        if self.reference:
-            at_bad, at_good = self.exact_runs(self.reference), self.exact_runs(self.reference, "good")
+        if self._reference:
+            candidate, packed = self._reference
+            at_bad, at_good = self.seen(candidate, "bad", packed), self.seen(candidate, "good", packed)
             self.judge = Judge.learn(self._criterion, at_bad, at_good, list(self._all.values()))
         else:
             self.judge = self.judge.knowing(self._all.values())

@@ -1,8 +1,8 @@
 """One whole shrinking: see the failure, reduce the workload, and look for cures."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import compress
 from math import ceil, log
 
 from ..errors import Mistake
@@ -53,7 +53,7 @@ class Shrinker:
         if self.runs.rules.criterion.metric:
             self._keep_a_score(original, with_cures)
             return
-        self.runs.reference = original
+        self.runs.learn_from(original)
         tester, rules = self._tester(packed=False), self.runs.rules
         if self.has_good_end:  # first, since its time says when a run hangs
             self.runs.observe({(original, "good"): 1})
@@ -61,7 +61,7 @@ class Shrinker:
         if not tester.reproduces(original, max(2, most_runs)):
             raise NotReproduced(self._how_it_went(original))
         if self.has_good_end and not tester.passes_at_good(original):
-            seen = self.runs.exact_runs(original, "good")[-1]
+            seen = self.runs.seen(original, "good")[-1]
             raise GoodEndFails(f"it doesn't pass at the good end either ({self.runs.judge.reason(seen)})")
         self._keep_a_failure(original, tester, with_cures)
 
@@ -71,6 +71,8 @@ class Shrinker:
         self.runs.reported = reported
         steps = ServerSteps(self.runs.speller, Symptom.ERROR, self.has_good_end)
         candidates = small_candidates(original, steps, room)
+        if candidates and self._shrinks_from_one_wave(candidates[0], with_cures):
+            return
         tester = self._tester(packed=False)
         for sweep in range(1, _SWEEPS + 1):
             for candidate in candidates:
@@ -79,7 +81,7 @@ class Shrinker:
                 if not tester.reproduces(candidate, sweep):
                     continue
                 if not self.has_good_end or tester.passes_at_good(candidate):
-                    self.runs.reference = candidate
+                    self.runs.learn_from(candidate)
                     self._keep_a_failure(candidate, tester, with_cures)
                     return
         if not candidates:
@@ -90,26 +92,55 @@ class Shrinker:
             f"For the smallest, {self._how_it_went(candidates[0])}"
         )
 
+    def _shrinks_from_one_wave(self, start: Candidate, with_cures: bool) -> bool:
+        """The smallest candidate is our own invention, so only the result needs runs made alone."""
+        if not self.may_pack or self.runs.width(start, packed=True) == 1:
+            return False
+        tester = self._tester(packed=True)
+        if not tester.shows_at_once(start):
+            return False
+        if Verdict.FAIL not in map(self.runs.verdict, self.runs.seen(start, packed=True)):
+            return False  # it had no room beside others
+        self.runs.learn_from(start, packed=True)
+        symptom = self._name_the_failure(start, packed=True)
+        if symptom is not Symptom.MEMORY and self._shrinks_packed(start, symptom, tester, with_cures):
+            return True
+        self.runs.forget_the_failure()
+        self.failure, self.reducer = None, None
+        return False
+
     def _keep_a_failure(self, start: Candidate, exact: FailureTester[Candidate], with_cures: bool) -> None:
-        self.runs.observe({(start, "bad"): len(exact.runs(start))})  # so that the judge learns from these
-        failure, seen = first_failure(self.runs, self.runs.exact_runs(start))
-        self.failure = failure.line
-        symptom = symptom_of(failure, seen, self.has_a_plain_client)
+        symptom = self._name_the_failure(start, packed=False)
         if self.may_pack and symptom is not Symptom.MEMORY:
             packed = self._tester(packed=True)
             packed.learn_from(exact)
-            reducer = self._reduce(start, symptom, packed)
-            is_advisory = any(entry.variant.shortcuts for entry in self.runs.loop.journal.entries)
-            if not is_advisory or (self.proven and reducer.taken and self._holds_alone(reducer.best, exact)):
-                self._find_cures(reducer, [packed, exact] if is_advisory else [packed], with_cures)
+            if self._shrinks_packed(start, symptom, packed, with_cures):
                 return
             self.runs.loop.journal.listener.notice("Runs side by side misled, so it starts again with single ones.")
-        self._find_cures(self._reduce(start, symptom, exact), [exact], with_cures)
+        self._find_cures(self._reduce(start, symptom, exact), exact, with_cures)
 
-    def _holds_alone(self, candidate: Candidate, exact: FailureTester[Candidate]) -> bool:
+    def _name_the_failure(self, start: Candidate, packed: bool) -> Symptom:
+        failure, seen = first_failure(self.runs, self.runs.seen(start, packed=packed))
+        self.failure = failure.line
+        return symptom_of(failure, seen, self.has_a_plain_client)
+
+    def _shrinks_packed(
+        self, start: Candidate, symptom: Symptom, packed: FailureTester[Candidate], with_cures: bool
+    ) -> bool:
+        """False if the result doesn't hold when it runs alone."""
+        reducer = self._reduce(start, symptom, packed)
+        if not any(entry.variant.shortcuts for entry in self.runs.loop.journal.entries):
+            self._find_cures(reducer, packed, with_cures)  # there was never room for two
+            return True
+        is_smaller = self.proven and bool(reducer.taken)
         self.proven = False
-        self.proven = exact.verdicts([candidate], Care.PASSES_AT_GOOD) == [Verdict.FAIL]
-        return self.proven
+        alone = self._tester(packed=False)
+        alone.learn_from(packed)
+        if not is_smaller or alone.verdicts([reducer.best], Care.PASSES_AT_GOOD) != [Verdict.FAIL]:
+            return False
+        self.proven = True
+        self._find_cures(reducer, packed, with_cures, alone)
+        return True
 
     def _keep_a_score(self, original: Candidate, with_cures: bool) -> None:
         metric = self.runs.rules.criterion.metric
@@ -120,7 +151,7 @@ class Shrinker:
         if not scale:
             raise NotReproduced(f"{metric} doesn't differ between the two ends")
         self.failure = f"{metric} goes from {scale.good:.6g} to {scale.bad:.6g}"
-        self._find_cures(self._reduce(original, Symptom.WRONG_ANSWER, tester), [tester], with_cures)
+        self._find_cures(self._reduce(original, Symptom.WRONG_ANSWER, tester), tester, with_cures)
 
     def _reduce(self, start: Candidate, symptom: Symptom, tester: Tester[Candidate]) -> Reducer[Candidate]:
         self._stage("shrinking")
@@ -131,27 +162,33 @@ class Shrinker:
         self.proven = self.reducer.reduce()
         return self.reducer
 
-    def _find_cures(self, reducer: Reducer[Candidate], testers: Sequence[Tester[Candidate]], wanted: bool) -> None:
-        """Each of `testers` must agree."""
+    def _find_cures(
+        self,
+        reducer: Reducer[Candidate],
+        tester: Tester[Candidate],
+        wanted: bool,
+        alone: Tester[Candidate] | None = None,
+    ) -> None:
+        """If `tester` runs them side by side, each cure must also pass for `alone`."""
         if not (wanted and self.proven):
             return
         self._stage("looking for cures")
         refused: list[Step[Candidate]] = reducer.steps_left()
         changes = changes_to_try(reducer.best, refused, self.runs.speller, self.on_a_gpu)
-        width = testers[0].width(reducer.best)
+        width = tester.width(reducer.best)
         for first in range(0, len(changes), width):
             some = changes[first : first + width]
-            for tester in testers:
-                cured = tester.cured([change.candidate for change in some])
-                some = [change for change, is_cured in zip(some, cured, strict=True) if is_cured]
-            self.cures += [change.cure for change in some]
+            cured = tester.cured([change.candidate for change in some])
+            for change in compress(some, cured):
+                if not alone or alone.verdicts([change.candidate], Care.NONE) == [Verdict.PASS]:
+                    self.cures.append(change.cure)
 
     def _tester(self, packed: bool) -> FailureTester[Candidate]:
         observe, width = partial(self.runs.observe, packed=packed), partial(self.runs.width, packed=packed)
         return FailureTester(observe, self.has_good_end, self.runs.rules.confidence, width)
 
     def _how_it_went(self, candidate: Candidate) -> str:
-        judge, runs = self.runs.judge, self.runs.exact_runs(candidate)
+        judge, runs = self.runs.judge, self.runs.seen(candidate)
         odd = [seen for seen in runs if self.runs.verdict(seen) in (Verdict.OTHER, Verdict.UNTESTABLE)]
         if odd and not odd[-1].started:
             raise Mistake(f"The workload can't be run: {odd[-1].why_not_started}")

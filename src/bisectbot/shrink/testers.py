@@ -90,6 +90,16 @@ class FailureTester(Generic[Item]):
         self._known_to_fail.add(candidate)
         return True
 
+    def shows_at_once(self, candidate: Item) -> bool:
+        """As `reproduces` and `passes_at_good`, in one wave. A rare failure may well be missed."""
+        wanted: dict[tuple[Item, End], int] = {(candidate, "bad"): _FAILURES_ALIKE}
+        if self._has_good_end:
+            wanted[candidate, "good"] = 1
+        self._seen |= self._observe(wanted)
+        if Verdict.FAIL not in self.runs(candidate) or not self.reproduces(candidate, 1):
+            return False
+        return not self._has_good_end or self.passes_at_good(candidate)
+
     def passes_at_good(self, candidate: Item) -> bool:
         """One pass will do for the original, since the result gets a proof of its own."""
         return self._settle([candidate], "good", 1, _TRIES) == [Verdict.PASS]
@@ -131,10 +141,19 @@ class FailureTester(Generic[Item]):
             elif self.width(candidate) == 1:
                 self._run([(candidate, "good" if len(at_good) <= len(at_bad) else "bad")])
             else:
-                at_once = min(self.width(candidate) // 2, _PROOF_AT_ONCE)
-                self._run([(candidate, "good"), (candidate, "bad")], at_once)
+                self._run_more_of_a_proof(candidate)
         (self._known_to_fail if proven else self._disproven).add(candidate)
         return proven
+
+    def _run_more_of_a_proof(self, candidate: Item) -> None:
+        """All of the usual proof is asked for at once, so that no slot waits for a slower run."""
+        count = len(self.runs(candidate, "good"))
+        if count < _PROOF_AT_ONCE:
+            count = _PROOF_AT_ONCE
+        else:
+            count += min(self.width(candidate) // 2, _PROOF_AT_ONCE)
+        at_bad = max(count, len(self.runs(candidate)))
+        self._seen |= self._observe({(candidate, "good"): count, (candidate, "bad"): at_bad})
 
     def _proof_so_far(self, candidate: Item) -> bool | None:
         at_bad, at_good = self.runs(candidate), self.runs(candidate, "good")
@@ -181,8 +200,8 @@ class FailureTester(Generic[Item]):
             self._run([(one, end) for one in unsettled])
         return [verdict(one) or Verdict.OTHER for one in candidates]
 
-    def _run(self, wanted: Sequence[tuple[Item, End]], more: int = 1) -> None:
-        self._seen |= self._observe({key: len(self.runs(*key)) + more for key in wanted})
+    def _run(self, wanted: Sequence[tuple[Item, End]]) -> None:
+        self._seen |= self._observe({key: len(self.runs(*key)) + 1 for key in wanted})
 
 
 def _chance_of_a_look_alike(fails: int, passes: int, passes_at_good: int) -> float:
