@@ -11,6 +11,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
@@ -80,13 +81,16 @@ def require_idle_machine() -> None:
         raise SystemExit(f"The server needs port {races.PORT}: {error}.") from None
 
 
-def fresh_start(race: str, line: str, folder: Path, python: Path, work: Path) -> Start:
+def start_in(race: str, line: str, folder: Path, python: Path, work: Path) -> Start:
+    """In an empty folder, every cache is cold."""
     inherited = [name for name in os.environ if not name.startswith(NOT_INHERITED)]
     variables = {name: os.environ[name] for name in inherited}
     for name in ("HOME", "TMPDIR"):
-        (work / name.lower()).mkdir()
+        (work / name.lower()).mkdir(exist_ok=True)
         variables[name] = str(work / name.lower())
     start = Start(race, line, folder, python, work, variables | FOR_BOTH)
+    if start.clone.exists():
+        return start
     only_this_race = ["--single-branch", "--branch", race]
     git(work, "clone", "--quiet", *only_this_race, folder / "history.git", start.clone)
     git(start.clone, "tag", "bad")
@@ -99,8 +103,12 @@ def timed(
     cwd: Path,
     variables: dict[str, str],
     stdout: IO[bytes] | None = None,
+    is_hopeless: Callable[[str], bool] = lambda _: False,
 ) -> float:
-    """Run the command, with a time before each line. `stdout` takes its standard output instead."""
+    """Run the command, with a time before each line. `stdout` takes its standard output instead.
+
+    It is interrupted after a line that `is_hopeless`.
+    """
     print("$", shlex.join(command), flush=True)
     started = time.monotonic()
     streams = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
@@ -109,6 +117,8 @@ def timed(
     with subprocess.Popen(command, cwd=cwd, env=variables, errors="replace", **streams) as process:
         for line in process.stdout or process.stderr:
             print(f"{time.monotonic() - started:6.1f}  {line.rstrip()}", flush=True)
+            if is_hopeless(line):
+                process.send_signal(signal.SIGINT)
     return time.monotonic() - started
 
 
@@ -148,7 +158,7 @@ def run_git(start: Start) -> Finish:
 def write_configuration(start: Start, site: str) -> None:
     """It says only where the environment and the wheels are."""
     no_releases = start.work / "releases"
-    no_releases.mkdir()
+    no_releases.mkdir(exist_ok=True)
     settings = {"python": str(start.python), "wheels": {"index": str(no_releases), "commits": site}}
     (start.work / "bisectbot.yaml").write_text(json.dumps(settings))
 
@@ -210,7 +220,7 @@ def main() -> int:
     # Its path is short, because vLLM makes sockets in TMPDIR.
     work = Path(tempfile.mkdtemp(prefix="race-"))
     print(f"The clone, the caches and the logs are in {work}.", flush=True)
-    start = fresh_start(options.race, races.server_line(folder), folder, python, work)
+    start = start_in(options.race, races.server_line(folder), folder, python, work)
     culprit = races.commit_of(start.clone, "bad", races.RACES[options.race].pull_request)
 
     # Ctrl-C reaches the side as well. Let it end its server, and then report how far it got.

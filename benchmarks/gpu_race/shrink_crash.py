@@ -8,6 +8,7 @@ import argparse
 import json
 import shlex
 import shutil
+import signal
 import sys
 import tempfile
 from pathlib import Path
@@ -46,6 +47,9 @@ OPTIONS = [
 # What shrinking adds to make a server cheaper, and the address, which it never drops.
 SAVINGS = {"load-format", "hf-overrides", "enforce-eager", "max-model-len", "host"}
 MOST_SECONDS = 15 * 60
+WHEEL_PORT = 18000  # stored runs count only for the same site of wheels
+MOST_SURPRISES = 2
+SERVER_LOGS = "home/.local/state/**/*server*.log"
 SHAPE = {
     "architectures": ["DeepseekV3ForCausalLM"],
     "model_type": "deepseek_v3",
@@ -107,43 +111,80 @@ def write_model(folder: Path, model: Path) -> None:
     (model / "config.json").write_text(json.dumps(SHAPE))
 
 
-def bisectbot(start: race.Start, *words: str) -> tuple[dict[str, Any], float]:
+class Surprises:
+    """Counts the runs of `shrink` that go another way than planted, since GPU time is dear."""
+
+    def __init__(self, work: Path) -> None:
+        self.work, self.count = work, 0
+
+    def are_too_many(self, line: str) -> bool:
+        is_as_planted = "✗" in line and "good end" not in line and ERROR in line
+        if is_as_planted or not line.lstrip().startswith(("✗", "?")):
+            return False
+        self.count += 1
+        print("That run was a surprise. The errors in the newest logs:", flush=True)
+        logs = sorted(self.work.glob(SERVER_LOGS), key=lambda log: log.stat().st_mtime)
+        for log in logs[-4:]:
+            lines = log.read_text(errors="replace").splitlines()
+            errors = [text[:300] for text in lines if " ERROR " in text]
+            print(log.name, *errors[-5:], sep="\n    ", flush=True)
+        return self.count == MOST_SURPRISES
+
+
+def bisectbot(start: race.Start, *words: str, patient: bool) -> tuple[dict[str, Any], float]:
+    """The result, and the seconds that this command has taken in all its starts."""
+    logs = start.work / "logs"
+    logs.mkdir(exist_ok=True)
     hint = start.work / "report.txt"
     hint.write_text(ERROR)
     command = [sys.executable, "-m", "bisectbot", *words, "--good", "good", "--json"]
     command += ["--repo", str(start.clone), "--serve", start.line, "--hint", str(hint)]
-    result_file = start.work / f"{words[0]}.json"
+    result_file, times_file = logs / f"{words[0]}.json", logs / f"{words[0]}-seconds.txt"
+    is_hopeless = (lambda _: False) if patient else Surprises(start.work).are_too_many
     with result_file.open("wb") as output:
-        seconds = race.timed(command, start.work, start.variables, output)
+        seconds = race.timed(command, start.work, start.variables, output, is_hopeless)
+    with times_file.open("a") as times:
+        print(seconds, file=times)
     result = json.loads(result_file.read_text() or "{}")
     print(result.get("summary") or result.get("error") or "bisectbot gave no result.")
-    return result, seconds
+    return result, sum(map(float, times_file.read_text().split()))
 
 
-def main() -> int:
+def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="made by prepare.py")
     parser.add_argument("--python", type=Path, required=True, help="has vLLM's requirements")
-    options = parser.parse_args()
+    parser.add_argument("--work", type=Path, help="a short path; a second start there goes on")
+    parser.add_argument("--fresh", action="store_true", help="forget its runs, but keep its caches")
+    parser.add_argument("--patient", action="store_true", help="go on after unexpected runs")
+    return parser.parse_args()
+
+
+def main() -> int:
+    options = parse_options()
     folder, python = options.folder.resolve(), options.python.absolute()
     race.require_idle_machine()
     plant(folder / "history.git")
-    work = Path(tempfile.mkdtemp(prefix="shrink-"))
+    work = Path(options.work or tempfile.mkdtemp(prefix="shrink-")).resolve()
     print(f"The clone, the caches and the logs are in {work}.", flush=True)
-    write_model(folder, work / "model")
+    if not (work / "model").exists():  # stored runs count only while its files are untouched
+        write_model(folder, work / "model")
     model = shlex.quote(str(work / "model"))
     line = " ".join(["vllm serve", model, "--host 127.0.0.1 -tp 8", *OPTIONS])
-    start = race.fresh_start(BRANCH, line, folder, python, work)
+    start = race.start_in(BRANCH, line, folder, python, work)
 
-    with wheel_site.serving(folder) as site:
+    # Ctrl-C reaches bisectbot as well. Let it end its servers, and then report how far it got.
+    signal.signal(signal.SIGINT, lambda *_: None)
+    with wheel_site.serving(folder, WHEEL_PORT) as site:
         race.write_configuration(start, site)
-        shrunk, seconds = bisectbot(start, "shrink", "bad")
+        words = ["shrink", "bad", "--fresh"] if options.fresh else ["shrink", "bad"]
+        shrunk, seconds = bisectbot(start, *words, patient=options.patient)
         kept = {option.name for option in ServeLine(shrunk.get("serve", "")).options} - SAVINGS
         print(f"shrink: {shrunk.get('runs')} runs and {seconds:.0f} s. It kept {sorted(kept)}.")
         print(shrunk.get("command"), shrunk.get("cures"), sep="\n", flush=True)
-        if kept != {NEEDED}:
+        if shrunk.get("outcome") != "shrunk" or kept != {NEEDED}:
             return 1
-        found, search_seconds = bisectbot(start, "run", "--bad", "bad", "--shrink")
+        found, search_seconds = bisectbot(start, "run", "--bad", "bad", "--shrink", patient=True)
     is_right = found.get("culprit") == races.commit_of(start.clone, "bad", CULPRIT)
     outcome = "named the culprit" if is_right else "did NOT name the culprit"
     print(f"run --shrink: {outcome}, in {found.get('runs')} runs and {search_seconds:.0f} s.")

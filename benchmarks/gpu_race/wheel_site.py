@@ -45,7 +45,7 @@ def wheel_of(history: Path, commit: str, libraries: bytes) -> bytes:
 
 
 @contextlib.contextmanager
-def serving(folder: Path) -> Iterator[str]:
+def serving(folder: Path, port: int = 0) -> Iterator[str]:
     """Serve on loopback, and give the address."""
     libraries = packed_libraries(folder)
 
@@ -77,7 +77,7 @@ def serving(folder: Path) -> Iterator[str]:
         def log_message(self, *_: object) -> None:
             pass
 
-    with Site(("127.0.0.1", 0), Handler) as server:
+    with Site(("127.0.0.1", port), Handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         try:
             yield f"http://127.0.0.1:{server.server_port}"
