@@ -34,7 +34,7 @@ class Scene:
         }
 
 
-def test_tests_with_one_culprit_become_one_finding_and_the_same_command_makes_no_new_run(tmp_path):
+def test_tests_with_one_culprit_become_one_finding_and_the_same_command_only_checks_the_culprits(tmp_path):
     tests = {A: fails_with("x"), B: fails_with("y"), C: fails_with("x")}
     scene = Scene(tmp_path, 8, {3: "x", 6: "y"}, tests)
 
@@ -44,7 +44,7 @@ def test_tests_with_one_culprit_become_one_finding_and_the_same_command_makes_no
     assert scene.result.runs == (made := len(scene.pytest.calls))
     assert scene.pytest.commands[0].startswith("env -C tests MODE=fast pytest -p probekit.these_tests unit/")
     assert scene.pytest.commands[0].removeprefix("env -C tests MODE=fast") in ci_markdown(scene.result)
-    assert scene.ci(tests) == {A: 3, B: 6, C: 3} and len(scene.pytest.calls) == made
+    assert scene.ci(tests) == {A: 3, B: 6, C: 3} and len(scene.pytest.calls) == made + 2 * 2
 
 
 @pytest.mark.slow

@@ -10,6 +10,7 @@ from bisectbot.model.request import Criterion
 from bisectbot.probe.experiment import Experiment, Stage, Transcript
 from bisectbot.probe.outcome import observe
 from bisectbot.probe.probe import Probe
+from bisectbot.serving.command import read_server_command
 from bisectbot.stats.metric import Scale
 from bisectbot.stats.model import Verdict
 from bisectbot.system.processes import Finished
@@ -204,6 +205,24 @@ def test_a_good_end_must_have_answered_and_run_the_test(seen):
         criterion = Criterion(**options)
         good, bad = seen(criterion, **good), seen(criterion, **bad)
         assert Judge.learn(criterion, [bad], [good], [good, bad]).verdict(good) in NEITHER
+
+
+def test_a_pass_needs_other_evidence_where_replies_cannot_be_seen(tmp_path):
+    def verdict(command, **options):
+        criterion = Criterion(**options)
+        server = read_server_command("python server.py --port 1", None, {})
+        experiment = Experiment(Probe("client", command), criterion=criterion, serve=server)
+        stage = Stage("c", tmp_path, tmp_path, tmp_path, Path("python"), {}, [], [], [])
+        ends = (Transcript(Finished(status, False, 1, text), text, text) for status, text in ((0, "Paris"), (1, "")))
+        good, bad = (observe(experiment, stage, ran, tmp_path / "report", tmp_path / "log") for ran in ends)
+        assert Judge.of_single_runs(criterion).verdict(good) is Verdict.PASS
+        judge = Judge.learn(criterion, [bad], [good], [good, bad])
+        return judge.verdict(good), "Add --good-if" in judge.detail(good)
+
+    assert verdict(("curl", "-s", "URL")) == (Verdict.UNTESTABLE, True)
+    assert verdict(("sh", "-c", "curl -sf URL | cat")) == (Verdict.UNTESTABLE, True)
+    assert verdict(("curl", "-s", "URL"), good_if="Paris") == (Verdict.PASS, False)
+    assert verdict(("sh", "-c", "curl -sf URL")) == (Verdict.PASS, False)
 
 
 def test_a_single_check_fails_on_a_swallowed_500_but_not_on_a_refusal(seen):

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..errors import Mistake
-from ..history.git import GitFailed, git_bytes, git_or_none
-from ..history.patches import applied, diff_between
+from ..history.git import GitFailed, git_bytes, git_or_none, git_paths
+from ..history.patches import applied, diff_between, with_entries
 from ..history.pull_requests import Revision, resolve_now
 from ..history.repository import Repository
 from ..history.transplants import Way
 from ..model.variants import Patch, Variant
-from ..text import decode, read_bytes
+from ..text import decode, listed, read_bytes
 from .undoing import WHOLE, undone
 
 _LARGEST_PATCH = 32_000_000
@@ -28,9 +28,12 @@ class Change:
     only: frozenset[str] | None = None  # the commits that get it, if not all
     undoes: tuple[tuple[str, str], ...] = ()  # in place of a diff: commits, each with its parent
     way: Way | None = None  # to undo as much as can be; by default all of it, or nothing
+    files: tuple[tuple[str, str | None], ...] = ()  # in place of a diff: each path's mode and blob
 
     def laid_over(self, repository: Repository, commit: str) -> str | None:
-        """None if it doesn't apply there, or changes nothing."""
+        """None if it doesn't apply there, or changes nothing. Whole files count as carried everywhere."""
+        if self.files:
+            return with_entries(repository, commit, dict(self.files), self.name)
         if not self.undoes:
             return applied(repository, self.diff, commit, self.name)
         result = commit
@@ -45,6 +48,16 @@ class Change:
 def revert_of(*pairs: tuple[str, str], way: Way | None = None) -> Change:
     """Of commits, each with its parent, and the newest first."""
     return Change(f"revert of {', '.join(sha for sha, _ in pairs)}", undoes=pairs, way=way)
+
+
+def files_of(repository: Repository, commit: str, paths: Sequence[str]) -> Change:
+    """These files as that commit has them, or lacks them."""
+    entries: dict[str, str | None] = dict.fromkeys(paths)
+    for row in git_paths(repository.path, "ls-tree", "-z", commit, "--", *(f":(literal){path}" for path in paths)):
+        facts, _, path = row.partition("\t")
+        mode, _, blob = facts.split()
+        entries[path] = f"{mode} {blob}"
+    return Change(f"{listed(paths, 3)} of {commit[:9]}", files=tuple(entries.items()))
 
 
 def change_of(repository: Repository, commit: str) -> Change:

@@ -9,6 +9,7 @@ from ..bisect.advice import own_requirements, with_advice, with_advice_on_buildi
 from ..bisect.auto_good import GoodEndSearch
 from ..bisect.changes import read_change
 from ..bisect.conclude import settle
+from ..bisect.old_runs import OldRuns
 from ..bisect.older_commits import AUTO, OlderCommits
 from ..bisect.prior.user_hints import read_hint
 from ..bisect.reproduction import reproduction_of
@@ -110,8 +111,8 @@ def _bisect(
             return journal.finish(result.but(reproduction=reproduction_of(space, result, context.sandbox.inherited())))
 
 
-def _find(space: CommitSpace, loop: Loop, shrunk: Shrunk | None) -> Result:
-    journal = loop.journal
+def _find(space: CommitSpace, loop: Loop, shrunk: Shrunk | None, check_old_runs: bool = True) -> Result:
+    journal, old_runs = loop.journal, OldRuns(loop)
     try:
         if space.request.good == AUTO:
             walk = GoodEndSearch(space, loop, OlderCommits(space.repository, space.span.bad))
@@ -125,6 +126,11 @@ def _find(space: CommitSpace, loop: Loop, shrunk: Shrunk | None) -> Result:
     except ProbeNotStarted as error:  # what wasn't found may be one of the project's own scripts
         advice = own_requirements(space.repository, space.builds, space.span.bad)
         raise Mistake(f"{error}\n{advice}" if advice else str(error)) from error
+    checked = old_runs.confirmed(settled) if check_old_runs else settled
+    if checked is None:
+        old_runs.drop()
+        return _find(space, loop, shrunk, check_old_runs=False)
+    settled = checked
     result = conclude(journal, settled)
     result = with_advice(result, settled.evidence, space.repository, space.builds)
     result = with_advice_on_building(result, settled.evidence, space)

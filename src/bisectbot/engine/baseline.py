@@ -5,6 +5,7 @@ A run holds only facts. Here they are set against those of the two ends, afresh 
 Runs of earlier releases lack most of these facts, and a missing fact never counts against a run.
 """
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -23,6 +24,16 @@ Seen = Sequence[Observation]
 _DEATHS = ("(signal)", "(timeout)")
 _MORE_ERRORS = 0.25  # of all replies, beyond the good end's share
 _TOO_GOOD = 50  # times better than the good end, where the work can't have been done
+# Work takes time and memory, and gives a rate or a score. Only a count or a difference can be 0.
+_MAY_BE_ZERO = re.compile(r"err|fail|diff|delta|drift|mismatch|leak|grow|lost|drop|miss|wrong|count|(?<![a-z])num")
+_NEVER_ZERO = re.compile(
+    r"latenc|time|duration|elapsed|second|throughput|speed|memory|accuracy|score|"
+    r"(?<![a-z])(ttft|tpot|itl|e2el?|ms|[tqr]ps|rate|p\d\d)(?![a-z])"
+)
+_UNSEEN_REPLIES = (
+    "the server's replies can't be seen, so an error could pass for health. Add --good-if with a pattern that "
+    "every right answer matches, or let the server log its requests"
+)
 
 
 @dataclass(frozen=True)
@@ -55,8 +66,8 @@ class Baseline:
 
     def why_unproven(self, seen: Observation) -> str | None:
         """For a run without the failure: what shows that it didn't test what the ends tested."""
-        why = self._test_not_passed(seen) or self._impossible_number(seen)
-        return why or self.why_cut_short(seen)
+        why = self._test_not_passed(seen) or self._impossible_zero(seen) or self._impossible_number(seen)
+        return why or self.why_cut_short(seen) or self._unseen_replies(seen)
 
     # Matches
 
@@ -89,6 +100,10 @@ class Baseline:
             line = "no request succeeded"
             return Error(rank=Rank.MESSAGE, kind="(replies)", text="none", line=line)
         return None
+
+    def _unseen_replies(self, seen: Observation) -> str | None:
+        """It matters only in a search: a single check names no commit."""
+        return _UNSEEN_REPLIES if seen.replies_unseen and self.bad and not self.criterion.good_if else None
 
     # Tests
 
@@ -159,6 +174,20 @@ class Baseline:
 
     # Numbers
 
+    def _impossible_zero(self, seen: Observation) -> str | None:
+        """Also at the good end, which has nothing else to be compared with."""
+        bad = [one.value for one in self.bad if one.value is not None]
+        if seen.value != 0 or not seen.readings or not bad or min(bad) <= 0 or self.criterion.good_if:
+            return None
+        reading = seen.readings[0]
+        label = reading.label.lower()
+        if _MAY_BE_ZERO.search(label) or not (_NEVER_ZERO.search(label) or reading.unit):
+            return None
+        return (
+            f"it gave 0 for '{reading.label}', so it seems to have measured nothing. If that is a true value, "
+            "print more digits, or add --good-if with a pattern that shows that the work was done"
+        )
+
     def _impossible_number(self, seen: Observation) -> str | None:
         good = [one.value for one in self.good if one.value is not None]
         bad = [one.value for one in self.bad if one.value is not None]
@@ -181,9 +210,12 @@ class Baseline:
         said = {one.last_said for one in usual}
         if seen.crash and not any(one.crash for one in usual) and not self._is_survived(seen.crash):
             got_as_far = bool(seen.last_said) and seen.last_said in said
-            # Of a probe that prints nothing when all is well, only the status is known.
-            if not got_as_far and (any(said) or self.criterion.bad_if):
+            # If a probe prints nothing when all is well, its statuses say more, where they are known.
+            if not got_as_far and (any(said) or self.criterion.bad_if or seen.failed_in_pipes is None):
                 return f"the probe exited with 0, but ended with: {seen.crash}"
+        known = [one.failed_in_pipes for one in usual if one.failed_in_pipes is not None]
+        if known and (hidden := set(seen.failed_in_pipes or ()).difference(*known)):
+            return f"the probe exited with 0, but in a pipe {min(hidden)}, unlike at the good end"
         if self.criterion.bad_if and not seen.last_said and all(said):
             return "the probe printed nothing in which to look for --bad-if, unlike at the good end"
         return None

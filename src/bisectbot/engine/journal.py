@@ -177,6 +177,7 @@ class Journal:
         for workload in {None, *(entry.variant.workload for entry in self.entries)}:
             if scope := self._scopes.of(workload):
                 self.store.runs.retire(scope)
+        self._of_other_searches.clear()
 
     def commit(self, sha: str) -> CommitInfo:
         return self.commits([sha])[sha]

@@ -38,6 +38,10 @@ class Observation(Stored):
     matched_in: tuple[Where, ...] = ()
     own_status: int | None = None  # the probe's, where a match of --bad-if has replaced it
     replies: dict[str, int] | None = None  # the server's, by status; None if unknown, or the probe checks them
+    replies_unseen: bool = False  # it had a server, and nothing shows what that answered
+    failed_in_pipes: tuple[str, ...] | None = None  # programs whose status a shell hid; None if unknown
+    read_shared: tuple[str, ...] = ()  # files in folders that all commits share
+    wrote_shared: tuple[str, ...] = ()
     skips: int | None = None  # how many tests a runner says that it skipped
     last_said: str | None = None  # a digest of the probe's last ordinary line; None before release 0.3.0
     crash: str = ""  # the error with which its output ends

@@ -38,7 +38,9 @@ def observe(experiment: Experiment, stage: Stage, ran: Transcript, report: Path,
     unparsed = not done.ok and probe_trouble.syntax_error_in_inline_code(done.output)
     readings = _readings(experiment, ran.everything) if done.ok else ()
     tests = recorded_tests(stage.scratch)
-    counts = None if tests is not None or experiment.probe.uses_the_kit else _replies(ran)
+    checks_replies = tests is not None or experiment.probe.uses_the_kit
+    counts = None if checks_replies else _replies(ran)
+    needs_replies = experiment.serve is not None and not (checks_replies or experiment.probe.is_curl_that_fails)
     last_said, crash = endings.last_words(ran.answer)
     seen = Observation(
         commit=stage.commit,
@@ -49,6 +51,7 @@ def observe(experiment: Experiment, stage: Stage, ran: Transcript, report: Path,
         tests=None if tests is None else outcomes_of(tests),
         matched_in=matched_in,
         replies=counts,
+        replies_unseen=needs_replies and counts is None,
         skips=endings.skipped_tests(without_colours(ran.answer[-_SUMMARIES:])),
         last_said=last_said,
         crash=crash,

@@ -64,6 +64,15 @@ class Probe:
         return self.is_pytest or any(map(_PYTEST_WORD.search, code))
 
     @property
+    def is_curl_that_fails(self) -> bool:
+        """Whether its exit status is that of one `curl --fail`."""
+        commands = every_command(shlex.join(word if isinstance(word, str) else "FILE" for word in self.words))
+        programs = [command.texts for command in commands if not command.script]
+        if len(programs) != 1 or programs[0][:1] != ["curl"]:
+            return False
+        return any(re.fullmatch(r"--fail(-with-body)?|-[sSkLiv]*f[sSkLiv]*", word) for word in programs[0])
+
+    @property
     def takes_engine_arguments(self) -> bool:
         return self.header is not None and any(b"params.engine" in file.data for file in self.files)
 

@@ -16,6 +16,7 @@ from ..system.untrusted import remove_tree
 from ..userfiles.placing import place_files, place_named, with_places
 from ..userfiles.snapshots import File
 from .code_run import install_tracer, read_trace
+from .doings import noting_doings
 from .experiment import Experiment, Stage, Transcript
 from .lifetime import RunCommand, Serving, server_log
 from .models_in_sandbox import own_caches, showing_models
@@ -54,9 +55,11 @@ def _run_once(
         with (
             tempfile.TemporaryDirectory(prefix="bisectbot-", ignore_cleanup_errors=True) as temporary,
             shared_memory.vllms_buffer(stage.scratch) as named_for_us,
+            noting_doings(launcher, stage, [*folders, Path(temporary)], "|" in experiment.text) as doings,
         ):
             writable = [*folders, Path(temporary)]
-            common = {"TMPDIR": temporary, **named_for_us, **variables}
+            common = {"TMPDIR": temporary, **named_for_us, **variables, **doings.variables}
+            stage = replace(stage, variables={**stage.variables, **doings.variables})
 
             def run(
                 launcher: Launcher,
@@ -74,11 +77,12 @@ def _run_once(
                     writable=writable,
                 )
 
-            ran = _transcript(experiment, stage, launcher, run, log, timeout)
+            ran = _transcript(experiment, stage, doings.launcher, run, log, timeout)
+            done_besides = doings.noted()
     except NotStarted as error:
         reason = f"the probe can't be started: {error.filename}: {error.strerror}"
         return Observation(commit=stage.commit, untestable=reason, started=False)
-    seen = observe(experiment, stage, ran, report, log)
+    seen = observe(experiment, stage, ran, report, log).but(**done_besides)
     if stage.traced:
         seen = seen.but(ran=read_trace(stage.scratch / _TRACER, stage.checkout))
     return seen.but(server_log=server_log(log).name) if server_log(log).exists() else seen

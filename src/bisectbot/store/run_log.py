@@ -54,6 +54,18 @@ class RunLog:
         condition = "scope = ? AND ended > ? AND runs.search = search_runs.search"
         return self._select(seen_from, condition, scope, time.time() - max_age)
 
+    def writers(self) -> dict[str, set[str]]:
+        """For each file in a folder that commits share, the commits whose runs wrote it, in any search."""
+        query = (
+            "SELECT DISTINCT written.value, json_extract(observation, '$.commit') "
+            "FROM runs, json_each(observation, '$.wrote_shared') AS written"
+        )
+        found: dict[str, set[str]] = {}
+        with transaction(self._path) as db:
+            for path, commit in db.execute(query):
+                found.setdefault(path, set()).add(commit)
+        return found
+
     def retire(self, scope: str) -> None:
         """From now on, no other search takes up the runs that this scope has so far."""
         with transaction(self._path, write=True) as db:

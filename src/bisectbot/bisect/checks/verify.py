@@ -7,12 +7,15 @@ from .builds import check_cold_rebuild, check_kind_of_build, check_own_builds
 from .cause import check_cause
 from .hangs import check_longer_limit
 from .images import check_images
+from .leftovers import check_leftovers
+from .measuring import check_measuring_files
 from .packages import check_environment
 from .patches import check_same_patches
 from .repairs import check_repairs
 from .suspect import CheckResult, Suspect
 
 _CHECKS = {
+    "shared files": check_leftovers,
     "same patches": check_same_patches,
     "a longer limit": check_longer_limit,
     "own builds": check_own_builds,
@@ -20,6 +23,7 @@ _CHECKS = {
     "same kind of build": check_kind_of_build,
     "cold rebuild": check_cold_rebuild,
     "repairs": check_repairs,
+    "measuring files": check_measuring_files,
     "revert": check_cause,
     "its environment": check_environment,
 }
