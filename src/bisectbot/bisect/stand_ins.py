@@ -15,6 +15,7 @@ from ..engine.rules import FIRST_LOOK
 from ..engine.searching import ProbeNotStarted, search
 from ..engine.space import Evidence
 from ..engine.trials import Trials, repeat
+from ..engine.verdicts import Judge
 from ..model.observations import JournalEntry
 from ..model.variants import Purpose, Variant
 from ..stats.model import Conclusion, Ending, Phase, Step
@@ -82,7 +83,7 @@ def _look_at_the_bad_end(space: CommitSpace, loop: Loop) -> None:
     job = replace(evidence.job(variant, purpose), timeout=min(evidence.timeout, _LONGEST_FIRST_LOOK))
     loop.journal.tell(stage="testing the bad end, as reported")
     with suppress(OutOfBudgetError):
-        repeat(loop, job, 1, evidence.judge)
+        repeat(loop, job, 1, Judge.of_single_runs(space.rules.criterion))
 
 
 def as_last_searched(space: CommitSpace, entries: Sequence[JournalEntry]) -> CommitSpace:
