@@ -1,6 +1,7 @@
 """Undoing the first bad commit cures the bad end, which yet owes its failure to a later one. The runs are pretended."""
 
 import re
+from collections import Counter
 
 import pytest
 
@@ -159,3 +160,17 @@ def test_a_line_that_was_moved_and_then_rewritten_is_undone_at_the_bad_end(tmp_p
     copy.sync()
     found = undoings(copy, repo[2], repo[1], Variant(source=repo[10]))
     assert "# b\nif start:\n    go()\nstop = 2\n" in copy.read([(one.variant.commit, "b.py") for one in found])
+
+
+def test_a_few_lucky_passes_are_no_cure_of_a_bug_that_comes_and_goes(tmp_path):
+    runs = Counter()
+
+    def outcome(words):
+        key = frozenset(words)
+        runs[key] += 1
+        if "GUARD" in words and "RISKY" not in words:  # the bad end, with commit 2 undone
+            return PASS if runs[key] <= 6 else guarded(words)
+        return guarded(words) if runs[key] % 2 else PASS
+
+    edits = RISK | {10: {"g.py": "GUARD\n"}, 11: {"b.py": "FLAW\n"}}
+    assert find(tmp_path, edits, outcome)[0] == 11

@@ -51,6 +51,22 @@ def test_a_line_that_is_moved_and_rewritten_among_untestable_commits_hides_no_cu
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(
+    "seed",
+    [
+        pytest.param(897, id="an undoing passes by luck"),
+        pytest.param(704, id="a merge brings a fix and a second cause"),
+        pytest.param(616, id="an undoing brings another failure"),
+        pytest.param(689, id="a stale build fakes a healthy gap"),
+        pytest.param(154, id="a patch takes a guard away"),
+        pytest.param(838, id="a guard comes and goes with a broken stretch"),
+    ],
+)
+def test_the_culprit_is_named_or_among_the_candidates(seed):
+    assert search(seed).grade in ("right", "included")
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["server error", "stale inputs"])
 def test_and_with_real_processes(name):
     score = search(first_seed_with(name), real_processes=True)

@@ -43,11 +43,21 @@ def settle(found: Settled, loop: Loop) -> Settled:
 def _finish(asked: CommitSpace, settled: Settled, loop: Loop) -> Settled:
     if settled.space is asked and good_end_does_not_build(settled.evidence, settled.conclusion):
         settled = _from_a_neighbour(settled, loop)
+    if _was_narrowed_on_stale_builds(asked, settled):
+        why = tuple(check for check in settled.checks if not check.earlier)
+        settled = _search(asked.over(asked.span, base=settled.space.base), loop, why, _MOST_STRETCHES)
     earlier = [one for check in settled.checks for one in check.earlier]
     if settled.names_a_commit:
         suspect = Suspect(loop, settled.space, settled.evidence, settled.conclusion)
         earlier = earlier_changes(suspect, asked.over(asked.span, base=settled.space.base), earlier)
     return replace(settled, earlier=tuple(earlier))
+
+
+def _was_narrowed_on_stale_builds(asked: CommitSpace, settled: Settled) -> bool:
+    """The search went on from a commit that had seemed healthy, and that fails on a build of its own."""
+    is_narrowed = any(check.earlier for check in settled.checks)
+    has_other_builds = settled.space.base != asked.base
+    return is_narrowed and has_other_builds and settled.conclusion.ending in (Ending.GOOD_FAILS, Ending.MACHINE_CHANGED)
 
 
 def _search(space: CommitSpace, loop: Loop, checks: tuple[CheckResult, ...], patches_left: int) -> Settled:

@@ -14,7 +14,7 @@ from ..space import CommitSpace
 from ..undoing import OVERWRITING, WHOLE
 from .gaps import as_earlier, gone_at
 from .suspect import CheckResult, Suspect
-from .undoings import Tried
+from .undoings import Tried, cures
 
 _MOST_CAUSES = 3  # after the suspect
 Pair = tuple[str, str]  # a commit and its parent, or the testable commits around a range
@@ -31,19 +31,20 @@ def find_later_causes(suspect: Suspect, name: str, tried: Tried, detail: str) ->
     while len(later) < _MOST_CAUSES and (pair := _next_cause(suspect, space)):
         if _is_healthy(suspect, pair[1]):
             return gone_at(suspect, pair[1])
-        second, is_a_range = pair[0], pair[1] not in space.span.parents[pair[0]]
+        second = pair[0]
+        is_a_range = list(space.span.parents[second]) != [pair[1]]  # as is a merge, whose branch is undone with it
         if is_a_range:  # it may hold the suspect's own revert, which must not be undone with the rest
             hidden += _commits_of(suspect, pair)
             after, before = (space.variant(space.nodes[sha]).commit for sha in pair)
             pair = after, before
-        alone = _cures(suspect, [pair])
+        alone = _cure_the_end(suspect, [pair])
         if alone or (is_gone and (alone is None or is_a_range)):
             return _not_needed(suspect, detail, space)
         later.insert(0, pair)
         others.append(second)
         together, revert = _undo_at_the_end(suspect, [*later, own])
         if together:
-            without_the_others = _cures(suspect, later)
+            without_the_others = _cure_the_end(suspect, later)
             if without_the_others:
                 return _not_needed(suspect, detail, without_it)
             if hidden:
@@ -57,7 +58,7 @@ def find_later_causes(suspect: Suspect, name: str, tried: Tried, detail: str) ->
     return CheckResult(name, "contradicted", detail, acquits=True, advice=(advice,), other_candidates=tuple(others))
 
 
-def find_the_later_edit(suspect: Suspect, name: str, end: str) -> CheckResult:
+def find_the_later_edit(suspect: Suspect, name: str, end: str, edits: Sequence[str]) -> CheckResult:
     """The end is healthy with the suspect's lines as it wrote them, so it owes its failure to an edit of them."""
     detail = f"{end} is cured by undoing later edits alone, with its own change kept"
     revert = revert_of((suspect.sha, suspect.parents[0]), way=WHOLE)
@@ -65,7 +66,7 @@ def find_the_later_edit(suspect: Suspect, name: str, end: str) -> CheckResult:
     pair = _next_cause(suspect, space)
     if pair is None:
         advice = "Read the later commits that edit its lines, or the lines around them."
-        return CheckResult(name, "contradicted", detail, acquits=True, advice=(advice,))
+        return CheckResult(name, "contradicted", detail, acquits=True, advice=(advice,), other_candidates=tuple(edits))
     if _is_healthy(suspect, pair[1]):
         return gone_at(suspect, pair[1])
     return _not_needed(suspect, detail, space)
@@ -79,12 +80,15 @@ def check_the_next_cause(suspect: Suspect, tried: Tried, detail: str) -> Iterato
     pair = _next_cause(suspect, suspect.space.over(span, [revert]))
     if pair and _is_healthy(suspect, pair[1]):
         yield gone_at(suspect, pair[1])
-    elif pair and _cures(suspect, [pair]):
+    elif pair and _cure_the_end(suspect, [pair]):
         so_far = replace(revert, only=frozenset(span.parents))
         yield _not_needed(suspect, detail, suspect.space.starting_at(suspect.sha, [so_far]))
 
 
 def _next_cause(suspect: Suspect, space: CommitSpace) -> Pair | None:
+    # A search learns the failure from its own bad end, and the revert may have given that another one.
+    if cures(suspect, space.variant(space.problem.new)) is not False:
+        return None
     _, conclusion = search(space, suspect.trials.loop)
     if conclusion.ending is Ending.BUDGET:
         raise OutOfBudgetError
@@ -102,7 +106,7 @@ def _is_healthy(suspect: Suspect, sha: str) -> bool:
     return sha in suspect.later and suspect.has_the_change(sha) is False
 
 
-def _cures(suspect: Suspect, pairs: Sequence[Pair]) -> bool | None:
+def _cure_the_end(suspect: Suspect, pairs: Sequence[Pair]) -> bool | None:
     return _undo_at_the_end(suspect, pairs)[0]
 
 
@@ -113,7 +117,7 @@ def _undo_at_the_end(suspect: Suspect, pairs: Sequence[Pair]) -> tuple[bool | No
         revert = revert_of(*pairs, way=way)
         variant = patched(suspect.repository, end, [revert])
         if variant.builds != "wheels" or suspect.builds.keys_of(variant).wheel:
-            broken = suspect.trials.state_of(Arm("revert", variant), expected=cured).broken
+            broken = suspect.state_if_undone(Arm("revert", variant)).broken
             if broken is not None:
                 return broken == cured, revert
     return None, revert
@@ -138,6 +142,7 @@ def _may_have_been_mended(suspect: Suspect, name: str, detail: str, later: Seque
         f"{detail}; untestable commits hide another cause, and may hide a fix of this one",
         acquits=suspect.is_named,
         advice=("Make those commits testable, for example with `--patch`, or read them.",),
+        summary="" if suspect.is_named else "Later commits may have taken over as the cause, and are listed too.",
         other_candidates=tuple(dict.fromkeys(later)),
         is_last=True,
     )

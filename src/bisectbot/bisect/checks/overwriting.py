@@ -18,11 +18,10 @@ def check_overwritten_edits(suspect: Suspect, name: str, cure: Undoing, where: s
         return None
     control_cures = _control_cures(suspect, cure)
     if control_cures:
-        return find_the_later_edit(suspect, name, where)
+        return find_the_later_edit(suspect, name, where, _editors_of_its_files(suspect, cure))
     if not suspect.is_named:
         return None
-    wrote, beside = writers_of(suspect, cure)
-    edits = sorted(wrote & suspect.later.keys(), key=suspect.space.nodes.__getitem__)
+    edits = _in_order(suspect, writers_of(suspect, cure)[0])
     if edits and cure.made.replaced == cure.made.overwritten:
         why = "later commits replaced all that it wrote there, and may have mended its bug and brought another"
         return _cannot_tell(name, why, edits)
@@ -36,9 +35,22 @@ def check_overwritten_edits(suspect: Suspect, name: str, cure: Undoing, where: s
             return _cannot_tell(name, f"undoing {sha[:9]} alone cures {where} too", [sha])
     untested = [sha for sha in edits if alone.get(sha) is None]
     if control_cures is None and (untested or not edits):
-        doubtful = untested or sorted(beside & suspect.later.keys(), key=suspect.space.nodes.__getitem__)
+        doubtful = untested or _editors_of_its_files(suspect, cure)
         return _cannot_tell(name, "its undoing also takes away later edits, which can't be tested alone", doubtful)
     return None
+
+
+def _editors_of_its_files(suspect: Suspect, cure: Undoing) -> list[str]:
+    """A commit that only deleted lines is the writer of none."""
+    repository, at = suspect.repository, cure.variant.source
+    paths = repository.changed_files(suspect.variant(at).commit, cure.variant.commit)
+    feed = "--\n" + "".join(f":(literal){path}\n" for path in paths if path.isprintable())
+    editors = repository.git("rev-list", "--stdin", "--full-history", f"{suspect.sha}..{at}", feed=feed)
+    return _in_order(suspect, set(editors.split()))
+
+
+def _in_order(suspect: Suspect, shas: set[str]) -> list[str]:
+    return sorted(shas & suspect.later.keys(), key=suspect.space.nodes.__getitem__)
 
 
 def _control_cures(suspect: Suspect, cure: Undoing) -> bool | None:

@@ -9,7 +9,7 @@ from ...engine.linear_space import Arm
 from ...engine.loop import Loop
 from ...engine.marks import Mark
 from ...engine.space import Evidence
-from ...engine.trials import Trials
+from ...engine.trials import TrialResult, Trials
 from ...history.lines import descendants
 from ...model.results import Cause, Check, CheckState, Earlier
 from ...model.variants import Variant
@@ -56,6 +56,18 @@ class Suspect:
         runs = (one for one in entries if one.purpose.is_a_run and not one.purpose.is_a_hint)
         own = (one for one in runs if self.space.node_of(one.variant) is not None)
         return {one.variant.source for one in own if verdict(one.observation) is like_it}
+
+    @property
+    def comes_and_goes(self) -> bool:
+        """Whether one commit has both passed and failed."""
+        tally = self.evidence.search.tally
+        return bool(((tally.fails > 0) & (tally.passes > 0)).any())
+
+    def state_if_undone(self, arm: Arm) -> TrialResult:
+        """For a steady bug one run shows a cure. For another, a few lucky passes would pin it on the suspect."""
+        if self.comes_and_goes:
+            return self.trials.state_of(arm, max(self.trials.confidence, _SURE_IT_ENDED))
+        return self.trials.state_of(arm, expected=self.span.fix)
 
     @property
     def carries_our_revert(self) -> bool:

@@ -36,7 +36,7 @@ def try_undoings(suspect: Suspect, at: str, most: int | None = None) -> Tried | 
             # One run is enough to pass over a part that doesn't cure.
             broken = cured if one.is_complete else trials.seems_broken(arm)
             if broken == cured:
-                found = trials.state_of(arm, expected=cured)
+                found = suspect.state_if_undone(arm)
                 if found.broken == cured:
                     return Tried(one, found, cures=True)
                 broken = found.broken
