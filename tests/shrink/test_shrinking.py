@@ -273,11 +273,19 @@ def test_a_comment_holds_the_whole_line_and_no_secret(lab):
     assert "http://127.0.0.1:8000/v1/completions" in comment and '"prompt": "Hello"' in comment
 
 
+def test_a_client_after_the_dashes_is_not_taken_for_the_commit(lab):
+    done = in_process("shrink", "nowhere", "--repo", lab.repo.path, "--serve", "vllm serve m", "--", "sh", "-c", "true")
+    assert "There is no revision 'nowhere'" in done.err
+
+
 @pytest.mark.parametrize(
     ("words", "complaint"),
     [
         (["bad"], "--serve"),
         (["bad", "--serve", "./start.sh"], "Only a `vllm serve` line"),
+        (["bad", "worse", "--serve", "vllm serve m"], "not also worse"),
+        (["--serve", "vllm serve m", "--", "curl", "url"], "Give a commit"),
+        (["--search", "abc", "--", "curl"], "leave out the command after --"),
         (["--search", "abc", "--serve", "vllm serve m"], "leave out --serve"),
         (["--search", "abc", "--max-runs", "5"], "There is no search 'abc'"),
     ],

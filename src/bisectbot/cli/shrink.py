@@ -1,5 +1,7 @@
 """`shrink`."""
 
+import sys
+from dataclasses import fields
 from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
@@ -11,10 +13,15 @@ from . import completion, options
 _BESIDE_A_SEARCH = ("config", "jobs", "max_runs", "max_time", "confidence", "min_rate", "fresh", "no_pack")
 
 
-@options.taking(ShrinkRequest)
+@options.taking(ShrinkRequest, *(one.name for one in fields(ShrinkRequest) if one.name != "command"))
 def shrink(
-    revision: Annotated[
-        str | None, Argument(metavar="REV", autocompletion=completion.revisions, help="A commit that fails.")
+    words: Annotated[
+        list[str] | None,
+        Argument(
+            metavar="REV [-- COMMAND...]",
+            autocompletion=completion.revisions,
+            help="A commit that fails, and any command to use as the client.",
+        ),
     ] = None,
     search: Annotated[str | None, Option(metavar="ID", help="Shrink the workload of this search.")] = None,
     as_json: options.Json = False,
@@ -33,6 +40,7 @@ def shrink(
     from .live import watching
     from .output import console, print_json
 
+    revision, named["command"] = _revision_and_command(words or [])
     if search:
         changes = _beside_a_search(revision, named)
         with watching(changes.pop("config", None)) as context:
@@ -50,10 +58,21 @@ def shrink(
     raise Exit(0 if shrunk.outcome == "shrunk" else 1)
 
 
+def _revision_and_command(words: list[str]) -> tuple[str | None, tuple[str, ...]]:
+    """The parser hands us both as one list, without the `--` between them."""
+    after = len(sys.argv) - sys.argv.index("--") - 1 if "--" in sys.argv else 0
+    revisions = words[: len(words) - after]
+    if len(revisions) > 1:
+        raise Mistake(f"Give one commit, not also {revisions[1]}. A good end goes after --good, and a client after --.")
+    return next(iter(revisions), None), tuple(words[len(revisions) :])
+
+
 def _beside_a_search(revision: str | None, named: dict[str, Any]) -> dict[str, Any]:
     """The options that were given. None of them may change what is tested."""
     given = {name: value for name, value in named.items() if value not in ({}, getattr(ShrinkRequest, name, None))}
     refused = [flag_of(name) for name in given if name not in _BESIDE_A_SEARCH]
+    if named["command"]:
+        refused = ["the command after --"]
     if revision or refused:
         raise Mistake(f"--search gives the commits and the workload, so leave out {revision or refused[0]}.")
     return given
