@@ -191,6 +191,15 @@ def writers_of(suspect: Suspect, cure: Undoing) -> tuple[set[str], set[str]]:
     return wrote, beside
 
 
+def editors_of_its_files(suspect: Suspect, cure: Undoing) -> list[str]:
+    """The oldest first. They are more than the writers, since a commit that only deleted lines wrote none."""
+    repository, at = suspect.repository, cure.variant.source
+    paths = repository.changed_files(suspect.variant(at).commit, cure.variant.commit)
+    feed = "--\n" + "".join(f":(literal){path}\n" for path in paths if path.isprintable())
+    words = "rev-list", "--stdin", "--full-history", "--topo-order", "--reverse", f"{suspect.sha}..{at}"
+    return [sha for sha in repository.git(*words, feed=feed).split() if sha in suspect.later]
+
+
 def _reverts(suspect: Suspect, end: str) -> list[str]:
     found = rewrites(suspect.repository, suspect.parents[0], suspect.sha, end)
     return [one.sha for one in found if one.undoes][-_MOST_REVERTS:]

@@ -18,7 +18,7 @@ from ...history.withdrawals import Withdrawal, ledger_of
 from ...model.variants import Patch
 from ...text import plural
 from ..prior.diffs import is_code
-from ..undoing import WHOLE
+from ..undoing import OVERWRITING
 from .gaps import TAKEN_OVER, Looks, gone_at, newest_first
 from .suspect import CheckResult, Suspect
 from .undoings import cures
@@ -99,7 +99,7 @@ def _cures_if_put_back(suspect: Suspect, one: Withdrawal) -> bool | None:
 
     def cure(hunks: list[Hunk]) -> bool | None:
         part = applied(repository, diff_of(hunks), parent, name)
-        result = transplant(repository, parent, part, end.commit, name, WHOLE).commit if part else end.commit
+        result = transplant(repository, parent, part, end.commit, name, OVERWRITING).commit if part else end.commit
         if result == end.commit:
             return None
         return cures(suspect, end.but(patches=(*end.patches, Patch(name=name, result=result))))

@@ -11,8 +11,8 @@ from ...stats.model import Ending
 from ...text import listed
 from ..changes import Change, patched, revert_of
 from ..space import CommitSpace
-from ..undoing import OVERWRITING, WHOLE
-from .gaps import as_earlier, gone_at
+from ..undoing import OVERWRITING, WHOLE, undoing
+from .gaps import as_earlier, editors_of_its_files, gone_at
 from .suspect import CheckResult, Suspect
 from .undoings import Tried, cures
 
@@ -50,7 +50,8 @@ def find_later_causes(suspect: Suspect, name: str, tried: Tried, detail: str) ->
             if hidden:
                 return _may_have_been_mended(suspect, name, detail, [*hidden, *others])
             if without_the_others is False:
-                return _still_a_cause(name, tried, detail, others)
+                doubt = _may_owe_it_to_overwriting(suspect, name, detail, later, revert)
+                return doubt or _still_a_cause(name, tried, detail, others)
         if together is not False or second == end:
             break
         space = suspect.space.starting_at(second, [revert])
@@ -144,6 +145,28 @@ def _may_have_been_mended(suspect: Suspect, name: str, detail: str, later: Seque
         advice=("Make those commits testable, for example with `--patch`, or read them.",),
         summary="" if suspect.is_named else "Later commits may have taken over as the cause, and are listed too.",
         other_candidates=tuple(dict.fromkeys(later)),
+        is_last=True,
+    )
+
+
+def _may_owe_it_to_overwriting(
+    suspect: Suspect, name: str, detail: str, later: Sequence[Pair], joint: Change
+) -> CheckResult | None:
+    """Undone with the later ones it cures. But does it without taking along other commits' edits, and their bugs?"""
+    repository, own, way = suspect.repository, (suspect.sha, suspect.parents[0]), joint.way or OVERWRITING
+    without_the_others = patched(repository, suspect.variant(suspect.span.new), [revert_of(*later, way=way)])
+    cure = undoing(repository, *own, without_the_others, way)
+    if not cure.made.overwritten:
+        return None
+    careful = undoing(repository, *own, without_the_others, replace(way, overwrite=False))
+    if cures(suspect, careful.variant):
+        return None
+    return CheckResult(
+        name,
+        "contradicted" if suspect.is_named else "noted",
+        f"{detail}; it takes undoing other commits too, and later edits of its lines, which may hold the cause",
+        acquits=suspect.is_named,
+        other_candidates=tuple(editors_of_its_files(suspect, cure)),
         is_last=True,
     )
 

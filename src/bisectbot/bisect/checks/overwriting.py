@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from ...text import listed
 from ..undoing import WHOLE, Undoing, control_of, undoing
-from .gaps import writers_of
+from .gaps import editors_of_its_files, writers_of
 from .later_causes import find_the_later_edit
 from .suspect import CheckResult, Suspect
 from .undoings import cures
@@ -18,13 +18,11 @@ def check_overwritten_edits(suspect: Suspect, name: str, cure: Undoing, where: s
         return None
     control_cures = _control_cures(suspect, cure)
     if control_cures:
-        return find_the_later_edit(suspect, name, where, _editors_of_its_files(suspect, cure))
-    if not suspect.is_named:
-        return None
+        return find_the_later_edit(suspect, name, where, editors_of_its_files(suspect, cure))
     edits = _in_order(suspect, writers_of(suspect, cure)[0])
-    if edits and cure.made.replaced == cure.made.overwritten:
+    if suspect.is_named and edits and cure.made.replaced == cure.made.overwritten:
         why = "later commits replaced all that it wrote there, and may have mended its bug and brought another"
-        return _cannot_tell(name, why, edits)
+        return _cannot_tell(suspect, name, why, edits)
     # Taking all the edits away takes a fix among them away too. A lone edit has had its test in the control.
     if control_cures is False and len(edits) < 2:
         return None
@@ -32,21 +30,14 @@ def check_overwritten_edits(suspect: Suspect, name: str, cure: Undoing, where: s
     for sha in edits[:_MOST_EDITS]:
         alone[sha] = _cures_alone(suspect, sha, cure.variant.source)
         if alone[sha]:
-            return _cannot_tell(name, f"undoing {sha[:9]} alone cures {where} too", [sha])
+            return _cannot_tell(suspect, name, f"undoing {sha[:9]} alone cures {where} too", [sha])
     untested = [sha for sha in edits if alone.get(sha) is None]
     if control_cures is None and (untested or not edits):
-        doubtful = untested or _editors_of_its_files(suspect, cure)
-        return _cannot_tell(name, "its undoing also takes away later edits, which can't be tested alone", doubtful)
+        doubtful = untested or editors_of_its_files(suspect, cure)
+        return _cannot_tell(
+            suspect, name, "its undoing also takes away later edits, which can't be tested alone", doubtful
+        )
     return None
-
-
-def _editors_of_its_files(suspect: Suspect, cure: Undoing) -> list[str]:
-    """A commit that only deleted lines is the writer of none."""
-    repository, at = suspect.repository, cure.variant.source
-    paths = repository.changed_files(suspect.variant(at).commit, cure.variant.commit)
-    feed = "--\n" + "".join(f":(literal){path}\n" for path in paths if path.isprintable())
-    editors = repository.git("rev-list", "--stdin", "--full-history", f"{suspect.sha}..{at}", feed=feed)
-    return _in_order(suspect, set(editors.split()))
 
 
 def _in_order(suspect: Suspect, shas: set[str]) -> list[str]:
@@ -75,12 +66,12 @@ def _cures_alone(suspect: Suspect, later: str, at: str) -> bool | None:
     return found if found or one.is_exact else None
 
 
-def _cannot_tell(name: str, why: str, others: Sequence[str]) -> CheckResult:
+def _cannot_tell(suspect: Suspect, name: str, why: str, others: Sequence[str]) -> CheckResult:
     return CheckResult(
         name,
-        "contradicted",
+        "contradicted" if suspect.is_named else "noted",
         why,
-        acquits=True,
+        acquits=suspect.is_named,
         advice=(f"Read it beside {listed(sha[:9] for sha in others) or 'the later edits of its lines'}.",),
         other_candidates=tuple(others),
     )

@@ -28,10 +28,12 @@ def try_undoings(suspect: Suspect, at: str, most: int | None = None) -> Tried | 
     candidates = itertools.islice(_affordable(suspect, at), most)
     trials, cured = suspect.trials, suspect.span.fix
     uncured: list[Undoing] = []
+    passed_over: list[Undoing] = []
     # The first nearly always cures, so only the others are worth running side by side.
     for group in (itertools.islice(candidates, 1), candidates):
         for one, arm, is_testable in in_batches(suspect, ((one, _arm(one)) for one in group)):
             if not is_testable and not suspect.evidence.search.tally.flaky:
+                passed_over.append(one)
                 continue
             # One run is enough to pass over a part that doesn't cure.
             broken = cured if one.is_complete else trials.seems_broken(arm)
@@ -40,10 +42,12 @@ def try_undoings(suspect: Suspect, at: str, most: int | None = None) -> Tried | 
                 if found.broken == cured:
                     return Tried(one, found, cures=True)
                 broken = found.broken
-            if broken is not None and one.way.paths is None and not one.way.in_steps:
+            if broken is not None and one.way.paths is None:
                 uncured.append(one)
-    for one in sorted(uncured, key=lambda one: (one.made.left_out, one.way.keep_names)):
-        if _cures_the_suspect(suspect, one.way) and (found := trials.state_of(_arm(one))).broken is not None:
+    # With nothing else to go on, make sure that the one run of the fullest was no accident.
+    fullest = uncured or [one for one in passed_over[:1] if one.way.paths is None]
+    for one in sorted(fullest, key=lambda one: (one.way.in_steps, one.made.left_out, one.way.keep_names)):
+        if _cures_the_suspect(suspect, one.way) and (found := _settled(suspect, one)).broken is not None:
             return Tried(one, found, cures=found.broken == cured)
     return None
 
@@ -55,6 +59,11 @@ def cures(suspect: Suspect, variant: Variant) -> bool | None:
     cured = suspect.span.fix
     broken = suspect.trials.state_of(Arm("revert", variant), expected=not cured).broken
     return None if broken is None else broken == cured
+
+
+def _settled(suspect: Suspect, one: Undoing) -> TrialResult:
+    found = suspect.trials.state_of(_arm(one))
+    return suspect.state_if_undone(_arm(one)) if found.broken == suspect.span.fix else found
 
 
 def _arm(one: Undoing) -> Arm:
