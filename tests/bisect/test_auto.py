@@ -61,7 +61,7 @@ def test_a_culprit_several_releases_back(tmp_path, walk):
     assert "--good auto" in result.command
     # What the walk saw has ruled out everything after the last release that failed.
     assert {repo.number(run.commit) for run in result.runs if run.phase == "search"} <= set(range(25, 36))
-    assert (walk(repo, story(0, 28)).culprit, walk.calls) == (repo[28], [])
+    assert (walk(repo, story(0, 28)).culprit, walk.calls) == (repo[28], [repo[27], repo[28]])
 
 
 def test_releases_on_branches_and_one_with_a_fix_of_its_own(tmp_path, walk):

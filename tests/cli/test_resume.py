@@ -129,7 +129,7 @@ def test_verdicts_are_reused_only_for_the_same_question(tmp_path):
         return culprit_and_new_runs("--max-runs", 1, *flags) == (None, 1)
 
     assert culprit_and_new_runs()[0] == 2
-    assert culprit_and_new_runs("--jobs", 2) == (2, 0)
+    assert culprit_and_new_runs("--jobs", 2) == (2, 2)  # only the culprit and its parent
     assert starts_again("--set", "batch=2")
     config.write_text("env: {MODE: fast}")
     assert starts_again()

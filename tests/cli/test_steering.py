@@ -101,7 +101,7 @@ def test_after_an_edit_of_the_probe_the_old_runs_are_set_aside_and_can_be_kept(s
     result = scene.run("--keep-runs", old)
 
     assert (result["culprit"], result["runs"], result["reused_runs"]) == (scene.repo[7], 1 + len(scene.ran), 6)
-    assert (scene.run("--keep-runs", old)["runs"], scene.ran) == (result["runs"], [])
+    assert (scene.run("--keep-runs", old)["runs"], scene.ran) == (result["runs"] + 2, [6, 7])
     assert "isn't this search" in scene.run("--keep-runs", old, "--any-failure")["error"]
 
 

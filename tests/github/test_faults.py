@@ -175,7 +175,7 @@ def test_run_with_post_checks_first_and_posts_once(scene, github, monkeypatch):
     for again in (request, replace(request, jobs=2)):
         bisect_and_post(again, context, url)
     [comment] = github.said()
-    assert scene.culprit in comment and scene.runs == runs
+    assert scene.culprit in comment and len(scene.runs) == len(runs) + 2 * 2  # each checks the stored runs
 
 
 @pytest.mark.slow
