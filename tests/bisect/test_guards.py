@@ -9,6 +9,8 @@ from bisectbot.bisect.undoing import undoings
 from bisectbot.commands.run import bisect
 from bisectbot.history.repository import Repository
 from bisectbot.history.withdrawals import ledger_of
+from bisectbot.model.failures import Error, Rank
+from bisectbot.model.observations import Observation
 from bisectbot.model.request import Request
 from bisectbot.model.variants import Variant
 from support.inside import context
@@ -174,3 +176,29 @@ def test_a_few_lucky_passes_are_no_cure_of_a_bug_that_comes_and_goes(tmp_path):
 
     edits = RISK | {10: {"g.py": "GUARD\n"}, 11: {"b.py": "FLAW\n"}}
     assert find(tmp_path, edits, outcome)[0] == 11
+
+
+def test_a_large_commit_that_mostly_stands_is_named_though_its_overwritten_edits_cannot_be_tested(tmp_path):
+    def outcome(words):
+        return SKIP if {"OLDER", "LATER"} <= words else BUG if "RISKY" in words else PASS
+
+    others = {f"part{n}.py": f"size = {n}\n" for n in range(6)}
+    edits = {
+        0: scale("x = 1"),
+        2: scale("x = RISKY(OLDER)") | others,
+        6: scale("x = RISKY(2)"),
+        9: {"c.py": "LATER\n"},
+    }
+    assert find(tmp_path, edits, outcome)[0] == 2
+
+
+def test_an_undoing_that_lacks_a_name_is_not_run_again(tmp_path):
+    missing = Error(rank=Rank.EXCEPTION, kind="NameError", text="x", line="NameError: name 'x' is not defined")
+
+    def outcome(words):
+        if "NEEDS" in words and "RISKY" not in words:
+            return Observation(commit="", status=1, probe_log="log", errors=(missing,))
+        return guarded(words)
+
+    culprit, _, checks = find(tmp_path, RISK | {12: {"b.py": "NEEDS\n"}}, outcome)
+    assert (culprit, checks.count("revert")) == (2, 2)

@@ -1,11 +1,12 @@
 """Side experiments: is this variant broken, and does it differ from that one? They are stored, so they resume too."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Final
 
 from ..model.observations import Observation
 from ..model.variants import Job, Purpose, Variant
+from ..stats.model import Verdict
 from ..stats.one_sample import MOST_RUNS, is_broken_if_expected, odds_broken
 from ..stats.rates import Counts
 from ..stats.retries import give_up
@@ -139,11 +140,17 @@ class Trials:
     def _so_far(self, arm: Arm, series: str | None = None) -> TrialResult:
         seen, judge = runs_of(arm.variant, self.evidence.valid(self.journal.entries), series), self.judge()
         verdicts, why_not = list(map(judge.verdict, seen)), ""
-        if give_up(verdicts, any(one.skipped for one in seen)):
+        if give_up(verdicts, any(one.skipped for one in seen)) or self._cannot_run(seen, verdicts):
             why_not = judge.detail(seen[-1])
         elif len(seen) >= MOST_RUNS:
             why_not = f"{plural(len(seen), 'run')} didn't settle it"
         return TrialResult(None, Counts.of(verdicts), seen[-1] if seen else None, why_not, judge.tally(seen))
+
+    def _cannot_run(self, seen: Sequence[Observation], verdicts: Sequence[Verdict]) -> bool:
+        """An undoing often lacks a name that later code needs. Another try would show nothing new."""
+        if set(verdicts) != {Verdict.OTHER} or self.evidence.search.tally.flaky:
+            return False
+        return any(error.is_in_the_code and not error.caught for error in seen[-1].errors)
 
 
 class RehearsedTrials(Trials):

@@ -23,11 +23,7 @@ class Withdrawal:
     taken_back: str
     size: int  # of the whole commit that made it, in lines
     lines: set[str] = field(default_factory=set)
-    functions: set[tuple[str, str]] = field(default_factory=set)  # each after its file
-
-    @property
-    def paths(self) -> set[str]:
-        return {path for path, _ in self.functions}
+    paths: set[str] = field(default_factory=set)
 
     @property
     def is_a_revert(self) -> bool:
@@ -67,11 +63,10 @@ class Ledger:
         return authors | {line: self._added_by[line] for line in removed if line in self._added_by}
 
     def _note(self, sha: str, hunk: hunks.Hunk, authors: dict[_Line, str]) -> None:
-        functions = {(hunk.path, name) for name in hunk.functions()} if authors else set()
         for (_, text), author in authors.items():
             one = self.withdrawals.setdefault((author, sha), Withdrawal(author, sha, self._sizes[author]))
             one.lines.add(text)
-            one.functions |= functions
+            one.paths.add(hunk.path)
 
 
 @functools.lru_cache(maxsize=4)

@@ -1,8 +1,19 @@
 """An error that a run printed. These are stored, so a new field needs a default."""
 
+import re
 from enum import IntEnum
 
 from .stored import Stored
+
+# The code, as it stands, can't be loaded or called that way. An ordinary object may lack an
+# attribute, or a value be None, because another thread has yet to set it. So those aren't here.
+_IN_THE_CODE = re.compile(
+    r"""^(?:Import|ModuleNotFound|Syntax|Indentation|Name|NotImplemented)Error\b
+    | ^AttributeError:\ (?:module|type\ object|'Namespace')
+    | ^TypeError:\ (?!.*None)
+    | \berror:\ (?:unrecognized\ arguments|argument\ |the\ following\ arguments)""",
+    re.X,
+)
 
 
 class Rank(IntEnum):
@@ -34,3 +45,8 @@ class Error(Stored):
     chained: bool = False  # another error stands for it: the one that it wraps, or one raised while handling it
     logged: bool = False  # by a server or an engine, apart from the program that checks its work
     place: Place | None = None
+
+    @property
+    def is_in_the_code(self) -> bool:
+        """Such an error hardly ever comes and goes."""
+        return bool(_IN_THE_CODE.search(self.line))

@@ -31,14 +31,14 @@ def check_writers(suspect: Suspect, cure: Undoing) -> Iterator[CheckResult]:
     wrote, beside = writers_of(suspect, cure)
     before = newest_first(suspect, _parents_of(suspect, wrote))
     reverts = _reverts(suspect, cure.variant.source)
-    chosen = [*_spread(before, _MOST_REWRITES), *reverts]
     near = newest_first(suspect, _parents_of(suspect, beside))
-    chosen += near[:_MOST_BESIDE]
+    chosen = [*reverts, *_spread(before, _MOST_REWRITES), *near[:_MOST_BESIDE]]
     # Lines that nearly every commit rewrites may be what cured. Then the writers don't show where to look.
     is_vague = bool(cure.made.overwritten) and len(near) > _MOST_BESIDE
     if cure.made.overwritten:  # it took away later commits' edits too, and one of those may have ended the bug
         found = rewrites(suspect.repository, suspect.parents[0], suspect.sha, cure.variant.source)
         chosen += [one.sha for one in itertools.islice(most_telling_first(found), _MOST_REWRITES) if one.share]
+    chosen = list(dict.fromkeys(chosen))[: len(reverts) + _MOST_REWRITES]
     looks = Looks(suspect)
     if healthy := looks.find_healthy(newest_first(suspect, chosen)):
         yield gone_at(suspect, healthy)

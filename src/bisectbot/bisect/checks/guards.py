@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from ...history.hunks import TOP_LEVEL, Hunk, diff_of, hunks_between
+from ...history.hunks import Hunk, diff_of, hunks_between
 from ...history.later_edits import bare_hunks
 from ...history.lines import descendants
 from ...history.patches import applied
@@ -64,7 +64,7 @@ def check_guards(suspect: Suspect) -> Iterator[CheckResult]:
 def possible_guards(suspect: Suspect) -> list[Guard]:
     """In the order in which they were taken back."""
     ties = _Ties(suspect)
-    paths = tuple(sorted({*ties.files, *suspect.ran})) if len(suspect.later) > _MOST_READ_IN_FULL else ()
+    paths = tuple(sorted(ties.files)) if len(suspect.later) > _MOST_READ_IN_FULL else ()
     ledger = ledger_of(suspect.repository.path, suspect.sha, suspect.span.new, paths)
     any_may_matter = not paths and len(ledger.edited_files) <= _FEW_FILES
     later = (one for one in ledger.withdrawals.values() if one.taken_back in suspect.later)
@@ -133,7 +133,6 @@ def _among_untestable_commits(suspect: Suspect, guard: Guard) -> CheckResult:
 
 class _Ties:
     def __init__(self, suspect: Suspect) -> None:
-        self._ran = suspect.ran
         own = bare_hunks(suspect.repository.path, suspect.parents[0], suspect.sha)
         code = [hunk for hunk in own if is_code(hunk.path)] or own
         frames = {path for seen in suspect.evidence.at_bad[-1:] for path, _ in seen.frames}
@@ -145,14 +144,10 @@ class _Ties:
         self._names = added ^ removed
 
     def hold_for(self, one: Withdrawal) -> bool:
-        """It is in a file of the suspect or the traceback, uses a name that the suspect changes, or ran."""
+        """It is in a file of the suspect or the traceback, or uses a name that the suspect changes."""
         if one.paths & (self.files if one.is_a_revert else self._close_files):
             return True
-        if any(map(is_code, one.paths)) and _names(one.lines) & self._names:
-            return True
-        if one.is_a_revert and one.paths & self._ran.keys():
-            return True
-        return any(name != TOP_LEVEL and name in self._ran.get(path, ()) for path, name in one.functions)
+        return any(map(is_code, one.paths)) and bool(_names(one.lines) & self._names)
 
 
 def _names(lines: Iterable[str]) -> set[str]:

@@ -2,14 +2,17 @@
 
 from collections.abc import Sequence
 
+from ...history.later_edits import bare_hunks
 from ...text import listed
 from ..undoing import WHOLE, Undoing, control_of, undoing
-from .gaps import editors_of_its_files, writers_of
+from .gaps import TAKEN_OVER, editors_of_its_files, writers_of
 from .later_causes import find_the_later_edit
 from .suspect import CheckResult, Suspect
 from .undoings import cures
 
 _MOST_EDITS = 4  # that are undone one by one, at a run each
+# Later work nearly always edits some of a large commit's hunks, which casts little doubt on it.
+_HUNKS_OF_A_LARGE_COMMIT = 6
 
 
 def check_overwritten_edits(suspect: Suspect, name: str, cure: Undoing, where: str) -> CheckResult | None:
@@ -19,6 +22,8 @@ def check_overwritten_edits(suspect: Suspect, name: str, cure: Undoing, where: s
     control_cures = _control_cures(suspect, cure)
     if control_cures:
         return find_the_later_edit(suspect, name, where, editors_of_its_files(suspect, cure))
+    if _mostly_stands(suspect, cure):
+        return None if control_cures is False else _with_a_doubt(name, where, cure)
     edits = _in_order(suspect, writers_of(suspect, cure)[0])
     if suspect.is_named and edits and cure.made.replaced == cure.made.overwritten:
         why = "later commits replaced all that it wrote there, and may have mended its bug and brought another"
@@ -38,6 +43,19 @@ def check_overwritten_edits(suspect: Suspect, name: str, cure: Undoing, where: s
             suspect, name, "its undoing also takes away later edits, which can't be tested alone", doubtful
         )
     return None
+
+
+def _mostly_stands(suspect: Suspect, cure: Undoing) -> bool:
+    hunks = len(bare_hunks(suspect.repository.path, suspect.parents[0], suspect.sha))
+    return hunks >= _HUNKS_OF_A_LARGE_COMMIT and 2 * cure.made.overwritten <= hunks
+
+
+def _with_a_doubt(name: str, where: str, cure: Undoing) -> CheckResult:
+    detail = (
+        f"without {cure}, {where} is cured. That also takes away later edits which can't be tested alone, "
+        "so a second cause among them may have been missed, as the confidence allows"
+    )
+    return CheckResult(name, "confirmed", detail, at_most=1 - TAKEN_OVER)
 
 
 def _in_order(suspect: Suspect, shas: set[str]) -> list[str]:

@@ -6,15 +6,6 @@ from ...model.failures import Error, Rank
 from ...model.observations import Observation
 from ...stats.model import FLAKY_IF_A_REFUSAL, FLAKY_IF_IN_THE_CODE, FLAKY_IF_NEWLY_WORDED, FLAKY_IF_UNKNOWN
 
-# The code, as it stands, can't be loaded or called that way. An ordinary object may lack an
-# attribute, or a value be None, because another thread has yet to set it. So those aren't here.
-_IN_THE_CODE = re.compile(
-    r"""^(?:Import|ModuleNotFound|Syntax|Indentation|Name|NotImplemented)Error\b
-    | ^AttributeError:\ (?:module|type\ object|'Namespace')
-    | ^TypeError:\ (?!.*None)
-    | \berror:\ (?:unrecognized\ arguments|argument\ |the\ following\ arguments)""",
-    re.X,
-)
 # The code looked at its input, and refused it. Statuses such as 408 and 429 depend on timing.
 _A_REFUSAL = re.compile(
     r"^[\w.]*(?:Value|Validation|BadRequest)Error\b|\b(?:HTTP|status|code)\D{0,10}(?:400|404|405|422)\b"
@@ -26,7 +17,7 @@ def share_of_flaky_bugs(failure: Observation, cause: Error, is_newly_worded: boo
     """Of the bugs that fail in this way. `is_newly_worded`: a commit of the range added the message."""
     if failure.timed_out or cause.caught or any(error.rank is Rank.GPU_FAULT for error in failure.errors):
         return FLAKY_IF_UNKNOWN
-    if _IN_THE_CODE.search(cause.line):
+    if cause.is_in_the_code:
         return FLAKY_IF_IN_THE_CODE
     if _A_REFUSAL.search(cause.line) and not _ABOUT_THE_MACHINE.search(cause.line):
         return FLAKY_IF_A_REFUSAL
