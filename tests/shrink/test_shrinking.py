@@ -113,6 +113,30 @@ def test_a_shell_clients_request_is_cut_down_too(lab):
     assert "http://127.0.0.1:8000/v1/completions" in shrunk.request
 
 
+@pytest.mark.parametrize(
+    ("script", "printed"),
+    [
+        ("curl $BISECTBOT_URL -H 'A: b'", "curl http://127.0.0.1:8000 -H 'A: b'"),
+        ("curl $BISECTBOT_URL || exit 1", "sh -c 'curl http://127.0.0.1:8000 || exit 1'"),
+    ],
+)
+def test_a_lone_curl_is_printed_without_its_shell(lab, script, printed):
+    assert lab.shrink(lambda _: CRASH, "", good=None, command=("sh", "-c", script)).request == printed
+
+
+@pytest.mark.parametrize("insists", [True, False])
+def test_the_models_name_in_a_request_costs_one_run(lab, insists):
+    def outcome(run):
+        if insists and "model" not in run.body:
+            return "ValueError: a field is missing"
+        return CRASH if run.is_bad else None
+
+    body = json.dumps({"model": "m", "prompt": "Hi", "seed": 1, "user": "u", "top_k": 5})
+    shrunk = lab.shrink(outcome, "", good=None, probe="request", params={"body": body})
+    assert set(json.loads(shrunk.params["body"])) == ({"model", "prompt"} if insists else {"prompt"})
+    assert len({run.params["body"] for run in lab.runs if "model" not in run.body}) == 1
+
+
 @pytest.mark.parametrize("good", ["good", None])
 def test_a_wrong_answer_keeps_its_weights_and_what_the_right_answer_needs(lab, good):
     def outcome(run):

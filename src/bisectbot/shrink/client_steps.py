@@ -19,15 +19,15 @@ _SENDS_DATA = re.compile(r"-[A-Za-z]*d|--data(?:-raw|-binary)?|--json")
 _TEXTS = ("prompt", "content", "text", "input", "description")
 # Without a limit on its tokens a request would take longer, so these are only lowered.
 _LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
-# No request is valid without these, so trying would waste a run.
-_REQUIRED = re.compile(r"body\.(messages|prompt|input)|body\.messages\[\d+\]\.(role|content)")
+# A request is seldom valid without these, so trying them with others would waste runs.
+_REQUIRED = re.compile(r"body\.(model|messages|prompt|input)|body\.messages\[\d+\]\.(role|content)")
 
 
 def client_rounds(may_change_the_request: bool) -> list[Round[Candidate]]:
     rounds: list[Round[Candidate]] = [partial(_load, halving=False), partial(_load, halving=True)]
     if may_change_the_request:
         rounds += [partial(_fields, depth=depth) for depth in range(1, _DEEPEST + 1)]
-        rounds += [_shortest_values, _halved_values]
+        rounds += [_shortest_values, _halved_values, _the_models_name]
     return rounds
 
 
@@ -66,6 +66,11 @@ def _fields(candidate: Candidate, depth: int) -> list[Step[Candidate]]:
         if len(path) == depth and path[-1] not in _LIMITS and not _REQUIRED.fullmatch(name):
             steps.append(dropping(name, partial(_changed, path, None)))
     return steps
+
+
+def _the_models_name(_: Candidate) -> list[Step[Candidate]]:
+    """Older versions insist on it."""
+    return [dropping("body.model", partial(_changed, ("model",), None))]
 
 
 def _shortest_values(candidate: Candidate) -> list[Step[Candidate]]:

@@ -3,12 +3,14 @@
 import json
 import re
 import shlex
+from contextlib import suppress
 
 from ..model.request import Workload
 from ..probe.probe import SERVER_CHECK, Probe
 from ..serving.command import USUAL_PORT, ServerCommand
 from ..serving.line import ServeLine
 from ..serving.options import parse_json
+from ..system.shell import split_commands
 from .candidates import body_text
 
 # What the probes send when they are given no body.
@@ -30,7 +32,7 @@ def plain_serve(server: ServerCommand) -> str:
 def plain_request(workload: Workload, probe: Probe, server: ServerCommand) -> str:
     """Empty for a probe that only bisectbot can run."""
     if workload.command:
-        return _without_our_variables(shlex.join(workload.command), server)
+        return _without_our_variables(_as_shell_text(workload.command), server)
     if probe.name == SERVER_CHECK:
         return _curl({"body": json.dumps(_SERVER_CHECK_BODY)}, server)
     return _curl(workload.params, server) if is_a_plain_client(probe) else ""
@@ -38,6 +40,15 @@ def plain_request(workload: Workload, probe: Probe, server: ServerCommand) -> st
 
 def is_a_plain_client(probe: Probe) -> bool:
     return probe.name in (SERVER_CHECK, "request")
+
+
+def _as_shell_text(command: tuple[str, ...]) -> str:
+    """A lone curl needs no shell of its own, and is far easier to read without the quotes."""
+    if command[:-1] == ("sh", "-c") and command[-1].startswith("curl "):
+        with suppress(ValueError):  # the shell will say so
+            if len(split_commands(command[-1])) == 1:
+                return command[-1]
+    return shlex.join(command)
 
 
 def _curl(params: dict[str, str], server: ServerCommand) -> str:
