@@ -60,6 +60,8 @@ def test_a_line_that_is_moved_and_rewritten_among_untestable_commits_hides_no_cu
         pytest.param(689, id="a stale build fakes a healthy gap"),
         pytest.param(345, id="a line is mended, broken again and rewritten among untestable commits"),
         pytest.param(526, id="a joint undoing overwrites the cause"),
+        pytest.param(579, id="the cure puts back a deleted line, and the fix is among untestable commits"),
+        pytest.param(809, id="a stale build makes a guard look like a second cause"),
         pytest.param(584, id="only an undoing in steps can be tested"),
         pytest.param(154, id="a patch takes a guard away"),
         pytest.param(838, id="a guard comes and goes with a broken stretch"),

@@ -107,6 +107,8 @@ def _explain(journal: Journal, space: CommitSpace, evidence: Evidence, conclusio
             return Explanation("culprit", f"{journal.commit(shas[0]).label} {did}.")
         case Ending.RANGE:
             summary = f"Untestable commits hide the {'fix' if span.fix else 'culprit'}: it is one of {count}."
+            if len(shas) == 1:
+                summary = f"Only {journal.commit(shas[0]).label} is left, but it can't be tested beside its parent."
             advice = "Read them, make them testable with `--patch`, or give your own verdicts with `bisectbot mark`."
             return Explanation("range", summary, (advice,))
         case Ending.BUDGET:

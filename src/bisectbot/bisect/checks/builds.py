@@ -19,10 +19,9 @@ _MIXED = "The shared cache holds builds of different compilers. Search again wit
 def check_own_builds(suspect: Suspect, name: str) -> Iterator[CheckResult]:
     """Commits that agree on `build.inputs` share the build of whichever came first. If that list lacks a file, the
     build is stale: a change to the file shows late, and a commit that needs the change fails though it is sound."""
-    space, build = suspect.space, suspect.builds.config.build
-    if not build or not build.inputs or space.base.builds == "none" or space.base.settings.build_each_commit:
+    if not shares_builds(suspect):
         return
-    exact = space.base.settings.but(build_each_commit=True)
+    exact = suspect.space.base.settings.but(build_each_commit=True)
     for sha in suspect.pair_that_ran:
         variant = suspect.variant(sha).but(settings=exact)
         if _had_its_own_build(suspect, sha, variant):
@@ -34,13 +33,23 @@ def check_own_builds(suspect: Suspect, name: str) -> Iterator[CheckResult]:
             found = suspect.trials.state_of(arm, max(suspect.trials.confidence, _SURE_IT_PASSES))
         if found.broken != fails:
             went = f"can't be tested ({found.why_not})" if found.broken is None else found
-            detail = f"on a build made at exactly that commit, {sha[:9]} {went}. So from then on each commit was built"
-            again = space.over(space.span, base=space.base.but(settings=exact))
-            yield CheckResult(name, "noted", detail, search_again=again)
+            yield again_with_own_builds(suspect, name, f"on a build made at exactly that commit, {sha[:9]} {went}")
             return
     if suspect.pair_that_ran:
         shas = listed(sha[:9] for sha in suspect.pair_that_ran)
         yield CheckResult(name, "confirmed", f"builds made at exactly {shas} change nothing")
+
+
+def shares_builds(suspect: Suspect) -> bool:
+    base, build = suspect.space.base, suspect.builds.config.build
+    return bool(build and build.inputs) and base.builds != "none" and not base.settings.build_each_commit
+
+
+def again_with_own_builds(suspect: Suspect, name: str, why: str) -> CheckResult:
+    space = suspect.space
+    base = space.base.but(settings=space.base.settings.but(build_each_commit=True))
+    detail = f"{why}. So from then on each commit was built"
+    return CheckResult(name, "noted", detail, search_again=space.over(space.span, base=base))
 
 
 def _had_its_own_build(suspect: Suspect, sha: str, exact: Variant) -> bool:

@@ -18,7 +18,7 @@ from .together import in_batches
 _NAME = "later commits"
 # Each place costs a run. Commits that only edit beside the suspect's lines get fewer.
 _MOST_REWRITES, _MOST_BESIDE, _MOST_SPREAD = 8, 2, 12
-_MOST_REVERTS = 2
+_MOST_REVERTS, _MOST_EDITORS = 2, 4
 _MOST_BUILDS = 2  # slow ones
 _MOST_MOVES = 3  # from one file to another, that the writers of a line are followed through
 # How often a bug is taken to have ended and come back within one range. It is an assumption, and errs high.
@@ -43,6 +43,12 @@ def check_writers(suspect: Suspect, cure: Undoing) -> Iterator[CheckResult]:
     if healthy := looks.find_healthy(newest_first(suspect, chosen)):
         yield gone_at(suspect, healthy)
         return
+    if cure.made.overwritten and looks.untestable:
+        # Those may hide its fix, and the cure may be owed to a line that was deleted nearby, which has no writer.
+        editors = newest_first(suspect, _parents_of(suspect, editors_of_its_files(suspect, cure)))
+        if healthy := looks.find_healthy([sha for sha in editors if sha not in looks.asked][:_MOST_EDITORS]):
+            yield gone_at(suspect, healthy)
+            return
     for sha in looks.untestable:
         if (sha in before or sha in reverts) and _lacks_the_cause(suspect, cure, sha):
             yield from filter(None, [_hidden_gap(suspect, sha)])

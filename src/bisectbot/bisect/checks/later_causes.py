@@ -12,6 +12,7 @@ from ...text import listed
 from ..changes import Change, patched, revert_of
 from ..space import CommitSpace
 from ..undoing import OVERWRITING, WHOLE, undoing
+from .builds import again_with_own_builds, shares_builds
 from .gaps import as_earlier, editors_of_its_files, gone_at
 from .suspect import CheckResult, Suspect
 from .undoings import Tried, cures
@@ -50,6 +51,8 @@ def find_later_causes(suspect: Suspect, name: str, tried: Tried, detail: str) ->
             if hidden:
                 return _may_have_been_mended(suspect, name, detail, [*hidden, *others])
             if without_the_others is False:
+                if shares_builds(suspect):  # the name would rest on undoings that may have had stale builds
+                    return again_with_own_builds(suspect, "own builds", "two commits seemed to be causes")
                 doubt = _may_owe_it_to_overwriting(suspect, name, detail, later, revert)
                 return doubt or _still_a_cause(name, tried, detail, others)
         if together is not False or second == end:
