@@ -118,7 +118,7 @@ def test_the_search_looks_first_at_the_code_that_failed_or_ran(tmp_path, raises,
     result = Store(Home.default()).search(done.json["id"]).result
     assert result.culprit == repo[33]
     assert f"changes f in pkg/used.py, {why}" in done.err
-    assert [run.phase for run in result.runs].count("trace") == (not raises)
+    assert [run.phase for run in result.runs].count("trace") == 1
     assert sum(run.phase in ("ends", "search", "proof") for run in result.runs) <= 15
 
 
