@@ -59,9 +59,13 @@ class Suspect:
 
     @property
     def comes_and_goes(self) -> bool:
-        """Whether one commit has both passed and failed."""
-        tally = self.evidence.search.tally
-        return bool(((tally.fails > 0) & (tally.passes > 0)).any())
+        """Whether a broken commit has both passed and failed. A healthy one's accidents can't fake a cure."""
+        tally, graph = self.evidence.search.tally, self.space.problem.graph
+        mixed = ((tally.fails > 0) & (tally.passes > 0)).nonzero()[0]
+        own = self.space.nodes[self.sha]
+        if self.span.fix:  # there a cure is a failure, which an accident can fake
+            return len(mixed) > 0
+        return any(graph.ancestors(node)[own] for node in mixed)
 
     def state_if_undone(self, arm: Arm) -> TrialResult:
         """For a steady bug one run shows a cure. For another, a few lucky passes would pin it on the suspect."""
