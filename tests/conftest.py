@@ -26,6 +26,7 @@ def _isolated(tmp_path, monkeypatch, request):
             ("BUILDKITE_", "GITHUB_", "GH_", "GIT_", "CCACHE_", "VLLM_", "TORCH_", "PYTHONDONTWRITEBYTECODE")
         ):
             monkeypatch.delenv(name)
+    monkeypatch.delenv("UV_CACHE_DIR", raising=False)
     variables = {
         "BISECTBOT_HOME": tmp_path / "home",
         "GITHUB_API_URL": nowhere.as_uri(),

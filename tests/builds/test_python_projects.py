@@ -33,7 +33,6 @@ def lib(index, version, uploaded=START - DAY):
 def index(monkeypatch):
     with Index() as index:
         monkeypatch.setenv("UV_DEFAULT_INDEX", index.url)
-        monkeypatch.delenv("UV_CACHE_DIR", raising=False)
         lib(index, "1.0")
         yield index
 

@@ -35,7 +35,6 @@ def index(monkeypatch):
     with Index() as index:
         monkeypatch.setenv("UV_DEFAULT_INDEX", index.url)
         monkeypatch.setenv("UV_HTTP_RETRIES", "0")
-        monkeypatch.delenv("UV_CACHE_DIR", raising=False)
         yield index
 
 

@@ -59,7 +59,6 @@ def test_uv_logs_in_and_the_build_gets_no_password(index, place, tmp_path, monke
     (tmp_path / "uv.toml").write_text(f'[[index]]\nurl = "{with_login}"\ndefault = true\n')
     (tmp_path / "netrc").write_text(f"machine 127.0.0.1 login me password {PASSWORD}\n")
     monkeypatch.delenv("UV_DEFAULT_INDEX")
-    monkeypatch.delenv("UV_CACHE_DIR", raising=False)
     variables = {
         "address": {"UV_DEFAULT_INDEX": with_login},
         "variables": {

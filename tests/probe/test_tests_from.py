@@ -76,8 +76,7 @@ def test_a_test_with_relative_imports_runs_at_a_commit_that_lacks_it(repo):
 
 @pytest.mark.skipif(bool(why_no_sandbox()), reason="needs bubblewrap")
 @pytest.mark.parametrize(("config", "escapes"), [("{}", False), ("sandbox: never", True)])
-def test_a_forks_pull_request_runs_in_the_sandbox_from_a_terminal_too(repo, tmp_path, monkeypatch, config, escapes):
-    monkeypatch.delenv("UV_CACHE_DIR", raising=False)
+def test_a_forks_pull_request_runs_in_the_sandbox_from_a_terminal_too(repo, tmp_path, config, escapes):
     git(repo.path, "update-ref", "refs/pull/9/head", repo[4])
     git(repo.path, "reset", "--hard", repo[3])
     git(repo.path, "update-ref", "-d", "refs/tags/bad")
@@ -89,8 +88,7 @@ def test_a_forks_pull_request_runs_in_the_sandbox_from_a_terminal_too(repo, tmp_
 
 
 @pytest.mark.slow
-def test_the_test_of_an_open_pull_request_finds_the_culprit(repo, monkeypatch):
-    monkeypatch.delenv("UV_CACHE_DIR", raising=False)
+def test_the_test_of_an_open_pull_request_finds_the_culprit(repo):
     git(repo.path, "update-ref", "refs/pull/9/head", repo[4])
     git(repo.path, "reset", "--hard", repo[3])
 

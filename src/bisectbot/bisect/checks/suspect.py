@@ -61,7 +61,7 @@ class Suspect:
     def comes_and_goes(self) -> bool:
         """Whether a broken commit has both passed and failed. A healthy one's accidents can't fake a cure."""
         tally, graph = self.evidence.search.tally, self.space.problem.graph
-        mixed = ((tally.fails > 0) & (tally.passes > 0)).nonzero()[0]
+        mixed = ((tally.fails > 0) & (tally.passes > 0)).nonzero()[0].tolist()
         own = self.space.nodes[self.sha]
         if self.span.fix:  # there a cure is a failure, which an accident can fake
             return len(mixed) > 0
