@@ -326,3 +326,17 @@ def test_a_named_suspect(text, suspects):
 def test_a_strangers_line_loads_no_code_and_names_no_file(risky):
     kept = "vllm serve a/b --tokenizer-mode auto --spec-model c/d --lora-modules x=e/f --some-new-number 3"
     assert server(f"{kept} {risky}") == kept
+
+
+@pytest.mark.parametrize(
+    "items",
+    [
+        "--model, acme/chat, --max-model-len, 4096, --enforce-eager",
+        "vllm, serve, acme/chat, --max-model-len, 4096, --enforce-eager",
+        ' "acme/chat", "--max-model-len", 4096,\n      --enforce-eager ',
+    ],
+)
+def test_a_manifests_list_needs_no_quotes_and_its_libraries_variables_are_kept(items):
+    variables = "    environment:\n      - NCCL_P2P_DISABLE=1\n      - HF_TOKEN=abc\n"
+    text = f"CUDA_MODULE_LOADING=LAZY\n\nservices:\n  vllm:\n{variables}    command: [{items}]\n"
+    assert server(text) == "NCCL_P2P_DISABLE=1 vllm serve acme/chat --max-model-len 4096 --enforce-eager"

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Literal
 
+from ..probe.variables import is_portable
 from ..serving.options import CommandOption, option, split_options
 from .findings import quote
 from .mentions import mentions_in
@@ -30,7 +31,7 @@ _ALL_ARGUMENTS = re.compile(r"(with config:|args: ?Namespace\().*(?:(?<=,)\n.*){
 _NO_REAL_VALUE = re.compile(r"\$[\w({]|`|<\w[\w /-]*>|(?:^|=)\.\.|…|^\{\{|^\{\w+\}$|^$|[;&|]\s*(?:sudo|docker|podman)")
 # As a shell, Python, Compose or Kubernetes sets one.
 _VARIABLE_LINE = re.compile(
-    r"""(?:^(?:export +|os\.environ\[|[ -]*+)|\{|name: )["']?(VLLM_\w+)["'\]]*"""
+    r"""(?:^(?:export +|os\.environ\[|[ -]*+)|\{|name: )["']?([A-Z]+_\w+)["'\]]*"""
     r"""(?: ?= ?|: |,?\s+value: )["']?([\w.,-]+)["']?\}?$""",
     re.M | re.A,
 )
@@ -172,9 +173,14 @@ def _chosen(text: str) -> dict[str, str]:
     return {name: value for name, value in keywords_in(text).items() if not _NOT_CHOSEN.fullmatch(value)}
 
 
+def _is_set_for_vllm(line: re.Match[str]) -> bool:
+    """A library's variable counts only in a manifest, since `collect_env` prints dozens at the margin."""
+    return line[1].startswith("VLLM_") or (line[0].startswith((" ", "{", "name")) and is_portable(line[1], line[2]))
+
+
 def _exports(post: Post) -> dict[str, str]:
     """vLLM's variables that have a line to themselves, except those that are said to help."""
-    lines = islice(_VARIABLE_LINE.finditer(post.typed), _MOST_VARIABLES)
+    lines = islice(filter(_is_set_for_vllm, _VARIABLE_LINE.finditer(post.typed)), _MOST_VARIABLES)
     set_here = [TypedCommand("flags", [], post, *line.span(), {line[1]: line[2]}) for line in lines]
     kept = [one for one in with_remarks(set_here) if not one.is_advice]
     return {name: value for one in kept for name, value in one.variables.items()}

@@ -38,6 +38,11 @@ _ITEM = re.compile(
     r"""\s*+(?:,\s*+|- ++(?P<line>[^\s"'].*+))?+"""
     r"""(?(line)|(?:- +)?(?P<quote>["'])(?P<item>.*?)(?<!\\)(?P=quote))"""
 )
+# In YAML's brackets, an item needs no quotes.
+_OPEN_LIST = re.compile(r"""(?:command|[aA]rgs): *\[(?:[^\]]*,)?\s*(["']?)$""")
+_ITEM_IN_BRACKETS = re.compile(
+    r"""(?:^|\s*+,\s*+)(?:(?P<quote>["'])(?P<item>.*?)(?<!\\)(?P=quote)|(?P<line>[^\s"',\]][^,\]\n]*+))"""
+)
 _ASSIGNMENT = re.compile(r"^[ \t$]*(export +)?([A-Za-z_]\w*=.*)", re.M)
 _VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)(?::?-([^{}]*))?\})")
 _LAUNCHER = re.compile(r"\S*python[\d.]*|-[mOu]|nohup|exec|env|sudo|time|uv|run|\\|\S*/|[$#>!%]")
@@ -168,11 +173,13 @@ def _in_container(command: TypedCommand) -> TypedCommand:
 
 def _arguments(text: str, program: re.Match[str], known: dict[str, str]) -> tuple[list[str], int]:
     rest, before = text[program.end() : program.end() + _LONGEST], line_before(text, program.start())
-    if program.lastgroup in ("server", "flags") and (mark := re.search(r"""(?:^ *- +["']?|["'])$""", before[-80:])):
-        items, end = _list_items(mark[0] + program[0] + rest)
+    in_brackets = _OPEN_LIST.search(text, max(program.start() - 300, 0), program.start())
+    mark = in_brackets or re.search(r"""(^ *- +["']?|["'])$""", before[-80:])
+    if program.lastgroup in ("server", "flags") and mark:
+        items, end = _list_items(mark[1] + program[0] + rest, _ITEM_IN_BRACKETS if in_brackets else _ITEM)
         name = re.findall(r"[\w./]+", program[0])
         if len(items) > 1 and items[: len(name)] == name:
-            return items[len(name) :], program.start() - len(mark[0]) + end
+            return items[len(name) :], program.start() - len(mark[1]) + end
     quoted = re.search(r"""(["'])(?:python[\d.]* -m )?$""", before[-30:])
     opening = quoted[1] if quoted else "`" * (len(re.findall("`+", before)) % 2)
     if opening and (closing := re.search(rf"(?<!\\){opening}", rest)):  # the whole command is in quotes
@@ -187,11 +194,11 @@ def _arguments(text: str, program: re.Match[str], known: dict[str, str]) -> tupl
     return words, program.end() + end
 
 
-def _list_items(text: str) -> tuple[list[str], int]:
+def _list_items(text: str, pattern: re.Pattern[str]) -> tuple[list[str], int]:
     words: list[str] = []
     end = 0
-    while len(words) < _MOST_WORDS and (found := _ITEM.match(text, end)):
-        item = found["line"] or found["item"].replace('\\"', '"')
+    while len(words) < _MOST_WORDS and (found := pattern.match(text, end)):
+        item = (found["line"] or "").rstrip() or found["item"].replace('\\"', '"')
         # An item is one word, but people also write `- --dtype auto`.
         words += split_words(item)[0] if re.match(r"--[\w-]+\s", item) else [item]
         end = found.end()
