@@ -157,11 +157,16 @@ class OnGitea:
         return pull["number"], self.repo[head]
 
     def answer(self, line, kills=False):
-        """With `kills`, the bot is killed soon after each of its steps, until it has replied."""
+        """With `kills`, the bot is killed soon after each of its first steps, unless it has replied.
+
+        That must end some time, since a resumed search needs two runs of one process for its answer.
+        """
         before = len(self.project.comments(self.issue))
         key = f"reply:{self.project.comment(self.issue, line)}"
         words = "bot", "serve", "--github", self.project.name
-        while kills and not any(key in one for one in self.project.comments(self.issue)):
+        for _ in range(16 if kills else 0):
+            if any(key in one for one in self.project.comments(self.issue)):
+                break
             state, bot = self._state(), start(*words)
             try:
                 wait_until(lambda: self._state() != state or bot.poll() is not None)  # noqa: B023
