@@ -102,15 +102,14 @@ def _an_end_does_not_build(found: Settled) -> bool:
     return any(seen.broken_entry for seen in found.evidence.at(found.conclusion.nodes[0]))
 
 
-def _what_exact_runs_must_show(found: Settled) -> list[tuple[str, Variant, bool]]:
-    """What to call each variant, and whether it must fail."""
+def _what_exact_runs_must_show(found: Settled) -> dict[int, tuple[str, bool]]:
+    """By node: what to call it, and whether it must fail."""
     space, after, fix = found.space, found.conclusion.after, found.space.span.fix
     assert after is not None
     nodes = {space.problem.bad: ("the bad end", True)} if _must_see_the_bad_end(space) else {}
     nodes[after] = ("it", not fix)
     nodes |= dict.fromkeys(found.conclusion.before, ("its parent", fix))
-    unmarked = (node for node in nodes if node not in found.evidence.marks)
-    return [(nodes[node][0], space.variant(node), nodes[node][1]) for node in unmarked]
+    return {node: expected for node, expected in nodes.items() if node not in found.evidence.marks}
 
 
 def _confirm(found: Settled, exact: Variant, loop: Loop) -> CheckResult:
@@ -118,15 +117,14 @@ def _confirm(found: Settled, exact: Variant, loop: Loop) -> CheckResult:
     assert conclusion.after is not None
     trials = Trials(loop, found.evidence, conclusion.after, f"confirming {space.names[conclusion.after][:9]}: {{arm}}")
 
-    def arm(variant: Variant, who: str) -> Arm:
-        return Arm(f"{who}, as reported", variant.but(shortcuts=(), workload=exact.workload))
+    def arm(node: int, who: str) -> Arm:
+        return Arm(f"{who}, as reported", space.variant(node).but(shortcuts=(), workload=exact.workload))
 
     if space.problem.metric:  # a stand-in's numbers lie on another scale
-        parent, culprit = space.variant(conclusion.before[0]), space.variant(conclusion.after)
-        return _compare_anew(space, [arm(parent, "its parent"), arm(culprit, "it")], loop)
+        return _compare_anew(space, [arm(conclusion.before[0], "its parent"), arm(conclusion.after, "it")], loop)
     details = []
-    for who, variant, fails in _what_exact_runs_must_show(found):
-        seen = trials.agrees(arm(variant, who), expected=fails)
+    for node, (who, fails) in _what_exact_runs_must_show(found).items():
+        seen = trials.agrees(arm(node, who), expected=fails)
         details.append(f"{who} {seen}" if seen.broken is not None else f"{who} can't be tested: {seen.why_not}")
         if seen.broken != fails:
             return CheckResult(_NAME, "contradicted", details[-1])

@@ -12,7 +12,7 @@ from ...history.writers import writers
 from ...model.results import Earlier
 from ...text import listed, plural
 from ..undoing import WHOLE, Undoing, undoing
-from .suspect import CheckResult, Suspect
+from .suspect import MAKE_THEM_TESTABLE, CheckResult, Suspect
 from .together import in_batches
 
 _NAME = "later commits"
@@ -260,7 +260,7 @@ def _hidden_gap(suspect: Suspect, sha: str) -> CheckResult | None:
         "contradicted",
         f"its change is undone or rewritten at {sha[:9]}, which can't be tested, so the bug may have ended for a while",
         acquits=True,
-        advice=("Make those commits testable, for example with `--patch`, or read them.",),
+        advice=(MAKE_THEM_TESTABLE,),
         other_candidates=tuple(line[1 : testable + 1]),
     )
 

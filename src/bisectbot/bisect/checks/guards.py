@@ -20,7 +20,7 @@ from ...text import plural
 from ..prior.diffs import is_code
 from ..undoing import OVERWRITING
 from .gaps import TAKEN_OVER, Looks, gone_at, newest_first
-from .suspect import CheckResult, Suspect
+from .suspect import MAKE_THEM_TESTABLE, CheckResult, Suspect, in_doubt
 from .undoings import cures
 
 _CHECK = "guards"
@@ -121,12 +121,11 @@ def _among_untestable_commits(suspect: Suspect, guard: Guard) -> CheckResult:
     if healthy := Looks(suspect).find_healthy(guard.life[-1:]):
         return gone_at(suspect, healthy)
     taken_back = guard.change.taken_back
-    return CheckResult(
+    return in_doubt(
+        suspect,
         _CHECK,
-        "contradicted" if suspect.is_named else "noted",
         f"putting back what {taken_back[:9]} took away cures too, and the commits that had it can't be tested",
-        acquits=suspect.is_named,
-        advice=("Make those commits testable, for example with `--patch`, or read them.",),
+        advice=(MAKE_THEM_TESTABLE,),
         other_candidates=(taken_back,),
     )
 

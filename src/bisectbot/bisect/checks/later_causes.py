@@ -14,7 +14,7 @@ from ..space import CommitSpace
 from ..undoing import OVERWRITING, WHOLE, undoing
 from .builds import again_with_own_builds, shares_builds
 from .gaps import as_earlier, editors_of_its_files, gone_at
-from .suspect import CheckResult, Suspect
+from .suspect import MAKE_THEM_TESTABLE, CheckResult, Suspect, in_doubt
 from .undoings import Tried, cures
 
 _MOST_CAUSES = 3  # after the suspect
@@ -140,12 +140,11 @@ def _not_needed(suspect: Suspect, detail: str, space: CommitSpace) -> CheckResul
 
 def _may_have_been_mended(suspect: Suspect, name: str, detail: str, later: Sequence[str]) -> CheckResult:
     """Undoing a whole range also undoes a fix in it. That makes the suspect seem a cause, though it no longer is."""
-    return CheckResult(
+    return in_doubt(
+        suspect,
         name,
-        "contradicted" if suspect.is_named else "noted",
         f"{detail}; untestable commits hide another cause, and may hide a fix of this one",
-        acquits=suspect.is_named,
-        advice=("Make those commits testable, for example with `--patch`, or read them.",),
+        advice=(MAKE_THEM_TESTABLE,),
         summary="" if suspect.is_named else "Later commits may have taken over as the cause, and are listed too.",
         other_candidates=tuple(dict.fromkeys(later)),
         is_last=True,
@@ -164,11 +163,10 @@ def _may_owe_it_to_overwriting(
     careful = undoing(repository, *own, without_the_others, replace(way, overwrite=False))
     if cures(suspect, careful.variant):
         return None
-    return CheckResult(
+    return in_doubt(
+        suspect,
         name,
-        "contradicted" if suspect.is_named else "noted",
         f"{detail}; it takes undoing other commits too, and later edits of its lines, which may hold the cause",
-        acquits=suspect.is_named,
         other_candidates=tuple(editors_of_its_files(suspect, cure)),
         is_last=True,
     )

@@ -7,7 +7,7 @@ from ...text import listed
 from ..undoing import WHOLE, Undoing, control_of, undoing
 from .gaps import TAKEN_OVER, editors_of_its_files, writers_of
 from .later_causes import find_the_later_edit
-from .suspect import CheckResult, Suspect
+from .suspect import CheckResult, Suspect, in_doubt
 from .undoings import cures
 
 _MOST_EDITS = 4  # that are undone one by one, at a run each
@@ -85,11 +85,10 @@ def _cures_alone(suspect: Suspect, later: str, at: str) -> bool | None:
 
 
 def _cannot_tell(suspect: Suspect, name: str, why: str, others: Sequence[str]) -> CheckResult:
-    return CheckResult(
+    return in_doubt(
+        suspect,
         name,
-        "contradicted" if suspect.is_named else "noted",
         why,
-        acquits=suspect.is_named,
         advice=(f"Read it beside {listed(sha[:9] for sha in others) or 'the later edits of its lines'}.",),
         other_candidates=tuple(others),
     )

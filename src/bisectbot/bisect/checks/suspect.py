@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 from ...builds.cache import Kind
 from ...engine.linear_space import Arm
@@ -19,6 +20,7 @@ from ..space import CommitSpace
 # A few lucky passes at a later commit would send the search on from a commit that isn't good.
 _SURE_IT_ENDED = 0.999
 _SLOW_BUILD = 120.0  # seconds
+MAKE_THEM_TESTABLE = "Make those commits testable, for example with `--patch`, or read them."
 
 
 class Suspect:
@@ -147,3 +149,9 @@ class CheckResult:
     @property
     def check(self) -> Check:
         return Check(name=self.name, state=self.state, detail=self.detail)
+
+
+def in_doubt(suspect: Suspect, name: str, detail: str, **fields: Any) -> CheckResult:
+    """Another commit may be the cause. That takes a name back, and is only noted for a range."""
+    state: CheckState = "contradicted" if suspect.is_named else "noted"
+    return CheckResult(name, state, detail, acquits=suspect.is_named, **fields)
