@@ -16,7 +16,7 @@ class Style:
 
 
 def _traceback(error: str) -> str:
-    frames = '  File "/work/run$run/main.py", line 9, in <module>\n    main()\n'
+    frames = '  File "/srv/run$run/main.py", line 9, in <module>\n    main()\n'
     return f"Traceback (most recent call last):\n{frames}{error}\n"
 
 
@@ -83,7 +83,7 @@ STYLES = {
 HARMLESS = (
     _logged("Can't load a plugin.\n" + _traceback("ImportError: libflash.so: cannot open shared object file")),
     _logged(_traceback("OSError: the usage file is locked"), process="Worker_TP1"),
-    "ERROR:root:No tuned configuration\n" + _traceback("FileNotFoundError: /work/run$run/tuned.json"),
+    "ERROR:root:No tuned configuration\n" + _traceback("FileNotFoundError: /srv/run$run/tuned.json"),
 )
 CHATTER = (
     "INFO 03-14 09:26:50 [loader.py:40] Loading weights took 0.$run seconds\n"

@@ -266,7 +266,7 @@ def test_a_report_with_a_build_or_several_tests_goes_to_ci():
         ("`pytest -v kernels/ --ignore kernels/test_c.py`", ["tests/kernels"]),
         ("pytest -v a/test_b.py\n\nFAILED a/test_b.py::test_c[x-1.5] - assert 0", ["tests/a/test_b.py::test_c[x-1.5]"]),
         ("### Name of failing test\n\n`a/test_b.py::Cases::test_c`", ["tests/a/test_b.py::Cases::test_c"]),
-        ("pytest /work/vllm/tests/test_b.py", ["tests/test_b.py"]),
+        ("pytest /srv/vllm/tests/test_b.py", ["tests/test_b.py"]),
         (
             "pytest a/test_b.py --tp-size=2 --basetemp=x --config-list-file ../y",
             ["tests/a/test_b.py", "--tp-size", "2"],
