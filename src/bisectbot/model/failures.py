@@ -14,6 +14,19 @@ _IN_THE_CODE = re.compile(
     | \berror:\ (?:unrecognized\ arguments|argument\ |the\ following\ arguments)""",
     re.X,
 )
+_MISSING = re.compile(
+    r"""(?:cannot\ import\ name | No\ module\ named | has\ no\ attribute | has\ no\ field
+        | unexpected\ keyword\ argument | required\ (?:positional|keyword-only)\ arguments?:
+        | NameError:\ name | KeyError: | invalid\ choice: | undefined\ symbol:
+        | unrecognized\ arguments: | unknown\ (?:option|field) )
+    \ \\?['"`]?-{0,2}([A-Za-z_][\w.-]{2,100})""",
+    re.X,
+)
+
+
+def missing_names(message: str) -> set[str]:
+    """The names, options and modules that an error says aren't there."""
+    return {name.rstrip(".-") for name in _MISSING.findall(message)}
 
 
 class Rank(IntEnum):

@@ -10,6 +10,7 @@ from ...engine.trials import TrialResult
 from ...history.transplants import Way
 from ...model.variants import Variant
 from ..undoing import Undoing, undoing, undoings
+from .lacking_names import LackingNames
 from .suspect import Suspect
 from .together import in_batches
 
@@ -25,7 +26,8 @@ class Tried:
 
 def try_undoings(suspect: Suspect, at: str, most: int | None = None) -> Tried | None:
     """The first that cures, or else the fullest that can be tested."""
-    candidates = itertools.islice(_affordable(suspect, at), most)
+    lacks = LackingNames(suspect)
+    candidates = itertools.filterfalse(lacks.would_stop, itertools.islice(_affordable(suspect, at), most))
     trials, cured = suspect.trials, suspect.span.fix
     uncured: list[Undoing] = []
     passed_over: list[Undoing] = []
@@ -34,6 +36,7 @@ def try_undoings(suspect: Suspect, at: str, most: int | None = None) -> Tried | 
         for one, arm, is_testable in in_batches(suspect, ((one, _arm(one)) for one in group)):
             if not is_testable and not suspect.evidence.search.tally.flaky:
                 passed_over.append(one)
+                lacks.note(one)
                 continue
             # One run is enough to pass over a part that doesn't cure.
             broken = cured if one.is_complete else trials.seems_broken(arm)

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
+from ...model.failures import missing_names
 from ...stats import prior
 from ...text import shorten
 from .diffs import Diff, word_list, words_in
@@ -25,14 +26,6 @@ _NO_WORDS = re.compile(rb"""\\+[nrt]|\b[fFrRbB]{1,2}(?=["'])""")  # escapes and 
 _FIELD = re.compile(rb"\{[^{}\"]*\}|%[sdrf]")
 _COMMENT = re.compile(rb"\s*(#|//)")
 _CLASS_NAME = re.compile(r"^[\w.]+(Error|Exception): ")
-_MISSING = re.compile(
-    r"""(?:cannot\ import\ name | No\ module\ named | has\ no\ attribute | has\ no\ field
-        | unexpected\ keyword\ argument | required\ (?:positional|keyword-only)\ arguments?:
-        | NameError:\ name | KeyError: | invalid\ choice: | undefined\ symbol:
-        | unrecognized\ arguments: | unknown\ (?:option|field) )
-    \ \\?['"`]?-{0,2}([A-Za-z_][\w.-]{2,100})""",
-    re.X,
-)
 
 
 def by_wording(diffs: Diffs, messages: Sequence[str]) -> Pointer:
@@ -76,7 +69,7 @@ def by_missing_name(diffs: Diffs, messages: Sequence[str]) -> Pointer:
     """The commits that remove what an error says is missing or, less so, that begin to use it."""
     scores: dict[str, float] = {}
     reasons = {}
-    names = {name.rstrip(".-") for message in messages for name in _MISSING.findall(message)}
+    names = {name for message in messages for name in missing_names(message)}
     for name in sorted(names):
         for sha, diff in diffs.items():
             score, reason = _change_to(name, diff)
