@@ -7,9 +7,11 @@ import pytest
 
 from bisectbot.commands.run import bisect
 from bisectbot.engine.progress import Listener
+from bisectbot.engine.verdicts import Judge
 from bisectbot.model.failures import Error, Rank
 from bisectbot.model.observations import Observation
-from bisectbot.model.request import Request
+from bisectbot.model.request import Criterion, Request
+from bisectbot.stats.model import Verdict
 from support.inside import context
 from support.repositories import Repo
 from support.virtual_time import VirtualTime
@@ -130,3 +132,9 @@ def test_a_slot_that_comes_free_a_moment_early_waits_for_its_wave(tmp_path):
     first = [one for one in executor.started.values() if not one.start]
     assert len({one.end for one in first}) == 6
     assert len(executor.waves[1]) == 6
+
+
+def test_a_run_that_ends_before_the_bad_ends_is_not_shown_as_another_failure():
+    failed = Observation(commit="", status=1, probe_log="log")
+    judge = Judge.learn(Criterion(), [], [], [failed])
+    assert (judge.verdict(failed), judge.for_progress().verdict(failed)) == (Verdict.OTHER, Verdict.FAIL)

@@ -271,7 +271,7 @@ class Loop:
         entry = self.journal.add(job.variant, purpose, seen)
         self._timings.record(entry)
         if not only_built:
-            self.journal.announce(judge().run(entry), purpose)
+            self.journal.announce(judge().for_progress().run(entry), purpose)
 
     def _activities(self) -> tuple[Activity, ...]:
         return tuple(one.activity for one in self._running if one.activity)

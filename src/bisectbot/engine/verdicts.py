@@ -43,6 +43,12 @@ class Judge:
         harmless = self.signature.harmless | Signature.learn([], [], _for_learning(self.baseline, runs)).harmless
         return replace(self, signature=replace(self.signature, harmless=harmless))
 
+    def for_progress(self) -> "Judge":
+        """In a wave, a run may end before the bad end's first. There is then no failure for it to differ from."""
+        if self.baseline.bad or self.criterion.sought_output:
+            return self
+        return replace(self, criterion=replace(self.criterion, any_failure=True))
+
     def read(self, seen: Observation) -> Observation:
         """The run as it compares with the ends: failed if it hid a failure, and untestable if it tested nothing."""
         return self._judged(seen)[0]
