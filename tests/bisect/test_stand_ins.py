@@ -116,3 +116,17 @@ def test_a_budget_that_ends_before_the_exact_runs_names_nothing(search):
 def test_no_pack_makes_exact_runs_alone(search):
     culprit, exact = search(from_seven, no_pack=True)
     assert (culprit, len(exact)) == (7, len(search.result.runs))
+
+
+def test_a_packed_number_is_confirmed_by_three_exact_runs(search):
+    def outcome(number, shortcuts):
+        return (9.0 if number >= 7 else 8.0) + (0.1 if shortcuts else 0)
+
+    assert search(outcome, metric="perplexity") == (7, [12, 7, 6])
+
+
+def test_a_small_change_in_packed_runs_is_not_blamed_for_a_large_one_that_they_hide(search):
+    def outcome(number, shortcuts):
+        return 8.0 + (number >= 3) + (20 if number >= 7 and EAGER not in shortcuts else 0)
+
+    assert search(outcome, metric="perplexity")[0] == 7

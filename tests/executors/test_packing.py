@@ -170,3 +170,19 @@ def test_bytecode_is_shared_by_content_and_names_the_right_file(tmp_path):
         said.append(in_a_checkout(tmp_path / name, code, BISECTBOT_BYTECODE=str(tmp_path / "bytecode")))
 
     assert (said, len(list(tmp_path.glob("bytecode/*")))) == (["1 a", "1 b", "2 c"], 2)
+
+
+@pytest.mark.parametrize(
+    ("part", "metric", "is_packed"),
+    [
+        ("stream", None, True),
+        ("logprobs", "perplexity", True),
+        ("load", "load_tpot_ms", False),
+        ("memory", "kv_cache_tokens", False),
+        ("stream,load", None, False),
+        ("", None, False),
+    ],
+)
+def test_the_battery_is_packed_unless_its_part_measures_time_or_memory(part, metric, is_packed):
+    battery = replace(experiment(), probe=find_probe("battery", []), criterion=Criterion(metric=metric))
+    assert bool(packing_for(battery.with_params({"part": part}), [])) == is_packed

@@ -8,6 +8,7 @@ exact runs agree. Otherwise the next stand-in is tried, and in the end the searc
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from statistics import median
 
 from ..engine.linear_space import Arm, LinearSpace
 from ..engine.loop import Loop, OutOfBudgetError
@@ -16,8 +17,9 @@ from ..engine.searching import ProbeNotStarted, search
 from ..engine.space import Evidence
 from ..engine.trials import Trials, repeat
 from ..engine.verdicts import Judge
-from ..model.observations import JournalEntry
+from ..model.observations import JournalEntry, Observation
 from ..model.variants import Purpose, Variant
+from ..stats.metric import values_at
 from ..stats.model import Conclusion, Ending, Phase, Step
 from ..text import listed
 from .checks.suspect import CheckResult
@@ -26,6 +28,8 @@ from .space import CommitSpace
 
 _NAME = "as reported"
 _LONGEST_FIRST_LOOK = 300.0  # seconds; no good end has yet shown how long a run should take
+# An exact run's number agrees with a stand-in's within this share of the whole change, or so many times its noise.
+_SAME_LEVEL, _TIMES_THE_NOISE = 0.25, 3
 
 
 def find(space: CommitSpace, stand_ins: Sequence[Variant], loop: Loop) -> Settled:
@@ -120,19 +124,28 @@ def _confirm(found: Settled, exact: Variant, loop: Loop) -> CheckResult:
     def arm(node: int, who: str) -> Arm:
         return Arm(f"{who}, as reported", space.variant(node).but(shortcuts=(), workload=exact.workload))
 
-    if space.problem.metric:  # a stand-in's numbers lie on another scale
+    if space.problem.metric and space.base.workload != exact.workload:  # its numbers lie on another scale
         return _compare_anew(space, [arm(conclusion.before[0], "its parent"), arm(conclusion.after, "it")], loop)
     details = []
     for node, (who, fails) in _what_exact_runs_must_show(found).items():
         seen = trials.agrees(arm(node, who), expected=fails)
         details.append(f"{who} {seen}" if seen.broken is not None else f"{who} can't be tested: {seen.why_not}")
-        if seen.broken != fails:
+        if seen.broken != fails or _is_on_another_level(found.evidence, node, seen.last):
             return CheckResult(_NAME, "contradicted", details[-1])
     return CheckResult(
         _NAME,
         "confirmed",
         f"the other runs were {listed(space.base.shortcuts)}; exactly as given, {'; '.join(details)}",
     )
+
+
+def _is_on_another_level(evidence: Evidence, node: int, exact: Observation | None) -> bool:
+    """Falling on the same side of the line isn't enough: the shortcuts may hide a larger change."""
+    scale, advisory = evidence.search.scale, values_at(node, evidence.samples)
+    if scale is None or exact is None or exact.value is None or not advisory:
+        return False
+    allowed = max(_SAME_LEVEL * abs(scale.bad - scale.good), _TIMES_THE_NOISE * scale.noise)
+    return abs(exact.value - median(advisory)) > allowed
 
 
 def _compare_anew(space: CommitSpace, arms: list[Arm], loop: Loop) -> CheckResult:

@@ -20,9 +20,8 @@ class LocalExecutor(ThreadExecutor):
         self._machine = machine
         self._experiment = spec.experiment
         self._by_line: dict[str, Experiment] = {}
-        # A number may be a time, which a compile beside it would change.
-        measures = spec.experiment.criterion.metric or spec.experiment.is_timing
-        self.builds_while_probing = spec.jobs == 1 and "gpu" in machine.hardware() and not measures
+        has_idle_processors = spec.jobs == 1 and "gpu" in machine.hardware()
+        self.builds_while_probing = has_idle_processors and not spec.experiment.minds_neighbours
 
     def shortcuts(self) -> Sequence[tuple[str, ...]] | None:
         try:

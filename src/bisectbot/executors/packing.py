@@ -68,8 +68,8 @@ def ways_to_pack(experiment: Experiment) -> list[tuple[str, ...]]:
 
 
 def packing_for(experiment: Experiment, hub_caches: Sequence[Path]) -> Packing | None:
-    """None if it must run alone: it measures something, or we can't bound its memory or move its port."""
-    if experiment.criterion.metric or experiment.is_timing or experiment.sanitize:
+    """None if it must run alone: it measures time or memory, or we can't bound its memory or move its port."""
+    if experiment.minds_neighbours or experiment.sanitize:
         return None
     if experiment.serve:
         return _for_a_server(experiment.serve, experiment, hub_caches)

@@ -50,7 +50,17 @@ class Experiment:
     @property
     def is_timing(self) -> bool:
         """A number from a probe that declares nothing may well be a time."""
-        return self.probe.header.timing if self.probe.header else self.criterion.metric is not None
+        header = self.probe.header
+        return header.timing and not self._is_untimed if header else self.criterion.metric is not None
+
+    @property
+    def minds_neighbours(self) -> bool:
+        """Whether other work on the machine could change what it measures."""
+        return self.is_timing or (self.criterion.metric is not None and not self._is_untimed)
+
+    @property
+    def _is_untimed(self) -> bool:
+        return any(self.params.get(name) in values for name, values in self.probe.declared.untimed.items())
 
     def with_params(self, params: Mapping[str, str]) -> "Experiment":
         if not params:

@@ -55,6 +55,7 @@ class Header(Section):
     shows_on: list[Capability] = []
     metric: str | None = None
     timing: bool = False
+    untimed: dict[str, list[str]] = {}  # by parameter: the values with which it measures neither time nor memory
     hints: list[Annotated[str, AfterValidator(_pattern)]] = []
     symptoms: list[Annotated[str, AfterValidator(_pattern)]] = []
     client: bool = False  # of the server that --serve starts
