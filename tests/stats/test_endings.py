@@ -272,3 +272,9 @@ def test_in_a_steady_search_the_commits_left_are_those_between_the_nearest_verdi
         tested = {0, 100, *(sample.step.node for sample in samples[:done])}
         gap = min(node for node in tested if node >= culprit) - max(node for node in tested if node < culprit)
         assert Search(problem, samples[:done]).commits_left == gap
+
+
+def test_a_failure_that_goes_away_in_the_middle_of_a_search_soon_ends_it():
+    trial = run(during(lambda clock: clock < 5, bug(LINE, 1), failing_at(LINE, [])))
+    assert trial.conclusion.ending is Ending.TOO_RARE
+    assert len(trial.samples) < 100

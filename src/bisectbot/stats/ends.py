@@ -1,9 +1,10 @@
 """Before any search: can both ends be tested, and does the bad one really differ?"""
 
+import itertools
 from collections.abc import Sequence
 
 from . import metric
-from .model import Conclusion, Ending, Phase, Problem, Sample, Step
+from .model import Conclusion, Ending, Phase, Problem, Sample, Step, Verdict
 from .rates import runs_to_rule_out
 from .tally import Tally
 
@@ -25,6 +26,8 @@ def check_ends(
         return Step(good, Phase.ENDS)
     if not problem.metric and not tally.blocked[bad] and tally.fails[bad] < FAILURES_NEEDED:
         return reproduce(problem, tally)
+    if not problem.metric and _passes_since_any_failure(problem, samples) >= 2 * _enough_passes(problem):
+        return Conclusion(Ending.TOO_RARE)
     for end in (good, bad):
         if tally.blocked[end]:
             return Step(end, Phase.ENDS)
@@ -39,12 +42,22 @@ def check_ends(
 def reproduce(problem: Problem, tally: Tally) -> Step | Conclusion:
     """For a bad end that hasn't failed often enough yet: another run, or the end of the search."""
     fails, passes = tally.fails[problem.bad], tally.passes[problem.bad]
-    enough = runs_to_rule_out(problem.min_rate, problem.confidence)
+    enough = _enough_passes(problem)
     if not fails and passes >= enough:
         return Conclusion(Ending.NOT_REPRODUCED, confidence=1 - (1 - problem.min_rate) ** int(passes))
     if passes >= 2 * enough:
         return Conclusion(Ending.TOO_RARE)
     return Step(problem.bad, Phase.ENDS)
+
+
+def _enough_passes(problem: Problem) -> int:
+    return runs_to_rule_out(problem.min_rate, problem.confidence)
+
+
+def _passes_since_any_failure(problem: Problem, samples: Sequence[Sample]) -> int:
+    """At the bad end. A failure may go away in the middle of a search, as when it was the machine's."""
+    since = itertools.takewhile(lambda sample: sample.verdict is not Verdict.FAIL, reversed(samples))
+    return sum(sample.step.node == problem.bad and sample.verdict is Verdict.PASS for sample in since)
 
 
 def _measure(problem: Problem, samples: Sequence[Sample], started: list[int]) -> Step | Conclusion | None:
