@@ -1,7 +1,6 @@
 """`check`."""
 
 import math
-import sys
 from dataclasses import fields
 from typing import Annotated, Any
 
@@ -49,10 +48,7 @@ def check(
     from .live import watching
     from .output import console, print_json
 
-    # The parser hands us the revisions and the command as one list, without the `--` between them.
-    words = words or []
-    count = len(words) - (len(sys.argv) - sys.argv.index("--") - 1 if "--" in sys.argv else 0)
-    revisions, named["command"] = tuple(words[:count]), tuple(words[count:])
+    revisions, named["command"] = options.revisions_and_command(words)
     runs = math.inf if max_runs is None else max_runs
     request = CheckRequest(revisions, releases, tuple(patch or ()), repeat, runs, max_time)
     named_code = (*revisions, *request.patch, named.get("test_from"))

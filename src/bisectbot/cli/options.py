@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import sys
 from collections.abc import Callable, Mapping
 from dataclasses import MISSING, Field, fields
 from pathlib import Path
@@ -55,6 +56,13 @@ def _parameter(declared: Field[Any]) -> inspect.Parameter:
         default=inspect.Parameter.empty if default is MISSING else default,
         annotation=Annotated[kind, _option(declared)],
     )
+
+
+def revisions_and_command(words: list[str] | None) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The parser hands us both as one list, without the `--` between them."""
+    words = words or []
+    count = len(words) - (len(sys.argv) - sys.argv.index("--") - 1 if "--" in sys.argv else 0)
+    return tuple(words[:count]), tuple(words[count:])
 
 
 def as_fields(given: Mapping[str, Any]) -> dict[str, Any]:

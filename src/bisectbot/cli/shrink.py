@@ -1,6 +1,5 @@
 """`shrink`."""
 
-import sys
 from dataclasses import fields
 from typing import Annotated, Any
 
@@ -40,7 +39,7 @@ def shrink(
     from .live import watching
     from .output import console, print_json
 
-    revision, named["command"] = _revision_and_command(words or [])
+    revision, named["command"] = _revision_and_command(words)
     if search:
         changes = _beside_a_search(revision, named)
         with watching(changes.pop("config", None)) as context:
@@ -58,13 +57,11 @@ def shrink(
     raise Exit(0 if shrunk.outcome == "shrunk" else 1)
 
 
-def _revision_and_command(words: list[str]) -> tuple[str | None, tuple[str, ...]]:
-    """The parser hands us both as one list, without the `--` between them."""
-    after = len(sys.argv) - sys.argv.index("--") - 1 if "--" in sys.argv else 0
-    revisions = words[: len(words) - after]
+def _revision_and_command(words: list[str] | None) -> tuple[str | None, tuple[str, ...]]:
+    revisions, command = options.revisions_and_command(words)
     if len(revisions) > 1:
         raise Mistake(f"Give one commit, not also {revisions[1]}. A good end goes after --good, and a client after --.")
-    return next(iter(revisions), None), tuple(words[len(revisions) :])
+    return next(iter(revisions), None), command
 
 
 def _beside_a_search(revision: str | None, named: dict[str, Any]) -> dict[str, Any]:

@@ -59,15 +59,10 @@ class Trials:
         """
         self._reuse(arm)
 
-        def settled(counts: Counts) -> bool | None:
-            return is_broken_if_expected(counts, self._rates, confidence or self.confidence, expected)
-
         def decide(running: Jobs) -> Job | TrialResult | None:
-            found = self._so_far(arm)
-            broken = settled(found.counts)
-            if broken is not None or found.why_not:
-                return replace(found, broken=broken)
-            needed = _runs_needed(found.counts, settled, expected)
+            found, needed = self._progress(arm, confidence, expected)
+            if not needed:
+                return found
             return self._job(arm) if len(running) < needed else None
 
         return self.loop.run(decide, self.judge)
@@ -125,6 +120,18 @@ class Trials:
 
         return self.loop.run(decide, self.judge)
 
+    def _progress(self, arm: Arm, confidence: float | None, expected: bool | None) -> tuple[TrialResult, int]:
+        """What its runs show so far, and how many more it is likely to need."""
+
+        def settled(counts: Counts) -> bool | None:
+            return is_broken_if_expected(counts, self._rates, confidence or self.confidence, expected)
+
+        found = self._so_far(arm)
+        broken = settled(found.counts)
+        if broken is not None or found.why_not:
+            return replace(found, broken=broken), 0
+        return found, _runs_needed(found.counts, settled, expected)
+
     def _job(self, arm: Arm, series: str = "") -> Job:
         self.journal.tell(stage=self.stage.replace("{arm}", arm.label), seconds_to_go=None)
         return self.evidence.job(arm.variant, self._purpose(arm, series))
@@ -165,17 +172,11 @@ class RehearsedTrials(Trials):
 
     def state_of(self, arm: Arm, confidence: float | None = None, expected: bool | None = None) -> TrialResult:
         self._reuse(arm)
-
-        def settled(counts: Counts) -> bool | None:
-            return is_broken_if_expected(counts, self._rates, confidence or self.confidence, expected)
-
-        found = self._so_far(arm)
-        broken = settled(found.counts)
-        if broken is not None or found.why_not:
-            return replace(found, broken=broken)
+        found, needed = self._progress(arm, confidence, expected)
+        if not needed:
+            return found
         if not any(job.variant == arm.variant for job in self.jobs):
-            job = self.evidence.job(arm.variant, self._purpose(arm))
-            self.jobs += [job] * _runs_needed(found.counts, settled, expected)
+            self.jobs += [self.evidence.job(arm.variant, self._purpose(arm))] * needed
         if expected is None:
             raise OutOfBudgetError
         return replace(found, broken=expected)

@@ -16,6 +16,7 @@ from .patches import diff_between
 from .repository import Repository
 
 TOP_LEVEL = "<module>"  # as Python names it
+LARGE_FILES_ARE_BINARY = "core.bigFileThreshold=1m"
 _DRIVERS = b"*.py diff=python\n*.rs diff=rust\n*.go diff=golang\n"
 _COMMIT = re.compile(rb"\n([0-9a-f]{40,64})(?=\n)")
 _RANGES = re.compile(rb"@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@")
@@ -84,7 +85,7 @@ def naming_functions() -> Iterator[list[str]]:
     """git's settings for reading many diffs: headings name methods too, and large files count as binary."""
     with tempfile.NamedTemporaryFile(buffering=0) as attributes:
         attributes.write(_DRIVERS)
-        yield [f"core.attributesFile={attributes.name}", "core.bigFileThreshold=1m"]
+        yield [f"core.attributesFile={attributes.name}", LARGE_FILES_ARE_BINARY]
 
 
 def by_commit(output: bytes) -> dict[str, bytes]:

@@ -74,9 +74,8 @@ def ledger_of(folder: Path, since: str, until: str, paths: tuple[str, ...] = ())
     """Of all files, if there are no paths."""
     options = "--stdin", "--topo-order", "--reverse", "--no-merges", "--full-history", "--format=%H"
     feed = "--\n" + "".join(f":(literal){path}\n" for path in paths if path.isprintable())
-    with hunks.naming_functions() as settings:
-        words = "log", *options, *_DIFF, "--dst-prefix=b/", f"{since}..{until}"
-        log = git_bytes(folder, *words, feed=feed.encode(), settings=settings)
+    words = "log", *options, *_DIFF, "--dst-prefix=b/", f"{since}..{until}"
+    log = git_bytes(folder, *words, feed=feed.encode(), settings=[hunks.LARGE_FILES_ARE_BINARY])
     ledger = Ledger()
     for sha, diff in hunks.by_commit(log).items():
         ledger.enter(sha, hunks.parse(diff))
