@@ -87,9 +87,13 @@ def plant(package: Path, name: str) -> None:
     sys.exit(f"This revision has no place for the fault '{name}'.")
 
 
+def branch_of(name: str, commits: int) -> str:
+    return f"planted-{name}-{commits}"
+
+
 def make_branch(clone: Path, base: str, name: str, commits: int) -> str:
     """Returns the culprit. Each commit adds a file of its own, so that the culprit can be reverted."""
-    branch, culprit = f"planted-{name}-{commits}", (2 * commits + 2) // 3
+    branch, culprit = branch_of(name, commits), (2 * commits + 2) // 3
     if not git(clone, "branch", "--list", branch):
         git(clone, "switch", "--quiet", "--create", branch, base)
         for number in range(1, commits + 1):
@@ -129,7 +133,7 @@ def main() -> None:
     for name in options.faults:
         culprit = make_branch(clone, base, name, options.commits)
         command = ["compare"] if options.no_search else ["run", "--probe", "auto"]
-        result, seconds = bisectbot(*command, "--bad", f"planted-{name}-{options.commits}", *common)
+        result, seconds = bisectbot(*command, "--bad", branch_of(name, options.commits), *common)
         worse = [row["name"] for row in result.get("differences", [])]
         right = bool(worse) if options.no_search else result.get("culprit") == culprit
         wrong += not right

@@ -47,7 +47,6 @@ OPTIONS = [
 # What shrinking adds to make a server cheaper, and the address, which it never drops.
 SAVINGS = {"load-format", "hf-overrides", "enforce-eager", "max-model-len", "host"}
 MOST_SECONDS = 15 * 60
-WHEEL_PORT = 18000  # stored runs count only for the same site of wheels
 MOST_SURPRISES = 2
 SERVER_LOGS = "home/.local/state/**/*server*.log"
 SHAPE = {
@@ -175,7 +174,7 @@ def main() -> int:
 
     # Ctrl-C reaches bisectbot as well. Let it end its servers, and then report how far it got.
     signal.signal(signal.SIGINT, lambda *_: None)
-    with wheel_site.serving(folder, WHEEL_PORT) as site:
+    with wheel_site.serving(folder, wheel_site.FIXED_PORT) as site:
         race.write_configuration(start, site)
         words = ["shrink", "bad", "--fresh"] if options.fresh else ["shrink", "bad"]
         shrunk, seconds = bisectbot(start, *words, patient=options.patient)

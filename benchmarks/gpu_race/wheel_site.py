@@ -15,6 +15,8 @@ from socketserver import ForkingMixIn
 
 from races import git
 
+FIXED_PORT = 18000  # for scripts that resume: stored runs count only for the same site of wheels
+
 
 class Site(ForkingMixIn, HTTPServer):
     """The real site has its wheels ready, so here one download mustn't wait for another's packing."""
