@@ -5,7 +5,7 @@
 # timing: true
 # untimed:
 #   part: [completion, chat, stream, chat_stream, text, answers, recall, acceptance, logprobs, decoding,
-#          structured, named_tool, auto_tool]
+#          pictures, structured, named_tool, auto_tool]
 # params:
 #   part: {default: "", help: "Parts between commas, such as stream or load; by default all. One alone is a test"}
 #   body: {default: "", help: "A request of your own, as JSON; its model is filled in if absent"}

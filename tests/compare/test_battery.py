@@ -51,6 +51,8 @@ def worse(good, bad):
         ("", "forgetful", "answers,recall", ["long_recall_percent"]),
         ("", "short-call", "named_tool,auto_tool", ["streamed_tool_calls_percent"]),
         ("", "small-cache", "memory,start", ["kv_cache_tokens"]),
+        ("sees", "sees bgr", "pictures,chat", ["right_colours_percent"]),
+        ("sees", "", "pictures,chat", ["pictures"]),
         ("drafts", "drafts poor-drafts", "acceptance,start", ["acceptance_percent"]),
         ("drafts", "", "acceptance,start", ["acceptance"]),
         ("pooling", "pooling garbage", "embeddings,completion", ["embedding_margin"]),
@@ -67,7 +69,7 @@ def test_a_fault_shows_in_its_own_part_and_drift_in_none(ask, good, bad, part, f
 def test_the_driver_knows_every_part_and_figure(ask, monkeypatch):
     monkeypatch.setenv("BISECTBOT_START_SECONDS", "3")
     body = '{"messages": [{"role": "user", "content": "Hi"}], "tools": []}'
-    starts = [ask("drafts", body=body, concurrency="2", output_len="2"), ask("pooling", part="embeddings,scores")]
+    starts = [ask("drafts sees", body=body, concurrency="2", output_len="2"), ask("pooling", part="embeddings,scores")]
     measured = {name for start in starts for run in start.parts.values() for name in run.figures}
     assert starts[0].plan == list(PARTS) == list(PART_TITLES)
     assert set(FIGURES) - measured == {"peak_memory_mb"}

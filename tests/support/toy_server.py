@@ -5,6 +5,7 @@ kernel, it moves every log-probability a little, and sends some greedy texts ano
 """
 
 import argparse
+import base64
 import json
 import os
 import random
@@ -12,6 +13,7 @@ import re
 import threading
 import time
 import traceback
+import zlib
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -86,6 +88,8 @@ class Handler(BaseHTTPRequestHandler):
         if "response_format" in request and "dies-of-json" in server.faults:
             traceback.print_exception(KeyError("grammar"))
             os._exit(1)
+        if pictures := re.findall(r"image/png;base64,([^']+)", str(request)):
+            return self.look(base64.b64decode(pictures[0]))
         with server.lock:
             server.in_flight += 1
         try:
@@ -93,6 +97,15 @@ class Handler(BaseHTTPRequestHandler):
         finally:
             with server.lock:
                 server.in_flight -= 1
+
+    def look(self, png):
+        if "sees" not in self.server.faults:
+            return self.reply(400, {"error": {"message": "toy is not a multimodal model"}})
+        _, red, green, blue = zlib.decompressobj().decompress(png.partition(b"IDAT")[2], 4)
+        if "bgr" in self.server.faults:
+            red, blue = blue, red
+        name = "Yellow" if red and green else "Red" if red else "Blue" if blue else "Green"
+        return self.reply(200, {"choices": [{"index": 0, "message": {"content": f"{name}."}}]})
 
     def pool(self, request):
         embed = self.server.model.embed

@@ -194,14 +194,14 @@ def test_the_client_is_what_the_reporter_sent(title, text, words):
     ("text", "is_warned"),
     [
         ("Every video is described badly.", True),
-        ("It happens with Lark2-VL.", True),
+        ("It happens with Lark2-VL.", False),
         (f"Every video is described badly.\n\n{CURL}", False),
         ("Both images run out of video memory on an H100 NVL.", False),
     ],
 )
 def test_what_the_comparison_does_not_try_is_pointed_out(text, is_warned):
     warnings = read(f"{SERVER}\n\n{text}").warnings
-    assert any("sends no picture" in warning for warning in warnings) == is_warned
+    assert any("sends no video" in warning for warning in warnings) == is_warned
 
 
 def test_a_metric_is_never_searched_from_good_auto():

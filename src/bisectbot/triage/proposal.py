@@ -25,8 +25,7 @@ from .versions import ends_in, is_older
 
 _POSTS_READ_FOR_COMMANDS = 100
 _OLDEST_BUILT = "0.5.4"
-_MEDIA = r"image.(?:url|inputs?)|pictures?|videos?(?! memory)|audio|multi-?modal|vision|ocr"
-_NOT_IN_THE_BATTERY = re.compile(rf"\b(?:{_MEDIA}|whisper|llava|omni|(?:\w+\d|intern)?vl|lora)\b", re.I)
+_NOT_IN_THE_BATTERY = re.compile(r"\b(?:videos?(?! memory)|audio|whisper|lora)\b", re.I)
 
 
 @dataclass(frozen=True)
@@ -97,7 +96,7 @@ def propose(texts: Sequence[str], probes: Mapping[str, Header], gpus: Sequence[G
         warnings.append(f"Some of the set-up is from comment {min(unsigned)}, which may not be the reporter's.")
     unasked = _NOT_IN_THE_BATTERY.search(posts[0].prose)
     if unasked and proposal.search.probe == AUTO_PROBE and "body" not in proposal.search.params:
-        warnings.append(f"The report says “{unasked[0]}”, but the comparison sends no picture, sound or LoRA request.")
+        warnings.append(f"The report says “{unasked[0]}”, but the comparison sends no video, sound or LoRA request.")
     if len(posts) > MOST_POSTS or sum(len(post.prose) for post in posts) == MOST_PROSE:
         warnings.append("The thread is so long that its end wasn't read.")
     if gpus is not None:

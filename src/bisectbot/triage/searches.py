@@ -86,7 +86,7 @@ def _served(report: ReportedSetup, probes: Mapping[str, Header], has_good_end: b
     if "evaluation" in report.clients:
         names.insert(0, "accuracy")
     elif request:
-        # The battery can't tell a right description of a picture from a wrong one.
+        # The battery can't tell a right description of the reporter's picture from a wrong one.
         is_exact = report.has_error or "status" in request.params or _MEDIA.search(request.params["body"])
         names.insert(0 if is_exact else 1, "request")
     elif report.has_error and not report.clients and not has_good_end:

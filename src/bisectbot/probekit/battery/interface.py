@@ -12,7 +12,7 @@ from ..client import CHAT, COMPLETIONS, Body, ServerClient
 from ..params import Params
 from ..replies import Reply
 from ..verdicts import bad
-from .sending import Figures, generate, percent
+from .sending import ROOM_TO_THINK, Figures, generate, percent
 
 _TOKENS = 12
 _CITIES = ("Paris", "Lima", "Oslo", "Cairo")
@@ -20,7 +20,6 @@ _CITIES = ("Paris", "Lima", "Oslo", "Cairo")
 _SCHEMA = {"type": "object", "properties": {"city": {"type": "string", "enum": list(_CITIES)}}, "required": ["city"]}
 _WEATHER = {"name": "weather", "description": "Get today's weather in a city.", "parameters": _SCHEMA}
 _TOOLS = [{"type": "function", "function": _WEATHER}]
-_ROOM_TO_THINK = 256  # tokens
 
 
 def completion(server: ServerClient, _: Params) -> Figures:
@@ -60,7 +59,7 @@ def structured(server: ServerClient, _: Params) -> Figures:
 
     def fault(city: str) -> str | None:
         question = f"Give the city of {city} as JSON."
-        reply = server.chat(question, response_format=form, max_tokens=_ROOM_TO_THINK)
+        reply = server.chat(question, response_format=form, max_tokens=ROOM_TO_THINK)
         return None if _fits_the_schema(reply.text) else "a structured reply doesn't fit its schema"
 
     return _for_some_city(fault)
@@ -130,7 +129,7 @@ def has_tool_calls(reply: Reply) -> bool:
 
 def _calls_the_tool(server: ServerClient, city: str, choice: object, stream: bool = False) -> bool:
     question = f"What is the weather in {city} today?"
-    reply = server.chat(question, tools=_TOOLS, tool_choice=choice, max_tokens=_ROOM_TO_THINK, stream=stream)
+    reply = server.chat(question, tools=_TOOLS, tool_choice=choice, max_tokens=ROOM_TO_THINK, stream=stream)
     calls = [call for message in _messages(reply) for call in message.get("tool_calls") or []]
     # A stream sends the first call in pieces, each with the index 0.
     pieces = [call.get("function") or {} for call in calls if call.get("index") == 0] if stream else []

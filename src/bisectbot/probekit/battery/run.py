@@ -14,6 +14,7 @@ from ..params import Params
 from ..verdicts import ProbeExit, bad, crash, mistake
 from . import interface, pooling, quality, resources, speed
 from .own_request import own_request, read_body
+from .pictures import pictures
 from .sending import Figures, generate
 
 # A part that may bring a server down comes late, so that little has to be asked again.
@@ -37,6 +38,7 @@ PARTS: dict[str, Callable[[ServerClient, Params], Figures]] = {
     "decoding": quality.decoding,
     "embeddings": pooling.embeddings,
     "scores": pooling.scores,
+    "pictures": pictures,
     "structured": interface.structured,
     "named_tool": interface.named_tool,
     "auto_tool": interface.auto_tool,

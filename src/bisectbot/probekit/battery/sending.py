@@ -11,6 +11,7 @@ from ..replies import Reply
 
 Figures = dict[str, list[float]]  # one value for each round
 
+ROOM_TO_THINK = 256  # tokens, for a model that reasons before it answers
 _FEWEST_ROUNDS, _MOST_ROUNDS = 3, 50
 _AT_ONCE = 8
 # Packed, English prose of a few lines keeps over half of its size, and a loop under a third.
