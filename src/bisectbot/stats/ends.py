@@ -26,12 +26,10 @@ def check_ends(
         return Step(good, Phase.ENDS)
     if not problem.metric and not tally.blocked[bad] and tally.fails[bad] < FAILURES_NEEDED:
         return reproduce(problem, tally)
-    if not problem.metric and _passes_since_any_failure(problem, samples) >= 2 * _enough_passes(problem):
-        return Conclusion(Ending.TOO_RARE)
     for end in (good, bad):
         if tally.blocked[end]:
             return Step(end, Phase.ENDS)
-    pending = _measure(problem, samples, started) if problem.metric else None
+    pending = _measure(problem, samples, started) if problem.metric else _see_that_it_still_fails(problem, samples)
     if pending:
         return pending
     untried = [node for node in (good, *problem.merge_bases) if not tally.verdicts[node] and not tally.blocked[node]]
@@ -54,10 +52,14 @@ def _enough_passes(problem: Problem) -> int:
     return runs_to_rule_out(problem.min_rate, problem.confidence)
 
 
-def _passes_since_any_failure(problem: Problem, samples: Sequence[Sample]) -> int:
-    """At the bad end. A failure may go away in the middle of a search, as when it was the machine's."""
+def _see_that_it_still_fails(problem: Problem, samples: Sequence[Sample]) -> Step | Conclusion | None:
+    """A failure may go away in the middle of a search, as when it was the machine's."""
     since = itertools.takewhile(lambda sample: sample.verdict is not Verdict.FAIL, reversed(samples))
-    return sum(sample.step.node == problem.bad and sample.verdict is Verdict.PASS for sample in since)
+    nodes = [sample.step.node for sample in since if sample.verdict is Verdict.PASS or sample.step.node == problem.bad]
+    too_many = 2 * _enough_passes(problem)
+    if nodes.count(problem.bad) >= too_many:
+        return Conclusion(Ending.TOO_RARE)
+    return Step(problem.bad, Phase.ENDS) if len(nodes) >= too_many else None
 
 
 def _measure(problem: Problem, samples: Sequence[Sample], started: list[int]) -> Step | Conclusion | None:
