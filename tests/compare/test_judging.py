@@ -11,10 +11,10 @@ PLAN = ["completion", "structured", "alone"]
 WORKS, FAILS, DIES = PartRun(), PartRun(failure="HTTP 400"), PartRun(failure="KeyError", is_fatal=True)
 
 
-def play(behaviour):
+def play(behaviour, only_the_worst=False):
     """`behaviour` is given the end, the part, and how many starts that end has had."""
     starts, asked = ([], []), []
-    while wanted := next_start(starts):
+    while wanted := next_start(starts, only_the_worst):
         asked.append((wanted.end, *wanted.parts))
         plan, number = list(wanted.parts or PLAN), len(starts[wanted.end])
         parts = {"start": behaviour(wanted.end, "start", number)}
@@ -51,6 +51,20 @@ def test_a_part_that_kills_the_bad_end_hides_no_other_difference():
     faults = {"completion": DIES, "alone": FAILS}
     comparison, _ = play(lambda end, part, _: faults.get(part, WORKS) if end == BAD else WORKS)
     assert names(comparison.differences) == ["completion", "alone"]
+
+
+@pytest.mark.parametrize(("noisy", "is_asked_again"), [(12.0, False), (40.0, True)])
+def test_a_search_waits_only_for_what_may_be_worse_than_a_certain_difference(noisy, is_asked_again):
+    def behaviour(end, part, number):
+        figures = {
+            "completion": {"kv_cache_tokens": [80.0 if end == BAD else 100.0]},
+            "alone": {"tpot_ms": [(noisy if end == BAD else 10.0) * (0.8, 1.2)[number % 2]]},
+        }
+        return PartRun(figures.get(part, {}))
+
+    comparison, asked = play(behaviour, only_the_worst=True)
+    assert "kv_cache_tokens" in names(comparison.differences)
+    assert (len(asked) > 4, len(play(behaviour)[1]) > 4) == (is_asked_again, True)
 
 
 def test_a_bad_end_that_never_starts():

@@ -41,7 +41,7 @@ _READ_BY = {
 }
 
 
-def compare(request: Request, context: Context) -> Result:
+def compare(request: Request, context: Context, only_the_worst: bool = False) -> Result:
     """With `--good auto`, the first of a few older releases that is better than the bad end is the good one."""
     if request.serve is None:
         raise Mistake("Comparing needs a server. Give it as --serve 'vllm serve MODEL'.")
@@ -53,12 +53,12 @@ def compare(request: Request, context: Context) -> Result:
         raise Mistake("Comparing takes no --patch. Compare without it, and add it to the `run` line that is printed.")
     request = replace(request, probe=BATTERY)
     if request.good != AUTO:
-        return _compare_ends(request, context)
+        return _compare_ends(request, context, only_the_worst)
     with open_parts(request, context, [request.bad], will_run=False) as parts:
         older = OlderCommits(parts.repository, parts.commits[0]).stops()[:_OLDER_RELEASES]
     for good in older:
         started = time.monotonic()
-        result = _compare_ends(replace(request, good=good), context)
+        result = _compare_ends(replace(request, good=good), context, only_the_worst)
         if result.ending in (WORSE, Ending.BUDGET):
             break
         request = with_what_is_left(request, result.probe_runs, time.monotonic() - started)
@@ -80,7 +80,7 @@ def with_what_is_left(request: Request, runs: int, seconds: float) -> Request:
     return replace(request, max_runs=max(request.max_runs - runs, 1), max_time=max_time)
 
 
-def _compare_ends(request: Request, context: Context) -> Result:
+def _compare_ends(request: Request, context: Context, only_the_worst: bool) -> Result:
     with open_parts(request, context, [request.good, request.bad]) as parts:
         good, bad = parts.commits
         parts.builds.check(parts.variant(bad), [good, bad])
@@ -90,7 +90,7 @@ def _compare_ends(request: Request, context: Context) -> Result:
             journal = loop.journal
             labels = [journal.commit(sha).label for sha in (good, bad)]
             journal.listener.notice(f"Comparison {journal.id}: good {labels[GOOD]}, bad {labels[BAD]}.")
-            result = parts.described(_Comparer(parts, loop, request).run()).but(command=command)
+            result = parts.described(_Comparer(parts, loop, request, only_the_worst).run()).but(command=command)
             return journal.finish(result.but(reproduction=_reproduction(result, request, parts)))
 
 
@@ -113,8 +113,9 @@ def _reproduction(result: Result, request: Request, parts: Parts) -> Reproductio
 
 
 class _Comparer:
-    def __init__(self, parts: Parts, loop: Loop, request: Request) -> None:
+    def __init__(self, parts: Parts, loop: Loop, request: Request, only_the_worst: bool) -> None:
         self._parts, self._loop, self._journal, self._request = parts, loop, loop.journal, request
+        self._only_the_worst = only_the_worst
         self._judge = Judge.of_single_runs(parts.rules.criterion)
 
     def run(self) -> Result:
@@ -131,7 +132,7 @@ class _Comparer:
     def _decide(self, running: Jobs) -> Job | bool | None:
         if running:  # side by side, the ends would slow each other
             return None
-        wanted = None if self._untestable() else next_start(self._starts())
+        wanted = None if self._untestable() else next_start(self._starts(), self._only_the_worst)
         return self._job(wanted) if wanted else True
 
     def _job(self, wanted: NextStart) -> Job:

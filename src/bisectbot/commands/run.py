@@ -76,7 +76,7 @@ def bisect(request: Request, context: Context) -> Result:
     if not is_auto(request.probe, context.config.probe_dirs):
         return _bisect(request, context)
     started = time.monotonic()
-    compared = compare(request, context)
+    compared = compare(request, context, only_the_worst=True)
     if compared.ending != WORSE or not compared.comparison:
         return compared.but(command=request.command_line())
     worst = compared.comparison.differences[0]

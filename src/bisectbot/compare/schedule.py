@@ -25,14 +25,16 @@ class NextStart:
     parts: tuple[str, ...] = ()  # none for all that the user asked for
 
 
-def next_start(starts: Starts) -> NextStart | None:
+def next_start(starts: Starts, only_the_worst: bool = False) -> NextStart | None:
+    """With `only_the_worst`, nothing is spent on a part that looks less bad than a difference which is certain."""
     plan = _plan(starts)
     if not plan:
         return NextStart(GOOD) if len(starts[GOOD]) < _TRIES_TO_START else None
     never_ready = bool(starts[BAD]) and not any(start.plan for start in starts[BAD])
     wanted: tuple[list[str], list[str]] = [], []
+    worst = next(iter(comparison_of(starts).differences), None) if only_the_worst else None
     for part in [START] if never_ready else plan:
-        for end in _ends_to_ask(part, starts):
+        for end in _ends_to_ask(part, starts, worst):
             wanted[end].append(part)
     ends = [end for end in (GOOD, BAD) if wanted[end] and len(starts[end]) < _MOST_STARTS_IN_ALL]
     if not ends:
@@ -83,7 +85,7 @@ def _first_levels(starts: Starts) -> dict[str, float]:
     return {name: median(rounds) for run in runs for name, rounds in run.figures.items()}
 
 
-def _ends_to_ask(part: str, starts: Starts) -> list[int]:
+def _ends_to_ask(part: str, starts: Starts, to_outrank: Row | None) -> list[int]:
     good, bad = (_runs(part, own) for own in starts)
     if not good:
         return [GOOD]
@@ -93,6 +95,8 @@ def _ends_to_ask(part: str, starts: Starts) -> list[int]:
         return [BAD]
     rows = judge_part(part, good, bad, _first_levels(starts))
     unclear = [row for row in rows if row.state == "unclear"]
+    if to_outrank:
+        unclear = [row for row in unclear if _rank(row.but(state="worse")) < _rank(to_outrank)]
     # One figure that is surely worse is enough to search with, so its part's other figures get no more starts.
     if not unclear or any(row.state == "worse" for row in rows):
         return []
