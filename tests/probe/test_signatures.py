@@ -29,6 +29,14 @@ def at(error, file, function, source="raise Error(message)", line=7):
     )
 
 
+def in_a_group(traceback):
+    group = raised("ExceptionGroup: unhandled errors (1 sub-exception)").splitlines()[1:]
+    lines = ["  + Exception Group Traceback (most recent call last):", *(f"  | {line}" for line in group)]
+    lines += ["  +-+---------------- 1 ----------------", *(f"    | {line}" for line in traceback.splitlines())]
+    lines += ["    +------------------------------------", ""]
+    return "\n".join([*lines, "During handling of the above exception, another exception occurred:", "", traceback])
+
+
 def raising(message, line=7):
     return at(f"ValueError: {message}", "a.py", "load", f'raise ValueError("{message}")', line)
 
@@ -64,6 +72,7 @@ HARMLESS = {
     "logged by a worker": logged(NOISE, pid=6),
     "logged by Python's logging": "ERROR:root:no plugin\n" + NOISE,
     "in a thread": "Exception in thread Thread-2 (report):\n" + NOISE,
+    "in a group, as a web server's middleware logs it": "ERROR:    Exception in ASGI application\n" + in_a_group(NOISE),
     "with a chain": logged(from_("socket.gaierror: unknown", "ConnectionError: no statistics")),
 }
 ENDINGS = {

@@ -61,6 +61,7 @@ class _TracebackReader:
     frame: re.Match[str] | None = None  # the last one that isn't a library's
     frame_source: str | None = None  # None until it has been read
     logged: bool = False  # the traceback being read was printed by a handler
+    group_margin: int | None = None  # of an exception group that a handler printed; its members stand further in
     captured: bool = False  # pytest is showing what the test printed
     ignored: bool = False  # Python ignored the next exception
     link: re.Match[str] | None = None  # how the next exception follows the last
@@ -86,7 +87,10 @@ class _TracebackReader:
             # The last line of a logged traceback announces nothing: its error may be raised again.
             last = self.last_error
             announced = bool(last and not last.place and ERROR_LEVEL.search(self.last_prefix))
-            self.indent, self.source, self.logged = indent, "", self.logged or announced
+            if self.group_margin is not None and len(prefix) + indent <= self.group_margin:
+                self.group_margin = None
+            self.indent, self.source = indent, ""
+            self.logged = self.logged or announced or self.group_margin is not None
             self.frame = None
         elif link := _LINK.match(line):
             self.link = link
@@ -129,6 +133,8 @@ class _TracebackReader:
             error.chained = True  # a part of that error's message
         elif error.rank is not Rank.MESSAGE:
             self._add_to_chain(error, error.rank, ends_traceback)
+        if error.caught and error.kind.endswith("ExceptionGroup") and self.group_margin is None:
+            self.group_margin = len(prefix) + indent
         self.errors.append(error)
         return error
 
