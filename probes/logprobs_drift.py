@@ -3,7 +3,7 @@
 # project: vllm
 # symptoms:
 #   - '(log.?prob|logit)\w*.{0,40}(differ|mismatch|diverge|drift|inconsistent|wrong|incorrect)'
-#   - '(differ\w*|mismatch\w*|inconsistent|diverge\w*).{0,40}\b(transformers|hugging.?face|hf)\b'
+#   - '(differ|mismatch|inconsistent|diverge).{0,40}\b(from|than|to|with|and|vs) (transformers|hugging.?face|hf)\b'
 # params:
 #   model: {default: "", help: A folder or a Hugging Face name; empty for a tiny seeded Llama}
 #   tolerance: {default: 0.25, help: "The largest difference allowed, in nats. Quantization needs more"}

@@ -8,6 +8,7 @@ import pytest
 
 from bisectbot.probe.catalog import usable_probes
 from bisectbot.triage.proposal import propose
+from support.repositories import Repo
 
 PROBES = {name: probe.declared for name, probe in usable_probes([]).items()}
 SERVER = "VLLM_USE_V1=1 vllm serve acme/chat --max-model-len 4096 --enforce-eager"
@@ -38,6 +39,9 @@ def server(text):
         SERVER.replace(" --", " \\\r\n\r\n    --"),
         SERVER.replace(" --", " \\  # why\n  --"),
         SERVER.replace(" --", "\n--"),
+        SERVER.replace(" --max", " --host :: --max"),
+        SERVER.replace("vllm", "nsys profile --delay 9 --force-overwrite true vllm").replace(" nsys", "\nnsys"),
+        SERVER + '\n\nIt fails:\n  File "/x/vllm/entrypoints/openai/api_server.py", line 9, in run\n    raise X("y")',
         SERVER.replace(" --", " \\ --"),
         SERVER + " true --host 0.0.0.0 --port=80 --api-key hunter2 --download-dir /data",
         "export VLLM_USE_V1=1 HF_TOKEN=abc\nM=acme/chat\nvllm serve $M --max-model-len ${N:-4096} --enforce-eager",
@@ -223,6 +227,9 @@ def test_a_benchmark_with_no_server_is_compared_with_its_own_model_and_lengths()
         ("vllm serve /home/Qwen2___5-7B -tp 2", "Qwen/Qwen2.5-7B", True),
         ("vllm serve Qwen-Qwen2.5-7B -tp 2", "Qwen/Qwen2.5-7B", True),
         ("vllm serve mypath/DeepSeek-V3 -tp 2", "deepseek-ai/DeepSeek-V3", True),
+        ("LLM('hf_cache/Qwen3-8B')", "Qwen/Qwen3-8B", True),
+        ("We serve GPT OSS 20B.", "openai/GPT-OSS-20B", True),
+        ("We serve Qwen/Qwen2-VL, as Qwen2 VL is good.", None, False),
         ("vllm serve /m/Qwen3-8B-Q4.gguf -tp 2", None, False),
         ("We serve Qwen 2.5 7B Instruct on two cards.", "Qwen/Qwen2.5-7B-Instruct", True),
         ("With llama3.1 8b it is slow.", "meta-llama/llama-3.1-8b", True),
@@ -340,3 +347,66 @@ def test_a_manifests_list_needs_no_quotes_and_its_libraries_variables_are_kept(i
     variables = "    environment:\n      - NCCL_P2P_DISABLE=1\n      - HF_TOKEN=abc\n"
     text = f"CUDA_MODULE_LOADING=LAZY\n\nservices:\n  vllm:\n{variables}    command: [{items}]\n"
     assert server(text) == "NCCL_P2P_DISABLE=1 vllm serve acme/chat --max-model-len 4096 --enforce-eager"
+
+
+def test_a_title_s_short_command_gives_way_to_the_whole_one():
+    found = read(SERVER, "[Bug]: `vllm serve acme/chat` fails since 0.9.0").search.server
+    assert found.shell_text().startswith(SERVER)
+
+
+def test_an_option_whose_quote_is_never_closed_is_left_out_with_a_warning():
+    search = read(SERVER + """ --speculative-config '{"method": "ngram",""").search
+    assert "speculative" not in search.server.shell_text()
+    assert "`--speculative-config`" in search.warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("text", "options"),
+    [
+        ("acme/Lark-7B with tensor-parallel-size 4", "--tensor-parallel-size 4"),
+        ("acme/Lark-7B at TP = 4, PP=2", "--tensor-parallel-size 4 --pipeline-parallel-size 2"),
+        ("acme/Lark-7B (TP=4). Arguments:\ntensor-parallel-size: 8", "--tensor-parallel-size 8"),
+        ("vllm serve --config a.yaml\n\nmodel: acme/Lark-7B\nmax-model-len: 64", "--max-model-len 64"),
+        (
+            "EngineArgs(model='acme/Lark-7B', served_model_name=None, enforce_eager=False, block_size=8)",
+            "--block-size 8",
+        ),
+    ],
+)
+def test_settings_outside_a_command(text, options):
+    assert server(text) == f"vllm serve acme/Lark-7B {options}"
+
+
+def test_a_link_to_the_reporter_s_own_ci_is_no_ci_report():
+    assert (
+        read(f"0.8.5 works.\n{SERVER}\n\nOur run: https://github.com/acme/bench/actions/runs/7").search.probe == "auto"
+    )
+
+
+KNOWN = """
+"Qwen/Qwen2.5-VL-72B-Instruct" "Qwen/Qwen2.5-VL-3B-Instruct" "Qwen/Qwen3-30B-A3B" "Qwen/Qwen3-VL-8B" "Qwen/Qwen3-8B-FP8"
+"meta-llama/Meta-Llama-3-8B-Instruct" `meta-llama/Meta-Llama-3-8B` "meta-llama/Meta-Llama-3-8B" "meta-llama/Llama-3-8b"
+"MiniMaxAI/MiniMax-M2" "acme/Lark-7B-hf" "copies/Qwen3-14B-Instruct"
+"""
+
+
+@pytest.mark.parametrize(
+    ("text", "model"),
+    [
+        ("vllm serve /data/Qwen2.5-VL-72B -tp 2", "Qwen/Qwen2.5-VL-72B-Instruct"),
+        ("Qwen2.5-VL draws wrong boxes.", "Qwen/Qwen2.5-VL-3B-Instruct"),
+        ("It is slow with qwen3 30b.", "Qwen/Qwen3-30B-A3B"),
+        ("It is slow with Llama3 8B.", "meta-llama/Meta-Llama-3-8B"),
+        ("vllm serve /data/minimax_m2 -tp 2", "MiniMaxAI/MiniMax-M2"),
+        ("vllm serve /data/Lark-7B -tp 2", "acme/Lark-7B-hf"),
+        ("It is slow with Qwen3-8B.", "Qwen/Qwen3-8B"),
+        ("It is slow with Qwen3-14B.", "Qwen/Qwen3-14B"),
+        ("vllm serve /model -tp 2", None),
+    ],
+)
+def test_a_clone_of_vllm_completes_a_name(tmp_path, text, model):
+    clone = Repo(tmp_path / "vllm")
+    clone.commit({"tests/models.py": KNOWN})
+    clone.save()
+    search = propose([f"0.9.0 is worse than 0.8.5\n\n{text}"], PROBES, None, clone.path).search
+    assert (search.server.model, any("guess" in warning for warning in search.warnings)) == (model, bool(model))

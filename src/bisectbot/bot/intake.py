@@ -5,6 +5,7 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
 
+from ..commands.parts import clone_at_hand
 from ..errors import MachineFault, Mistake
 from ..github.client import thread_texts
 from ..github.models import Comment, marked
@@ -109,7 +110,8 @@ class _Intake:
             return self._reply("proposal", proposal)
         command, note = validate(command, self._config), ""
         if missing_from(command, self._config):
-            suggestion = suggestions.suggest(command, self._thread, self._config, compare_gpus=not self._gate)
+            clone = clone_at_hand(self._bot.repository.location(), self._bot.context)
+            suggestion = suggestions.suggest(command, self._thread, self._config, not self._gate, clone)
             if is_bare or suggestion.placeholders:
                 return self._reply("proposal", suggestion.as_reply())
             command, note = validate(suggestion.command, self._config), suggestion.note

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 
 from ..config.settings import Config
 from ..errors import MachineFault, Mistake
@@ -57,12 +58,14 @@ class Suggestion:
         return content and folded("What was read in the issue", content)
 
 
-def suggest(given: SearchCommand, texts: Sequence[str], config: Config, compare_gpus: bool) -> Suggestion:
+def suggest(
+    given: SearchCommand, texts: Sequence[str], config: Config, compare_gpus: bool, clone: Path | None = None
+) -> Suggestion:
     """With `compare_gpus`, warn if this machine's GPUs differ from the reporter's."""
     probes, gpus = probe_headers(config), None
     with suppress(MachineFault):
         gpus = visible_gpus() if compare_gpus else None
-    proposal = propose(texts, probes, gpus)
+    proposal = propose(texts, probes, gpus, clone)
     searches = _searches(given, proposal, probes)
     suggestions = [_suggestion(given, proposal, search, probes, config) for search in searches]
     # Where the reporter's model isn't allowed, a probe that brings its own may do.

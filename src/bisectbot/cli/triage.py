@@ -28,15 +28,18 @@ def triage(
     Example:
       bisectbot triage https://github.com/vllm-project/vllm/issues/NUMBER
     """
+    from ..commands.parts import Context, clone_at_hand
     from ..config.settings import load_config
     from ..probe.catalog import usable_probes
     from ..system.gpus import visible_gpus
+    from ..system.home import Home
     from ..triage.proposal import propose
     from ..triage.showing import print_proposal, proposal_json
     from .output import console, print_json, warn
 
-    probes = usable_probes(load_config(config).probe_dirs, warn)
-    proposal = propose(_read(report), {name: probe.declared for name, probe in probes.items()}, visible_gpus())
+    context = Context(Home.default(), load_config(config))
+    probes = {name: probe.declared for name, probe in usable_probes(context.config.probe_dirs, warn).items()}
+    proposal = propose(_read(report), probes, visible_gpus(), clone_at_hand(repo, context))
     if report != "-":
         proposal = replace(proposal, source=report)
     passed_on = [

@@ -3,7 +3,7 @@
 import math
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -99,6 +99,14 @@ def choose_repository(repo: str | None, for_vllm: bool, context: Context) -> Rep
         here = enclosing_repository(context.folder)
         repo = UPSTREAM_VLLM if for_vllm and not (here and known_project(here, "HEAD")) else "."
     return Repository(repo, context.home.cache, context.listener.notice)
+
+
+def clone_at_hand(repo: str | None, context: Context) -> Path | None:
+    """Of vLLM, to be read without fetching anything. It may not exist yet."""
+    with suppress(BisectbotError):
+        repository = choose_repository(repo, True, context)
+        return repository.local or repository.path
+    return None
 
 
 @contextmanager

@@ -15,7 +15,7 @@ from .tables import is_table_row, read_table
 _MOST_CLAIMS = 500  # they are compared in pairs
 _MOST_ROWS = 50
 _PRINTED = re.compile(
-    r"(?:vLLM Version {0,40}: {0,4}|vLLM (?:API )?server version |LLM engine \(|█  version )(v?\d[\w.+@-]{2,80})"
+    r"(?:vLLM Version {0,40}: {0,4}|vLLM (?:API )?server version |LLM engine \(|█ {1,2}version )(v?\d[\w.+@-]{2,80})"
     r"(?: \(git sha: ([\da-f]{7,40}))?"
 )
 _TAGS = re.compile(r"^[# ]*(?:title:\t)?(?:\[[A-Za-z /]{2,20}\]:? ?)+")
@@ -97,8 +97,8 @@ def _in_prose(lines: list[str], post: Post) -> Iterator[VersionClaim]:
 
 def _in_line(line: str, post: Post, heading: str, next_line: str, is_title: bool) -> Iterator[VersionClaim]:
     for text, following in pairwise([*sentences_of(line), next_line]):
-        mentions = [] if _PRINTED.search(text) else mentions_in(text, is_title)[:20]
-        if not mentions:
+        mentions = mentions_in(text, is_title)[:20]
+        if len(mentions) < (2 if _PRINTED.search(text) else 1):
             continue
         context = _context(text, mentions, heading.lower(), following.lower())
         readings = read_sentence(text, mentions, context, own=post.number == 0)

@@ -40,7 +40,7 @@ ALIKE = words(
 AS_WELL = re.compile(rf"{ALIKE.pattern}|\b(?:also|too|again)\b|也", re.A)
 OTHER_VERSION = words(
     r"regress\w+|(?:up|down)grad\w+|updat(?:ed|ing)|roll\w* ?back|now|latest|main|nightly|newer|"
-    r"new (?:version|release)|used to|no longer|any ?more|previous\w*",
+    r"new (?:version|release)|used to|no longer|any ?more|previous\w*|since (?:vllm )?v?\d[\w.]*",
     "最新|新版|升级|现在|回退",
 )
 _SUCCESS = (
@@ -102,7 +102,8 @@ CONDITION = words(
     r"(?:by|after|when|once|if) (?:i |we )?(?:set|add|disabl|enabl|remov|turn|chang|appl|patch|pass|reduc|increas)\w*|"
     r"(?:sett|add|disabl|enabl|remov|apply|patch)ing|disabled|with (?:the |this |that |a |my )?(?:patch|"
     r"pr|workaround|flag)|"
-    r"unless|as long as|only (?:when|if|with(?! §))|(?:other|another|different|smaller) (?:models?|gpus?|machines?)|"
+    r"unless|as long as|only(?: works)? (?:when|if|with(?! §))|"
+    r"(?:other|another|different|smaller) (?:models?|gpus?|machines?)|"
     r"(?:install\w*|built|compiled)(?: §)? successfully|successfully (?:install\w*|built|compiled)|at first|first \w+",
     r"(?<![\w-])--[a-z]|[a-z_]{2}=\w|设置|加上|关闭|禁用|去掉",
 )

@@ -12,7 +12,7 @@ from itertools import islice
 from typing import Literal
 
 from ..probe.variables import is_portable
-from ..serving.options import CommandOption, option, split_options
+from ..serving.options import CommandOption, long_name, option, split_options
 from .findings import quote
 from .mentions import mentions_in
 from .models import hub_name, models_named_in
@@ -67,25 +67,33 @@ class EngineSetup:
 NO_ENGINE = EngineSetup("mention", None, [])
 
 
-def engine_in(posts: Sequence[Post], commands: Sequence[TypedCommand]) -> EngineSetup | None:
-    """One set-up, whole: the reporter's before another person's, and a command before a log."""
+def engine_in(posts: Sequence[Post], commands: Sequence[TypedCommand], known: Sequence[str]) -> EngineSetup | None:
+    """One set-up, whole: the reporter's before another person's, and a command before a log.
+
+    `known` are names of models that exist.
+    """
     own = [post for post in posts if post.may_be_by_reporter]
     commands = [one for one in commands if one.post.may_be_by_reporter or one.stance() != "good"]
+    commands.sort(key=lambda one: one.start < len(one.post.title))  # a title has room for only a part
     found = [setup for command in commands if (setup := _from_command(command))]
     found += [setup for post in own for setup in (*_from_logs(post), *_from_calls(post))]
 
     def rank(setup: EngineSetup) -> tuple[bool, bool, int]:
         order = ("command", "log", "flags", "offline", "mention").index(setup.source)
-        return setup.source == "mention", not posts[setup.post].by_reporter, order
+        says_little = setup.source == "mention" or not (setup.model or setup.options)
+        return says_little, not posts[setup.post].by_reporter, order
 
     named = models_named_in(own)
     if not (found or named):
         return None
-    best = min(found, key=rank) if found else EngineSetup("mention", None, _listed(posts[0]), words=named[0])
+    best = min(found, key=rank) if found else EngineSetup("mention", None, [], words=named[0])
+    if best.source == "mention" or [one.name for one in best.options] == ["config"]:
+        listed = [one for one in _listed(posts[0]) if one.name not in {given.name for given in best.options}]
+        best = replace(best, source="mention", options=[*best.options, *listed])
     if sum(setup.post == best.post and setup.source == "command" for setup in found) < 2:  # they can be no other's
         best = replace(best, variables=_exports(posts[best.post]) | best.variables)
     names = [*(setup.model for setup in found if setup.model and setup.post == best.post), *named]
-    model, is_a_guess = hub_name(best.model, names, posts[best.post].text)
+    model, is_a_guess = hub_name(best.model, names, posts[best.post].text, known)
     given_as = best.model or next(iter(names), None)
     return replace(best, model=model, given_as=given_as if is_a_guess or not model else None)
 
@@ -155,7 +163,7 @@ def _from_calls(post: Post) -> Iterator[EngineSetup]:
     for call in islice(_CALL.finditer(post.text), _MOST_CALLS):
         # A bare name is a variable of the script.
         literals = re.sub(r"#.*|=\s?(?!True|False|torch\.)[A-Za-z_]\w*", "", call[0])
-        settings = keywords_in(literals)
+        settings = _chosen(literals) if "served_model_name=None" in call[0] else keywords_in(literals)  # a log's
         if (model := settings.pop("model", call[1])) or settings:
             words = quote(post.text, call.start(), call.start() + 150)
             yield EngineSetup("offline", model, _as_options(settings), {}, post.number, words)
@@ -163,8 +171,9 @@ def _from_calls(post: Post) -> Iterator[EngineSetup]:
 
 def _listed(report: Post) -> list[CommandOption]:
     """With no command to go by, the settings that the report lists, as in `max-model-len: 8192` or `TP=4`."""
-    text = re.sub(r" ?: ", "=", report.prose.lower().replace("-", "_"))
-    settings = _chosen(re.sub(r"\btp\b", "tensor_parallel_size", text))
+    text = re.sub(r" ?: | = |(?<=_size) (?=\d)", "=", report.prose.lower().replace("-", "_"))
+    in_full = re.sub(r"\b_?([tpd]p)(?: (?=\d)|\b)", lambda short: long_name(short[1]).replace("-", "_") + "=", text)
+    settings = _chosen(f"{text}\n{in_full.replace('==', '=')}")
     return _as_options({name: value for name, value in settings.items() if name != "model"})
 
 

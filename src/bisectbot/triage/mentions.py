@@ -44,7 +44,7 @@ _PREPOSITION = re.compile(r"\b(?:in|on|since|to|from|and|than|but|while|vs) $", 
 
 # A bare number is vLLM's only after an everyday word: any other word is likely to name a package.
 _EVERYDAY = re.compile(
-    r"a|about|after|against|all|also|although|an|and|as|at|back|before|between|both|but|by|even|except|"
+    r"a|v|about|after|against|all|also|although|an|and|as|at|back|before|between|both|but|by|even|except|"
     r"for|from|however|"
     r"i\.e|e\.g|in|including|into|it|like|my|neither|nor|not|now|of|on|only|onto|or|our|over|since|so|"
     r"still|than|that|the|"

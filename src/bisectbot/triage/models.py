@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 
+from .known_models import completed
 from .posts import Post
 
 _NOT_AN_OWNER = (
@@ -10,7 +11,7 @@ _NOT_AN_OWNER = (
     r"path|to|outputs?|home|mnt|root|opt|srv|tmp|app|hf|nfs|ssd\d*|nvme\d*|storage|vllm[\w-]*|tests?|docs"
 )
 _HUB_NAME = re.compile(
-    r"(?!(?:my|your)?[_-]?(?:models?|data|checkpoints?|weights|path|outputs?|home|mnt)/)\w[\w.-]*/\w[\w.-]*(?::\w+)?|"
+    r"(?!(?:my|your)?[_-]?(?:models?|data|checkpoints?|weights|path|outputs?|home|mnt|\w*cache)/)\w[\w.-]*/\w[\w.-]*(?::\w+)?|"
     r"(?:distil)?gpt2",
     re.A,
 )
@@ -45,8 +46,8 @@ _OWNERS = {
 _WHOLE_NAME = re.compile(r"\d[bm]\b|-[RVKM]\d|GLM-\d|bge-|Phi-\d|-(?:small|base|large|OCR)\b", re.I)
 _WORD = re.compile(r"(?<![\w./~$=-])(?:([A-Za-z][\w.-]{1,60})/)?([A-Za-z][\w.-]{2,90}\w)(?![\w/-]|\.\w)", re.A)
 # People also write a name as several words: "Qwen 2.5 7B instruct", "llama3.1 8b".
-_PART = r"(?:[\dx.]+b|a\d+b|[RVKM]\d(?:\.\d)?|instruct|VL|coder|embedding|reranker|air|FP8|AWQ)\b"
-_FAMILIES = "Qwen|Llama|gemma|GLM|Phi|DeepSeek|Kimi|MiniMax"
+_PART = r"(?:[\dx.]+b|a\d+b|[RVKM]\d(?:\.\d)?|instruct|VL|coder|embedding|reranker|air|FP8|AWQ|OSS|2\d{3})\b"
+_FAMILIES = "Qwen|Llama|gemma|GLM|Phi|DeepSeek|Kimi|MiniMax|gpt|(?:Mis|Mix|Pix)tral"
 _IN_WORDS = re.compile(rf"\b(?:{_FAMILIES})(?:[ -]?\d(?:\.\d)?\b)?(?:[ -]{_PART})*", re.I)
 
 
@@ -62,13 +63,14 @@ def models_named_in(posts: Sequence[Post]) -> list[str]:
     whole = [f"{owner}/{name}" for owner, name in _WORD.findall(prose) if _may_be_an_owner(owner) and _is_whole(name)]
     # A family's name counts in a path too, as in a folder that is mounted into a container.
     words = _WORD.findall(_IN_WORDS.sub(_respelled, prose).replace("/", " "))
-    bare = [name for _, name in words if _is_whole(name) and _owner_of(name)]
+    # A family with no size counts last.
+    bare = sorted((name for _, name in words if "-" in name and _owner_of(name)), key=lambda name: not _is_whole(name))
     # A title often has only the start of the name.
     fuller = [name for name in bare if name.lower().startswith(f"{bare[0].lower()}-")]
     return [*labelled, *whole, *fuller, *bare]
 
 
-def hub_name(model: str | None, named: Sequence[str], text: str) -> tuple[str | None, bool]:
+def hub_name(model: str | None, named: Sequence[str], text: str, known: Sequence[str]) -> tuple[str | None, bool]:
     """For the model of a command, if it has one. Also whether the name is a guess."""
     model = model or next(iter(named), None)
     if not model or is_hub_name(model):
@@ -77,15 +79,20 @@ def hub_name(model: str | None, named: Sequence[str], text: str) -> tuple[str | 
         return f"{cached[1]}/{cached[2]}", False
     *folders, name = model.rstrip("/").replace("___", ".").split("/")  # ModelScope saves a dot as ___
     alike = re.findall(rf"(?<![\w./~$-])[\w.-]{{1,96}}/{re.escape(name)}(?![\w/-]|\.\w)", text, re.I)
-    for other in (*named, *alike):
+    is_a_family = _owner_of(name) and not _is_whole(name)
+    for other in named if is_a_family else (*named, *alike):
         if is_hub_name(other) and other.lower().endswith(f"/{name.lower()}"):
             return other, False
     if name.endswith(".gguf"):
         return None, False
-    if not _is_whole(name):  # `/model` says nothing, so the model that the report speaks of stands in
-        return hub_name(None, [other for other in named if is_hub_name(other) or _is_whole(other)], text)[0], True
     # People keep a download under its own name, often after its owner's or in its owner's folder.
-    name = re.sub(rf"^(?:{'|'.join(_OWNERS.values())})[-_]+(?=Qwen|Llama|DeepSeek|gemma)", "", name)
+    name = re.sub(rf"(?i)^(?:{'|'.join(_OWNERS.values())})[-_]+(?=Qwen|Llama|DeepSeek|gemma)", "", name)
+    real = completed(name, _owner_of(name), known) if re.search(r"\d", name) else None
+    fuller = [other for other in named if other != model and (is_hub_name(other) or _is_whole(other))]
+    if real and (_is_whole(name) or not fuller):
+        return real, True
+    if not _is_whole(name):  # `/model` says nothing, so the model that the report speaks of stands in
+        return hub_name(None, fuller or [other for other in named if other != model][:1], text, known)[0], True
     parent = folders[-1] if len(folders) > 2 and folders[-2] != "home" else ""
     owner = _owner_of(name) or (parent if _may_be_an_owner(parent) else None)
     return (f"{owner}/{name}" if owner else None), True

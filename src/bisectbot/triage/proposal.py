@@ -14,6 +14,8 @@ from .engines import NO_ENGINE, engine_in
 from .findings import ReportFinding, quote
 from .hardware import build_warnings, gpu_in, platform_warnings, shortfalls, source_build_in
 from .hints import fitting_probes
+from .known_models import models_named_by_vllm
+from .mentions import release_number
 from .posts import MOST_POSTS, MOST_PROSE, Post, read_posts
 from .python_code import ReportedScript, failing_test_in, script_in
 from .root_error import root_error
@@ -69,13 +71,18 @@ class Proposal:
         return ProposedSearch(str(saved_as), server=server if self.script and self.script.is_client else None)
 
 
-def propose(texts: Sequence[str], probes: Mapping[str, Header], gpus: Sequence[Gpu] | None) -> Proposal:
-    """`texts` are the report, title first, and its comments. With `gpus` None the hardware isn't judged."""
+def propose(
+    texts: Sequence[str], probes: Mapping[str, Header], gpus: Sequence[Gpu] | None, clone: Path | None = None
+) -> Proposal:
+    """`texts` are the report, title first, and its comments. With `gpus` None the hardware isn't judged.
+
+    `clone` is of vLLM, whose files complete the name of a model.
+    """
     posts = read_posts(texts or [""])
     ci = read_report(posts[0].typed)
     versions = ends_in(posts, ci)
     error, gpu, suspects = root_error(posts), gpu_in(posts), suspects_in(posts)
-    report = _reproduction(posts, ci, versions.good, has_error=bool(error))
+    report = _reproduction(posts, ci, versions.good, bool(error), models_named_by_vllm(clone) if clone else [])
     fitting = fitting_probes(posts, probes)
     searches = searches_for(report, list(fitting), probes, has_good_end=bool(versions.good))
     proposed = dict.fromkeys([*(search.probe for search in searches if search.probe), *fitting])
@@ -104,10 +111,12 @@ def propose(texts: Sequence[str], probes: Mapping[str, Header], gpus: Sequence[G
     return replace(proposal, warnings=warnings)
 
 
-def _reproduction(posts: Sequence[Post], ci: CiReport, good: Sequence[str], has_error: bool) -> ReportedSetup:
+def _reproduction(
+    posts: Sequence[Post], ci: CiReport, good: Sequence[str], has_error: bool, known_models: Sequence[str]
+) -> ReportedSetup:
     read = posts[:_POSTS_READ_FOR_COMMANDS]
     commands = failing_first([command for post in read for command in commands_in(post)], good)
-    engine = engine_in(read, commands)
+    engine = engine_in(read, commands, known_models)
     # A client goes with the server of the same person.
     authors = {posts[0].author, posts[engine.post].author if engine else ""}
     commands = [command for command in commands if command.post.author in authors or command.post.may_be_by_reporter]
@@ -118,7 +127,10 @@ def _reproduction(posts: Sequence[Post], ci: CiReport, good: Sequence[str], has_
         "evaluation": evaluation_in(commands),
     }
     found = {kind: client for kind, client in clients.items() if client}
-    return ReportedSetup(has_error, engine, failing_test_in(ci, commands), found)
+    test = failing_test_in(ci, commands)
+    # A report about two releases may link to the reporter's own CI.
+    only_links = test and not test.tests and any(map(release_number, good))
+    return ReportedSetup(has_error, engine, None if only_links else test, found)
 
 
 def _gaps(proposal: Proposal) -> Iterator[str]:

@@ -44,6 +44,7 @@ _ONLY_NEGATES = re.compile(
     r" ?(?:(?:it )?(?:does |did |is |do )?(?:not|cannot|\w+n't)(?: in| on| with| for)? §|"
     r"§ (?:does|did|is|was|do)(?: not|n'?t)?|§ ?则?不会)[ .!]*"
 )
+_ASIDE = re.compile(r"§ \(([^§()]{1,30})\)")
 _IN_THE_PAST = words(r"worked|was|were|before|fixe[sd]|(?:re)?solve[sd]", "之前|以前|解决")
 _INTERJECTION = re.compile(r"^(?:ok|okay|well|good|fine|correct|perfect)(?:,| (?=i |so |we ))")
 
@@ -65,6 +66,9 @@ def read_sentence(sentence: str, mentions: Sequence[Mention], context: Stance | 
         roles.update((mention, "baseline") for mention in groups[text.count("§", 0, match.end()) - 1])
     if {"good", "bad"} - set(roles.values()) and (own or (stances_in(text) and not HEDGE.search(text))):
         roles.update(_comparisons(text, groups))
+    asides = {stance_of(aside[1]): groups[text.count("§", 0, aside.start())] for aside in _ASIDE.finditer(text)}
+    if "good" in asides and "bad" in asides:  # "§ (fine) vs § (hangs)"
+        roles |= {asides["good"][-1]: "good", asides["bad"][-1]: "bad"}
     return list(roles.items())
 
 
@@ -96,6 +100,8 @@ def _comparisons(text: str, groups: Sequence[Sequence[Mention]]) -> Iterator[Rea
         first, second = groups[index - 1][-1], groups[index][0]
         numbers = release_number(first.revision), release_number(second.revision)
         in_order = numbers[0] < numbers[1] if numbers[0] and numbers[1] else bool(match["move"])
+        if match["move"] and re.search(f"{_THAN}§", text):  # "from A to B it is slower than C"
+            continue
         if in_order and match["move"] and stance_of(text) == "good":
             if _UPGRADED.search(text):  # and that was the cure
                 yield from ((first, "bad"), (second, "good"))

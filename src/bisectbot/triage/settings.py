@@ -11,6 +11,7 @@ _ENGINE = {
     **dict.fromkeys(("tensor_parallel_size", "pipeline_parallel_size", "data_parallel_size", "block_size"), _COUNT),
     **dict.fromkeys(("max_model_len", "max_num_seqs", "max_num_batched_tokens", "num_gpu_blocks_override"), _COUNT),
     **dict.fromkeys(("num_scheduler_steps", "num_speculative_tokens", "swap_space", "cpu_offload_gb"), _COUNT),
+    **dict.fromkeys(("decode_context_parallel_size", "prefill_context_parallel_size"), _COUNT),
     **dict.fromkeys(("quantization", "attention_backend", "distributed_executor_backend", "load_format"), _WORD),
     **dict.fromkeys(("guided_decoding_backend", "tool_call_parser", "reasoning_parser", "tokenizer_mode"), _WORD),
     **dict.fromkeys(("enforce_eager", "enable_prefix_caching", "enable_chunked_prefill", "enable_lora"), _SWITCH),

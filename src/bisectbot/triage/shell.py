@@ -12,7 +12,7 @@ from .posts import Post, is_log_line, sentences_of
 _PROGRAMS = {
     "container": r"(?:docker|podman|nerdctl) +(?:container +)?run\b",
     "server": r"""vllm(?: +|["']?(?:,\s{0,40}|\s{1,40}- +)["']?)serve\b|"""  # also as two items of a list
-    r"vllm[./]entrypoints[./](?:openai[./]api_server(?:\.py)?|cli\.main +serve)\b",
+    r"""vllm[./]entrypoints[./](?:openai[./]api_server(?:\.py)?+(?!", line|:\d|#L)|cli\.main +serve)\b""",
     "curl": r"curl\b",
     "benchmark": r"vllm +bench +serve\b|bench(?:mark)?_serving(?:\.py)?\b|(?:aiperf|genai-perf) +profile\b",
     "offline_benchmark": r"vllm +bench +(?:throughput|latency)\b|benchmark_(?:throughput|latency)\.py\b",
@@ -48,6 +48,7 @@ _VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)(?::?-([^{}]*))?\})")
 _LAUNCHER = re.compile(r"\S*python[\d.]*|-[mOu]|nohup|exec|env|sudo|time|uv|run|\\|\S*/|[$#>!%]")
 _DOCKER_SWITCH = re.compile(r"-[ditP]+|--(?:rm|detach|interactive|tty|privileged|init|read-only|replace|no-\w+)")
 _SERVER = re.compile(r"(?:\bvllm +serve|^serve|\.openai\.api_server)(?=\s|$)")
+_LAUNCHED = re.compile(r"(?<=\s)vllm(?: +serve|\.entrypoints)\b")
 _ADVICE = re.compile(r"\b(?:without|tried|adding|consider)\b")
 _ENDS_A_SENTENCE = ".,:"
 _REFERS_BACK = re.compile(r"(?:this|it|that|the above|works)\b.*[^:]$")
@@ -95,7 +96,9 @@ def commands_in(post: Post) -> list[TypedCommand]:
             exported |= assigned if export else {}
         words, end = _arguments(text, program, known)
         position = max(end, program.start() + 1)
-        if words:
+        if program.lastgroup == "flags" and (launched := _LAUNCHED.search(text, program.start(), end)):
+            position = launched.start()  # the flags are those of a profiler, or of `docker exec`
+        elif words:
             variables = exported | _assignments(_words_in_front(line_before(text, program.start()), known))
             found.append(TypedCommand(str(program.lastgroup), words, post, program.start(), end, variables))
             if program.lastgroup in ("server", "container") and not words[0].isalpha():
@@ -110,10 +113,12 @@ def split_words(text: str, known: dict[str, str] | None = None, most: int = _MOS
     while len(words) < most:
         space = _SPACE.match(text, end)
         if not (word := _WORD.match(text, space.end() if space else end)):
+            if words and text.startswith(("'", '"'), space.end() if space else end) and words[-1].startswith("-"):
+                words.append("…")  # a quote that is never closed: the value is unknown
             break
         words.append("".join(_unquoted(piece, known or {}) for piece in _PIECES.finditer(word[0])))
         end = word.end()
-        if word[0][-1] in _ENDS_A_SENTENCE and word[0].strip("."):
+        if word[0][-1] in _ENDS_A_SENTENCE and word[0].strip(".:"):
             words[-1] = words[-1].rstrip(_ENDS_A_SENTENCE)
             break
     return words, end

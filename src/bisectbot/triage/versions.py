@@ -20,6 +20,7 @@ _UNNUMBERED = Version("999")
 _CAME_WITH = re.compile(r"\b(?:since|regression in) (?:vllm )?v?\d", re.I)
 _DATE = re.compile(r"(?<![\w/.-])20[23]\d-[01]\d-[0-3]\d(?![\w/-]| \d\d:)")
 _SINCE = re.compile(r"\b(?:since|after|starting (?:with|from)) (?:pr ?)?(#\d{3,6})\b")
+_CLAUSE_END = re.compile(r"[,;]| but | and (?=[a-z])")
 Votes = dict[str, list[VersionClaim]]  # by revision
 
 
@@ -162,7 +163,7 @@ def _oldest_without_a_verdict(claims: Sequence[VersionClaim], bad: Votes, about_
     # If the title says when the bug came, the trouble that an older version has is another one.
     is_dated = any(_CAME_WITH.search(claim.post.title) for claim in claims)
     doubts = ("good", "bad") if is_dated else ("good", "bad", "unsure")
-    doubted = {*bad, *(claim.revision for claim in claims if claim.role in doubts)}
+    doubted = {*bad, *(claim.revision for claim in claims if claim.role in doubts and not _is_praised(claim))}
     found = [
         claim
         for claim in claims
@@ -173,8 +174,13 @@ def _oldest_without_a_verdict(claims: Sequence[VersionClaim], bad: Votes, about_
     return min(found, key=lambda claim: _number(claim.revision), default=None)
 
 
+def _is_praised(claim: VersionClaim) -> bool:
+    """It is said to work, though not beyond doubt, as in "it was fine until 0.6.0"."""
+    return claim.role == "unsure" and "good" in map(stance_of, _CLAUSE_END.split(claim.words.lower()))
+
+
 def _dates_and_pull_requests(sentence: str) -> Iterator[tuple[Stance, str]]:
-    for clause in re.split(r"[,;]| but | and (?=[a-z])", sentence):
+    for clause in _CLAUSE_END.split(sentence):
         dates, since = sorted(_DATE.findall(clause)), _SINCE.search(clause)
         if not (dates or since) or HEDGE.search(clause):
             continue
