@@ -377,6 +377,10 @@ def test_settings_outside_a_command(text, options):
     assert server(text) == f"vllm serve acme/Lark-7B {options}"
 
 
+def test_a_source_file_in_the_title_is_no_test():
+    assert read("", "[Bug]: Loading fails in 0.9.0 (a missing branch in gptq.py)").report.test is None
+
+
 def test_a_link_to_the_reporter_s_own_ci_is_no_ci_report():
     assert (
         read(f"0.8.5 works.\n{SERVER}\n\nOur run: https://github.com/acme/bench/actions/runs/7").search.probe == "auto"
@@ -386,7 +390,7 @@ def test_a_link_to_the_reporter_s_own_ci_is_no_ci_report():
 KNOWN = """
 "Qwen/Qwen2.5-VL-72B-Instruct" "Qwen/Qwen2.5-VL-3B-Instruct" "Qwen/Qwen3-30B-A3B" "Qwen/Qwen3-VL-8B" "Qwen/Qwen3-8B-FP8"
 "meta-llama/Meta-Llama-3-8B-Instruct" `meta-llama/Meta-Llama-3-8B` "meta-llama/Meta-Llama-3-8B" "meta-llama/Llama-3-8b"
-"MiniMaxAI/MiniMax-M2" "acme/Lark-7B-hf" "copies/Qwen3-14B-Instruct"
+"MiniMaxAI/MiniMax-M2" "acme/Lark-7B-hf" "copies/Qwen3-14B-Instruct" "nvidia/NVIDIA-Nemotron-3-Nano-30B-A3B-FP8"
 """
 
 
@@ -399,6 +403,7 @@ KNOWN = """
         ("It is slow with Llama3 8B.", "meta-llama/Meta-Llama-3-8B"),
         ("vllm serve /data/minimax_m2 -tp 2", "MiniMaxAI/MiniMax-M2"),
         ("vllm serve /data/Lark-7B -tp 2", "acme/Lark-7B-hf"),
+        ("vllm serve /m/nemotron-3-nano-30b-a3b-fp8 -tp 2", "nvidia/NVIDIA-Nemotron-3-Nano-30B-A3B-FP8"),
         ("It is slow with Qwen3-8B.", "Qwen/Qwen3-8B"),
         ("It is slow with Qwen3-14B.", "Qwen/Qwen3-14B"),
         ("vllm serve /model -tp 2", None),

@@ -44,7 +44,9 @@ def read_report(text: str) -> CiReport:
     field = _NAME_FIELD.search(text)
     named = _tests_in(field[1], with_files=True) if field else []
     if not (failed or named):
-        named = _tests_in(text, with_files=False) or _tests_in(text.partition("\n")[0], with_files=True)
+        title = text.partition("\n")[0]
+        in_title = [one for one in _tests_in(title, with_files=True) if "test" in one or _TITLE.search(title)]
+        named = _tests_in(text, with_files=False) or in_title
     tests = [*failed, *(one for one in named if not any(is_named_by(test, one) for test in failed))]
     found: dict[tuple[bool, bool], list[str]] = {}  # by whether it is green, and whether it is a link
     for green, is_link, value in _mentions(text):

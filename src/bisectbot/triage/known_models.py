@@ -35,4 +35,4 @@ def completed(name: str, owner: str | None, known: Sequence[str]) -> str | None:
 
 
 def _parts(name: str) -> Counter[str]:
-    return Counter(_PART.findall(name.lower().removeprefix("meta-")))
+    return Counter(_PART.findall(re.sub("^(?:meta|nvidia)-", "", name.lower())))
