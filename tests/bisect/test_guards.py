@@ -149,19 +149,23 @@ def test_lines_that_only_moved_into_a_helper_are_still_the_culprit_s(tmp_path):
     assert find(tmp_path, edits | {0: scale("x = SOUND")}, outcome)[0] == 2
 
 
-def test_a_line_that_was_moved_and_then_rewritten_is_undone_at_the_bad_end(tmp_path):
+@pytest.mark.parametrize("other_files", [0, 60])
+def test_a_line_that_was_moved_and_then_rewritten_is_undone_at_the_bad_end(tmp_path, other_files):
+    others = [f"other_{number}.py" for number in range(other_files)]
     home = {"a.py": "# a\nif start:\n    go()\nstop = 2\n", "b.py": "# b\n"}
     edits = {
-        0: home,
-        2: {"a.py": "# a\nif start:\n    go()\n    scale(RISKY)\nstop = 2\n"},
+        0: home | dict.fromkeys(others, "old()\n"),
+        2: {"a.py": "# a\nif start:\n    go()\n    scale(RISKY)\nstop = 2\n"} | dict.fromkeys(others, "new()\n"),
         5: {"a.py": "# a\n", "b.py": "# b\nif start:\n    go()\n    scale(RISKY)\nstop = 2\n"},
         8: {"b.py": "# b\nif start:\n    go()\n    scale(int(RISKY))\nstop = 2\n"},
     }
     repo = history(tmp_path, edits, 10)
     copy = Repository(str(repo.path), tmp_path / "cache")
     copy.sync()
-    found = undoings(copy, repo[2], repo[1], Variant(source=repo[10]))
-    assert "# b\nif start:\n    go()\nstop = 2\n" in copy.read([(one.variant.commit, "b.py") for one in found])
+    found = undoings(copy, repo[2], repo[1], Variant(source=repo[10]), likely=["a.py"])
+    stepwise = next(one.variant.commit for one in found if one.way.in_steps)
+    assert copy.read([(stepwise, "b.py")]) == ["# b\nif start:\n    go()\nstop = 2\n"]
+    assert copy.changed_files(repo[10], stepwise) == ["b.py"]  # of a wide commit, only the likely files
 
 
 def test_a_few_lucky_passes_are_no_cure_of_a_bug_that_comes_and_goes(tmp_path):

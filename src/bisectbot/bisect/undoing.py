@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..history.patches import applied, diff_between
 from ..history.repository import Repository
@@ -13,6 +13,7 @@ from ..model.variants import Patch, Variant
 WHOLE, OVERWRITING = Way(), Way(overwrite=True)
 _IN_STEPS = Way(overwrite=True, keep_names=True, in_steps=True)
 _MOST_SINGLE_FILES = 3
+_MOST_FILES_IN_STEPS = 40  # it works the change out dozens of times, which takes minutes for a thousand files
 
 
 @dataclass(frozen=True)
@@ -89,7 +90,9 @@ def undoings(
     repository: Repository, commit: str, parent: str, at: Variant, likely: Sequence[str] = ()
 ) -> Iterator[Undoing]:
     """Each is made only when it is asked for. `likely` are the files that may hold the guilty hunks."""
-    ways = [WHOLE, OVERWRITING, Way(keep_names=True), Way(overwrite=True, keep_names=True), _IN_STEPS]
+    is_wide = likely and len(repository.changed_files(parent, commit)) > _MOST_FILES_IN_STEPS
+    stepwise = replace(_IN_STEPS, paths=frozenset(likely[:_MOST_FILES_IN_STEPS])) if is_wide else _IN_STEPS
+    ways = [WHOLE, OVERWRITING, Way(keep_names=True), Way(overwrite=True, keep_names=True), stepwise]
     singles = [frozenset([path]) for path in likely[:_MOST_SINGLE_FILES]]
     ways += [Way(overwrite=True, keep_names=True, paths=paths) for paths in singles]
     seen = set()

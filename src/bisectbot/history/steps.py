@@ -28,6 +28,8 @@ def in_steps(repository: Repository, old: str, new: str, onto: str, subject: str
             break
         last = last_where(line, fits)
         there = transplant(repository, old, new, line[last], subject, careful)
+        # The change now holds only the wanted files' lines, which may have moved to others.
+        way, careful = replace(way, paths=None), replace(careful, paths=None)
         step = transplant(repository, line[last], there.commit, line[last + 1], subject, way)
         old, new = line[last + 1], step.commit
         overwritten += step.overwritten
