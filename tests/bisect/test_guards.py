@@ -162,7 +162,7 @@ def test_a_line_that_was_moved_and_then_rewritten_is_undone_at_the_bad_end(tmp_p
     repo = history(tmp_path, edits, 10)
     copy = Repository(str(repo.path), tmp_path / "cache")
     copy.sync()
-    found = undoings(copy, repo[2], repo[1], Variant(source=repo[10]), likely=["a.py"])
+    found = undoings(copy, repo[2], repo[1], Variant(source=repo[10]), ["a.py", *others], likely=["a.py"])
     stepwise = next(one.variant.commit for one in found if one.way.in_steps)
     assert copy.read([(stepwise, "b.py")]) == ["# b\nif start:\n    go()\nstop = 2\n"]
     assert copy.changed_files(repo[10], stepwise) == ["b.py"]  # of a wide commit, only the likely files

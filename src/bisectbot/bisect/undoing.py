@@ -87,10 +87,10 @@ def control_of(repository: Repository, commit: str, parent: str, at: Variant, wa
 
 
 def undoings(
-    repository: Repository, commit: str, parent: str, at: Variant, likely: Sequence[str] = ()
+    repository: Repository, commit: str, parent: str, at: Variant, changed: Sequence[str], likely: Sequence[str]
 ) -> Iterator[Undoing]:
-    """Each is made only when it is asked for. `likely` are the files that may hold the guilty hunks."""
-    is_wide = likely and len(repository.changed_files(parent, commit)) > _MOST_FILES_IN_STEPS
+    """Each is made only when it is asked for. Of the commit's `changed` files, `likely` may hold the guilty hunks."""
+    is_wide = likely and len(changed) > _MOST_FILES_IN_STEPS
     stepwise = replace(_IN_STEPS, paths=frozenset(likely[:_MOST_FILES_IN_STEPS])) if is_wide else _IN_STEPS
     ways = [WHOLE, OVERWRITING, Way(keep_names=True), Way(overwrite=True, keep_names=True), stepwise]
     singles = [frozenset([path]) for path in likely[:_MOST_SINGLE_FILES]]

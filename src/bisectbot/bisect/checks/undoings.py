@@ -116,7 +116,7 @@ def _candidates(suspect: Suspect, at: str) -> Iterator[Undoing]:
         is_free = without_a_build.variant != plain and keys_of(without_a_build.variant) == keys_of(plain)
         if is_free and suspect.builds_are_slow:
             yield without_a_build
-    yield from undoings(repository, *pair, plain, _likely_files(suspect, changed))
+    yield from undoings(repository, *pair, plain, changed, _likely_files(suspect, changed))
 
 
 def _likely_files(suspect: Suspect, changed: list[str]) -> list[str]:
