@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import islice
+from pathlib import Path
 from typing import Literal
 
 from ..probe.variables import is_portable
@@ -67,11 +68,8 @@ class EngineSetup:
 NO_ENGINE = EngineSetup("mention", None, [])
 
 
-def engine_in(posts: Sequence[Post], commands: Sequence[TypedCommand], known: Sequence[str]) -> EngineSetup | None:
-    """One set-up, whole: the reporter's before another person's, and a command before a log.
-
-    `known` are names of models that exist.
-    """
+def engine_in(posts: Sequence[Post], commands: Sequence[TypedCommand], clone: Path | None) -> EngineSetup | None:
+    """One set-up, whole: the reporter's before another person's, and a command before a log."""
     own = [post for post in posts if post.may_be_by_reporter]
     commands = [one for one in commands if one.post.may_be_by_reporter or one.stance() != "good"]
     commands.sort(key=lambda one: one.start < len(one.post.title))  # a title has room for only a part
@@ -93,7 +91,7 @@ def engine_in(posts: Sequence[Post], commands: Sequence[TypedCommand], known: Se
     if sum(setup.post == best.post and setup.source == "command" for setup in found) < 2:  # they can be no other's
         best = replace(best, variables=_exports(posts[best.post]) | best.variables)
     names = [*(setup.model for setup in found if setup.model and setup.post == best.post), *named]
-    model, is_a_guess = hub_name(best.model, names, posts[best.post].text, known)
+    model, is_a_guess = hub_name(best.model, names, posts[best.post].text, clone)
     given_as = best.model or next(iter(names), None)
     return replace(best, model=model, given_as=given_as if is_a_guess or not model else None)
 

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Sequence
+from pathlib import Path
 
-from .known_models import completed
+from .known_models import completed, models_named_by_vllm
 from .posts import Post
 
 _NOT_AN_OWNER = (
@@ -70,7 +71,7 @@ def models_named_in(posts: Sequence[Post]) -> list[str]:
     return [*labelled, *whole, *fuller, *bare]
 
 
-def hub_name(model: str | None, named: Sequence[str], text: str, known: Sequence[str]) -> tuple[str | None, bool]:
+def hub_name(model: str | None, named: Sequence[str], text: str, clone: Path | None) -> tuple[str | None, bool]:
     """For the model of a command, if it has one. Also whether the name is a guess."""
     model = model or next(iter(named), None)
     if not model or is_hub_name(model):
@@ -87,12 +88,12 @@ def hub_name(model: str | None, named: Sequence[str], text: str, known: Sequence
         return None, False
     # People keep a download under its own name, often after its owner's or in its owner's folder.
     name = re.sub(rf"(?i)^(?:{'|'.join(_OWNERS.values())})[-_]+(?=Qwen|Llama|DeepSeek|gemma)", "", name)
-    real = completed(name, _owner_of(name), known) if re.search(r"\d", name) else None
+    real = completed(name, _owner_of(name), models_named_by_vllm(clone)) if clone and re.search(r"\d", name) else None
     fuller = [other for other in named if other != model and (is_hub_name(other) or _is_whole(other))]
     if real and (_is_whole(name) or not fuller):
         return real, True
     if not _is_whole(name):  # `/model` says nothing, so the model that the report speaks of stands in
-        return hub_name(None, fuller or [other for other in named if other != model][:1], text, known)[0], True
+        return hub_name(None, fuller or [other for other in named if other != model][:1], text, clone)[0], True
     parent = folders[-1] if len(folders) > 2 and folders[-2] != "home" else ""
     owner = _owner_of(name) or (parent if _may_be_an_owner(parent) else None)
     return (f"{owner}/{name}" if owner else None), True

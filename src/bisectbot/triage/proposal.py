@@ -14,7 +14,6 @@ from .engines import NO_ENGINE, engine_in
 from .findings import ReportFinding, quote
 from .hardware import build_warnings, gpu_in, platform_warnings, shortfalls, source_build_in
 from .hints import fitting_probes
-from .known_models import models_named_by_vllm
 from .mentions import release_number
 from .posts import MOST_POSTS, MOST_PROSE, Post, read_posts
 from .python_code import ReportedScript, failing_test_in, script_in
@@ -82,7 +81,7 @@ def propose(
     ci = read_report(posts[0].typed)
     versions = ends_in(posts, ci)
     error, gpu, suspects = root_error(posts), gpu_in(posts), suspects_in(posts)
-    report = _reproduction(posts, ci, versions.good, bool(error), models_named_by_vllm(clone) if clone else [])
+    report = _reproduction(posts, ci, versions.good, bool(error), clone)
     fitting = fitting_probes(posts, probes)
     searches = searches_for(report, list(fitting), probes, has_good_end=bool(versions.good))
     proposed = dict.fromkeys([*(search.probe for search in searches if search.probe), *fitting])
@@ -112,11 +111,11 @@ def propose(
 
 
 def _reproduction(
-    posts: Sequence[Post], ci: CiReport, good: Sequence[str], has_error: bool, known_models: Sequence[str]
+    posts: Sequence[Post], ci: CiReport, good: Sequence[str], has_error: bool, clone: Path | None
 ) -> ReportedSetup:
     read = posts[:_POSTS_READ_FOR_COMMANDS]
     commands = failing_first([command for post in read for command in commands_in(post)], good)
-    engine = engine_in(read, commands, known_models)
+    engine = engine_in(read, commands, clone)
     # A client goes with the server of the same person.
     authors = {posts[0].author, posts[engine.post].author if engine else ""}
     commands = [command for command in commands if command.post.author in authors or command.post.may_be_by_reporter]
