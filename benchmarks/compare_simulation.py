@@ -1,7 +1,7 @@
 """How often `compare` raises a false alarm or misses a loss, and the starts that it takes, on made-up figures.
 
 The schedule and the judging are the product's own. Each start has an offset for all its times, as a busy
-machine gives, and one for each figure. One start in twenty is 50% slower, and rounds vary twice as much as starts.
+machine gives, and one for each figure. Some starts are 50% slower, and rounds vary twice as much as starts.
 """
 
 import argparse
@@ -23,11 +23,11 @@ TIMED = {
 SLOWED = "load_tpot_ms"
 
 
-def simulate(seed: int, noise: float, slowdown: float) -> Comparison:
+def simulate(seed: int, noise: float, slowdown: float, slow_starts: float = 0.05) -> Comparison:
     draw = random.Random(seed)
     starts: Starts = [], []
     while wanted := next_start(starts):
-        machine = draw.lognormvariate(0, noise * 0.7) * (1.5 if draw.random() < 0.05 else 1)
+        machine = draw.lognormvariate(0, noise * 0.7) * (1.5 if draw.random() < slow_starts else 1)
         parts = {"start": PartRun()}
         for part in wanted.parts or TIMED:
             figures = {}
@@ -45,15 +45,16 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tries", type=int, default=200)
     tries = parser.parse_args().tries
-    print("noise  slowdown  found  unclear  false alarms  starts")
-    for noise in (0.01, 0.03, 0.1):
+    print("noise  slow starts  slowdown  found  unclear  false alarms  starts")
+    for noise, slow_starts in ((0.01, 0.05), (0.03, 0.05), (0.1, 0.05), (0.01, 0.5)):
         for slowdown in (0, 0.2, 1):
-            results = [simulate(seed, noise, slowdown) for seed in range(tries)]
+            results = [simulate(seed, noise, slowdown, slow_starts) for seed in range(tries)]
             found = sum(any(row.name == SLOWED for row in one.differences) for one in results)
             unclear = sum(any(row.name == SLOWED for row in one.unclear) for one in results)
             false = sum(any(row.name != SLOWED or not slowdown for row in one.differences) for one in results)
             starts = fmean(one.starts for one in results)
-            print(f"{noise:5.0%}  {slowdown:8.0%}  {found:5}  {unclear:7}  {false:12}  {starts:6.1f}", flush=True)
+            case = f"{noise:5.0%}  {slow_starts:11.0%}  {slowdown:8.0%}"
+            print(f"{case}  {found:5}  {unclear:7}  {false:12}  {starts:6.1f}", flush=True)
 
 
 if __name__ == "__main__":

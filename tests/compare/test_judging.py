@@ -88,6 +88,26 @@ def test_a_cold_first_start_is_no_slower_start():
     assert (comparison.differences, comparison.unclear, len(asked)) == ([], [], 4)
 
 
+@pytest.mark.parametrize("name", ["tpot_ms", "load_tokens_per_second"])
+@pytest.mark.parametrize(
+    ("good", "bad", "is_worse", "starts"),
+    [
+        ([29] * 6, [39, 39, 39, 29, 39, 39], False, 12),
+        ([29, 39, 29, 29, 29, 29], [39, 39, 39, 39, 39, 29], False, 12),
+        ([29, 39, 29, 29, 29, 29], [39] * 6, True, 12),
+        ([29] * 6, [39] * 6, True, 8),
+        ([29] * 6, [60] * 6, True, 4),
+    ],
+)
+def test_a_machine_with_two_speeds_is_no_slower_commit(name, good, bad, is_worse, starts):
+    def behaviour(end, part, number):
+        time = (good, bad)[end][number] + number / 100
+        return PartRun({name: [time if name == "tpot_ms" else 1000 / time]}) if part == "alone" else WORKS
+
+    comparison, asked = play(behaviour)
+    assert (names(comparison.differences), len(asked)) == ([name] * is_worse, starts)
+
+
 @pytest.mark.parametrize(("gap", "worse"), [(0.023, ["perplexity"]), (0.1, []), (None, [])])
 def test_a_slight_loss_counts_only_where_the_models_own_arithmetic_is_exact_enough(gap, worse):
     def start(perplexity):
@@ -102,9 +122,9 @@ def test_students_t_agrees_with_its_table(t, freedom, chance):
     assert chance_above(t, freedom) == pytest.approx(chance, rel=0.002)
 
 
-@pytest.mark.parametrize("noise", [0.02, 0.1])
-def test_a_commit_against_itself_reports_nothing_in_19_of_20(noise):
-    assert sum(bool(simulate(seed, noise, 0).differences) for seed in range(20)) <= 1
+@pytest.mark.parametrize(("noise", "slow_starts"), [(0.02, 0.05), (0.1, 0.05), (0.01, 0.5)])
+def test_a_commit_against_itself_reports_nothing_in_19_of_20(noise, slow_starts):
+    assert sum(bool(simulate(seed, noise, 0, slow_starts).differences) for seed in range(20)) <= 1
 
 
 def test_a_clear_slowdown_is_found_and_comes_first():

@@ -39,25 +39,30 @@ class Figure:
     share: float = 0.0  # a change counts from this share of the good end's level,
     amount: float = 0.0  # and from this amount
     first_is_cold: bool = False  # an end's first start fills caches, so later ones replace it
+    is_timed: bool = False
 
     def least(self, good: float) -> float:
         return max(self.share * abs(good), self.amount)
 
 
+def _time(title: str, share: float = 0.15, amount: float = 2) -> Figure:
+    return Figure(title, "lower", share, amount, is_timed=True)
+
+
 def _first_token(when: str) -> Figure:
-    return Figure(f"time to the first token, {when}", "lower", share=0.15, amount=2)
+    return _time(f"time to the first token, {when}")
 
 
 def _each_token(when: str) -> Figure:
-    return Figure(f"time for each token, {when}", "lower", share=0.1, amount=0.1)
+    return _time(f"time for each token, {when}", share=0.1, amount=0.1)
 
 
 def _throughput(when: str) -> Figure:
-    return Figure(f"throughput, {when}", "higher", share=0.1)
+    return Figure(f"throughput, {when}", "higher", share=0.1, is_timed=True)
 
 
 FIGURES = {
-    "start_seconds": Figure("time to start", "lower", share=0.25, amount=5, first_is_cold=True),
+    "start_seconds": Figure("time to start", "lower", share=0.25, amount=5, first_is_cold=True, is_timed=True),
     "kv_cache_tokens": Figure("size of the KV cache", "higher", share=0.03),
     "peak_memory_mb": Figure("peak memory", "lower", share=0.1, amount=100),
     # A few near ties go the other way between healthy versions, so these allow for several replies.
@@ -72,8 +77,8 @@ FIGURES = {
     "decoding_error": Figure("gap between a token's scores as written and as read", "lower", share=1, amount=0.05),
     "embedding_margin": Figure("lead of the right sentence's embedding", "higher", share=0.05, amount=0.005),
     "score_margin": Figure("lead of the right sentence's score", "higher", share=0.05, amount=0.005),
-    "embedding_ms": Figure("time to embed a batch", "lower", share=0.15, amount=2),
-    "score_ms": Figure("time to score a batch", "lower", share=0.15, amount=2),
+    "embedding_ms": _time("time to embed a batch"),
+    "score_ms": _time("time to score a batch"),
     "ttft_ms": _first_token("alone"),
     "tpot_ms": _each_token("alone"),
     "long_ttft_ms": _first_token("long prompt"),
@@ -85,7 +90,7 @@ FIGURES = {
     "own_ttft_ms": _first_token("your load"),
     "own_tpot_ms": _each_token("your load"),
     "own_tokens_per_second": _throughput("your load"),
-    "request_ms": Figure("time for your request, or for each of its tokens", "lower", share=0.15, amount=0.2),
+    "request_ms": _time("time for your request, or for each of its tokens", amount=0.2),
     "request_sound_percent": Figure("sound replies to your request", "higher", amount=60),
     "request_tool_calls_percent": Figure("tool calls for your request", "higher", amount=60),
 }

@@ -18,6 +18,8 @@ MOST_STARTS = 6  # of each end, for one part
 _FALSE_ALARMS = 0.05  # the chance of any, in a whole comparison
 _SUSPECT = 0.5  # of the least change that counts; below it, no more starts are spent
 _STEADY_FAILURES, _INTERMITTENT_FAILURES = 2, 3
+_STARTS_FOR_A_TIME = 4  # on a machine with two speeds, the ends then meet one each in at most 1 of 256 comparisons
+_SLOWEST_MACHINE = 2  # times its own best
 _WORKS = "works"
 
 
@@ -73,6 +75,8 @@ def _figure(name: str, part: str, good: list[list[float]], bad: list[list[float]
     loss = gap.change if figure.better == "lower" else -gap.change
     least = figure.least(gap.before) or math.inf
     state = _state(figure, gap, loss, min(len(before), len(after)), len(levels))
+    if state == "worse" and figure.is_timed and _may_be_the_machine(figure, before, after, starts):
+        state = "unclear"
     if state == "unclear" and starts >= MOST_STARTS and loss < least:
         state = "same"
     return Row(
@@ -100,6 +104,18 @@ def _state(figure: Figure, gap: Gap, loss: float, starts: int, figures_in_all: i
     allowed = _FALSE_ALARMS / (figures_in_all * (MOST_STARTS - 1))
     is_beyond_noise = not gap.error or chance_above(loss / gap.error, 2 * starts - 2) <= allowed
     return "worse" if loss >= least and is_beyond_noise else "unclear"
+
+
+def _may_be_the_machine(figure: Figure, before: Sequence[float], after: Sequence[float], starts: int) -> bool:
+    """A machine may be slow for whole starts. The t-test misses that, or sets the quick ones aside as outliers."""
+    good, bad = (sorted(value if figure.better == "lower" else 1 / value for value in end) for end in (before, after))
+    margin = 1 + _SUSPECT * figure.share
+    if bad[0] >= _SLOWEST_MACHINE * median(good):
+        return False
+    if bad[0] < margin * good[0]:
+        return True
+    good_was_as_slow = bad[0] < margin * good[-1]
+    return starts < (MOST_STARTS if good_was_as_slow else _STARTS_FOR_A_TIME)
 
 
 def _error_of_the_median(rounds: Sequence[float]) -> float:
