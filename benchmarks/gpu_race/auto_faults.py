@@ -7,6 +7,7 @@ import signal
 import sys
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import race
 import wheel_site
@@ -16,33 +17,49 @@ sys.path.append(str(Path(__file__).resolve().parents[1]))
 import six_faults
 
 COMMITS = 16
+MOST_SECONDS_TO_COMPARE = 5 * 60
 
 
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="made by prepare.py")
-    parser.add_argument("faults", nargs="+", choices=six_faults.FAULTS)
+    parser.add_argument("faults", nargs="*", metavar="FAULT", help=", ".join(six_faults.FAULTS))
+    parser.add_argument("--compare", metavar="REV", help="then time a comparison of REV with the last real commit")
     parser.add_argument("--python", type=Path, required=True, help="has vLLM's requirements")
     parser.add_argument("--model", type=Path, required=True, help="the folder of a small Llama, with its weights")
     parser.add_argument("--options", default="", help="more for the server, as --options=--enforce-eager")
     parser.add_argument("--work", type=Path, help="a short path; a second start there goes on")
-    return parser.parse_args()
+    options = parser.parse_args()
+    if unknown := set(options.faults) - set(six_faults.FAULTS):
+        parser.error(f"there is no fault {unknown.pop()!r}")
+    return options
 
 
-def is_found(start: race.Start, fault: str) -> bool:
-    base = git(start.clone, "rev-parse", "bad").decode().strip()
-    culprit = six_faults.make_branch(start.clone, base, fault, COMMITS)
-    command = [sys.executable, "-m", "bisectbot", "run", "--repo", str(start.clone), "--json", "--probe", "auto"]
-    command += ["--good", base, "--bad", six_faults.branch_of(fault, COMMITS), "--serve", start.line]
-    result_file = start.work / "logs" / f"{fault}.json"
+def bisectbot(start: race.Start, name: str, *words: str) -> tuple[dict[str, Any], float]:
+    command = [sys.executable, "-m", "bisectbot", *words, "--repo", str(start.clone), "--json", "--serve", start.line]
+    result_file = start.work / "logs" / f"{name}.json"
     result_file.parent.mkdir(exist_ok=True)
     with result_file.open("wb") as output:
         seconds = race.timed(command, start.work, start.variables, output)
     result = json.loads(result_file.read_text() or "{}")
     print(result.get("summary") or result.get("error") or "bisectbot gave no result.")
+    return result, seconds
+
+
+def is_found(start: race.Start, fault: str) -> bool:
+    base = git(start.clone, "rev-parse", "bad").decode().strip()
+    culprit = six_faults.make_branch(start.clone, base, fault, COMMITS)
+    bad = six_faults.branch_of(fault, COMMITS)
+    result, seconds = bisectbot(start, fault, "run", "--probe", "auto", "--good", base, "--bad", bad)
     is_right = result.get("culprit") == culprit
     print(f"{fault}: {'named' if is_right else 'did NOT name'} the culprit, in {seconds:.0f} s.", flush=True)
     return is_right
+
+
+def is_compared_in_time(start: race.Start, good: str) -> bool:
+    result, seconds = bisectbot(start, "compare", "compare", "--fresh", "--good", good, "--bad", "bad")
+    print(f"compare: {result.get('runs')} starts and {seconds:.0f} s.", flush=True)
+    return bool(result.get("figures")) and seconds <= MOST_SECONDS_TO_COMPARE
 
 
 def main() -> int:
@@ -59,7 +76,10 @@ def main() -> int:
     signal.signal(signal.SIGINT, lambda *_: None)
     with wheel_site.serving(folder, wheel_site.FIXED_PORT) as site:
         race.write_configuration(start, site)
-        return 0 if all(is_found(start, fault) for fault in options.faults) else 1
+        met = [is_found(start, fault) for fault in options.faults]
+        if options.compare:
+            met.append(is_compared_in_time(start, options.compare))
+    return 0 if all(met) else 1
 
 
 if __name__ == "__main__":
