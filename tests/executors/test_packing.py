@@ -13,7 +13,7 @@ import pytest
 
 from bisectbot.builds.vllm import import_guard
 from bisectbot.executors.executor import JobHandle
-from bisectbot.executors.gpu_faults import without_a_verdict_on_memory
+from bisectbot.executors.gpu_faults import excused_by_neighbours
 from bisectbot.executors.packing import SizeUnknown, packing_for
 from bisectbot.executors.sharing import SharedGpus
 from bisectbot.logparse.output import errors_in
@@ -100,11 +100,17 @@ def test_a_hub_model_is_sized_once_it_is_downloaded(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "line", ["torch.OutOfMemoryError: CUDA out of memory.", "AssertionError: Error in memory profiling."]
+    "line",
+    [
+        "torch.OutOfMemoryError: CUDA out of memory.",
+        "AssertionError: Error in memory profiling.",
+        "torch.distributed.DistNetworkError: The server socket has failed to listen. code: -98, name: EADDRINUSE",
+        "OSError: [Errno 98] Address already in use",
+    ],
 )
-def test_a_lack_of_memory_beside_other_runs_is_no_verdict(line):
+def test_a_lack_of_memory_or_a_port_beside_other_runs_is_no_verdict(line):
     def judged(output):
-        return without_a_verdict_on_memory(Observation(commit="c", status=1, errors=errors_in(output), probe_log="l"))
+        return excused_by_neighbours(Observation(commit="c", status=1, errors=errors_in(output), probe_log="l"))
 
     assert judged(line).skipped and judged("ValueError: no").failed
 

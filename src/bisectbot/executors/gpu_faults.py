@@ -1,4 +1,4 @@
-"""After a failed run: whether the GPU, and not the commit, was at fault."""
+"""After a failed run: whether the GPU or a neighbour on it, and not the commit, was at fault."""
 
 import re
 import time
@@ -15,16 +15,20 @@ OUT_OF_MEMORY = re.compile(
     r"(?i)out[ _]?of[ _]?memory|STATUS_ALLOC_FAILED|No available memory for the cache|Error in memory profiling|"
     r"available KV cache memory"
 )
+# vLLM finds a free port for its workers, lets go of it, and binds it seconds later.
+_PORT_TAKEN = re.compile(r"(?i)address already in use|EADDRINUSE")
 _CAPACITY = re.compile(r"total capaci?ty of ([\d.]+) GiB")
 # vLLM takes 90% of a GPU by default.
 _LEAST_FREE_SHARE = 0.9
 _RELEASE_SECONDS = 3  # the driver frees an ended process's memory a little later
 
 
-def without_a_verdict_on_memory(seen: Observation) -> Observation:
-    """A packed run that lacks memory may lack it for its neighbours' sake, or because its slice is too small."""
-    short = seen.failed and next((error.line for error in seen.errors if OUT_OF_MEMORY.search(error.line)), None)
-    return seen.but(untestable=f"it ran out of memory beside other runs: {short}") if short else seen
+def excused_by_neighbours(seen: Observation) -> Observation:
+    """A packed run that lacked memory or a port gives no verdict. Another run may have had it."""
+    for lack, pattern in (("ran out of memory", OUT_OF_MEMORY), ("lost a port", _PORT_TAKEN)):
+        if line := seen.failed and next((error.line for error in seen.errors if pattern.search(error.line)), None):
+            return seen.but(untestable=f"it {lack} beside other runs: {line}")
+    return seen
 
 
 def require_sound_gpus(seen: Observation, gpus: Sequence[Gpu], now: Callable[[], list[Gpu]], log: Path) -> None:

@@ -33,7 +33,7 @@ from ..system.processes import Launcher
 from ..text import digest
 from . import sharing
 from .executor import JobHandle, MachineSpec, Submission
-from .gpu_faults import require_sound_gpus, without_a_verdict_on_memory
+from .gpu_faults import excused_by_neighbours, require_sound_gpus
 from .packing import Packing, SizeUnknown, packing_for
 from .tools import Tools, tools_for
 
@@ -294,6 +294,6 @@ class Machine:
             handle.activity("probing")
             log = submission.log("probe")
             try:
-                return without_a_verdict_on_memory(run_probe(experiment, stage, site.launcher, log, job.timeout))
+                return excused_by_neighbours(run_probe(experiment, stage, site.launcher, log, job.timeout))
             except MachineFault as fault:
                 return Observation(commit=site.commit, untestable=str(fault).partition("\n")[0], probe_log=log.name)
