@@ -3,6 +3,7 @@
 import json
 import shlex
 from itertools import pairwise
+from pathlib import Path
 
 import pytest
 
@@ -81,13 +82,79 @@ def test_json_options_stay_whole_and_on_one_line():
     )
 
 
+SCRIPT = """```python
+import torch
+from vllm import LLM
+name = "a/b"  # (not c/d
+limits = {"image": 2}
+llm = LLM(
+    name, dtype=torch.bfloat16, task="classify", enforce_eager=False, enable_prefix_caching=False,
+    limit_mm_per_prompt=limits, max_model_len=args.length, seed=__import__("os").system("touch ran"),
+)
+```"""
+
+
+def test_a_scripts_engine_gives_every_plain_argument_and_is_never_run():
+    search = read(SCRIPT).search
+    options = """--dtype bfloat16 --task classify --no-enable-prefix-caching --limit-mm-per-prompt '{"image": 2}'"""
+    assert search.server.shell_text() == f"vllm serve a/b {options} --host 127.0.0.1"
+    assert "leaves out `--max-model-len` and `--seed`" in search.warnings[0] and not Path("ran").exists()
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        'client.chat.completions.create(model=m.id, messages=said, extra_headers={}, extra_body={"n": 2}, user=me)',
+        'requests.post(url, json={"model": name, "messages": said,\n  "n": 2})',
+    ],
+)
+def test_a_scripts_request_goes_into_a_comparison_since_a_part_may_be_lost(code):
+    search = read(f"{SERVER}\n\n```\nsaid = [{{'content': 'Hi :)'}}]\n{code}\n```\nIndexError: 3").search
+    assert (search.probe, search.params) == ("auto", {"body": '{"messages": [{"content": "Hi :)"}], "n": 2}'})
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        "v60",
+        "x",
+        "[" * 5000,
+        "1e999j",
+        "b'x'",
+        "{1, 2}",
+        "{**a}",
+        "'" * 5001,
+        "\0",
+        "9" * 5000,
+        "lambda: (",
+        "(" * 90 + ")" * 90,
+    ],
+)
+def test_an_argument_that_is_no_plain_data_stays_out_of_the_line(value):
+    doubling = "".join(f"v{n + 1} = [v{n}, v{n}]\n" for n in range(60))
+    search = read(f"Model: a/b\n```\nv0 = 1\n{doubling}x = x\nLLM(seed={value})\n```").search
+    assert "--seed" not in search.server.shell_text()
+
+
+def test_the_defaults_in_a_log_stay_out_of_the_line():
+    defaults = "swap_space=4, block_size=16, gpu_memory_utilization=0.9, guided_decoding_backend='xgrammar'"
+    search = read(f"INFO 01-01 09:00:00 a.py:1] args: Namespace(model='a/b', {defaults}, max_num_seqs=3)").search
+    assert search.server.shell_text() == "vllm serve a/b --max-num-seqs 3 --host 127.0.0.1"
+
+
+@pytest.mark.parametrize(("rate", "at_once"), [("inf", "256"), ("200", "200"), ("0.5", "1")])
+def test_a_benchmarks_rate_and_the_words_beside_it_give_the_load(rate, at_once):
+    text = f"{SERVER}\n\nInput prompt: 4K tokens\n\nvllm bench serve --num-prompts 1000 --request-rate {rate}"
+    assert read(text).search.params == {"input_len": "4000", "concurrency": at_once}
+
+
 def test_a_server_is_put_together_from_its_log():
     log = "INFO 01-01 09:00:00 [a.py:1] non-default args: {'model_tag': 'a/b', 'port': 1, 'seed': 0, 'x': Config(1), "
     log += "'enable_prefix_caching': False, 'hf_overrides': {'n': 1}}"
     search = read(log).search
     options = """--seed 0 --no-enable-prefix-caching --hf-overrides '{"n": 1}'"""
     assert search.server.shell_text() == f"vllm serve a/b {options} --host 127.0.0.1"
-    assert "put together from its log" in search.warnings[0]
+    assert "leaves out `--x`" in search.warnings[0] and "put together from its log" in search.warnings[1]
 
 
 @pytest.mark.parametrize(
@@ -406,6 +473,13 @@ KNOWN = """
         ("vllm serve /m/nemotron-3-nano-30b-a3b-fp8 -tp 2", "nvidia/NVIDIA-Nemotron-3-Nano-30B-A3B-FP8"),
         ("It is slow with Qwen3-8B.", "Qwen/Qwen3-8B"),
         ("It is slow with Qwen3-14B.", "Qwen/Qwen3-14B"),
+        ("vllm serve /qwen2_5-vl-72b-final-0226 -tp 2", "Qwen/Qwen2.5-VL-72B-Instruct"),
+        (
+            "vllm serve /m/wren-2-9b-0226\n\nhttps://modelscope.cn/models/acme/Wren2-9B-Instruct",
+            "acme/Wren2-9B-Instruct",
+        ),
+        ("vllm serve /data/Wren-7B -tp 2", None),
+        ("vllm serve SomeOrg/SomeModel -tp 2", None),
         ("vllm serve /model -tp 2", None),
     ],
 )

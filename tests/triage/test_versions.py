@@ -176,7 +176,16 @@ def test_the_only_version_with_a_number_may_be_the_good_one(text):
     assert versions(text)[1] in ([], ["main"])
 
 
-@pytest.mark.parametrize("text", ["vllm==0.6.1\nThe latest version hangs.", "0.6.1 hangs, and the nightly still does."])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "vllm==0.6.1\nThe latest version hangs.",
+        "0.6.1 hangs, and the nightly still does.",
+        "Just using Docker image 0.6.1\n\nimage: vllm/vllm-openai:latest",
+        "I have 0.6.1 and torch.\n\n# Take the latest token.",
+        "My work is done in vllm/vllm-openai:v0.6.1.",
+    ],
+)
 def test_the_latest_may_be_the_one_with_the_number(text):
     assert versions(text) == ([], ["0.6.1"])
 

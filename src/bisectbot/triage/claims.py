@@ -58,12 +58,11 @@ def reports_the_bug(post: Post) -> bool:
     return post.number == 0 or (bool(agrees) and "good" not in stances_in(text))
 
 
-def blames_an_unnumbered_version(post: Post) -> bool:
-    """As in "the nightly crashes". A version that such a post names is likely the good one."""
-    about_one = filter(_UNNUMBERED.search, map(str.lower, post.sentences))
-    return not mentions_in(post.title, in_title=True) and any(
-        stance_of(text) != "good" and not HEDGE.search(text) and not _insists(text) for text in about_one
-    )
+def about_an_unnumbered_version(post: Post) -> list[str]:
+    """The sentences, such as "the nightly crashes", that may put the bug in a version with no number."""
+    sentences = [] if mentions_in(post.title, in_title=True) else post.sentences
+    about_one = filter(_UNNUMBERED.search, map(str.lower, sentences))
+    return [text for text in about_one if stance_of(text) != "good" and not HEDGE.search(text) and not _insists(text)]
 
 
 def _insists(text: str) -> bool:
@@ -104,7 +103,7 @@ def _in_line(line: str, post: Post, heading: str, next_line: str, is_title: bool
         readings = read_sentence(text, mentions, context, own=post.number == 0)
         is_a_list = [role for _, role in readings].count("bad") > 1
         insists = is_a_list or _insists(f"{text} {following if context else ''}".lower())
-        is_shown = is_title or _VERSION_LINE.fullmatch(text)
+        is_shown = is_title or _VERSION_LINE.fullmatch(text.partition(" (Docker")[0])
         for mention, role in readings:
             words = quote(text, mention.start, mention.end)
             role = "shown" if is_shown and role == "named" else role

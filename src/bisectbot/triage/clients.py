@@ -4,16 +4,19 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain, islice, product
 from typing import Any
 
 from ..serving.options import parse_json, read_options
 from .findings import quote
+from .literals import UNKNOWN, entries_at
 from .posts import Post
 from .shell import TypedCommand
 
 _ROUTE = re.compile(r"^.*(/v\d/[\w/-]*\w)|^(?:https?://|\$|[\w.-]+:\d)[^/]*(/[\w/-]*\w)(?:\?|$)", re.A)
 _OBJECT = re.compile(r'(?<![^\s\'`])\{\s*"')
+_BODY = re.compile(r"""(?<![^\s'`=(])\{\s*["']|(?<=completions\.)create\(""")
+_NOT_SENT = ("", "timeout", "extra_headers", "extra_query")  # in the body, by OpenAI's client
 _LENGTHS = {
     "input_len": r"(?:random-|sonnet-)?input-len|random-input|isl|synthetic-input-tokens-mean",
     "output_len": r"(?:random-|sonnet-|sharegpt-|hf-|custom-)?output-len|random-output|osl|output-tokens-mean",
@@ -42,39 +45,37 @@ class ReportedLoad:
     params: dict[str, str]
     post: int
     words: str
+    is_partial: bool = False  # it was read from a script, which may do more
 
 
 def request_in(posts: Sequence[Post], commands: Sequence[TypedCommand], keep_model: bool) -> ReportedLoad | None:
-    """From curl, or else from a body that stands alone. Without its `model`, the probe asks the server for the name."""
-    for path, body, post, words in chain(_from_curls(commands), _bare_bodies(posts)):
+    """From curl, a body or a script. Without its `model`, the probe asks the server for the name."""
+    for body, sent in chain(_from_curls(commands), _from_bodies(posts)):
         kept = {key: value for key, value in body.items() if key != "model" or keep_model}
         text = json.dumps(kept, ensure_ascii=False)
-        params = {"path": path} if path else {}
-        params["body"] = text if text.isprintable() else json.dumps(kept)
+        sent.params["body"] = text if text.isprintable() else json.dumps(kept)
         if status := _EXPECTED_STATUS.search(posts[0].prose.lower()):
-            params["status"] = status[1]
-        if len(params["body"]) <= _LONGEST_BODY:
-            return ReportedLoad(params, post.number, words)
+            sent.params["status"] = status[1]
+        if len(sent.params["body"]) <= _LONGEST_BODY:
+            return sent
     return None
 
 
 def load_in(report: Post, commands: Sequence[TypedCommand]) -> ReportedLoad | None:
-    """From a benchmark's command, or else from the report's words."""
-    for command in commands:
-        if command.kind in ("benchmark", "offline_benchmark") and (given := _given(command)):
-            params = {
-                param: value
-                for param, flags in _LENGTHS.items()
-                for name, value in given.items()
-                if re.fullmatch(flags, name) and _COUNT.fullmatch(value)
-            }
-            requests = given.get("num-prompts", "")
-            if _COUNT.fullmatch(requests) and given.get("request-rate", "inf") == "inf":  # it sends them all at once
-                params.setdefault("concurrency", str(min(int(requests), _MOST_AT_ONCE)))
-            return ReportedLoad(params, command.post.number, command.quoted)
+    """From a benchmark's command, and for what that leaves open, from the report's words."""
     prose = report.prose.lower()
     said = {param: found for param, words in _IN_PROSE.items() if (found := re.search(words, prose))}
     params = {param: (found[1] or found[2]).replace("k", "000") for param, found in said.items()}
+    for command in commands:
+        if command.kind in ("benchmark", "offline_benchmark") and (given := _given(command)):
+            for (param, flags), (name, value) in product(_LENGTHS.items(), given.items()):
+                if re.fullmatch(flags, name) and _COUNT.fullmatch(value):
+                    params[param] = value
+            # With no limit it sends all at once. At a rate, a second's requests stand for those in flight.
+            sizes = [given.get(name, "").partition(".")[0] for name in ("num-prompts", "request-rate")]
+            if known := [max(int(size), 1) for size in sizes if re.fullmatch(r"[0-9]{1,7}", size)]:
+                params.setdefault("concurrency", str(min(*known, _MOST_AT_ONCE)))
+            return ReportedLoad(params, command.post.number, command.quoted)
     return ReportedLoad(params, 0, quote(prose, *next(iter(said.values())).span())) if said else None
 
 
@@ -97,7 +98,7 @@ def _given(command: TypedCommand) -> dict[str, str]:
     return {one.name: one.value for one in read_options(command.words)}
 
 
-def _from_curls(commands: Sequence[TypedCommand]) -> Iterator[tuple[str, dict[str, Any], Post, str]]:
+def _from_curls(commands: Sequence[TypedCommand]) -> Iterator[tuple[dict[str, Any], ReportedLoad]]:
     for command in (command for command in commands if command.kind == "curl"):
         addresses = [word for word in command.words if not re.search(r"[\s{]", word.replace("${", "$"))]
         route = next(filter(None, map(_ROUTE.search, addresses)), None)
@@ -106,15 +107,19 @@ def _from_curls(commands: Sequence[TypedCommand]) -> Iterator[tuple[str, dict[st
         if start := _OBJECT.search(command.post.typed, command.start, command.end + 20):
             bodies.append(_object_at(command.post.typed, start.start()))
         if route and (body := next((one for one in bodies if isinstance(one, dict)), None)):
-            yield route[1] or route[2], body, command.post, command.quoted
+            yield body, ReportedLoad({"path": route[1] or route[2]}, command.post.number, command.quoted)
 
 
-def _bare_bodies(posts: Sequence[Post]) -> Iterator[tuple[str, dict[str, Any], Post, str]]:
+def _from_bodies(posts: Sequence[Post]) -> Iterator[tuple[dict[str, Any], ReportedLoad]]:
+    """As JSON, or as a script's dict or call, of which the fields that it works out are lost."""
     for post in (post for post in posts if post.by_reporter):
-        for start in islice(_OBJECT.finditer(post.typed), _MOST_OBJECTS):
-            body = _object_at(post.typed, start.start()) or {}
-            if body.keys() & {"messages", "prompt"} and "choices" not in body:
-                yield "", body, post, quote(post.typed, *start.span())
+        for start in islice(_BODY.finditer(post.typed), _MOST_OBJECTS):
+            whole = _object_at(post.typed, start.start())
+            given = whole or entries_at(post.typed, start.start())
+            body = {key: value for key, value in given.items() if value != UNKNOWN and key not in _NOT_SENT}
+            body |= body.pop("extra_body") if isinstance(body.get("extra_body"), dict) else {}
+            if body.keys() & {"messages", "prompt"} and "choices" not in body and (whole or "model" in given):
+                yield body, ReportedLoad({}, post.number, quote(post.typed, *start.span()), is_partial=not whole)
 
 
 def _object_at(text: str, start: int) -> dict[str, Any] | None:

@@ -44,9 +44,9 @@ OTHER_VERSION = words(
     "最新|新版|升级|现在|回退",
 )
 _SUCCESS = (
-    r"(?<!'m )(?<!am )(?<!'re )(?<!we are )(?<!been )work(?:s|ed|ing)?(?! ?around| on (?:it|this|a fix))|fine|"
-    r"(?<!200 )ok|okay|good(?! (?:catch|point|question|idea|news|to|morning|first))|"
-    r"(?<!as )well|correct(?:ly)?|normal(?:ly)?|properly|"
+    r"(?<!'m )(?<!am )(?<!'re )(?<!we are )(?<!been )(?<!my )(?<!our )work(?:s|ed|ing)?"
+    r"(?! ?around| on (?:it|this|a fix))|fine|(?<!200 )ok|okay|(?<!as )well|"
+    r"good(?! (?:catch|point|question|idea|news|to|morning|first))|correct(?:ly)?|normal(?:ly)?|properly|"
     r"succe(?:ss|ssful|ssfully|eds?|eded)|pass(?:es|ed)?(?= *(?:$|§|on|in|with|at|\|))|perfect(?:ly)?|flawless(?:ly)?|"
     r"smoothly|as expected|unaffected|(?:is|was) stable|sane|healthy|clean(?:ly)?(?= *(?:$|§|on|in|at|\.))|better|"
     r"faster|pre-regression|(?:last|was|is) green|"

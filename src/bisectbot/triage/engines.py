@@ -1,12 +1,9 @@
 """How the reporter started vLLM: the model, options and variables of one command, call or log line."""
 
-import ast
 import json
 import re
 import shlex
-import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
@@ -15,6 +12,7 @@ from typing import Literal
 from ..probe.variables import is_portable
 from ..serving.options import CommandOption, long_name, option, split_options
 from .findings import quote
+from .literals import UNKNOWN, entries_at
 from .mentions import mentions_in
 from .models import hub_name, models_named_in
 from .posts import Post, is_log_line
@@ -24,10 +22,7 @@ from .shell import TypedCommand, line_before, with_remarks
 # Where it was read, the most exact first. `offline` is vLLM with no server.
 Source = Literal["command", "log", "flags", "offline", "mention"]
 MODEL_PLACEHOLDER = "MODEL"
-_CALL = re.compile(
-    r"""(?:LLM|EngineArgs)\(\s{0,40}(?:["']([\w./~@+-]+)["'])?(?:[^()]|\([^()]{0,200}\)){0,1500}""", re.A
-)
-_CHANGED_ARGUMENTS = re.compile(r"non-default args: (\{.{0,5000}\})")
+_CALL = re.compile(r"(?:LLM|EngineArgs)\(|(?<=non-default args: )\{")
 _ALL_ARGUMENTS = re.compile(r"(with config:|args: ?Namespace\().*(?:(?<=,)\n.*){0,9}")
 _NO_REAL_VALUE = re.compile(r"\$[\w({]|`|<\w[\w /-]*>|(?:^|=)\.\.|…|^\{\{|^\{\w+\}$|^$|[;&|]\s*(?:sudo|docker|podman)")
 # As a shell, Python, Compose or Kubernetes sets one.
@@ -38,7 +33,9 @@ _VARIABLE_LINE = re.compile(
 )
 # What leads up to the flags in a manifest. The model may stand there, with no `vllm serve`.
 _MANIFEST = re.compile(r"""(?:command|[aA]rgs):[\s>|\["'-]+([\w.-]*/[\w./-]+)?[\s\\"',-]*$""", re.A)
-_NOT_CHOSEN = re.compile(r"auto|false|1|(?:gptq|awq)_\w+")
+_NOT_CHOSEN = re.compile(r".*=(?:auto|false|1|0\.9|(?:gptq|awq)_\w+)|swap_space=4|block_size=16")
+# Only these have had a `--no-` for long, and any other switch is off unless it is given.
+_MAY_BE_ON = ("enable_prefix_caching", "enable_chunked_prefill", "async_scheduling")
 _MOST_CALLS = 20
 _MOST_VARIABLES = 50
 
@@ -74,7 +71,7 @@ def engine_in(posts: Sequence[Post], commands: Sequence[TypedCommand], clone: Pa
     commands = [one for one in commands if one.post.may_be_by_reporter or one.stance() != "good"]
     commands.sort(key=lambda one: one.start < len(one.post.title))  # a title has room for only a part
     found = [setup for command in commands if (setup := _from_command(command))]
-    found += [setup for post in own for setup in (*_from_logs(post), *_from_calls(post))]
+    found += [setup for post in own for setup in (*_from_calls(post), *_from_logs(post))]
 
     def rank(setup: EngineSetup) -> tuple[bool, bool, int]:
         order = ("command", "log", "flags", "offline", "mention").index(setup.source)
@@ -145,26 +142,24 @@ def _real(model: object) -> str | None:
 
 
 def _from_logs(post: Post) -> Iterator[EngineSetup]:
-    if found := _CHANGED_ARGUMENTS.search(post.typed):
-        settings = dict(_literals(found[1]))
-        model = _real(settings.pop("model_tag", None) or settings.get("model"))
-        settings.pop("model", None)
-        yield EngineSetup("log", model, _as_options(settings), {}, post.number, quote(post.typed, *found.span()))
     for found in islice(_ALL_ARGUMENTS.finditer(post.text), _MOST_CALLS):
-        changed = _chosen(found[0])
+        changed = _chosen(found[0].replace("guided_decoding_backend", ""))  # each release logs its own default
         source: Source = "log" if "Namespace" in found[1] else "offline"
         words = quote(post.text, *found.span())
         yield EngineSetup(source, changed.pop("model", None), _as_options(changed), {}, post.number, words)
 
 
 def _from_calls(post: Post) -> Iterator[EngineSetup]:
+    """A script's call, or the arguments that a server's log gives as a dict."""
     for call in islice(_CALL.finditer(post.text), _MOST_CALLS):
-        # A bare name is a variable of the script.
-        literals = re.sub(r"#.*|=\s?(?!True|False|torch\.)[A-Za-z_]\w*", "", call[0])
-        settings = _chosen(literals) if "served_model_name=None" in call[0] else keywords_in(literals)  # a log's
-        if (model := settings.pop("model", call[1])) or settings:
-            words = quote(post.text, call.start(), call.start() + 150)
-            yield EngineSetup("offline", model, _as_options(settings), {}, post.number, words)
+        given, is_logged = entries_at(post.text, call.start()), call[0] == "{"
+        if not is_logged and (not given or given.get("served_model_name", "") is None):  # cut off, or a log's own
+            given = _chosen(re.sub(r"= ?(?!True|torch\.)[A-Za-z_]", "", post.text[call.end() : call.end() + 1500]))
+        models = [_real(given.pop(name, None)) for name in ("model_tag", "model", "")]
+        given = {name: value for name, value in given.items() if value is not False or is_logged or name in _MAY_BE_ON}
+        if any(models) or any(value != UNKNOWN for value in given.values()):
+            model, words = next(filter(None, models), None), quote(post.text, call.start(), call.start() + 150)
+            yield EngineSetup("log" if is_logged else "offline", model, _as_options(given), {}, post.number, words)
 
 
 def _listed(report: Post) -> list[CommandOption]:
@@ -177,7 +172,7 @@ def _listed(report: Post) -> list[CommandOption]:
 
 def _chosen(text: str) -> dict[str, str]:
     """A log also has defaults, and the kernel that vLLM picked. Another release may refuse those as options."""
-    return {name: value for name, value in keywords_in(text).items() if not _NOT_CHOSEN.fullmatch(value)}
+    return {name: value for name, value in keywords_in(text).items() if not _NOT_CHOSEN.fullmatch(f"{name}={value}")}
 
 
 def _is_set_for_vllm(line: re.Match[str]) -> bool:
@@ -193,23 +188,13 @@ def _exports(post: Post) -> dict[str, str]:
     return {name: value for one in kept for name, value in one.variables.items()}
 
 
-def _literals(text: str) -> Iterator[tuple[str, object]]:
-    """The entries of a printed dict that are plain data. Others are the repr of some object."""
-    with suppress(SyntaxError, ValueError, RecursionError, MemoryError), warnings.catch_warnings(action="ignore"):
-        printed = ast.parse(re.sub(r"<[\w.]+: ([^<>]*)>", r"\1", text), mode="eval").body
-        for key, value in zip(printed.keys, printed.values, strict=True) if isinstance(printed, ast.Dict) else ():
-            with suppress(ValueError, TypeError):
-                if isinstance(key, ast.Constant) and re.fullmatch(r"[a-z]\w*", str(key.value), re.A):
-                    yield str(key.value), json.loads(json.dumps(ast.literal_eval(value)))
-
-
 def _as_options(settings: dict[str, object] | dict[str, str]) -> list[CommandOption]:
     options = []
-    for keyword, value in settings.items():
-        name = keyword.replace("_", "-")
+    for keyword in filter(re.compile(r"[a-z]\w*", re.A).fullmatch, settings):
+        name, value = keyword.replace("_", "-"), settings[keyword]
         if isinstance(value, bool) or value in ("true", "false"):
             options.append(option(name if str(value).lower() == "true" else f"no-{name}"))
-        elif value is not None:
+        elif value not in (None, [], {}):
             items = value if isinstance(value, list) else [value]
             options.append(option(name, *(item if isinstance(item, str) else json.dumps(item) for item in items)))
     return options

@@ -1,6 +1,7 @@
 """What was read from a report, with the words that it came from."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -23,6 +24,11 @@ class ReportFinding:
 
 def found_in(post: Post, kind: Kind, value: str, match: re.Match[str]) -> ReportFinding:
     return ReportFinding(kind, value, quote(match.string, *match.span()), post.number)
+
+
+def first_in(posts: Iterable[Post], pattern: str, kind: Kind, value: str) -> ReportFinding | None:
+    searched = ((post, re.search(pattern, post.text, re.M | re.I)) for post in posts)
+    return next((found_in(post, kind, value, match) for post, match in searched if match), None)
 
 
 def quote(text: str, start: int = 0, end: int = 0) -> str:

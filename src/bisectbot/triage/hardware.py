@@ -11,7 +11,7 @@ from ..probe.probe import Probe
 from ..serving.line import ServeLine
 from ..shrink.fitting import PROPOSAL, Room
 from ..system.gpus import Gpu
-from .findings import ReportFinding, found_in
+from .findings import ReportFinding, first_in, found_in
 from .posts import Post
 from .searches import ProposedSearch
 from .settings import settings_of
@@ -36,7 +36,7 @@ _LISTED = re.compile(
     r"GPU(?: 0| models and configuration {0,20}): {0,4}(?:GPU 0: ?)?(?!Could not)(\w[\w ()-]{2,60})", re.A
 )
 _ROCM = re.compile(r"ROCM (?:Version|used to build PyTorch) *: *\d|\+rocm|\brocm/vllm|\[rocm\]|\bon rocm\b", re.I)
-_SOURCE = re.compile(r"from (?:the )?source|source[ -](?:build|install)|(?:own|local) build|pip install -e|源码", re.I)
+_SOURCE = r"from (?:the )?source|source[ -](?:build|install)|(?:own|local) build|pip install -e|源码"
 _ARCHITECTURES = re.compile(r"(?:CUDA Archs: ?|TORCH_CUDA_ARCH_LIST=[\"']?)(\d[\d. ;af+PTX]{2,200})")
 _ARM = re.compile(r"\b(?:aarch64|arm64)\b")
 
@@ -52,10 +52,7 @@ def gpu_in(posts: Sequence[Post]) -> ReportFinding | None:
 
 
 def source_build_in(posts: Sequence[Post]) -> ReportFinding | None:
-    for post in posts:
-        if post.may_be_by_reporter and (said := _SOURCE.search(post.text)):
-            return found_in(post, "build", "source build", said)
-    return None
+    return first_in((post for post in posts if post.may_be_by_reporter), _SOURCE, "build", "source build")
 
 
 def build_warnings(report: Post, gpu: ReportFinding | None) -> Iterator[str]:

@@ -100,7 +100,7 @@ def mentions_in(sentence: str, in_title: bool = False) -> list[Mention]:
             ours = not vague or _looks_like_ours(revision)
         elif not _looks_like_ours(revision):
             ours = False
-        elif in_list_of_ours is not None and _continues_a_list(between, vague):
+        elif in_list_of_ours is not None and _JOINED.fullmatch(between) and not (vague and between.strip() in ",("):
             ours = in_list_of_ours
         elif vague and not _is_called_a_version(between, match[0], follows_one=bool(found)):
             ours = False
@@ -143,10 +143,6 @@ def _looks_like_ours(revision: str | None) -> bool:
     if revision is None or not (release := release_number(revision)):
         return revision is not None
     return release.major == 0 and release.minor < 60 and release.micro <= _LAST_PATCH.get(release.minor, _MOST_PATCHES)
-
-
-def _continues_a_list(between: str, vague: bool) -> bool:
-    return bool(_JOINED.fullmatch(between)) and not (vague and between.strip() in ",(")
 
 
 def _is_called_a_version(between: str, number: str, follows_one: bool) -> bool:

@@ -1,10 +1,11 @@
 """The Hugging Face name of the reporter's model, from a folder's path or from their words."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from .known_models import completed, models_named_by_vllm
+from ..history.git import git_or_none
 from .posts import Post
 
 _NOT_AN_OWNER = (
@@ -12,14 +13,14 @@ _NOT_AN_OWNER = (
     r"path|to|outputs?|home|mnt|root|opt|srv|tmp|app|hf|nfs|ssd\d*|nvme\d*|storage|vllm[\w-]*|tests?|docs"
 )
 _HUB_NAME = re.compile(
-    r"(?!(?:my|your)?[_-]?(?:models?|data|checkpoints?|weights|path|outputs?|home|mnt|\w*cache)/)\w[\w.-]*/\w[\w.-]*(?::\w+)?|"
-    r"(?:distil)?gpt2",
+    r"(?!(?i:(?:my|your|some)?[_-]?(?:models?|org|data|checkpoints?|weights|path|outputs?|home|mnt|\w*cache))/)"
+    r"\w[\w.-]*/\w[\w.-]*(?::\w+)?|(?:distil)?gpt2",
     re.A,
 )
 _IN_THE_HUB_CACHE = re.compile(r"models--([\w.]+(?:-[\w.]+)*)--([\w.-]+)")
 _LABELLED = re.compile(
     r"""(?:(?:model(?:[_ ]?(?:name|id|url))?|pretrained)["'*]{0,2} ?[:=]\**\s?|--model\s+|"""
-    r"huggingface\.co/(?!docs|datasets|spaces|blog|collections|papers))"
+    r"modelscope\.cn/models/|huggingface\.co/(?!docs|datasets|spaces|blog|collections|papers))"
     r"""["'`]?([a-z\d][\w.-]{0,95}/[\w.-]{0,95}\w(?::\w+)?)(?![\w/-])""",
     re.A | re.I,
 )
@@ -28,7 +29,7 @@ _OWNERS = {
     r".*-(?:FP8-dynamic|quantized\.w\d)": "RedHatAI",
     r".*(?:Nemotron-|-(?:NV)?FP4$)": "nvidia",
     r".*-AutoRound": "Intel",
-    r"Qwen[\d.]*-|QwQ-": "Qwen",
+    r"Qwen[\d._]*-|QwQ-": "Qwen",
     r"(?:Meta-)?Llama-\d": "meta-llama",
     r"DeepSeek-": "deepseek-ai",
     r"gpt-oss-|whisper-": "openai",
@@ -50,6 +51,11 @@ _WORD = re.compile(r"(?<![\w./~$=-])(?:([A-Za-z][\w.-]{1,60})/)?([A-Za-z][\w.-]{
 _PART = r"(?:[\dx.]+b|a\d+b|[RVKM]\d(?:\.\d)?|instruct|VL|coder|embedding|reranker|air|FP8|AWQ|OSS|2\d{3})\b"
 _FAMILIES = "Qwen|Llama|gemma|GLM|Phi|DeepSeek|Kimi|MiniMax|gpt|(?:Mis|Mix|Pix)tral"
 _IN_WORDS = re.compile(rf"\b(?:{_FAMILIES})(?:[ -]?\d(?:\.\d)?\b)?(?:[ -]{_PART})*", re.I)
+_QUOTED_NAME = '["`][A-Za-z][A-Za-z0-9_.-]*/[A-Za-z][A-Za-z0-9_.]*-[A-Za-z0-9_.-]*[A-Za-z0-9]["`]'
+_PIECE = re.compile(r"(?:\d+x|a)?\d+(?:\.\d+)?[bm](?![a-z])|\d+e\b|\d+(?:\.\d+)?|[a-z]+")
+_SIZE = re.compile(r"(\d+(?:\.\d+)?)b")
+# These go without saying. Any other part, such as `VL` or `FP8`, makes another model.
+_UNSAID = re.compile(r"instruct|it|chat|hf|small|a\d+b|\d+e|\d{4}|v|0\.\d")
 
 
 def is_hub_name(model: str) -> bool:
@@ -88,7 +94,8 @@ def hub_name(model: str | None, named: Sequence[str], text: str, clone: Path | N
         return None, False
     # People keep a download under its own name, often after its owner's or in its owner's folder.
     name = re.sub(rf"(?i)^(?:{'|'.join(_OWNERS.values())})[-_]+(?=Qwen|Llama|DeepSeek|gemma)", "", name)
-    real = completed(name, _owner_of(name), models_named_by_vllm(clone)) if clone and re.search(r"\d", name) else None
+    known = [*filter(is_hub_name, named), *_named_by_vllm(clone)] if clone and re.search(r"\d", name) else []
+    real = _completed(name, _owner_of(name), known)
     fuller = [other for other in named if other != model and (is_hub_name(other) or _is_whole(other))]
     if real and (_is_whole(name) or not fuller):
         return real, True
@@ -97,6 +104,34 @@ def hub_name(model: str | None, named: Sequence[str], text: str, clone: Path | N
     parent = folders[-1] if len(folders) > 2 and folders[-2] != "home" else ""
     owner = _owner_of(name) or (parent if _may_be_an_owner(parent) else None)
     return (f"{owner}/{name}" if owner else None), True
+
+
+def _named_by_vllm(clone: Path) -> list[str]:
+    """In its tests and docs. The most often named come first, since a few of the rarest are made up."""
+    found = git_or_none(clone, "grep", "-ohIE", _QUOTED_NAME, "HEAD", "--", "tests", "docs", "examples") or ""
+    return [name for name, _ in Counter(name.strip('"`') for name in found.split()).most_common()]
+
+
+def _completed(name: str, owner: str | None, known: Sequence[str]) -> str | None:
+    """The known model that `name` is short for. Of a family with no size, such as Qwen2.5-VL, the smallest."""
+    said, in_use = _parts(name), {part for other in known for part in _parts(other)}
+    # After the family's name, people add words of their own, such as a date or `final`.
+    said -= Counter(part for part in list(said)[1:] if part not in in_use and re.fullmatch(r"[a-z]+|\d{4,}", part))
+    fitting: list[tuple[tuple[float, int], str]] = []
+    for other in known:
+        their_owner, _, their_name = other.partition("/")
+        parts = _parts(their_name)
+        unsaid = [part for part in parts - said if not _UNSAID.fullmatch(part)]
+        size = _SIZE.fullmatch(unsaid[0]) if len(unsaid) == 1 and not any(map(_SIZE.fullmatch, said)) else None
+        if said <= parts and (size or not unsaid) and owner in (None, their_owner):
+            fitting.append(((float(size[1]) if size else 0, (parts - said).total()), other))
+    return min(fitting, key=lambda pair: pair[0])[1] if fitting else None
+
+
+def _parts(name: str) -> Counter[str]:
+    return Counter(
+        _PIECE.findall(re.sub("^(?:meta|nvidia)-", "", re.sub(r"(?<=[a-z]\d)_(?=\d(?![\db]))", ".", name.lower())))
+    )
 
 
 def _respelled(found: re.Match[str]) -> str:

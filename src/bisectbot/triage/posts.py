@@ -110,8 +110,7 @@ def _with_plain_punctuation(text: str) -> str:
         text = re.sub("：(?=[A-Za-z])", ": ", text)  # the wide colon includes its space
         text = _DOTTED.sub(lambda match: match[0].replace("。", "."), unicodedata.normalize("NFKC", text))
         text = text.translate(_QUOTES).translate(_MARKS).translate(_SIGNS)
-    text = "\n".join(line.rstrip() for line in text.split("\n"))
-    return _PIP_SHOW.sub(r"\1==", text)
+    return _PIP_SHOW.sub(r"\1==", "\n".join(line.rstrip() for line in text.split("\n")))
 
 
 def _from_json(text: str) -> list[str]:

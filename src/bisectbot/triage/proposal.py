@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 
 from ..ci.issues import CiReport, read_report
@@ -91,8 +92,7 @@ def propose(
         script = None
     build = source_build_in(posts)
     findings = [*versions.findings, *suspects, *filter(None, [gpu, build]), *_findings(report)]
-    findings += [*filter(None, [error]), *(hit for hits in fitting.values() for hit in hits)]
-    findings = list(dict.fromkeys(findings))
+    findings = list(dict.fromkeys([*findings, *filter(None, [error]), *chain(*fitting.values())]))
     blamed = [one.value for one in suspects]
     proposal = Proposal(versions.good, versions.bad, blamed, names, searches, report, script, findings)
 

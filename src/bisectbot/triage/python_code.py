@@ -47,7 +47,8 @@ def failing_test_in(ci: CiReport, commands: Sequence[TypedCommand]) -> ReportedT
     words = [part for word in typed.words for part in re.split(r"(?<=\w)=", word, maxsplit=1)] if typed else []
     pairs = list(pairwise(["", *words]))
     named = ci.tests or [word for flag, word in pairs if not flag.startswith("--") and re.search(r"/|\.py", word)]
-    tests = [_from_the_top(found[1]) for name in named if name.isprintable() and (found := _TEST.fullmatch(name))]
+    ids = [found[1] for name in named if name.isprintable() and (found := _TEST.fullmatch(name))]
+    tests = [f"tests/{one.removeprefix('tests/')}" for one in ids]  # vLLM's CI runs pytest inside tests/
     if not (tests or ci.links):
         return None
     kept = {flag: " ".join(word.split()) for flag, word in pairs if flag in _KEPT and _VALUE.fullmatch(word)}
@@ -69,11 +70,6 @@ def script_in(posts: Sequence[Post]) -> ReportedScript | None:
             if uses_engine or _USES_A_SERVER.search(source):
                 return ReportedScript(source, is_client=not uses_engine)
     return None
-
-
-def _from_the_top(test: str) -> str:
-    """vLLM's CI runs pytest inside tests/."""
-    return test if test.startswith("tests/") else f"tests/{test}"
 
 
 def _valid_start(text: str) -> str:

@@ -67,10 +67,6 @@ def searches_for(
     return [*specific, *tested, *served]
 
 
-def search_with_probe(report: ReportedSetup, name: str, header: Header) -> ProposedSearch:
-    return (_with_a_client if header.client else _with_its_own_engine)(report, name, header)
-
-
 def shell_line(words: Sequence[str]) -> str:
     """As `shlex.join`, but a word with quotes of its own stays readable where a shell allows it."""
     return " ".join(
@@ -88,7 +84,7 @@ def _served(report: ReportedSetup, probes: Mapping[str, Header], has_good_end: b
     elif request:
         # The battery can't tell a right description of the reporter's picture from a wrong one.
         is_exact = report.has_error or "status" in request.params or _MEDIA.search(request.params["body"])
-        names.insert(0 if is_exact else 1, "request")
+        names.insert(0 if is_exact and not request.is_partial else 1, "request")
     elif report.has_error and not report.clients and not has_good_end:
         server, warnings = portable_server(report.engine or NO_ENGINE)
         advice = "The report shows no request, so this tests that the server starts and answers one."
@@ -96,7 +92,9 @@ def _served(report: ReportedSetup, probes: Mapping[str, Header], has_good_end: b
     return [search_with_probe(report, name, probes[name]) for name in names if name in probes]
 
 
-def _with_a_client(report: ReportedSetup, name: str, header: Header) -> ProposedSearch:
+def search_with_probe(report: ReportedSetup, name: str, header: Header) -> ProposedSearch:
+    if not header.client:
+        return _with_its_own_engine(report, name, header)
     server, warnings = portable_server(report.engine or NO_ENGINE)
     kinds = ("evaluation",) if name == "accuracy" else ("load", "request")
     sent = [client.params for kind, client in report.clients.items() if kind in kinds]

@@ -5,7 +5,6 @@ from dataclasses import replace
 from itertools import starmap
 
 from ..probe.variables import is_portable
-from ..serving.options import CommandOption
 from ..serving.safe_options import MODEL_OPTIONS, names_no_file
 from ..text import listed, printable, shorten
 from .engines import MODEL_PLACEHOLDER, EngineSetup, is_unknown
@@ -20,13 +19,15 @@ _TRUSTS = re.compile(r"(?:^|\.)(?:tru|tr?$)")
 _NUMBER_OR_SWITCH = re.compile(r"-?\d+(?:\.\d+)?[kmg]?|true|false|", re.I)
 _ON_SEVERAL_MACHINES = re.compile(r"nnodes|node-rank|master-addr|headless|data-parallel-address|kv-transfer-config")
 # Nobody would look for a bug in these, so it isn't worth a warning that they are left out.
-_UNREMARKABLE = re.compile(r"\w*(?:VISIBLE_DEVICES|TOKEN|KEY|HOME|PROXY)|HF_\w+|VLLM_USAGE\w+|TZ|[^A-Z].*", re.I)
+_UNREMARKABLE = re.compile(r"\w*(?:VISIBLE_DEVICES|TOKEN|KEY|HOME|PROXY)|HF_\w+|VLLM_\w*USAGE\w+|TZ|[^A-Z].*", re.I)
 
 
 def portable_server(theirs: EngineSetup) -> tuple[EngineSetup, list[str]]:
     """The server and the warnings."""
     options = [one for one in theirs.options if not _OF_THEIR_MACHINE.fullmatch(one.name)]
-    unknown = [one for one in options if any(map(is_unknown, one.values)) or _lacks_value(one)]
+    # A dotted option takes whatever follows it, so another option may hide in its value.
+    empty = [one for one in options if one.lacks_value or ("." in one.name and one.value.startswith("--"))]
+    unknown = [one for one in options if any(map(is_unknown, one.values)) or one in empty]
     risky = [one for one in options if one not in unknown and not all(starmap(_is_safe, one.leaves()))]
     spread = [one for one in options if _ON_SEVERAL_MACHINES.fullmatch(one.name)]
     options = [one for one in options if one not in unknown + risky]
@@ -64,11 +65,6 @@ def _is_safe(name: str, value: str) -> bool:
     is_plain = _NUMBER_OR_SWITCH.fullmatch(value) and not _TRUSTS.search(name)
     is_dotted_name = re.search(r"\.[A-Za-z_]", value) and name != "served-model-name"  # vLLM may import it
     return bool(is_plain) or (names_no_file(f"--{name}", value) and not is_dotted_name)
-
-
-def _lacks_value(option: CommandOption) -> bool:
-    """A dotted option takes whatever follows it, so another option may hide in its value."""
-    return option.lacks_value or ("." in option.name and option.value.startswith("--"))
 
 
 def _names(names: list[str]) -> str:

@@ -9,7 +9,7 @@ from packaging.version import Version
 
 from ..ci.issues import CiReport
 from ..text import listed
-from .claims import VersionClaim, blames_an_unnumbered_version, claims_in, reports_the_bug
+from .claims import VersionClaim, about_an_unnumbered_version, claims_in, reports_the_bug
 from .cues import AS_WELL, HEDGE, OTHER_VERSION, Stance, stance_of
 from .findings import Kind, ReportFinding, quote
 from .mentions import release_number
@@ -18,6 +18,7 @@ from .posts import Post
 _KINDS: dict[str, Kind] = {"good": "good", "bad": "bad", "shown": "bad"}  # by role
 _UNNUMBERED = Version("999")
 _CAME_WITH = re.compile(r"\b(?:since|regression in) (?:vllm )?v?\d", re.I)
+_MOVED = re.compile(r"upgrad|updat|pull(?:ed|ing)|switch|new(?:er|est)? (?:version|release)")
 _DATE = re.compile(r"(?<![\w/.-])20[23]\d-[01]\d-[0-3]\d(?![\w/-]| \d\d:)")
 _SINCE = re.compile(r"\b(?:since|after|starting (?:with|from)) (?:pr ?)?(#\d{3,6})\b")
 _CLAUSE_END = re.compile(r"[,;]| but | and (?=[a-z])")
@@ -42,7 +43,7 @@ def ends_in(posts: Sequence[Post], ci: CiReport) -> Ends:
             if not getattr(ends, end) and revision not in ends.good + ends.bad:
                 setattr(ends, end, [revision])
                 ends.findings.append(ReportFinding(end, revision, quote(sentence), 0))
-    if not ends.bad and (ends.good or blames_an_unnumbered_version(posts[0])):
+    if not ends.bad and (ends.good or about_an_unnumbered_version(posts[0])):
         ends.bad = ["main"]
         ends.warnings.append(
             "The report gives no number for the version that fails, so main stands for it. "
@@ -104,7 +105,9 @@ def _without_stray_verdicts(claims: list[VersionClaim]) -> list[VersionClaim]:
     So the oldest of a post's versions is bad only if the post insists on it, and has no newer one as good.
     """
     numbers = {number for claim in claims if claim.role != "unsure" and (number := release_number(claim.revision))}
-    if blames_an_unnumbered_version(claims[0].post):
+    # The tag `latest` alone may well be the version that the post names, unless that has an image of its own.
+    unnumbered, said = about_an_unnumbered_version(claims[0].post), " ".join(claim.words for claim in claims)
+    if any(stance_of(text) or _MOVED.search(text) or "/vllm-openai:" in said for text in unnumbered):
         numbers.add(_UNNUMBERED)
     good = {_number(claim.revision) for claim in claims if claim.role == "good"}
     if len(numbers) < 2 or max(numbers) in good:  # if the newest works, the post is about a fix
@@ -163,7 +166,10 @@ def _oldest_without_a_verdict(claims: Sequence[VersionClaim], bad: Votes, about_
     # If the title says when the bug came, the trouble that an older version has is another one.
     is_dated = any(_CAME_WITH.search(claim.post.title) for claim in claims)
     doubts = ("good", "bad") if is_dated else ("good", "bad", "unsure")
-    doubted = {*bad, *(claim.revision for claim in claims if claim.role in doubts and not _is_praised(claim))}
+    # "It was fine until 0.6.0" is unsure, but casts no doubt on that version.
+    unsure = [claim for claim in claims if claim.role == "unsure"]
+    praised = {one for one in unsure if "good" in map(stance_of, _CLAUSE_END.split(one.words.lower()))}
+    doubted = {*bad, *(claim.revision for claim in claims if claim.role in doubts and claim not in praised)}
     found = [
         claim
         for claim in claims
@@ -172,11 +178,6 @@ def _oldest_without_a_verdict(claims: Sequence[VersionClaim], bad: Votes, about_
         if not any(is_older(other, claim.revision) for other in bad)
     ]
     return min(found, key=lambda claim: _number(claim.revision), default=None)
-
-
-def _is_praised(claim: VersionClaim) -> bool:
-    """It is said to work, though not beyond doubt, as in "it was fine until 0.6.0"."""
-    return claim.role == "unsure" and "good" in map(stance_of, _CLAUSE_END.split(claim.words.lower()))
 
 
 def _dates_and_pull_requests(sentence: str) -> Iterator[tuple[Stance, str]]:
