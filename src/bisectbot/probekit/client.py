@@ -102,6 +102,7 @@ class ServerClient:
         replies = self.send(COMPLETIONS, [{**common, "prompt": prompt} for prompt in prompts], concurrency=concurrency)
         wanted = max_tokens * fields.get("n", 1)
         for reply in replies:
+            require(reply.tokens is not None, "a reply lacks its count of tokens")
             require(reply.tokens == wanted, f"the server generated {reply.tokens} tokens of {wanted}")
         return replies
 
