@@ -125,6 +125,7 @@ def test_a_scripts_request_goes_into_a_comparison_since_a_part_may_be_lost(code)
         "{**a}",
         "'" * 5001,
         "\0",
+        '"' + "\\" * 200,
         "9" * 5000,
         "lambda: (",
         "(" * 90 + ")" * 90,
@@ -134,6 +135,11 @@ def test_an_argument_that_is_no_plain_data_stays_out_of_the_line(value):
     doubling = "".join(f"v{n + 1} = [v{n}, v{n}]\n" for n in range(60))
     search = read(f"Model: a/b\n```\nv0 = 1\n{doubling}x = x\nLLM(seed={value})\n```").search
     assert "--seed" not in search.server.shell_text()
+
+
+@pytest.mark.parametrize("way", ["LLM('a/b', seed=%s)", "non-default args: {'model': 'a/b', 'served_model_name': %s}"])
+def test_no_option_hides_in_a_list(way):
+    assert server(way % ["1", "--trust-remote-code"]) == "vllm serve a/b"
 
 
 def test_the_defaults_in_a_log_stay_out_of_the_line():

@@ -112,14 +112,14 @@ def _from_curls(commands: Sequence[TypedCommand]) -> Iterator[tuple[dict[str, An
 
 def _from_bodies(posts: Sequence[Post]) -> Iterator[tuple[dict[str, Any], ReportedLoad]]:
     """As JSON, or as a script's dict or call, of which the fields that it works out are lost."""
-    for post in (post for post in posts if post.by_reporter):
-        for start in islice(_BODY.finditer(post.typed), _MOST_OBJECTS):
-            whole = _object_at(post.typed, start.start())
-            given = whole or entries_at(post.typed, start.start())
-            body = {key: value for key, value in given.items() if value != UNKNOWN and key not in _NOT_SENT}
-            body |= body.pop("extra_body") if isinstance(body.get("extra_body"), dict) else {}
-            if body.keys() & {"messages", "prompt"} and "choices" not in body and (whole or "model" in given):
-                yield body, ReportedLoad({}, post.number, quote(post.typed, *start.span()), is_partial=not whole)
+    starts = ((post, start) for post in posts if post.by_reporter for start in _BODY.finditer(post.typed))
+    for post, start in islice(starts, _MOST_OBJECTS):
+        whole = _object_at(post.typed, start.start())
+        given = whole or entries_at(post.typed, start.start())
+        body = {key: value for key, value in given.items() if value != UNKNOWN and key not in _NOT_SENT}
+        body |= body.pop("extra_body") if isinstance(body.get("extra_body"), dict) else {}
+        if body.keys() & {"messages", "prompt"} and "choices" not in body and (whole or "model" in given):
+            yield body, ReportedLoad({}, post.number, quote(post.typed, *start.span()), is_partial=not whole)
 
 
 def _object_at(text: str, start: int) -> dict[str, Any] | None:

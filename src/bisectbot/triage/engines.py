@@ -94,8 +94,8 @@ def engine_in(posts: Sequence[Post], commands: Sequence[TypedCommand], clone: Pa
 
 
 def is_unknown(word: str) -> bool:
-    """A variable that the report doesn't set, a placeholder, or something else that is no real value."""
-    return bool(_NO_REAL_VALUE.search(word)) or not word.isprintable()
+    """A variable that the report doesn't set, a placeholder, or a value that would be read as another option."""
+    return bool(_NO_REAL_VALUE.search(word) or re.match(r"-[^\d.]", word)) or not word.isprintable()
 
 
 def _from_command(command: TypedCommand) -> EngineSetup | None:

@@ -6,23 +6,24 @@ import re
 import warnings
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import islice
 from typing import Any
 
 UNKNOWN = "…"
-_TOKEN = re.compile(r'''("""|\'\'\')(?s:.*?)\1|(["'])(?:\\.|.)*?\2|#.*|[][(){}\n]|$''')
+_TOKEN = re.compile(r'''("""|\'\'\')(?s:.*?)\1|(["'])(?:\\.?+|[^\\\n])*?(?:\2|(?=\n)|$)|#.*|[][(){}\n]|$''')
 _LONGEST = 20_000
-_MOST_VARIABLES = 30  # in one call, since a list of lists can grow without end
+_MOST_VALUES, _VALUES_FOR_A_VARIABLE = 2000, 100  # in one call, since a list of lists can grow without end
 _UNREADABLE = (SyntaxError, ValueError, TypeError, LookupError, StopIteration, RecursionError, MemoryError)
 
 
 def entries_at(text: str, start: int) -> dict[str, Any]:
     """Of the dict or the call that starts there. A call's first unnamed argument has the name ""."""
-    entries, lookups = {}, iter(range(_MOST_VARIABLES))
+    entries, budget = {}, iter(range(_MOST_VALUES))
     with suppress(*_UNREADABLE):
         for name, node in _named(_expression_at(text, start)):
             entries[name] = UNKNOWN
             with suppress(*_UNREADABLE):
-                entries[name] = json.loads(json.dumps(_value(node, text[max(start - _LONGEST, 0) : start], lookups)))
+                entries[name] = json.loads(json.dumps(_value(node, text[max(start - _LONGEST, 0) : start], budget)))
     return entries
 
 
@@ -43,14 +44,14 @@ def _named(node: ast.expr) -> list[tuple[str, ast.expr]]:
     return [(str(key.value), value) for key, value in pairs if isinstance(key, ast.Constant)]
 
 
-def _value(node: ast.expr, before: str, lookups: Iterator[int]) -> object:
+def _value(node: ast.expr, before: str, budget: Iterator[int]) -> object:
     """A variable has the value that it was last given in the text `before`."""
+    next(islice(budget, _VALUES_FOR_A_VARIABLE if isinstance(node, ast.Name) else 0, None))
     if isinstance(node, ast.Name):
-        next(lookups)
         given = list(re.finditer(rf"^[ \t]*{node.id} *= *", before, re.M))[-1]
-        return _value(_expression_at(before, given.end()), before[: given.start()], lookups)
+        return _value(_expression_at(before, given.end()), before[: given.start()], budget)
     if isinstance(node, ast.Dict):
-        return {name: _value(value, before, lookups) for name, value in _named(node)}
+        return {name: _value(value, before, budget) for name, value in _named(node)}
     if isinstance(node, ast.List | ast.Tuple):
-        return [_value(item, before, lookups) for item in node.elts]
+        return [_value(item, before, budget) for item in node.elts]
     return node.attr if isinstance(node, ast.Attribute) and "float" in node.attr else ast.literal_eval(node)  # a dtype

@@ -25,9 +25,7 @@ _UNREMARKABLE = re.compile(r"\w*(?:VISIBLE_DEVICES|TOKEN|KEY|HOME|PROXY)|HF_\w+|
 def portable_server(theirs: EngineSetup) -> tuple[EngineSetup, list[str]]:
     """The server and the warnings."""
     options = [one for one in theirs.options if not _OF_THEIR_MACHINE.fullmatch(one.name)]
-    # A dotted option takes whatever follows it, so another option may hide in its value.
-    empty = [one for one in options if one.lacks_value or ("." in one.name and one.value.startswith("--"))]
-    unknown = [one for one in options if any(map(is_unknown, one.values)) or one in empty]
+    unknown = [one for one in options if one.lacks_value or any(map(is_unknown, one.values))]
     risky = [one for one in options if one not in unknown and not all(starmap(_is_safe, one.leaves()))]
     spread = [one for one in options if _ON_SEVERAL_MACHINES.fullmatch(one.name)]
     options = [one for one in options if one not in unknown + risky]
