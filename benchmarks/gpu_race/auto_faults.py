@@ -1,13 +1,11 @@
 """Plant faults of six_faults.py after the prepared history, and find each with `--probe auto` on a GPU."""
 
 import argparse
-import json
 import shlex
 import signal
 import sys
 import tempfile
 from pathlib import Path
-from typing import Any
 
 import race
 import wheel_site
@@ -35,29 +33,20 @@ def parse_options() -> argparse.Namespace:
     return options
 
 
-def bisectbot(start: race.Start, name: str, *words: str) -> tuple[dict[str, Any], float]:
-    command = [sys.executable, "-m", "bisectbot", *words, "--repo", str(start.clone), "--json", "--serve", start.line]
-    result_file = start.work / "logs" / f"{name}.json"
-    result_file.parent.mkdir(exist_ok=True)
-    with result_file.open("wb") as output:
-        seconds = race.timed(command, start.work, start.variables, output)
-    result = json.loads(result_file.read_text() or "{}")
-    print(result.get("summary") or result.get("error") or "bisectbot gave no result.")
-    return result, seconds
-
-
 def is_found(start: race.Start, fault: str) -> bool:
     base = git(start.clone, "rev-parse", "bad").decode().strip()
     culprit = six_faults.make_branch(start.clone, base, fault, COMMITS)
     bad = six_faults.branch_of(fault, COMMITS)
-    result, seconds = bisectbot(start, fault, "run", "--probe", "auto", "--good", base, "--bad", bad)
+    words = ["run", "--probe", "auto", "--good", base, "--bad", bad, "--serve", start.line]
+    result, seconds = race.bisectbot(start, fault, words)
     is_right = result.get("culprit") == culprit
     print(f"{fault}: {'named' if is_right else 'did NOT name'} the culprit, in {seconds:.0f} s.", flush=True)
     return is_right
 
 
 def is_compared_in_time(start: race.Start, good: str) -> bool:
-    result, seconds = bisectbot(start, "compare", "compare", "--fresh", "--good", good, "--bad", "bad")
+    words = ["compare", "--fresh", "--good", good, "--bad", "bad", "--serve", start.line]
+    result, seconds = race.bisectbot(start, "compare", words)
     print(f"compare: {result.get('runs')} starts and {seconds:.0f} s.", flush=True)
     return bool(result.get("figures")) and seconds <= MOST_SECONDS_TO_COMPARE
 

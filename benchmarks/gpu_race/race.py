@@ -14,7 +14,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import races
 import wheel_site
@@ -178,15 +178,25 @@ def probe_options(start: Start) -> list[str]:
     return options
 
 
-def run_bisectbot(start: Start, extra: list[str]) -> Finish:
-    command = [sys.executable, "-m", "bisectbot", "run", "--repo", str(start.clone), "--json"]
-    command += ["--good", "good", "--bad", "bad", *probe_options(start), *extra]
-    result_file = start.work / "result.json"
-    with wheel_site.serving(start.folder) as site, result_file.open("wb") as output:
-        write_configuration(start, site)
-        seconds = timed(command, start.work, start.variables, output)
+def bisectbot(
+    start: Start, name: str, words: list[str], is_hopeless: Callable[[str], bool] = lambda _: False
+) -> tuple[dict[str, Any], float]:
+    """A verb and its options, in the clone. Gives the result, which is also kept in the logs, and the seconds."""
+    command = [sys.executable, "-m", "bisectbot", words[0], "--repo", str(start.clone), "--json", *words[1:]]
+    result_file = start.work / "logs" / f"{name}.json"
+    result_file.parent.mkdir(exist_ok=True)
+    with result_file.open("wb") as output:
+        seconds = timed(command, start.work, start.variables, output, is_hopeless)
     result = json.loads(result_file.read_text() or "{}")
     print(result.get("summary") or result.get("error") or "bisectbot gave no result.")
+    return result, seconds
+
+
+def run_bisectbot(start: Start, extra: list[str]) -> Finish:
+    words = ["run", "--good", "good", "--bad", "bad", *probe_options(start), *extra]
+    with wheel_site.serving(start.folder) as site:
+        write_configuration(start, site)
+        result, seconds = bisectbot(start, "run", words)
     return Finish(result.get("culprit"), result.get("runs"), seconds)
 
 

@@ -132,20 +132,14 @@ class Surprises:
 
 def bisectbot(start: race.Start, *words: str, patient: bool) -> tuple[dict[str, Any], float]:
     """The result, and the seconds that this command has taken in all its starts."""
-    logs = start.work / "logs"
-    logs.mkdir(exist_ok=True)
     hint = start.work / "report.txt"
     hint.write_text(ERROR)
-    command = [sys.executable, "-m", "bisectbot", *words, "--good", "good", "--json"]
-    command += ["--repo", str(start.clone), "--serve", start.line, "--hint", str(hint)]
-    result_file, times_file = logs / f"{words[0]}.json", logs / f"{words[0]}-seconds.txt"
+    common = ["--good", "good", "--serve", start.line, "--hint", str(hint)]
     is_hopeless = (lambda _: False) if patient else Surprises(start.work).are_too_many
-    with result_file.open("wb") as output:
-        seconds = race.timed(command, start.work, start.variables, output, is_hopeless)
+    result, seconds = race.bisectbot(start, words[0], [*words, *common], is_hopeless)
+    times_file = start.work / "logs" / f"{words[0]}-seconds.txt"
     with times_file.open("a") as times:
         print(seconds, file=times)
-    result = json.loads(result_file.read_text() or "{}")
-    print(result.get("summary") or result.get("error") or "bisectbot gave no result.")
     return result, sum(map(float, times_file.read_text().split()))
 
 
