@@ -85,6 +85,36 @@ def test_the_exact_bad_ends_error_lets_one_packed_wave_prove_the_culprit(tmp_pat
     assert exact == [[100], [], [37], [36]]
 
 
+def measure(repo, width, value, seconds=lambda number: SECONDS):
+    def observe(repository, job):
+        number = repo.number(job.variant.source)
+        has_it = bool(repository.git("ls-tree", job.variant.commit, "app/bug.py"))
+        return Observation(commit=job.variant.commit, seconds=seconds(number), value=value(has_it), probe_log="log")
+
+    executor = VirtualTime(observe, width)
+    request = Request(good="good", bad="bad", command=("true",), repo=str(repo.path), metric="perplexity")
+    return bisect(request, context(open_executor=executor)), executor
+
+
+@pytest.mark.parametrize(("size", "culprit", "waves"), [(1, 1, 1), (2, 1, 2), (16, 11, 3)])
+def test_a_steady_number_takes_three_runs_at_each_end_with_the_first_splits_beside_them(tmp_path, size, culprit, waves):
+    repo = history(tmp_path / "repo", size, culprit)
+    result, executor = measure(repo, 14, lambda has_it: 1e8 if has_it else 8.1)
+    assert result.culprit == repo[culprit]
+    assert [job.purpose.kind for job in executor.waves[0]].count("ends") == 6
+    assert len(executor.waves) <= waves
+
+
+@pytest.mark.parametrize("slow_end", [0, 30])
+def test_a_number_that_comes_before_an_ends_cancels_no_run(tmp_path, slow_end):
+    repo = history(tmp_path / "repo", 30, 4)
+    result, executor = measure(
+        repo, 14, lambda has_it: 9.0 if has_it else 8.0, lambda number: 100 if number == slow_end else 70 - number
+    )
+    assert result.culprit == repo[4]
+    assert not any(one.cancelled and one.end < 100 for one in executor.started.values())
+
+
 def test_a_first_look_at_a_slow_bad_end_is_no_hang(tmp_path):
     repo = history(tmp_path / "repo", 12, 5)
     result, executor = race(repo, 14, bad_seconds=350, packs=True)

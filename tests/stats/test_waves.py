@@ -11,6 +11,7 @@ from bisectbot.stats.decide import Search
 from bisectbot.stats.graph import Graph
 from bisectbot.stats.model import Costs, Ending, Layer, Phase, Problem, Sample, Step, Verdict
 from bisectbot.stats.prior import Clue, weights_from
+from simulation import ours, probes
 from simulation.in_waves import Planner
 
 LINE = Graph.line(91)
@@ -89,3 +90,15 @@ def test_a_wrong_suspect_costs_one_check_of_the_machine_and_not_a_wave():
     parent_fails = Sample(Step(49, Phase.PROOF, suspect=50), Verdict.FAIL)
     wave = Planner(PROBLEM, 8).after((*ENDS, parent_fails))
     assert [step.phase for step in wave] == [Phase.ENDS, *[Phase.SEARCH] * 7]
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_numbers_that_go_otherwise_than_supposed_name_no_other_commit(seed):
+    luck = Random(seed)
+    culprit, fix = luck.randint(1, 90), luck.random() < 0.5
+    start, step = luck.choice([(100, 20), (100, -20), (-1, -1), (0, 1e-9), (100, 0)])
+    levels = probes.stepped(LINE, start, [(culprit, step), (luck.randint(1, 90), luck.choice([0, step / 5]))])
+    machine = probes.Machine(probes.measuring(levels, luck.choice([0, 0.01, 0.04])), seed)
+    problem = Problem(LINE, 90, 0, fix=True, metric=True) if fix else Problem(LINE, 0, 90, metric=True)
+    trial = ours.search(problem, machine, jobs=luck.choice([2, 5, 14]))
+    assert trial.named == culprit if step else trial.conclusion.ending is Ending.NOT_REPRODUCED

@@ -22,6 +22,12 @@ _SMALLEST_STEP = 0.25
 _FEWEST_RUNS, _MOST_RUNS = 3, 25
 
 
+def has_two_levels(scale: Scale, samples: Sequence[Sample]) -> bool:
+    """Whether every run so far gave about one end's number or the other's, as plainly as a pass or a failure."""
+    shares = [scale.share(sample.value) for sample in samples if sample.value is not None]
+    return scale.good != scale.bad and all(min(abs(share), abs(1 - share)) <= _AT_AN_END for share in shares)
+
+
 class Levels:
     def __init__(self, problem: Problem, scale: Scale, samples: Sequence[Sample]) -> None:
         self._problem = problem

@@ -6,6 +6,7 @@ only choose runs: every conclusion comes from real ones.
 """
 
 from collections.abc import Sequence
+from statistics import median
 
 import numpy as np
 
@@ -13,6 +14,8 @@ from .belief import Belief
 from .decide import Search
 from .ends import check_ends
 from .graph import Floats
+from .levels import has_two_levels
+from .metric import values_at
 from .model import Conclusion, Costs, Phase, Sample, Step, Verdict
 
 _MOST_PROOFS_AT_ONCE = 3
@@ -31,8 +34,8 @@ def next_step(search: Search, costs: Costs, running: Sequence[Step], free: int) 
     at_the_ends = [step for step in running if step.phase is Phase.ENDS]
     if not ends_are_open and not at_the_ends:
         return _after_the_ends(search, decision, costs, running, free)
-    if search.tally.undecided.any() and not search.tally.fails[search.problem.bad]:
-        return None  # another commit has failed, and only the bad end can tell whether with the bug
+    if _only_an_end_can_judge(search):
+        return None if at_the_ends else decision
 
     others = [step for step in running if step.phase is not Phase.ENDS]
     hoped = _supposing(search, at_the_ends, search.problem.new)
@@ -49,6 +52,8 @@ def foreseen(search: Search, running: Sequence[Step]) -> Conclusion | None:
     """How the search will end, if the leader's proof is under way and nothing else is missing."""
     if not _goes_as_expected(search) or not any(step.phase is Phase.PROOF for step in running):
         return None
+    if search.problem.metric and not search.scale:
+        return None  # no check can be planned while every number counts as a pass
     traces = [step for step in running if step.phase is Phase.TRACE]
     decision = _supposing(search, running, int(search.belief.leaders[0])).decide(Costs(), traces)
     return decision if isinstance(decision, Conclusion) else None
@@ -56,6 +61,8 @@ def foreseen(search: Search, running: Sequence[Step]) -> Conclusion | None:
 
 def overtaken(search: Search, running: Sequence[Step]) -> list[Step]:
     """The running steps whose slots would be better spent anew."""
+    if search.problem.metric and not search.scale:
+        return []
     pointless = search.pointless(running)
     if not _goes_as_expected(search) or search.tally.given_up.any():
         return pointless
@@ -144,19 +151,41 @@ def _to_prove(search: Search, culprit: int, costs: Costs, running: Sequence[Step
 def _supposing(search: Search, running: Sequence[Step], culprit: int) -> Search:
     """The search as it will be if this is the culprit of a steady bug."""
     problem = search.problem
+    levels = _likely_values(search) if problem.metric else {}
     supposed = []
     for step in running:
         if step.is_evidence:
             is_broken = problem.graph.ancestors(step.node)[culprit] != problem.fix
-            supposed.append(Sample(step, Verdict.FAIL if is_broken else Verdict.PASS))
+            verdict = Verdict.FAIL if is_broken else Verdict.PASS
+            supposed.append(Sample(step, verdict, levels.get(verdict)))
     return Search(problem, [*search.all_samples, *supposed]) if supposed else search
+
+
+def _only_an_end_can_judge(search: Search) -> bool:
+    """Another commit has failed or given a number, and it isn't known yet whether that is the bug."""
+    problem, tally = search.problem, search.tally
+    if not problem.metric:
+        return bool(tally.undecided.any()) and not tally.fails[problem.bad]
+    return not search.scale and any(one.step.node not in (problem.good, problem.bad) for one in search.samples)
+
+
+def _likely_values(search: Search) -> dict[Verdict, float]:
+    """For an end that hasn't been measured yet, any number far from the other end's will do."""
+    if search.scale:
+        return {Verdict.PASS: search.scale.good, Verdict.FAIL: search.scale.bad}
+    good, bad = (values_at(end, search.samples) for end in (search.problem.good, search.problem.bad))
+    known = median(good or bad or [0.0])
+    other = known + abs(known) + 1
+    return {Verdict.PASS: other, Verdict.FAIL: known} if bad else {Verdict.PASS: known, Verdict.FAIL: other}
 
 
 def _goes_as_expected(search: Search) -> bool:
     problem, tally = search.problem, search.tally
-    if problem.metric or tally.blocked[[problem.good, problem.bad]].any():
+    if tally.blocked[[problem.good, problem.bad]].any():
         return False
-    return search.is_steady
+    if not problem.metric:
+        return search.is_steady
+    return search.scale is None or (search.is_steady and has_two_levels(search.scale, search.samples))
 
 
 def _is_dear(step: Step, costs: Costs, search: Search) -> bool:
