@@ -111,6 +111,8 @@ def test_a_scripts_engine_gives_every_plain_argument_and_is_never_run():
 def test_a_scripts_request_goes_into_a_comparison_since_a_part_may_be_lost(code):
     search = read(f"{SERVER}\n\n```\nsaid = [{{'content': 'Hi :)'}}]\n{code}\n```\nIndexError: 3").search
     assert (search.probe, search.params) == ("auto", {"body": '{"messages": [{"content": "Hi :)"}], "n": 2}'})
+    lacks = [warning.partition(",")[0] for warning in search.warnings if "script" in warning]
+    assert lacks == ["The request lacks `user`"] * ("user=" in code)
 
 
 @pytest.mark.parametrize(

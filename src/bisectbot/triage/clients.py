@@ -45,7 +45,7 @@ class ReportedLoad:
     params: dict[str, str]
     post: int
     words: str
-    is_partial: bool = False  # it was read from a script, which may do more
+    lost: list[str] | None = None  # for a script, which may also do more: the fields that it works out
 
 
 def request_in(posts: Sequence[Post], commands: Sequence[TypedCommand], keep_model: bool) -> ReportedLoad | None:
@@ -119,7 +119,8 @@ def _from_bodies(posts: Sequence[Post]) -> Iterator[tuple[dict[str, Any], Report
         body = {key: value for key, value in given.items() if value != UNKNOWN and key not in _NOT_SENT}
         body |= body.pop("extra_body") if isinstance(body.get("extra_body"), dict) else {}
         if body.keys() & {"messages", "prompt"} and "choices" not in body and (whole or "model" in given):
-            yield body, ReportedLoad({}, post.number, quote(post.typed, *start.span()), is_partial=not whole)
+            lost = [key for key, value in given.items() if value == UNKNOWN and key not in (*_NOT_SENT, "model")]
+            yield body, ReportedLoad({}, post.number, quote(post.typed, *start.span()), None if whole else lost)
 
 
 def _object_at(text: str, start: int) -> dict[str, Any] | None:

@@ -129,9 +129,8 @@ def _completed(name: str, owner: str | None, known: Sequence[str]) -> str | None
 
 
 def _parts(name: str) -> Counter[str]:
-    return Counter(
-        _PIECE.findall(re.sub("^(?:meta|nvidia)-", "", re.sub(r"(?<=[a-z]\d)_(?=\d(?![\db]))", ".", name.lower())))
-    )
+    dotted = re.sub(r"(?<=[a-z]\d)_(?=\d(?![\db]))", ".", name.lower())
+    return Counter(_PIECE.findall(re.sub("^(?:meta|nvidia)-", "", dotted)))
 
 
 def _respelled(found: re.Match[str]) -> str:

@@ -10,7 +10,7 @@ from ..probe.header import Header
 from .clients import ReportedLoad
 from .engines import NO_ENGINE, EngineSetup
 from .python_code import ReportedTest
-from .servers import portable_server
+from .servers import in_code, portable_server
 from .settings import settings_of
 
 _MEDIA = re.compile(r'"(?:image|video|audio)_url"|"input_audio"')
@@ -84,7 +84,7 @@ def _served(report: ReportedSetup, probes: Mapping[str, Header], has_good_end: b
     elif request:
         # The battery can't tell a right description of the reporter's picture from a wrong one.
         is_exact = report.has_error or "status" in request.params or _MEDIA.search(request.params["body"])
-        names.insert(0 if is_exact and not request.is_partial else 1, "request")
+        names.insert(0 if is_exact and request.lost is None else 1, "request")
     elif report.has_error and not report.clients and not has_good_end:
         server, warnings = portable_server(report.engine or NO_ENGINE)
         advice = "The report shows no request, so this tests that the server starts and answers one."
@@ -99,6 +99,8 @@ def search_with_probe(report: ReportedSetup, name: str, header: Header) -> Propo
     kinds = ("evaluation",) if name == "accuracy" else ("load", "request")
     sent = [client.params for kind, client in report.clients.items() if kind in kinds]
     params = {param: value for one in sent for param, value in one.items() if param in header.params}
+    if "body" in params and (lost := report.clients["request"].lost):
+        warnings.append(f"The request lacks {in_code(lost)}, which the script works out. Add what the bug needs.")
     if name == "request" and not report.has_error and "status" not in params:
         warnings.append("The report shows no error. If the reply is wrong, set `match` or `reject` to a pattern.")
     return ProposedSearch(name, params, server, metric=header.metric, warnings=warnings)

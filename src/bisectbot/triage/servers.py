@@ -32,16 +32,15 @@ def portable_server(theirs: EngineSetup) -> tuple[EngineSetup, list[str]]:
     variables = {
         name: text for name, text in theirs.variables.items() if is_portable(name, text) and not is_unknown(text)
     }
-    left_out = [name for name in theirs.variables if name not in variables and not _UNREMARKABLE.fullmatch(name)]
     notes = {
         "The line leaves out {}, which may load code or name a file. Add what you trust and the bug needs.": risky,
         "The server's command is one of several that work together ({}), and `--serve` starts only it.": spread,
         "The line leaves out {}, whose value is a variable or a placeholder.": unknown,
     }
-    warnings = [note.format(_names([one.flag for one in found])) for note, found in notes.items() if found]
-    if left_out:
-        warnings.append(f"The line leaves out {_names(left_out)}, which may name a file or load code, or isn't vLLM's.")
-    given = _names([theirs.given_as or ""])
+    warnings = [note.format(in_code([one.flag for one in found])) for note, found in notes.items() if found]
+    if unset := [name for name in theirs.variables if name not in variables and not _UNREMARKABLE.fullmatch(name)]:
+        warnings.append(f"The line leaves out {in_code(unset)}, which may name a file or load code, or isn't vLLM's.")
+    given = in_code([theirs.given_as or ""])
     if theirs.given_as and theirs.model:
         warnings.append(f"The report's model is {given}. Its Hugging Face name is a guess.")
     elif theirs.given_as:
@@ -65,5 +64,5 @@ def _is_safe(name: str, value: str) -> bool:
     return bool(is_plain) or (names_no_file(f"--{name}", value) and not is_dotted_name)
 
 
-def _names(names: list[str]) -> str:
+def in_code(names: list[str]) -> str:
     return listed((f"`{printable(shorten(name, 60))}`" for name in dict.fromkeys(names)), most=20)
