@@ -12,6 +12,7 @@ from bisectbot.commands.check import check_commit
 from bisectbot.commands.parts import Context
 from bisectbot.commands.sandboxing import sandbox_for
 from bisectbot.config.settings import Config
+from bisectbot.errors import MachineFault
 from bisectbot.model.request import Setup
 from bisectbot.system.home import Home
 from bisectbot.system.processes import Launcher, why_no_sandbox
@@ -109,3 +110,19 @@ def test_models_are_read_only_and_what_they_lack_can_be_added(tmp_path, user):
 def test_git_works_in_the_checkout_but_cannot_be_redirected(tmp_path):
     keep = "git log -1 && ! rm .git && ! mv $PWD $PWD.moved && ! touch ../new"
     assert verdict(tmp_path, keep, build={"command": keep}) == "good"
+
+
+def test_a_path_may_go_up_and_down(tmp_path):
+    (tmp_path / "here").mkdir()
+    spelled = tmp_path / "here" / ".." / put(tmp_path / "probe.sh").name
+    assert visible(confined().showing(spelled), [spelled, put(tmp_path / "here/other")]) == {spelled}
+
+
+def test_a_sandbox_that_cannot_be_set_up_is_no_failure_of_the_command(tmp_path):
+    def run(command, writable):
+        where = {"cwd": put(tmp_path / "work/file").parent, "log": tmp_path / "log", "writable": writable}
+        return confined().run(["sh", "-c", command], variables={}, **where)
+
+    assert run("exit 1", [tmp_path]).status == 1
+    with pytest.raises(MachineFault, match="sandbox couldn't be set up: Can't chdir"):
+        run("true", [])

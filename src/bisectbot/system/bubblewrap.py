@@ -2,6 +2,7 @@
 
 import functools
 import os
+import re
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
@@ -44,13 +45,23 @@ def words(shown: Sequence[Path], writable: Sequence[Path], hidden: Sequence[Path
     for path, how in sorted(mounts.items()):  # a folder before what lies in it
         line += [how, str(path), str(path)]
     for link in _outermost([path for path in real if real[path] != path]):
-        if not _lies_in(link, mounts):
+        if _lies_in(link, mounts):
+            continue
+        if Path(os.path.normpath(link)) == real[link]:  # no link: `a/../b` needs only the folder `a`
+            line += ["--dir", str(link.parent)]
+        else:
             line += ["--symlink", str(real[link]), str(link)]
     for path in map(Path.resolve, hidden):
         if _lies_in(path, mounts) and os.access(path, os.F_OK):
             line += ["--tmpfs"] if path.is_dir() else ["--dev-bind", "/dev/null"]
             line.append(str(path))
     return [*line, "--chdir", str(cwd or "/")]
+
+
+def own_failure(output: str) -> str | None:
+    """Its complaint, if it couldn't set the sandbox up. It then exits with 1, as a failing probe would."""
+    found = re.fullmatch(r"bwrap: (?!execvp )(.*)", output.strip())
+    return found[1] if found else None
 
 
 @functools.cache

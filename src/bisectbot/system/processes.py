@@ -17,7 +17,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ..errors import Cancelled, MachineFault, Mistake
-from . import logs
+from . import bubblewrap, logs
 from .containers import Container, Entered
 from .sandbox import Sandbox
 
@@ -99,6 +99,8 @@ class Launcher:
                 raise Cancelled("Cancelled.")
             raise MachineFault(f"Something outside bisectbot stopped {command[0]}. Its log: {log}")
         output = logs.read_tail(log, log.stat().st_size - offset + 1) if offset else log.read_text(errors="replace")
+        if number == 1 and self.sandbox.confine and (complaint := bubblewrap.own_failure(output)):
+            raise MachineFault(f"The sandbox couldn't be set up: {complaint}")
         return Finished(number, how != "exited", seconds, output)
 
     def interactive(
