@@ -57,3 +57,10 @@ def test_a_commands_files_lose_their_folder_and_the_axes_name_commits(tmp_path):
     close_up = result_html(result).partition("Around the change")[2].partition("</figure>")[0]
     labels = re.findall(r'<text class="label"[^>]*>([^<]*)', close_up)
     assert {repo[16][:9], repo[24][:9], "2024-10-27", "2024-10-28"} <= set(labels)
+
+
+def test_each_line_says_how_it_should_go_also_after_a_command(tmp_path):
+    words = ["--repo", line(tmp_path / "repo", 1).path, "--good", "good", "--bad", "main", "--confidence", 0.9]
+    search_id = in_process("run", *words, "--json", "--", "grep", "-q", "0", "n").json["id"]
+    comment = in_process("report", search_id, "--markdown").out
+    assert "# this commit: fails" in comment and "# its parent: passes" in comment

@@ -122,7 +122,7 @@ def _config(space: CommitSpace) -> str:
 
 
 def _checks(request: Request, result: Result) -> list[str]:
-    """None where the two carried patches: `check` takes a commit as it is."""
+    """None where the two carried patches, since `--patch` can't spell them all, such as a revert."""
     if not result.culprit or result.patches:
         return []
     flags = part_of(request, Setup).flags()

@@ -49,6 +49,11 @@ class _Command:
 
     program: str = ""
     option: str = ""  # that the next word may be the value of
+    is_our_probe: bool = False  # it stands after bisectbot's `--`
+
+    @property
+    def is_ours(self) -> bool:
+        return self.is_our_probe or self.program == "bisectbot"
 
 
 class Masker:
@@ -91,7 +96,7 @@ class Masker:
                 typed = self._quoted_word(typed, commands[-1])
             elif token.lastgroup == "document":
                 typed = self.source(typed)
-            elif token.lastgroup == "comment" and commands[-1].program != "bisectbot":
+            elif token.lastgroup == "comment" and not commands[-1].is_ours:
                 typed = "# " + self._hide(typed)
             elif token.lastgroup == "broken":
                 pieces.append(self._hide(script[token.start() :]))
@@ -164,7 +169,7 @@ class Masker:
                 command.option = option
             return self.value(option, word)
         if word == "--" and command.program == "bisectbot":
-            command.program = ""
+            command.program, command.is_our_probe = "", True
             return word
         if is_an_option:
             command.option = _meaning_of(word, command.program)
