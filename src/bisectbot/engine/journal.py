@@ -63,7 +63,7 @@ class Journal:
             tried = {run.commit for run in earlier.runs if run.verdict in ("other", "untestable")}
             stuck = tried & {earlier.good, earlier.bad}
             self.forget(lambda entry: entry.variant.source in stuck and entry.purpose.is_a_run)
-        runs = sum(entry.purpose.kind != "mark" for entry in self.entries)
+        runs = sum(entry.observation.probe_log is not None for entry in self.entries)
         resuming = f", going on after {plural(runs, 'run')}" if runs else ""
         self.listener.notice(f"Search {self.id}{resuming}: {question}.")
 
