@@ -37,6 +37,8 @@ def test_it_reaches_a_small_model_with_the_one_option_that_matters(lab):
     assert {"--tensor-parallel-size", "--seed"} < set(shrunk.removed)
     assert cures_of(shrunk) == ["without --enable-lora"]
     assert shrunk.runs == len(lab.runs)
+    assert in_process("status", shrunk.id, "--json").json["cures"] == ["without --enable-lora"]
+    assert [one["state"] for one in in_process("status", "--json").json["searches"]] == ["finished"]
 
 
 @pytest.mark.slow

@@ -43,9 +43,8 @@ def check(
     """
     from ..commands.check import CheckRequest, check_revisions
     from ..commands.check_search import check_against, require_its_repository
-    from ..commands.forks import guarded
     from ..reports.check_table import check_json, print_check
-    from .live import watching
+    from .live import watching_run
     from .output import console, print_json
 
     revisions, named["command"] = options.revisions_and_command(words)
@@ -54,13 +53,13 @@ def check(
     named_code = (*revisions, *request.patch, named.get("test_from"))
     if search is None:
         setup = Setup(**named)
-        with watching(setup.config) as given_context, guarded(given_context, setup, named_code) as context:
+        with watching_run(setup.config, setup, named_code) as context:
             found = check_revisions(setup, request, context)
     else:
         given = _given(named)
         _refuse_a_second_probe(given, repeat)
         changes = {"jobs": given["jobs"]} if "jobs" in given else {}
-        with watching(given.get("config")) as given_context, guarded(given_context, search, named_code) as context:
+        with watching_run(given.get("config"), search, named_code) as context:
             require_its_repository(search, given.get("repo"), context)
             found = check_against(search, request, context, given.get("test_from"), **changes)
     if as_json:

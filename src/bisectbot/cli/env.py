@@ -21,10 +21,10 @@ def env(
       bisectbot env --rev HEAD --good old-freeze.txt --bad new-freeze.txt -- python app.py
     """
     from ..commands.env import find_cause
-    from .live import watching
+    from .live import watching_run
     from .output import finish
 
     request = EnvRequest(**named)
-    with watching(request.config) as context:
+    with watching_run(request.config, request) as context:
         result = find_cause(request, context)
     finish(result, as_json)

@@ -28,10 +28,10 @@ def explain(
     from ..commands.explain import explain
     from ..reports.as_json import analysis_json
     from ..reports.terminal_analysis import print_analysis
-    from .live import watching
+    from .live import watching_run
     from .output import console, print_json, warn, write_file
 
-    with watching(None) as context:
+    with watching_run(None, search_id) as context:
         result, analysis = explain(search_id, context, max_runs, max_time, jobs, fresh)
     if save_revert and analysis.revert:
         write_file(save_revert, analysis.revert)

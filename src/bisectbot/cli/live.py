@@ -1,7 +1,7 @@
 """Progress on standard error: a live view in a terminal, and plain lines anywhere else."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -10,9 +10,11 @@ from rich.console import Console, Group
 from rich.live import Live
 from rich.text import Text
 
+from ..commands.forks import guarded
 from ..commands.parts import Context
 from ..config.settings import load_config
 from ..engine.progress import Listener, Progress
+from ..model.request import Setup
 from ..model.results import CommitInfo, Run
 from ..reports import phrases
 from ..reports.terminal import plain, sentence
@@ -111,6 +113,13 @@ def watching(config: Path | None) -> Iterator[Context]:
         return
     with Live(view := LiveView(out), console=out, transient=True, redirect_stdout=False):
         yield replace(context, listener=view)
+
+
+@contextmanager
+def watching_run(config: Path | None, subject: Setup | str, revisions: Iterable[str | None] = ()) -> Iterator[Context]:
+    """For a command that runs tested code. The other arguments are those of `guarded`."""
+    with watching(config) as given, guarded(given, subject, revisions) as context:
+        yield context
 
 
 def _headline(progress: Progress) -> Text:

@@ -9,14 +9,14 @@ from ..commands.resolve import Resolved
 from ..model.request import Request
 from ..reports.terminal import plain, print_rows, sentence
 from ..text import duration, plural, shorten, size
-from .live import watching
+from .live import watching_run
 from .output import console, print_json
 
 _MOST = 10  # reasons and repairs that are listed
 
 
 def show_plan(request: Request, resolve: bool, as_json: bool) -> None:
-    with watching(request.config) as context:
+    with watching_run(request.config, request) as context:
         made = plan(request, context, resolve)
     if as_json:
         print_json(_as_json(made))

@@ -44,13 +44,11 @@ def run_or_plan(
 
 
 def _run(request: Request, post: str | None, as_json: bool) -> None:
-    from ..commands.forks import guarded
     from ..commands.run import bisect
-    from .live import watching
+    from .live import watching_run
     from .output import finish
 
-    named_code = (*request.patch, request.test_from)
-    with watching(request.config) as given_context, guarded(given_context, request, named_code) as context:
+    with watching_run(request.config, request) as context:
         if post:
             from ..bot.post_result import bisect_and_post
 

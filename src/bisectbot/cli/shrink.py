@@ -1,13 +1,16 @@
 """`shrink`."""
 
 from dataclasses import fields
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Exit, Option
 
 from ..errors import Mistake
 from ..model.request import ShrinkRequest, flag_of
 from . import completion, options
+
+if TYPE_CHECKING:
+    from ..model.shrinking import Shrunk
 
 _BESIDE_A_SEARCH = ("config", "jobs", "max_runs", "max_time", "confidence", "min_rate", "fresh", "no_pack")
 
@@ -35,26 +38,31 @@ def shrink(
     """
     from ..commands.shrink import shrink as shrink_workload
     from ..commands.shrink_search import shrink_search
-    from ..reports.shrinking import print_shrunk, shrunk_json
-    from .live import watching
-    from .output import console, print_json
+    from .live import watching_run
 
     revision, named["command"] = _revision_and_command(words)
     if search:
         changes = _beside_a_search(revision, named)
-        with watching(changes.pop("config", None)) as context:
+        with watching_run(changes.pop("config", None), search) as context:
             shrunk = shrink_search(search, context, **changes)
     elif revision and named.get("serve"):
         request = ShrinkRequest(**named)
-        with watching(request.config) as context:
+        with watching_run(request.config, request) as context:
             shrunk = shrink_workload(request, revision, context)
     else:
         raise Mistake("Give a commit that fails and --serve 'vllm serve ...', or else --search ID.")
+    show_shrunk(shrunk, as_json)
+    raise Exit(0 if shrunk.outcome == "shrunk" else 1)
+
+
+def show_shrunk(shrunk: "Shrunk", as_json: bool) -> None:
+    from ..reports.shrinking import print_shrunk, shrunk_json
+    from .output import console, print_json
+
     if as_json:
         print_json(shrunk_json(shrunk))
     else:
         print_shrunk(console(), shrunk)
-    raise Exit(0 if shrunk.outcome == "shrunk" else 1)
 
 
 def _revision_and_command(words: list[str] | None) -> tuple[str | None, tuple[str, ...]]:

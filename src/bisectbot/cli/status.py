@@ -8,6 +8,8 @@ from . import options
 
 if TYPE_CHECKING:
     from ..commands.status import SoFar
+    from ..model.ci import CiResult
+    from ..model.shrinking import Shrunk
     from ..model.watch import Track
     from ..store.store import StoredSearch
 
@@ -25,11 +27,12 @@ def status(
     Example:
       bisectbot status 3f2a
     """
-    from ..store.ci_results import ci_results
+    from ..model.ci import CiResult
     from ..store.store import Store
     from ..store.tracks import tracks_in
     from ..system.home import Home
     from .ci import show_ci
+    from .shrink import show_shrunk
 
     store = Store(Home.default())
     if search_id is None:
@@ -39,23 +42,35 @@ def status(
         _list([one for one in latest if one.started_by != "watch"][:_LISTED], tracks, as_json)
     else:
         search = store.search(search_id)
-        of_ci = None if search.running else ci_results(store).get(search.id)
-        if of_ci and of_ci.summary == search.note:
-            show_ci(of_ci, as_json=as_json)
-            return
-        _show(search, str(store.home.logs(search.id)), as_json)
+        found = _other_result(search)
+        if isinstance(found, CiResult):
+            show_ci(found, as_json=as_json)
+        elif found:
+            show_shrunk(found, as_json)
+        else:
+            _show(search, str(store.home.logs(search.id)), as_json)
+
+
+def _other_result(search: "StoredSearch") -> "CiResult | Shrunk | None":
+    """Of a `ci` or a `shrink` that has ended, and hasn't gone on since."""
+    from ..store.ci_results import ci_results
+    from ..store.shrink_results import shrink_results
+    from ..store.store import Store
+    from ..system.home import Home
+
+    if search.running or search.started_by not in ("ci", "shrink"):
+        return None
+    store = Store(Home.default())
+    shrunk = shrink_results(store).get(search.id)
+    found = shrunk if shrunk and shrunk.outcome != "unfinished" else ci_results(store).get(search.id)
+    return found if found and found.summary == search.note else None
 
 
 def _state(search: "StoredSearch") -> str:
     if search.running:
         return "running"
-    if search.started_by == "ci":
-        from ..store.ci_results import ci_results
-        from ..store.store import Store
-        from ..system.home import Home
-
-        of_ci = ci_results(Store(Home.default())).get(search.id)
-        return "finished" if of_ci and of_ci.summary == search.note else "stopped"
+    if _other_result(search):
+        return "finished"
     finished = search.result.summary == search.note if search.result else search.started_by == "check"
     return "finished" if finished else "stopped"  # a search that went on after its result keeps that until the next
 

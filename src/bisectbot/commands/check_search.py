@@ -73,7 +73,7 @@ def check_against(
         patches = [read_change(repository, text, context.folder) for text in request.patch]
         key = digest("check", result.id, [(one.commit, one.base) for one in revisions])
         title = f"the failure of {result.id} at {listed(one.text for one in revisions)}"
-        anew = context.shares_runs  # or else only the same check has the earlier runs
+        anew = not context.is_isolated  # or else only the same check has the earlier runs
         command = request.command_line(["--search", result.id])
         with open_loop(parts, key, title, command, anew, request.max_runs, request.max_time) as loop:
             loop.journal.begin(f"looking for {title}; {parts.builds.recipe.name}")

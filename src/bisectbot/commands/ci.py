@@ -31,6 +31,7 @@ from ..system.gpus import has_amd_gpus
 from ..text import plural, shorten
 from .check import is_ancestor
 from .ci_search import BatchSearch
+from .forks import guarded
 from .parts import Context, Parts, choose_repository, open_loop, open_parts
 from .run import bisect
 
@@ -78,7 +79,8 @@ def find_culprits(
     if not batches:
         return result.but(summary=summary_of(result))
     first = workload_of(batches[0].setting, [test.selector for test in batches[0].tests])
-    with open_parts(replace(template, probe=None, command=first.command, jobs=1), context, [batches[0].bad]) as parts:
+    setup = replace(template, probe=None, command=first.command, jobs=1)
+    with guarded(context, setup) as own, open_parts(setup, own, [batches[0].bad]) as parts:
         key = parts.key("ci", [(one.setting, one.bad, [(test.id, test.good) for test in one.tests]) for one in batches])
         count = plural(sum(len(batch.tests) for batch in batches), "failing test")
         title = f"{count} of {shorten(', '.join(request.sources), 100)}"

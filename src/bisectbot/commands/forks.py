@@ -11,7 +11,7 @@ from ..builds.cache import Cache, Kind
 from ..builds.environments import records
 from ..errors import MachineFault, Mistake
 from ..executors.executor import Executor, MachineSpec
-from ..history.pull_requests import Revision, is_own, resolve_now
+from ..history.pull_requests import Revision, first_fork
 from ..history.repository import Repository
 from ..history.spellings import parse_pull_request
 from ..model.request import Setup
@@ -47,19 +47,18 @@ def require_leave(pull: Revision, head_in_comment: str | None, context: Context)
 
 
 @contextmanager
-def guarded(context: Context, subject: Setup | str, texts: Iterable[str | None]) -> Iterator[Context]:
-    """For a terminal's command: isolated, if one of the revisions that it names is a fork's pull request.
+def guarded(context: Context, subject: Setup | str, texts: Iterable[str | None] = ()) -> Iterator[Context]:
+    """For a terminal's command: isolated, if its subject or one of `texts` names a fork's pull request.
 
     `subject` is the command's set-up, or the id of the search that it takes that from.
     """
-    pulls = [text for text in texts if text and parse_pull_request(text)]
+    pulls = [text for text in (*texts, *_added_code(subject, context)) if text and parse_pull_request(text)]
     if not pulls or context.config.sandbox == "never":
         yield context
         return
     search_id, repository = _repository_of(subject, context)
     repository.sync()
-    found = (resolve_now(repository, text) for text in pulls)
-    fork = next((one for one in found if one.base and not is_own(repository, one.commit)), None)
+    fork = first_fork(repository, pulls)
     if not fork:
         yield context
         return
@@ -73,6 +72,14 @@ def guarded(context: Context, subject: Setup | str, texts: Iterable[str | None])
     confined = replace(context, sandbox=sandbox_for(context.config, context.home, repository.local))
     with isolated(confined, search_id) as own:
         yield own
+
+
+def _added_code(subject: Setup | str, context: Context) -> tuple[str, ...]:
+    if isinstance(subject, Setup):
+        return subject.added_code
+    store = Store(context.home)
+    origin = origins(store).get(store.search(subject).id)
+    return origin.request.added_code if origin else ()
 
 
 def _repository_of(subject: Setup | str, context: Context) -> tuple[str, Repository]:
@@ -108,7 +115,7 @@ def isolated(context: Context, search_id: str) -> Iterator[Context]:
 
         try:
             with records.kept_apart(folder / "resolutions"):
-                yield replace(context, open_executor=open_executor, shares_runs=False)
+                yield replace(context, open_executor=open_executor, is_isolated=True)
         finally:
             remove_tree(folder)
 

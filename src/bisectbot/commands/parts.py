@@ -20,6 +20,7 @@ from ..engine.timings import Timings
 from ..errors import BisectbotError, Cancelled, Mistake
 from ..executors.choosing import OpenExecutor, check_machine, open_executor, spec_for
 from ..executors.executor import Executor, MachineSpec
+from ..history.pull_requests import first_fork
 from ..history.repository import UPSTREAM_VLLM, Repository, enclosing_repository
 from ..history.revisions import resolve
 from ..model.request import SearchSetup, Setup
@@ -52,7 +53,7 @@ class Context:
     folder: Path = field(default_factory=Path.cwd)  # relative paths in a request start here
     probe: Probe | None = None  # as a stored search had it, in place of what its files hold now
     within: str = ""  # the id of the `ci` that these searches are part of
-    shares_runs: bool = True  # False: no run is taken from the run log, or offered to other searches
+    is_isolated: bool = False  # for a fork's code: no run is taken from the run log, or offered to other searches
 
 
 @dataclass(frozen=True)
@@ -109,6 +110,15 @@ def clone_at_hand(repo: str | None, context: Context) -> Path | None:
     return None
 
 
+def refuse_forks(repository: Repository, texts: Sequence[str], context: Context) -> None:
+    """Unless `forks.py` has isolated the command, so that one which forgets to runs no stranger's code."""
+    if not context.is_isolated and context.config.sandbox != "never" and (fork := first_fork(repository, texts)):
+        raise Mistake(
+            f"{fork.text} comes from a fork, whose code this command can't keep in a sandbox. Use `check`, "
+            "or if you trust it, put `sandbox: never` in bisectbot.yaml."
+        )
+
+
 @contextmanager
 def open_parts(setup: Setup, context: Context, revisions: Revisions, will_run: bool = True) -> Iterator[Parts]:
     """Whatever is wrong with the request or the machine shows here. The last of `revisions` decides the recipe."""
@@ -124,6 +134,8 @@ def open_parts(setup: Setup, context: Context, revisions: Revisions, will_run: b
     if check_early:  # before the repository is copied, which can take minutes
         check_machine(load([])[1], notice)
     repository.sync()
+    if will_run:
+        refuse_forks(repository, setup.added_code, context)
     commits = revisions(repository) if callable(revisions) else [resolve(repository, text) for text in revisions]
     workloads, spec = load(commits)
     if not check_early:
@@ -139,7 +151,7 @@ def open_parts(setup: Setup, context: Context, revisions: Revisions, will_run: b
             rules = replace(rules, confidence=setup.confidence, min_rate=setup.min_rate)
         variables = config.env, variable_digests(context.sandbox.inherited(), experiment.text)
         surroundings = digest(repository.key, variables, setup.timeout, recipe.identity(), machines.hardware())
-        scopes = Scopes(surroundings, workloads, context.shares_runs)
+        scopes = Scopes(surroundings, workloads, not context.is_isolated)
         builds = BuildCatalog(machines, config, timings)
         released = ReleasedKeys(store, setup, spec, machines, repository, folder, context.probe)
         yield Parts(

@@ -121,4 +121,4 @@ def _config(search: StoredSearch, origin: Origin, present: Config, will_run: boo
         )
 
     config = Config.model_validate(map_texts(origin.config, unmasked))
-    return config.model_copy(update={"bot": present.bot, "watch": present.watch})
+    return config.model_copy(update={"bot": present.bot, "watch": present.watch, "sandbox": present.sandbox})

@@ -13,7 +13,7 @@ from ..model.request import Setup
 from ..model.variants import Job, Purpose
 from ..store.store import Store
 from .origin import origins
-from .parts import Context, open_parts
+from .parts import Context, open_parts, refuse_forks
 
 
 @contextmanager
@@ -28,6 +28,7 @@ def prepared_shell(setup: Setup, revision: str, patches: Sequence[str], context:
             setup, context = replace(setup, repo=origin.repository), replace(context, config=load_config(config_file))
     context = replace(context, config=context.config.model_copy(update={"slurm": None}))  # a person is here
     with open_parts(setup, context, [revision]) as parts:
+        refuse_forks(parts.repository, patches, context)  # even from a sandbox, it could type on the terminal
         changes = [read_change(parts.repository, text, context.folder) for text in patches]
         variant = patched(parts.repository, parts.variant(parts.commits[0]), changes)
         parts.builds.check(variant, [variant.commit])

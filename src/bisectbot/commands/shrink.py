@@ -29,6 +29,7 @@ from ..shrink.runs import Runs
 from ..shrink.shrinker import GoodEndFails, NotReproduced, Shrinker
 from ..shrink.standalone import is_a_plain_client, plain_request, plain_serve, url_of
 from ..shrink.testers import End
+from ..store.shrink_results import shrink_results
 from ..system.limits import own_limits
 from ..text import listed, plural, read_text
 from .parts import Context, Parts, open_loop, open_parts
@@ -67,6 +68,7 @@ def shrink(request: ShrinkRequest, revision: str, context: Context, with_cures: 
                 machine=parts.executor.machines.hardware(),
                 logs=str(journal.logs),
             )
+            shrink_results(parts.store).put(journal.id, shrunk)
             journal.count_time()
             parts.store.update(journal.id, shrunk.summary)
             return shrunk

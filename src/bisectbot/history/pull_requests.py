@@ -1,5 +1,6 @@
 """Revisions as they are now: an open pull request's head, and a remote's branch."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -32,6 +33,12 @@ def resolve_now(repository: Repository, text: str) -> Revision:
     newest = _fetch_first(repository, _addresses(repository), "HEAD") or main_line(repository)
     base = git_or_none(repository.path, "merge-base", head, newest)
     return Revision(text, head, base if base != head else None)
+
+
+def first_fork(repository: Repository, texts: Iterable[str | None]) -> Revision | None:
+    """Among these words, an open pull request with a stranger's commits."""
+    pulls = (resolve_now(repository, text) for text in texts if text and parse_pull_request(text))
+    return next((pull for pull in pulls if pull.base and not is_own(repository, pull.commit)), None)
 
 
 def is_own(repository: Repository, sha: str) -> bool:

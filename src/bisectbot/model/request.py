@@ -43,6 +43,11 @@ class Workload:
         str | None, Flag("REV", "Run this revision's tests at every commit. Alone, those that it changes.")
     ] = None
 
+    @property
+    def added_code(self) -> tuple[str, ...]:
+        """The revisions and files, as typed, whose code runs on top of the tested commits."""
+        return tuple(filter(None, (self.test_from, *getattr(self, "patch", ()))))
+
     def check_workload(self) -> None:
         if self.probe and self.command:
             raise Mistake(f"There is both a --probe and a command ({shlex.join(self.command)}). Give one of them.")

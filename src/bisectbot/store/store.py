@@ -37,7 +37,7 @@ class StoredSearch:
 
     @property
     def started_by(self) -> str:
-        """The command's name: run, env, check or watch."""
+        """The command's name, such as run, check or watch."""
         return self.command.removeprefix("bisectbot ").partition(" ")[0]
 
 
