@@ -187,6 +187,22 @@ def test_the_server_gets_as_many_gpus_as_it_asks_for_and_never_the_reporters(pro
     assert "needs 2 GPUs" in served.call(["check", "bad"], serve=serve).json["error"]
 
 
+@pytest.mark.parametrize("free_mib", [80_000, 30_000])
+def test_peak_memory_leaves_out_what_other_programs_hold(project, tmp_path, monkeypatch, free_mib):
+    gpus = fake_gpus.install(tmp_path / "bin", monkeypatch).set("9.0", "9.0", free_mib=free_mib)
+    while_serving = f"""case "$*" in
+        *--query-gpu=memory.free*) yes {free_mib - 1000} | head -2;;
+        *--query-gpu=memory.used*) yes {81_000 - free_mib} | head -2;;
+        *) cat {gpus.table};;
+    esac"""
+    script(tmp_path / "bin" / "nvidia-smi", while_serving)
+    served = project("", "")
+
+    checked = served.check("--probe", "memory", "--metric", "peak_memory_mb", serve=f"{served.SERVE} -tp 2")
+
+    assert checked["values"] == [pytest.approx(2 * 1000 * 2**20 / 1e6, abs=1)]
+
+
 def test_files_in_the_users_folder_reach_the_server(project, tmp_path):
     served = project("", "")
     (tmp_path / "models" / "mine").mkdir(parents=True)

@@ -59,6 +59,8 @@ class Serving:
         if fetched and not fetched.ok:  # it has reported why
             return Transcript(fetched, fetched.output, fetched.output)
         host, cancel, free_gb = self.command.host, self.launcher.cancel, self._free_gpu_memory()
+        if free_gb:
+            variables = {**variables, "BISECTBOT_GPU_FREE_MB": f"{1000 * free_gb:.0f}"}
         with ports.reserved(host, self.command.fixed_port, cancel) as port:
             lingering = not ports.can_bind(host, port, reuse=False)
             ran = self._attempt(port, pinned, client, variables)

@@ -61,9 +61,13 @@ def tokens_in_blocks(cache: dict[str, str], log: str) -> int | None:
 
 
 def gpu_memory_mb(gpus: str) -> float:
-    query = ["nvidia-smi", f"--id={gpus}", "--query-gpu=memory.used", "--format=csv,noheader,nounits"]
-    used = subprocess.run(query, capture_output=True, text=True).stdout.split()
-    return sum(int(mebibytes) for mebibytes in used if mebibytes.isdecimal()) * 2**20 / 1e6
+    """Less what other programs held before the server started, if bisectbot has said how much was free then."""
+    free_before = os.environ.get("BISECTBOT_GPU_FREE_MB")
+    field = "memory.free" if free_before else "memory.used"
+    query = ["nvidia-smi", f"--id={gpus}", f"--query-gpu={field}", "--format=csv,noheader,nounits"]
+    mebibytes = re.findall(r"^\s*(\d+)\s*$", subprocess.run(query, capture_output=True, text=True).stdout, re.M)
+    now = sum(map(int, mebibytes)) * 2**20 / 1e6
+    return float(free_before) - now if free_before and mebibytes else now
 
 
 def host_memory_mb() -> float:
