@@ -299,6 +299,22 @@ def test_a_comment_holds_the_whole_line_and_no_secret(lab):
     assert "http://127.0.0.1:8000/v1/completions" in comment and '"prompt": "Hello"' in comment
 
 
+def test_a_later_report_hides_what_only_the_shrinks_own_shell_knew_for_a_secret(lab, monkeypatch):
+    secret = "correct-horse-battery"
+    monkeypatch.setenv("HF_TOKEN", secret)
+    shrunk = lab.shrink(lambda run: f"{CRASH} for {secret}" if needs_experts_and_lora(run) else None, "--enable-lora")
+    comment = shrunk_markdown(shrunk)
+    monkeypatch.delenv("HF_TOKEN")
+
+    assert secret in shrunk.failure and secret not in comment
+    assert in_process("report", shrunk.id, "--markdown").out == comment
+    assert in_process("report", shrunk.id, "--markdown", "--json").json["markdown"] == comment
+    for command in ("report", "status"):
+        shown = in_process(command, shrunk.id, "--json")
+        assert shown.json["cures"] == ["without --enable-lora"] and secret not in shown.out
+    assert "has no page" in in_process("report", shrunk.id, "--html", "page.html").err
+
+
 def test_a_client_after_the_dashes_is_not_taken_for_the_commit(lab):
     done = in_process("shrink", "nowhere", "--repo", lab.repo.path, "--serve", "vllm serve m", "--", "sh", "-c", "true")
     assert "There is no revision 'nowhere'" in done.err

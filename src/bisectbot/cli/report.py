@@ -37,10 +37,12 @@ def report(
     from ..reports.terminal import plain
     from ..store.analyses import analysis_of
     from ..store.ci_results import ci_results
+    from ..store.shrink_results import shrink_results
     from ..store.store import Store
     from ..system.home import Home
     from .ci import show_ci
     from .output import console, print_json, show_result, write_file
+    from .shrink import show_shrunk
 
     if sum(map(bool, (html, markdown, bisect_log))) > 1:
         raise Mistake("Give one of --html, --markdown and --git-bisect-log.")
@@ -54,6 +56,11 @@ def report(
         if bisect_log:
             raise Mistake(f"{search.id} holds a search for each culprit. Give one of those to --git-bisect-log.")
         show_ci(of_ci, html, markdown, as_json)
+        return
+    if shrunk := shrink_results(store).get(search.id):
+        if html or bisect_log:
+            raise Mistake(f"{search.id} is a shrink, which has no page and no log for git. Try --markdown.")
+        show_shrunk(shrunk, as_json, markdown)
         return
     result = search.result
     has_gone_on = search.running or not result or search.note != result.summary

@@ -55,12 +55,14 @@ def shrink(
     raise Exit(0 if shrunk.outcome == "shrunk" else 1)
 
 
-def show_shrunk(shrunk: "Shrunk", as_json: bool) -> None:
-    from ..reports.shrinking import print_shrunk, shrunk_json
+def show_shrunk(shrunk: "Shrunk", as_json: bool, markdown: bool = False) -> None:
+    from ..reports.shrinking import print_shrunk, shrunk_json, shrunk_markdown
     from .output import console, print_json
 
     if as_json:
-        print_json(shrunk_json(shrunk))
+        print_json({"id": shrunk.id, "markdown": shrunk_markdown(shrunk)} if markdown else shrunk_json(shrunk))
+    elif markdown:
+        print(shrunk_markdown(shrunk), end="")
     else:
         print_shrunk(console(), shrunk)
 
