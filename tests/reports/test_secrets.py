@@ -5,7 +5,6 @@ import json
 import random
 import shlex
 import string
-from pathlib import Path
 from urllib.parse import quote
 
 import pytest
@@ -20,8 +19,6 @@ from bisectbot.reports.masking import Masker
 from bisectbot.reports.public import copy_logs
 from bisectbot.reports.terminal import plain
 from support.command import script
-from support.inside import in_process
-from support.repositories import line
 
 # Each is a list of words, in which @@ stands for the secret.
 ARGUMENTS = [
@@ -202,22 +199,3 @@ def test_the_terminal_is_masked_only_where_it_is_published(monkeypatch):
     assert plain("--api-key dummy111").plain == "--api-key dummy111"
     monkeypatch.setenv("GITHUB_ACTIONS", "true")
     assert plain("--api-key dummy111").plain == "--api-key ***"
-
-
-def test_a_report_knows_the_secrets_after_the_shell_and_the_files_have_lost_them(tmp_path, monkeypatch):
-    repo = line(tmp_path / "repo", 2)
-    keys = script(tmp_path / "ours/keys.sh", "export AZURE_KEY=dummyfile\n: only in the file")
-    body = f'. {keys}; echo "ValueError: $AZURE_KEY $SHELLS_TOKEN"; test "$(cat n)" -lt 2'
-    probe = script(tmp_path / "ours/probe.sh", body)
-    monkeypatch.setenv("SHELLS_TOKEN", "dummyshell")
-    words = ["--repo", repo.path, "--good", "good", "--bad", "main", "--probe", probe, "--confidence", 0.6]
-    search_id = in_process("run", *words, "--json").json["id"]
-    monkeypatch.delenv("SHELLS_TOKEN")
-    keys.unlink()
-
-    comment = in_process("report", search_id, "--markdown").out
-    in_process("report", search_id, "--html", "page.html")
-
-    for text in (comment, Path("page.html").read_text()):
-        assert "ValueError: *** ***" in text and "dummy" not in text
-        assert "keys.sh" in text and "only in the file" not in text

@@ -11,6 +11,9 @@ from bisectbot.errors import MachineFault, Mistake
 from bisectbot.model.variants import EAGER, PACKED, SHRUNK
 from bisectbot.reports.shrinking import shrunk_json, shrunk_markdown
 from bisectbot.serving.line import ServeLine
+from bisectbot.store.store import Store
+from bisectbot.system.home import Home
+from support.command import script
 from support.inside import in_process
 from support.shrinking import CRASH, PADDING, needs_experts_and_lora
 
@@ -302,7 +305,14 @@ def test_a_comment_holds_the_whole_line_and_no_secret(lab):
 def test_a_later_report_hides_what_only_the_shrinks_own_shell_knew_for_a_secret(lab, monkeypatch):
     secret = "correct-horse-battery"
     monkeypatch.setenv("HF_TOKEN", secret)
-    shrunk = lab.shrink(lambda run: f"{CRASH} for {secret}" if needs_experts_and_lora(run) else None, "--enable-lora")
+
+    def crash(run):
+        log = Home.default().logs(Store(Home.default()).searches()[0].id) / "probe.log"
+        if not log.exists():  # all pretended runs share it
+            script(log, f"{CRASH} for {secret}")
+        return f"{CRASH} for {secret}" if needs_experts_and_lora(run) else None
+
+    shrunk = lab.shrink(crash, "--enable-lora")
     comment = shrunk_markdown(shrunk)
     monkeypatch.delenv("HF_TOKEN")
 

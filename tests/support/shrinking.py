@@ -10,6 +10,7 @@ from bisectbot.model.failures import Error, Rank
 from bisectbot.model.observations import Observation, Reading
 from bisectbot.model.request import Request, ShrinkRequest, Workload
 from bisectbot.model.variants import PACKED
+from bisectbot.probe.rereading import READER
 from bisectbot.serving.line import ServeLine
 from bisectbot.serving.model_size import overridden
 from bisectbot.serving.options import json_of
@@ -107,7 +108,7 @@ class Lab:
 
 
 def _observation(commit, outcome):
-    seen = Observation(commit=commit, seconds=1.0, probe_log="probe.log")
+    seen = Observation(commit=commit, seconds=1.0, probe_log="probe.log", reader=READER)
     if isinstance(outcome, float):
         return seen.but(value=outcome, readings=(Reading(label="score", value=outcome),))
     if outcome and "Error" not in outcome:

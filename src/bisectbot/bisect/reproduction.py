@@ -15,8 +15,6 @@ from ..model.request import Request, Setup, part_of
 from ..model.results import Reproduction, Result
 from ..probe.catalog import BUNDLED
 from ..reports.masked_config import masked_config
-from ..reports.masking import Masker
-from ..reports.public import find_in_logs
 from ..reports.scrubbing import scrub
 from ..system.shell_variables import shaping_variables
 from ..text import decode
@@ -57,17 +55,7 @@ def reproduction_of(space: CommitSpace, result: Result, shell: Mapping[str, str]
         exports=tuple(f"export {name}={shlex.quote(scrub(value))}" for name, value in variables),
         checks=tuple(_checks(request, result)),
         search=request.command_line(),
-        secret_spans=find_in_logs(result, _secrets(result, files)),
     )
-
-
-def _secrets(result: Result, files: dict[str, File]) -> set[str]:
-    """Those of the shell, the configuration, the command and the files, as they are now."""
-    masker = Masker()
-    masker.command(result.command)
-    for file in files.values():
-        masker.source(decode(file.data[:_LARGEST_FILE]))
-    return masker.secrets
 
 
 def _files(space: CommitSpace) -> dict[str, File]:

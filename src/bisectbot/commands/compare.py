@@ -18,8 +18,6 @@ from ..model.request import Criterion, Request, Workload, part_of
 from ..model.results import Outcome, Reproduction, Result
 from ..model.variants import Job, Purpose
 from ..probe.catalog import BATTERY
-from ..reports.masking import Masker
-from ..reports.public import find_in_logs
 from ..stats.model import Ending
 from ..system.logs import read_tail
 from ..text import listed, plural
@@ -100,16 +98,10 @@ def _command_line(request: Request, options: Sequence[str]) -> str:
 
 
 def _reproduction(result: Result, request: Request, parts: Parts) -> Reproduction:
-    """A line for another machine, and where the logs hold a secret that a later report must mask."""
+    """A line for another machine."""
     repo = None if parts.repository.local else parts.repository.name
     portable = replace(request, good=result.good[:12], bad=result.bad[:12], repo=repo)
-    masker = Masker()
-    masker.command(result.command)
-    return Reproduction(
-        in_a_clone=repo is None,
-        search=_command_line(portable, _WHAT_IS_COMPARED),
-        secret_spans=find_in_logs(result, masker.secrets),
-    )
+    return Reproduction(in_a_clone=repo is None, search=_command_line(portable, _WHAT_IS_COMPARED))
 
 
 class _Comparer:

@@ -28,16 +28,20 @@ from ..model.results import Result
 from ..model.variants import Settings, Variant
 from ..probe.loading import WorkloadLoader, is_for_vllm, needs_repository
 from ..probe.probe import Probe
+from ..reports.public import private_values
+from ..reports.scrubbing import remember_secrets
 from ..serving.needs import config_for
 from ..store.migrations.released_keys import ReleasedKeys
+from ..store.private_values import PrivateValues
 from ..store.store import Store
 from ..system import locks
 from ..system.home import Home
 from ..system.sandbox import Sandbox
 from ..system.shell_variables import variable_digests
-from ..text import digest, printable
+from ..text import decode, digest, printable
 
 Revisions = Sequence[str] | Callable[[Repository], list[str]]  # as typed, or a way to choose the commits
+_READ_FOR_SECRETS = 100_000  # bytes of each file
 
 
 @dataclass(frozen=True)
@@ -178,6 +182,7 @@ def open_loop(
 
     with locks.exclusive(context.home.search_lock(search_id), context.cancel, waiting):
         journal = parts.journal(search_id)
+        journal.private_values = _private_values(parts, command)
         loop = Loop(journal, parts.executor, parts.workloads, parts.timings, context.cancel, max_runs, max_time)
         try:
             with closing(loop):
@@ -185,6 +190,15 @@ def open_loop(
         except (BisectbotError, KeyboardInterrupt) as error:
             _note_the_stop(journal, error)
             raise
+
+
+def _private_values(parts: Parts, command: str) -> PrivateValues:
+    config, own = parts.context.config, parts.workloads.own
+    remember_secrets(config.env | config.build_env)
+    files = [file.data for file in (*own.probe.files, *(own.serve.files if own.serve else ()))]
+    patches = [parts.context.folder / Path(text).expanduser() for text in parts.setup.added_code]
+    files += [path.read_bytes() for path in patches if path.is_file()]
+    return private_values(command, (decode(data[:_READ_FOR_SECRETS]) for data in files))
 
 
 def _note_the_stop(journal: Journal, error: BaseException) -> None:

@@ -18,7 +18,6 @@ from ..model.request import Setup, ShrinkRequest, Workload, part_of
 from ..model.shrinking import Shrunk
 from ..model.variants import Variant
 from ..probe.models_in_sandbox import own_caches
-from ..reports.shrinking import for_the_store
 from ..serving.command import ServerCommand, read_server_command
 from ..serving.line import ServeLine
 from ..serving.model_size import hub_cache, overridden
@@ -69,10 +68,9 @@ def shrink(request: ShrinkRequest, revision: str, context: Context, with_cures: 
                 machine=parts.executor.machines.hardware(),
                 logs=str(journal.logs),
             )
-            stored = for_the_store(shrunk)
-            shrink_results(parts.store).put(journal.id, stored)
+            shrink_results(parts.store).put(journal.id, shrunk)
             journal.count_time()
-            parts.store.update(journal.id, stored.summary)
+            parts.store.update(journal.id, shrunk.summary)
             return shrunk
 
 

@@ -15,6 +15,7 @@ from ..model.results import CommitInfo, Result, Run
 from ..model.variants import Purpose, Variant
 from ..probe.rereading import reread
 from ..stats.model import Ending
+from ..store.private_values import PrivateValues, note_places
 from ..store.store import Store
 from ..text import plural
 from .one_test import narrowed
@@ -45,6 +46,7 @@ class Journal:
         self.store = store
         self.listener = listener
         self.logs = store.home.logs(search_id)
+        self.private_values: PrivateValues = {}  # to be looked for in the logs of each run
         self._scopes = scopes
         self._repository = repository
         self.entries: list[JournalEntry] = []
@@ -86,6 +88,7 @@ class Journal:
         holds_anywhere = purpose.is_a_run and seen.untestable is None and seen.started and not seen.timed_out
         scope = self._scopes.of(variant.workload) if holds_anywhere else None
         entry = JournalEntry(variant=variant, purpose=purpose, observation=seen)
+        self._note_private_values([entry])
         self._take([self.store.runs.add(self.id, entry, scope)])
         return self.entries[-1]
 
@@ -108,9 +111,17 @@ class Journal:
             if entry.reused and entry.number not in known and (purpose := purpose_of(entry)):
                 taken.append(entry.but(purpose=purpose))
         if taken:
+            self._note_private_values(taken)
             self.store.runs.use(self.id, taken)
             self._take(taken)
         return taken
+
+    def _note_private_values(self, entries: Iterable[JournalEntry]) -> None:
+        """Before the runs are stored, and under the search whose report will quote them."""
+        runs = [entry.observation for entry in entries]
+        names = (name for seen in runs for name in (seen.build_log, seen.server_log, seen.probe_log) if name)
+        logs = [(self.logs / name).resolve() for name in names]
+        note_places(self.store.home.logs(self.first_id).resolve(), logs, self.private_values)
 
     def _take(self, entries: Iterable[JournalEntry]) -> None:
         """Each value is given in the unit of the search's first."""

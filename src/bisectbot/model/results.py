@@ -89,12 +89,6 @@ class Measure(Stored):
     noise: float
 
 
-class LogSpan(Stored):
-    log: str  # its name in the folder of logs
-    start: int  # in bytes
-    length: int
-
-
 class Reproduction(Stored):
     """How to see the failure on another machine."""
 
@@ -104,7 +98,6 @@ class Reproduction(Stored):
     exports: tuple[str, ...] = ()  # lines that set the shell's variables
     checks: tuple[str, ...] = ()  # lines that test the culprit and its parent
     search: str = ""
-    secret_spans: tuple[LogSpan, ...] = ()  # where the logs hold a secret, which isn't stored itself
 
 
 class Result(Stored):

@@ -6,8 +6,7 @@ from ..model.analyses import Analysis
 from ..model.comparisons import Comparison
 from ..model.results import Result
 from .comparison import comparison_json
-from .public import Public, with_texts_changed
-from .scrubbing import scrub
+from .public import Public, masker_of, with_texts_changed
 
 SCHEMA = 1
 _AS_STORED = (
@@ -49,5 +48,5 @@ def _with_its_commands(masked: Result, result: Result) -> Comparison | None:
 
 def analysis_json(analysis: Analysis) -> dict[str, Any]:
     inside = analysis.inside and result_json(analysis.inside)
-    analysis = with_texts_changed(analysis, scrub)
+    analysis = with_texts_changed(analysis, masker_of(analysis.id).only_secrets)
     return {"schema": SCHEMA, **analysis.model_dump(mode="json", exclude={"seconds", "inside"}), "inside": inside}

@@ -14,8 +14,7 @@ from .ci_phrases import by_reason, public_ci, some
 from .escaping import block, cell, code, folded, link, prose
 from .html import template
 from .markdown import Links, pull_link, within_the_limit
-from .public import with_texts_changed
-from .scrubbing import scrub
+from .public import masker_of, with_texts_changed
 from .terminal import check_line, plain, print_rows, sentence
 
 _MOST_TESTS = 12  # of one row
@@ -23,15 +22,18 @@ _MOST_ROWS = 25  # of a comment's table
 
 
 def ci_json(result: CiResult) -> dict[str, Any]:
-    groups = []
+    masker, groups = masker_of(result.id), []
     for group in result.groups:
-        words = {name: with_texts_changed(getattr(group, name), scrub) for name in ("tests", "jobs", "notes")}
+        masker.secrets |= masker_of(group.result.id).secrets
+        words = {
+            name: with_texts_changed(getattr(group, name), masker.only_secrets) for name in ("tests", "jobs", "notes")
+        }
         groups.append(words | result_json(group.result))
     return {
         "id": result.id or None,
         "summary": result.summary,
         "groups": groups,
-        "set_aside": [with_texts_changed(one, scrub).model_dump() for one in result.set_aside],
+        "set_aside": [with_texts_changed(one, masker.only_secrets).model_dump() for one in result.set_aside],
         "runs": result.runs,
         "complete": result.complete,
         "command": result.command,

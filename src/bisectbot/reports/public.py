@@ -5,7 +5,7 @@ Masking happens when a result is shown, so it covers the results of earlier rele
 
 import re
 import shlex
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
@@ -15,7 +15,9 @@ from pydantic import BaseModel
 
 from ..config.settings import DEFAULT_FILE
 from ..model.comparisons import Comparison
-from ..model.results import Cause, LogSpan, Reproduction, Result
+from ..model.results import Cause, Reproduction, Result
+from ..store.private_values import PrivateValues, noted_values
+from ..system.home import Home
 from ..system.logs import read_tail
 from .masking import Masker
 from .scrubbing import MASK, spellings
@@ -35,10 +37,8 @@ class Public:
     """`result` is the masked result. Other text about the same search goes through the methods."""
 
     def __init__(self, result: Result, embed_files: bool = False) -> None:
-        self.masker = Masker()
+        self.masker = masker_of(result.id)
         self._logs = Path(result.logs)
-        recipe = result.reproduction
-        self.masker.secrets |= set(_read_spans(self._logs, recipe.secret_spans if recipe else ()))
         # The first pass finds the values, so that the second masks each wherever it stands.
         self._what_was_typed(result, embed_files)
         typed = self._what_was_typed(result, embed_files)
@@ -128,35 +128,27 @@ def copy_logs(result: Result, source: Path, target: Path) -> None:
             (target / name.removeprefix("../").replace("/", "-")).write_text(text, "utf-8")
 
 
-def find_in_logs(result: Result, secrets: Iterable[str]) -> tuple[LogSpan, ...]:
-    """Where each secret first stands in the logs.
+def masker_of(search_id: str) -> Masker:
+    """It also knows the values that the search noted in its logs."""
+    masker = Masker()
+    for value, is_secret in noted_values(Home.default().logs(search_id)).items():
+        (masker.secrets if is_secret else masker.unknown).add(value)
+    return masker
 
-    A report may be made in another shell, or after a key has been changed. From these places it
-    learns what to mask, and yet the store holds no secret.
-    """
-    sought = {one.encode(errors="replace") for secret in secrets for one in spellings(secret)}
-    spans = []
-    for name in sorted(_log_names(result)) if sought else ():
-        with suppress(OSError):
-            log = (Path(result.logs) / name).read_bytes()
-            for secret in sorted(one for one in sought if one in log):
-                spans.append(LogSpan(log=name, start=log.index(secret), length=len(secret)))
-                sought.remove(secret)
-    return tuple(spans)
+
+def private_values(command: str, files: Iterable[str]) -> PrivateValues:
+    """Those of the shell, the configuration, the command and the files' texts, however a program may echo them."""
+    masker = Masker()
+    masker.command(command)
+    for text in files:
+        masker.source(text)
+    kinds = ((masker.unknown, False), (masker.secrets, True))
+    return {spelling: is_secret for values, is_secret in kinds for value in values for spelling in spellings(value)}
 
 
 def _log_names(result: Result) -> set[str]:
     logs = ((run.build_log, run.server_log, run.probe_log) for run in result.runs)
     return {name for names in logs for name in names if name}
-
-
-def _read_spans(folder: Path, spans: Iterable[LogSpan]) -> Iterator[str]:
-    for span in spans:
-        with suppress(OSError), (folder / span.log).open("rb") as log:
-            log.seek(span.start)
-            data = log.read(span.length)
-            if len(data) == span.length:
-                yield data.decode(errors="replace")
 
 
 def _probe_file(search: str) -> str | None:

@@ -86,12 +86,6 @@ def shrunk_markdown(shrunk: Shrunk) -> str:
     return "\n\n".join(parts) + "\n"
 
 
-def for_the_store(shrunk: Shrunk) -> Shrunk:
-    """With the fields that quote an error masked now, since a later report may be made without this shell's secrets."""
-    shown = _masked(shrunk, only_secrets=False)
-    return shrunk.but(summary=shown.summary, failure=shown.failure, advice=shown.advice)
-
-
 def _cure(cure: Cure) -> str:
     return cure.change + _pointing_at(cure)
 
