@@ -74,6 +74,14 @@ def test_runs_from_before_the_key_was_changed(tmp_path, reports, monkeypatch, go
     assert_masked(reports(second["id"]))
 
 
+def test_a_check_that_reuses_a_run_from_before_the_key_was_changed(tmp_path, monkeypatch):
+    repo, probe = line(tmp_path / "repo", 2), script(tmp_path / "probe.sh", FAIL_FROM_2)
+    search_id = search(repo, "--probe", probe)["id"]
+    monkeypatch.setenv("SHELLS_TOKEN", "dummyother")
+
+    assert_masked([in_process("check", "main", "--search", search_id, "--json").out])
+
+
 def test_a_comparison_of_environments(tmp_path, reports):
     Path("good").write_text("{}")
     Path("bad").write_text(json.dumps({"env": {"FAST": "1"}}))

@@ -10,8 +10,7 @@ from ..model.results import Result
 from . import phrases
 from .escaping import cell, code, prose
 from .markdown import within_the_limit
-from .public import Public, with_texts_changed
-from .scrubbing import scrub
+from .public import Public, masker_of, with_texts_changed
 from .terminal import plain, print_rows, table
 
 _STYLES = {"good": "green", "bad": "red", "untestable": "yellow"}
@@ -19,7 +18,8 @@ _STYLES = {"good": "green", "bad": "red", "untestable": "yellow"}
 
 def check_json(found: CheckTable) -> dict[str, Any]:
     """With one revision, its keys also stand at the top."""
-    results = [_row_json(with_texts_changed(row, scrub)) for row in found.rows]
+    masker = masker_of(found.search.id if found.search else found.id)
+    results = [_row_json(with_texts_changed(row, masker.only_secrets)) for row in found.rows]
     whole = {"id": found.id, "results": results, "logs": found.logs, "complete": found.complete}
     return (results[0] if len(results) == 1 else {}) | whole | {"search": found.search and found.search.id}
 
