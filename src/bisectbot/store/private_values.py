@@ -27,8 +27,9 @@ class _Place(Stored):
 def note_places(folder: Path, logs: Sequence[Path], values: PrivateValues) -> None:
     """The first place of each value. A log that another search made may also hold the values that it knew."""
     noted = dict(noted_values(folder))
+    of_others = {other: noted_values(other) for other in {log.parent for log in logs} - {folder}}
     for log in logs:
-        wanted = (*(() if log.parent == folder else noted_values(log.parent).items()), *values.items())
+        wanted = (*of_others.get(log.parent, {}).items(), *values.items())
         sought = [(value, is_secret) for value, is_secret in wanted if noted.get(value) not in (True, is_secret)]
         if not sought or not log.is_file():
             continue
@@ -41,8 +42,10 @@ def note_places(folder: Path, logs: Sequence[Path], values: PrivateValues) -> No
 
 
 def noted_values(folder: Path) -> PrivateValues:
+    if not (folder / _FILE).is_file():
+        return {}
     found: dict[str, bool] = {}
-    for line in (folder / _FILE).read_bytes().split(b"\n") if (folder / _FILE).is_file() else ():
+    for line in (folder / _FILE).read_bytes().splitlines():
         with suppress(ValidationError, FileNotFoundError):
             place = _Place.model_validate_json(line)
             with (folder / place.log).open("rb") as log:
