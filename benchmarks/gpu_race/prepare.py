@@ -2,7 +2,6 @@
 
 import argparse
 import fnmatch
-import shutil
 import zipfile
 from pathlib import Path
 
@@ -83,7 +82,7 @@ def write_model(model: Path) -> None:
     """The configuration and the tokenizer. The server makes up the weights."""
     from huggingface_hub import snapshot_download  # only this step needs it
 
-    shutil.copytree(snapshot_download(races.MODEL, allow_patterns=MODEL_FILES), model)
+    snapshot_download(races.MODEL, allow_patterns=MODEL_FILES, local_dir=model)
 
 
 def main() -> None:
