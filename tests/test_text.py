@@ -4,7 +4,7 @@ import codecs
 
 import pytest
 
-from bisectbot.text import decode
+from bisectbot.text import decode, figure, relative_change
 
 TEXTS = ["", "a", "{}", "GPU", "a: é\n", "“café” – 5 €", "±µ°", "\x1b[31mred\x1b[0m\n", "# coding: latin-1\né\n"]
 
@@ -29,3 +29,19 @@ def test_short_files(encoding):
 )
 def test_damage_spoils_only_itself(data, text):
     assert decode(data) == text
+
+
+@pytest.mark.parametrize(
+    ("value", "shown"),
+    [(8.1267887, "8.12679"), (3338752.0, "3,338,752"), (-999999.7, "-1,000,000"), (0, "0"), (2.5e15, "2.5e+15")],
+)
+def test_a_large_figure_is_written_out(value, shown):
+    assert figure(value) == shown
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "shown"),
+    [(8, 9, "+12.5%"), (8, 0, "-100.0%"), (2, 7, "×3.5"), (8, 1.2e8, "×15,000,000"), (-2, -3, "-50.0%"), (0, 5, "")],
+)
+def test_a_large_change_is_a_factor(before, after, shown):
+    assert relative_change(before, after) == shown

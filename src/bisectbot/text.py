@@ -69,6 +69,20 @@ def listed(items: Iterable[str], most: int = 4) -> str:
     return f"{', '.join(words[:-1])} and {words[-1]}"
 
 
+def figure(value: float, digits: int = 6) -> str:
+    """A measured value. A large one, such as a count of tokens, is written out."""
+    return f"{value:,.0f}" if 10 ** (digits - 1) <= abs(value) < 1e12 else f"{value:.{digits}g}"
+
+
+def relative_change(before: float, after: float) -> str:
+    """`+12.5%`, or a factor where a percentage is hard to read. Empty for a change from 0."""
+    if not before:
+        return ""
+    if before > 0 and after >= 3 * before:
+        return f"×{figure(after / before, 3)}"
+    return f"{(after - before) / abs(before):+.1%}"
+
+
 def duration(seconds: float) -> str:
     if seconds < 9.95:
         return f"{seconds:.1f} s"

@@ -42,6 +42,8 @@ def test_the_table_has_the_worst_first_and_each_line_finds_its_own_culprit(proje
     stream, perplexity = done.json["differences"]
     assert (stream["name"], stream["good"], perplexity["name"]) == ("stream", "works", "perplexity")
     assert done.json["same"] == ["start"]
+    listing = in_process("status").out
+    assert "finished" in listing and "inconclusive" not in listing
     for row, culprit in ((stream, 2), (perplexity, 1)):
         assert in_process(*shlex.split(row["command"])[1:], "--json").json["culprit"] == made.repo[culprit]
 

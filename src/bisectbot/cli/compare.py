@@ -28,8 +28,8 @@ def compare(
     Example:
       bisectbot compare --good v0.19.0 --bad v0.20.0 --serve 'vllm serve Qwen/Qwen3-0.6B'
     """
-    from ..commands.compare import WORSE
     from ..commands.compare import compare as compare_ends
+    from ..model.comparisons import WORSE
     from ..probe.catalog import BATTERY
     from ..reports.html import result_html
     from ..reports.scrubbing import remember_secrets

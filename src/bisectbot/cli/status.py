@@ -84,6 +84,7 @@ def _as_json(search: "StoredSearch") -> dict[str, object]:
 def _list(searches: list["StoredSearch"], tracks: list["Track"], as_json: bool) -> None:
     import time
 
+    from ..model.comparisons import WORSE
     from ..reports.terminal import plain, table
     from ..reports.watch_ticks import track_json, tracks_table
     from ..text import shorten
@@ -94,7 +95,9 @@ def _list(searches: list["StoredSearch"], tracks: list["Track"], as_json: bool) 
         return
     rows = table("Id", "When", "Search", "State", "")
     for search in searches:
-        state = search.result.outcome if search.result and not search.running else _state(search)
+        # A comparison that found a difference names no commit, but "inconclusive" would read as a failure.
+        result = search.result
+        state = result.outcome if result and not search.running and result.ending != WORSE else _state(search)
         when = time.strftime("%Y-%m-%d %H:%M", time.localtime(search.updated))
         title, note = plain(shorten(search.title, 60)), plain(shorten(search.note, 80))
         rows.add_row(plain(search.id, "cyan"), when, title, state, note)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, cast
 
 from typer import Argument, Exit
 
+from ..text import figure
 from . import completion, options
 
 if TYPE_CHECKING:
@@ -118,7 +119,7 @@ def _outcome(seen: "Observation", judged: "Run | None") -> str:
     if judged is None and not seen.passed:
         return shorten(seen.untestable or failures_of(seen)[0].line, 70)
     if seen.value is not None and (judged is None or judged.verdict in ("pass", "fail")):
-        return f"{seen.value:.6g}"
+        return figure(seen.value)
     if judged is None:
         return "exit status 0"
     if judged.verdict == "pass":

@@ -12,7 +12,7 @@ from ..compare.schedule import BAD, GOOD, NextStart, Starts, comparison_of, next
 from ..engine.loop import Jobs, Loop, OutOfBudgetError
 from ..engine.verdicts import Judge
 from ..errors import Mistake
-from ..model.comparisons import Comparison, Row
+from ..model.comparisons import WORSE, Comparison, Row
 from ..model.observations import Observation
 from ..model.request import Criterion, Request, Workload, part_of
 from ..model.results import Outcome, Reproduction, Result
@@ -23,7 +23,6 @@ from ..system.logs import read_tail
 from ..text import listed, plural
 from .parts import Context, Parts, open_loop, open_parts
 
-WORSE = "worse"  # the ending of a comparison that found a difference
 _ENDS = ("good", "bad")
 # Runs with one suspect share a machine, or a slow machine could pass for a slow commit.
 _PURPOSES = [Purpose(kind="trial", label=f"the {end} end", series=end, suspect="the ends") for end in _ENDS]

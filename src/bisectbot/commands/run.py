@@ -23,13 +23,13 @@ from ..engine.searching import ProbeNotStarted
 from ..errors import Mistake
 from ..history.ranges import range_between
 from ..history.revisions import resolve
-from ..model.comparisons import Comparison
+from ..model.comparisons import WORSE, Comparison
 from ..model.request import Request
 from ..model.results import Result
 from ..model.shrinking import Shrunk
 from ..probe.catalog import is_auto
 from ..text import plural
-from .compare import WORSE, compare, request_for, with_what_is_left
+from .compare import compare, request_for, with_what_is_left
 from .kept_runs import carry_over_runs
 from .origin import origin_of, origins
 from .parts import Context, Parts, open_loop, open_parts

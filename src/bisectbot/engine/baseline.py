@@ -18,7 +18,7 @@ from ..model.failures import Error, Rank
 from ..model.observations import SKIP, Observation
 from ..model.outcomes import Outcome
 from ..model.request import Criterion
-from ..text import plural
+from ..text import figure, plural
 
 Seen = Sequence[Observation]
 _DEATHS = ("(signal)", "(timeout)")
@@ -196,7 +196,7 @@ class Baseline:
         too_low = seen.value < min(*good, *bad) / _TOO_GOOD
         too_high = seen.value > max(good) * _TOO_GOOD and max(bad) < min(good)
         if too_low or too_high:
-            return f"it gave {seen.value:.6g}, where the ends give {good[0]:.6g} and {bad[0]:.6g}"
+            return f"it gave {figure(seen.value)}, where the ends give {figure(good[0])} and {figure(bad[0])}"
         return None
 
     # Output

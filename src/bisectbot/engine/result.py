@@ -5,6 +5,7 @@ from typing import Any
 
 from ..model.results import Measure, Outcome, Result
 from ..stats.model import Conclusion, Ending, Verdict
+from ..text import figure
 from .journal import Journal
 from .other_failures import other_failures
 from .space import Evidence
@@ -83,8 +84,8 @@ def _not_reproduced(evidence: Evidence, at_bad: str) -> Explanation:
     advice = ["Use the reporter's settings (`--set`) and hardware."]
     if scale := evidence.search.scale:
         summary = (
-            f"The {end}s don't differ by more than noise: {rules.criterion.metric} is {scale.good:.6g} "
-            f"at the good {end} and {scale.bad:.6g} at the bad {end}, with a noise of {scale.noise:.2g}."
+            f"The {end}s don't differ by more than noise: {rules.criterion.metric} is {figure(scale.good)} "
+            f"at the good {end} and {figure(scale.bad)} at the bad {end}, with a noise of {scale.noise:.2g}."
         )
         advice.append("For a smaller change, make the probe steadier.")
     else:

@@ -11,7 +11,7 @@ from ..model.results import Run
 from ..stats.metric import Scale
 from ..stats.model import Verdict
 from ..stats.rates import Counts
-from ..text import listed, plural
+from ..text import figure, listed, plural
 from .baseline import Baseline
 from .marks import mark_of
 
@@ -89,7 +89,7 @@ class Judge:
         values = [seen.value for seen in runs if seen.value is not None]
         if self.criterion.metric and values:
             unit = next((seen.readings[0].unit for seen in runs if seen.readings), "")
-            return f"gives {f'{median(values):.6g} {unit}'.strip()} in {plural(len(values), 'run')}"
+            return f"gives {f'{figure(median(values))} {unit}'.strip()} in {plural(len(values), 'run')}"
         counts = Counts.of(list(map(self.verdict, runs)))
         passes = [seen for seen in runs if self.verdict(seen) is Verdict.PASS]
         others = dict.fromkeys(one.test for seen in passes for one in self.signature.failures(seen) if one.test)

@@ -4,6 +4,8 @@ from typing import Literal
 
 from .stored import Stored
 
+WORSE = "worse"  # the ending of a comparison that found a difference
+
 State = Literal["worse", "unclear", "same"]  # `same` is all that isn't worse, so it may be better
 
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from ..model.results import Result, Run
+from ..text import figure
 from .phrases import as_a_hint, date, outcome_of
 
 _CLOSE_UP = 9  # commits: as many as a phone has room to label
@@ -135,7 +136,7 @@ class Chart:
         values = [
             Mark(
                 self._x(position),
-                f"{self._name(position)}: {value:.6g}",
+                f"{self._name(position)}: {figure(value)}",
                 share=(value - low) / span,
                 fails=run.verdict == "fail",
             )
@@ -143,5 +144,5 @@ class Chart:
         ]
         ends = (("good", metric.good), ("bad", metric.bad))
         return values, [
-            Mark(0, f"{end} {value:.4g}", share=(value - low) / span, fails=end == "bad") for end, value in ends
+            Mark(0, f"{end} {figure(value, 4)}", share=(value - low) / span, fails=end == "bad") for end, value in ends
         ]

@@ -7,6 +7,7 @@ from rich.console import Console
 
 from ..model.checked import Checked, CheckTable
 from ..model.results import Result
+from ..text import figure
 from . import phrases
 from .escaping import cell, code, prose
 from .markdown import within_the_limit
@@ -48,7 +49,7 @@ def print_check(console: Console, found: CheckTable) -> None:
     facts: dict[str, str | None] = {}
     if len(found.rows) == 1 and not (found.search or first.base or first.patches):
         console.print(plain(first.summary, "bold"), soft_wrap=True)
-        facts = {"Failure": first.failure, "Values": ", ".join(f"{value:.6g}" for value in _values(first))}
+        facts = {"Failure": first.failure, "Values": ", ".join(map(figure, _values(first)))}
     else:
         rows = table("Revision", "Commit", "Verdict", "")
         for name, row in _lines(found):
@@ -103,7 +104,7 @@ def _verdict(row: Checked, search: Result | None) -> str:
 
 
 def _detail(row: Checked, search: Result | None) -> str:
-    values = "" if search or not _values(row) else "; " + ", ".join(f"{value:.6g}" for value in _values(row))
+    values = "" if search or not _values(row) else "; " + ", ".join(map(figure, _values(row)))
     is_news = row.verdict == "bad" and row.failure and not (search and row.failure == search.failure)
     return row.tally + values + (f": {row.failure}" if is_news else "")
 

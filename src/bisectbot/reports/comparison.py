@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..model.comparisons import Comparison, Row
-from ..text import listed, shorten
+from ..text import figure, listed, relative_change, shorten
 from .escaping import block, code, folded, prose
 
 HEADINGS = ("", "What", "Good", "Bad", "Change")
@@ -87,9 +87,7 @@ def comparison_markdown(comparison: Comparison, is_the_answer: bool) -> Iterator
 
 
 def _value(value: float | str) -> str:
-    if isinstance(value, str):
-        return shorten(value, 160)
-    return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.4g}"
+    return shorten(value, 160) if isinstance(value, str) else figure(value, 4)
 
 
 def _change(row: Row) -> str:
@@ -97,6 +95,4 @@ def _change(row: Row) -> str:
         return ""
     if row.name.endswith("_percent"):
         return f"{row.bad - row.good:+.0f} points"
-    if row.good <= 0:
-        return ""
-    return f"×{row.bad / row.good:.3g}" if row.bad >= 3 * row.good else f"{row.bad / row.good - 1:+.1%}"
+    return relative_change(row.good, row.bad)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 
 from ..model.results import Cause, CommitInfo, Earlier, Measure, Reproduction, Result, Run, Stretch
-from ..text import duration, listed, plural
+from ..text import duration, figure, listed, plural, relative_change
 from .scrubbing import MASK
 
 VERDICTS = {"pass": "passes", "fail": "fails", "other": "fails otherwise", "untestable": "untestable", "built": "built"}
@@ -96,10 +96,10 @@ def effort(result: Result) -> str:
 
 
 def change(metric: Measure) -> str:
-    share = f"{(metric.bad - metric.good) / abs(metric.good):+.1%}, " if metric.good else ""
+    share = f"{relative_change(metric.good, metric.bad)}, " if metric.good else ""
     return (
-        f"{metric.name} is {metric.good:.6g} at the good end and {metric.bad:.6g} at the bad ({share}noise "
-        f"{metric.noise:.2g})"
+        f"{metric.name} is {figure(metric.good)} at the good end and {figure(metric.bad)} at the bad "
+        f"({share}noise {metric.noise:.2g})"
     )
 
 
@@ -128,4 +128,4 @@ def hiding(result: Result) -> list[Stretch]:
 
 
 def outcome_of(run: Run) -> str:
-    return VERDICTS[run.verdict] if run.value is None else f"{run.value:.6g}"
+    return VERDICTS[run.verdict] if run.value is None else figure(run.value)

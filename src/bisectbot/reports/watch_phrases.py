@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 
 from ..model.watch import Finding, Track
-from ..text import listed, shorten
+from ..text import figure, listed, relative_change, shorten
 
 Quote = Callable[[str], str]  # makes users' text safe for where it goes
 
@@ -46,3 +46,8 @@ def ended(track: Track, finding: Finding, quote: Quote) -> str:
 
 def _then(first: str, second: str) -> str:
     return f"{first}\n\n{second}" if second else first
+
+
+def went(metric: str, before: float, after: float) -> str:
+    share = f" ({relative_change(before, after)})" if before else ""
+    return f"{metric} went from {figure(before)} to {figure(after)}{share}"

@@ -9,7 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from ..model.watch import Finding, Tick, Track
-from ..text import shorten
+from ..text import figure, shorten
 from . import watch_phrases
 from .as_json import result_json
 from .terminal import plain, print_result, sentence, table
@@ -84,7 +84,7 @@ def detail(track: Track) -> str:
     values = track.history[-1].values if track.history else ()
     if not (track.baseline and values):
         return ""
-    return f"{track.metric} {median(values):.6g} (baseline {track.baseline.value:.6g})"
+    return f"{track.metric} {figure(median(values))} (baseline {figure(track.baseline.value)})"
 
 
 def _briefly(finding: Finding) -> str:

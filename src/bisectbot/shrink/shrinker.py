@@ -9,6 +9,7 @@ from ..errors import Mistake
 from ..logparse.causes import Failure
 from ..model.shrinking import Cure
 from ..stats.model import Verdict
+from ..text import figure
 from .candidates import Candidate
 from .client_steps import client_rounds
 from .cures import changes_to_try
@@ -150,7 +151,7 @@ class Shrinker:
         scale = tester.scale(original)
         if not scale:
             raise NotReproduced(f"{metric} doesn't differ between the two ends")
-        self.failure = f"{metric} goes from {scale.good:.6g} to {scale.bad:.6g}"
+        self.failure = f"{metric} goes from {figure(scale.good)} to {figure(scale.bad)}"
         self._find_cures(self._reduce(original, Symptom.WRONG_ANSWER, tester), tester, with_cures)
 
     def _reduce(self, start: Candidate, symptom: Symptom, tester: Tester[Candidate]) -> Reducer[Candidate]:

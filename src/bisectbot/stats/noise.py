@@ -44,10 +44,6 @@ class Gap:
     def beyond(self, least: float, errors: float) -> bool:
         return abs(self.change) >= max(least, errors * self.error) and not math.isclose(self.before, self.after)
 
-    def describe(self, metric: str) -> str:
-        share = f" ({self.change / abs(self.before):+.1%})" if self.before else ""
-        return f"{metric} went from {self.before:.6g} to {self.after:.6g}{share}"
-
 
 def errors_to_differ(runs: int, other_runs: int, confidence: float) -> float:
     """The standard errors by which two levels must differ, in a t-test that may be looked at after every run.

@@ -3,6 +3,7 @@
 from ..model.comparisons import Row
 from ..model.results import Result
 from ..model.watch import Finding, Level, Recovery, Track
+from ..reports.watch_phrases import went
 from ..stats.model import Ending
 from .backend import Backend, where_it_left
 
@@ -53,4 +54,4 @@ def _is_mended(result: Result, names: tuple[str, ...]) -> bool:
 def _describe(row: Row) -> str:
     if isinstance(row.good, str) or isinstance(row.bad, str):
         return f"{row.title}: {row.bad}"
-    return f"{row.name} went from {row.good:.6g} to {row.bad:.6g}"
+    return went(row.name, row.good, row.bad)

@@ -8,6 +8,7 @@ from statistics import median
 from ..config.watch import Watched
 from ..model.results import Result
 from ..model.watch import Finding, Level, Recovery, Track
+from ..reports.watch_phrases import went
 from ..stats.model import Ending
 from ..stats.noise import Gap, level_of
 from .backend import Backend, Question, bisect, leads_to, where_it_left
@@ -107,7 +108,9 @@ class Metrics:
         return [(old, new) for old, new in large if new == head or leads_to(self._backend, new, head)]
 
     def _report(self, step: Jump) -> None:
-        finding = Finding(kind="step", head=self._head, what=step.gap.describe(self._name), seen=[self._head])
+        finding = Finding(
+            kind="step", head=self._head, what=went(self._name, step.gap.before, step.gap.after), seen=[self._head]
+        )
         finding.was = Level(commit=step.older, value=step.gap.before)
         finding.now = Level(commit=step.newer, value=step.gap.after)
         if not leads_to(self._backend, step.older, step.newer):
@@ -182,7 +185,9 @@ class Metrics:
         # The baseline's commit stays. Its value follows the machine.
         base = holder.baseline = Level(commit=base.commit, value=gap.before) if gap else here
         if gap and gap.beyond(least, _SURE) and self._is_worse(gap.change):
-            finding = Finding(kind="drift", head=self._head, what=gap.describe(self._name), note=_DRIFTED, was=base)
+            finding = Finding(
+                kind="drift", head=self._head, what=went(self._name, gap.before, gap.after), note=_DRIFTED, was=base
+            )
             finding.now, finding.seen = Level(commit=self._head, value=gap.after), [self._head]
             track.findings.append(finding)
 
