@@ -1,8 +1,8 @@
 """Record what a release offers to scripts, for `test_released_interface.py`.
 
-    PYTHONPATH=RELEASE/src:tests python tests/cli/record_interface.py RELEASE 0.2.0
+    PYTHONPATH=tests python tests/cli/record_interface.py 0.3.0
 
-RELEASE is a checkout of that release. Run it once for each.
+Run it at the release's last commit, and never again for that version.
 """
 
 import json
@@ -13,18 +13,18 @@ import sys
 import tempfile
 from pathlib import Path
 
-import typer
-
 from bisectbot import probekit
-from bisectbot.cli.app import app
+from bisectbot.cli.app import command_line
 from bisectbot.config.settings import Config
 from support import interface
 from support.command import finish, start
 
+ROOT = Path(__file__).resolve().parents[2]
 
-def documented_lines(release):
-    """Each command line in a block of the release's manual."""
-    for page in [release / "README.md", *sorted(release.glob("docs/*.md"))]:
+
+def documented_lines():
+    """Each command line in a block of the manual."""
+    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]:
         blocks = re.findall(r"^```\w*\n(.*?)^```", page.read_text().replace("\\\n", " "), re.M | re.S)
         for line in re.findall(r"^(?:\$ |\w+=\S+ )*bisectbot (.*)", "\n".join(blocks), re.M):
             try:
@@ -35,9 +35,9 @@ def documented_lines(release):
             yield words[: next(redirections, None)]
 
 
-def main(release, name):
-    target = Path(__file__).resolve().parent / "released" / f"{name}.json"
-    lines = list(documented_lines(Path(release)))
+def main(name):
+    target = ROOT / "tests" / "cli" / "released" / f"{name}.json"
+    lines = list(documented_lines())
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
         nowhere = Path(folder, "nowhere").as_uri()
@@ -46,7 +46,7 @@ def main(release, name):
         os.environ.update(GITHUB_API_URL=nowhere, UV_DEFAULT_INDEX=nowhere, CUDA_VISIBLE_DEVICES="")
         printed = interface.json_keys(Path(folder), lambda *words: finish(start(*words)))
     offered = {
-        "options": interface.options_of(typer.main.get_command(app)),
+        "options": interface.options_of(command_line()),
         "lines": list(map(shlex.join, lines)),
         "json": {command: " ".join(sorted(keys)) for command, keys in printed.items()},
         "configuration": sorted(interface.keys_of_model(Config)),

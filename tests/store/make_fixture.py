@@ -16,9 +16,12 @@ import tempfile
 from contextlib import closing
 from pathlib import Path
 
+from support import broken_server
 from support import fixed_world as world
+from support.ci_services import TOKEN, Buildkite
 from support.command import bisectbot, finish, start, wait_until
 from support.github_stand_in import StandIn
+from support.red_ci import buildkite_log
 from support.repositories import git
 
 HERE = Path(__file__).resolve().parent
@@ -105,6 +108,29 @@ def bot(release):
     github.stop()
 
 
+def other_results(release):
+    """A red run, a comparison, a reproduction and a pipeline's night. They came with 0.3.0."""
+    repo, commands = broken_server.lay_out(release.folder)
+    for words in commands.values():
+        assert release.run(*words).status == 0
+    buildkite = Buildkite()
+    buildkite.add_build(repo[0], unit=None)
+    buildkite.add_build(repo[1], unit=buildkite_log([broken_server.TEST]))
+    words = [
+        "watch",
+        "--once",
+        "--pipeline",
+        f"{buildkite.url}/acme/ci",
+        "--repo",
+        repo.path,
+        "--config",
+        "served.yaml",
+    ]
+    done = finish(release.start(words, BUILDKITE_API_URL=buildkite.url, BUILDKITE_API_TOKEN=TOKEN))
+    buildkite.stop()
+    assert repo[1][:9] in done.out, done.out + done.err
+
+
 def main(name, source=TODAY):
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
@@ -112,6 +138,8 @@ def main(name, source=TODAY):
         ids = searches(release)
         watch(release)
         bot(release)
+        if name not in ("0.1.0", "0.2.0"):
+            other_results(release)
         path = release.folder / "home" / "state" / "bisectbot.sqlite"
         with closing(sqlite3.connect(path)) as store:
             (schema,) = store.execute("PRAGMA user_version").fetchone()

@@ -13,15 +13,18 @@ from bisectbot.bot.poller import _Cursor
 from bisectbot.bot.queue import BotJob
 from bisectbot.commands.origin import origins
 from bisectbot.store.analyses import analyses
+from bisectbot.store.ci_results import ci_results
+from bisectbot.store.shrink_results import shrink_results
 from bisectbot.store.store import Records, Store
 from bisectbot.store.tracks import tracks_in
 from bisectbot.system.home import Home
+from bisectbot.watch.pipeline import Followed
 from support.inside import in_process
 
 FIXTURES = Path(__file__).parent / "fixtures"
 
 
-RELEASED = ["schema-1", "schema-2", "release-0.1.0", "release-0.2.0"]
+RELEASED = ["schema-1", "schema-2", "release-0.1.0", "release-0.2.0", "release-0.3.0"]
 
 
 @pytest.fixture(params=RELEASED)
@@ -53,6 +56,21 @@ def without_what_is_derived(origin):
     return kept | {"sandbox": {name: origin["sandbox"][name] for name in ("confine", "withhold_secrets")}}
 
 
+def entries_in(stored, search_id):
+    if stored("SELECT 1 FROM sqlite_master WHERE name = 'observations'"):  # before 0.3.0
+        rows = stored("SELECT entry FROM observations WHERE search = ? ORDER BY number", search_id)
+        return [json.loads(text) for (text,) in rows]
+    query = """SELECT runs.search, variant, observation, purpose, workload
+        FROM runs JOIN search_runs ON run = runs.number WHERE search_runs.search = ? ORDER BY search_runs.number"""
+    entries = []
+    for maker, *texts in stored(query, search_id):
+        variant, seen, purpose, workload = map(json.loads, texts)
+        if maker != search_id:  # its logs and builds are its maker's
+            seen |= {name: f"../{maker}/{log}" for name, log in seen.items() if name.endswith("_log")} | {"made": {}}
+        entries.append({"variant": variant | {"workload": workload}, "observation": seen, "purpose": purpose})
+    return entries
+
+
 def test_every_result_and_observation_is_kept(stored):
     store = Store(Home.default())
     searches = stored("SELECT id, result FROM searches")
@@ -61,9 +79,7 @@ def test_every_result_and_observation_is_kept(stored):
         if result:
             moved = {"logs": str(store.home.logs(search_id))}
             assert_kept(json.loads(result) | moved, store.search(search_id).result.model_dump(mode="json"))
-        rows = stored("SELECT entry FROM observations WHERE search = ? ORDER BY number", search_id)
-        for (text,), entry in zip(rows, store.runs.entries(search_id), strict=True):
-            old = json.loads(text)
+        for old, entry in zip(entries_in(stored, search_id), store.runs.entries(search_id), strict=True):
             if "phase" in old:  # schema 1
                 assert old.pop("phase") == (entry.purpose.label or entry.purpose.kind)
                 suspect = old.pop("suspect", None)
@@ -80,7 +96,13 @@ def test_the_bots_and_the_watchs_records_are_kept(stored):
         "bot-places": Records(store, "bot-places", _Cursor).all().values(),
         queue: Records(store, queue, BotJob).all().values(),
     }
-    later = {"origin": origins(store), "analysis": analyses(store)}  # since schema 2
+    later = {
+        "origin": origins(store),
+        "analysis": analyses(store),
+        "ci": ci_results(store),
+        "shrink": shrink_results(store),
+        "watched-pipelines": Records(store, "watched-pipelines", Followed),
+    }
     for (topic,) in stored("SELECT DISTINCT topic FROM records"):
         records = kinds[topic] if topic in kinds else later[topic].all().values()
         assert records
@@ -104,6 +126,15 @@ def test_it_is_listed_and_reported_with_no_repository_or_logs(stored, tmp_path):
         comment = in_process("report", one["id"], "--markdown").out
         for text in (comment, (tmp_path / "page.html").read_text()):
             assert (words.get(one["outcome"]) or one["culprit"][:9]) in text
+
+
+@pytest.mark.parametrize("stored", ["release-0.3.0"], indirect=True)
+@pytest.mark.parametrize(("verb", "words"), [("ci", "test_it.py"), ("compare", "start"), ("shrink", "--seed")])
+def test_so_is_a_result_of_another_kind(stored, verb, words):
+    listed = in_process("status", "--json").json["searches"]
+    search_id = next(one["id"] for one in listed if one["command"].startswith(f"bisectbot {verb} "))
+
+    assert words in in_process("report", search_id, "--markdown").out.replace("\\", "")
 
 
 KILLED = """

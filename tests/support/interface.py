@@ -1,11 +1,11 @@
-"""What scripts can rely on, as plain lists of names. It works on earlier releases too."""
+"""What scripts can rely on, as plain lists of names."""
 
 import json
 from typing import get_args
 
 from pydantic import BaseModel
 
-from . import octokit
+from . import broken_server, octokit
 from .command import script
 from .repositories import line
 
@@ -85,6 +85,7 @@ def json_keys(folder, run):
         ask(f"report {form[0]}", "report", stopped, *form)
     ask("metric", "run", *ends, "--metric", "ms", "--max-runs", "12", command="echo ms: $(($(cat n) / 3 + 1))")
     ask("check", "check", "bad", *here, command=fails)
+    ask("check several", "check", "good", "bad", *here, command=fails)
     sides = ["--good", "good.yaml", "--bad", "bad.yaml"]
     ask("env", "env", "--rev", "good", *here, *sides, *quick, command="[ $MODE = safe ]")
     ask("watch", "watch", "--once", *here, "--probe", "watched.sh", "--probe", "broken.sh")
@@ -98,5 +99,7 @@ def json_keys(folder, run):
     ask("triage", "triage", "report.txt")
     ask("doctor", "doctor")
     ask("bot handle", "bot", "handle", "--event", "event.json")
+    for name, words in broken_server.lay_out(folder)[1].items():
+        ask(name, *words)
     ask("error", "status", "nothing")
     return keys
