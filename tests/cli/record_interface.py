@@ -1,6 +1,6 @@
 """Record what a release offers to scripts, for `test_released_interface.py`.
 
-    PYTHONPATH=tests python tests/cli/record_interface.py 0.3.0
+    PYTHONPATH=tests python tests/cli/record_interface.py VERSION
 
 Run it at the release's last commit, and never again for that version.
 """

@@ -1,6 +1,6 @@
 """Fill a store with stopped work of every kind, and write it as a fixture.
 
-    PYTHONPATH=tests python tests/store/make_fixture.py 0.3.0 [SOURCE]
+    PYTHONPATH=tests python tests/store/make_fixture.py VERSION [SOURCE]
 
 SOURCE is the `src` folder of the release that is to do the work, by default this one's. Until a
 release is out, make its fixture again whenever the key changes on purpose. After that, never.
