@@ -233,12 +233,25 @@ def test_an_s3_server(project, tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def sftp_url(tmp_path, monkeypatch):
+def hang_ups():
+    """For each connection to the SFTP server, a function that ends it."""
+    return []
+
+
+@pytest.fixture
+def sftp_url(tmp_path, monkeypatch, hang_ups):
     """A real SFTP server on loopback, which serves only a folder of the test's. The user knows its key."""
     pytest.importorskip("paramiko")
     asyncssh = pytest.importorskip("asyncssh")
 
     class Login(asyncssh.SSHServer):
+        def connection_made(self, connection):
+            async def hang_up():
+                connection.abort()
+                await connection.wait_closed()
+
+            hang_ups.append(lambda: asyncio.run_coroutine_threadsafe(hang_up(), loop).result())
+
         def password_auth_supported(self):
             return True
 
@@ -285,6 +298,27 @@ def test_an_sftp_server_serves_several_jobs_at_once(sftp_url, tmp_path):
     with ThreadPoolExecutor() as pool:
         assert all(pool.map(lambda folder: shared.fetch("key", folder, list), folders))
     assert not notices
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("when", ["before a write", "before a read", "during a read"])
+def test_a_dropped_connection_is_made_again(sftp_url, hang_ups, tmp_path, when):
+    notices, folder = [], tmp_path / "b"
+    shared = SharedCache(sftp_url, notices.append)
+    folder.mkdir()
+
+    def hang_up_if(now):
+        if when == now:
+            hang_ups[0]()
+        return []
+
+    assert shared.listed() == set()
+    hang_up_if("before a write")
+    shared.publish(made(tmp_path / "a"))
+    hang_up_if("before a read")
+    assert shared.fetch("key", folder, lambda: hang_up_if("during a read"))
+    assert {name: (folder / name).read_bytes() for name in outputs.files_under(folder, ["."])} == WHOLE
+    assert not notices and len(hang_ups) == 2
 
 
 @pytest.mark.slow

@@ -19,7 +19,7 @@ import time
 import uuid
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from ..history.repository import without_credentials
 from ..system.untrusted import remove_tree
@@ -31,6 +31,7 @@ from .cache import Entry, Facts
 _LARGE_BYTES = 1_000_000
 _LISTING_SECONDS = 60
 _INDEX, _TREE = "index.json", "tree"
+_Value = TypeVar("_Value")
 
 
 class _DamagedBuild(Exception):
@@ -53,7 +54,8 @@ class SharedCache:
         if self._readable and time.monotonic() > self._listed_at + _LISTING_SECONDS:
             self._listed_at = time.monotonic()
             try:
-                self._listing = {path.rpartition("/")[2] for path in self._files.ls(self._path("builds"), detail=False)}
+                paths = self._reconnecting(lambda: self._files.ls(self._path("builds"), detail=False))
+                self._listing = {path.rpartition("/")[2] for path in paths}
             except FileNotFoundError:
                 self._listing = set()
             except Exception as error:  # each of fsspec's back ends has errors of its own
@@ -65,29 +67,45 @@ class SharedCache:
         if not self._readable:
             return None
         try:
-            if self._files.exists(self._path("builds", key)):
-                return self._unpack(key, folder, at_hand())
+            if self._reconnecting(lambda: self._has(key)):
+                return self._reconnecting(lambda: self._unpack(key, _emptied(folder), at_hand()))
             self._listing.discard(key)
         except (_DamagedBuild, FileNotFoundError) as error:
             self._damaged.add(key)
             self._notice(f"The shared build {key} is damaged ({error}), so it is made again.")
         except Exception as error:
             self._stop_reading(error)
-        remove_tree(folder)
-        folder.mkdir()
+        _emptied(folder)
         return None
 
     def publish(self, entry: Entry) -> None:
         if entry.key in self.listed() or not (self._readable and self._writable):
             return
         try:
-            self._pack(entry)
+            self._reconnecting(lambda: self._pack(entry))
         except Exception as error:
             self._writable = False
             self._notice(f"Builds can't be written to {self._named(error)}.")
         else:
             self._damaged.discard(entry.key)
             self._listing.add(entry.key)
+
+    def _reconnecting(self, action: Callable[[], _Value]) -> _Value:
+        """One more try, on a new connection: a server may drop one that lay idle through a long build."""
+        try:
+            return action()
+        except (_DamagedBuild, FileNotFoundError):
+            raise
+        except Exception:
+            vars(self._of_this_thread).clear()
+        return action()
+
+    def _has(self, key: str) -> bool:
+        try:
+            self._files.info(self._path("builds", key))  # `exists` would take a lost connection for a no
+        except FileNotFoundError:
+            return False
+        return True
 
     def _connection(self) -> tuple[Any, str]:
         """A file system, and our folder in it. Each job has its own: an SFTP session can't be shared."""
@@ -180,6 +198,12 @@ class SharedCache:
         self._files.get_file(self._path("files", sha256), str(into))
         if _sha256(into) != sha256:
             raise _DamagedBuild("a file doesn't match its hash")
+
+
+def _emptied(folder: Path) -> Path:
+    remove_tree(folder)
+    folder.mkdir()
+    return folder
 
 
 def _extract(archive: Path, folder: Path) -> Facts:
