@@ -267,7 +267,7 @@ def sftp_url(tmp_path, monkeypatch, hang_ups):
             0,
             server_factory=Login,
             server_host_keys=[key],
-            sftp_factory=lambda channel: asyncssh.SFTPServer(channel, chroot=tmp_path / "served"),
+            sftp_factory=lambda channel: asyncssh.SFTPServer(channel, chroot=bytes(tmp_path / "served")),
         )
 
     (tmp_path / "served").mkdir()
