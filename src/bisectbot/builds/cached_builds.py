@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ..history.contents import blobs_at
 from ..system import logs
-from ..system.untrusted import remove_tree
+from ..system.untrusted import emptied
 from ..text import digest
 from . import outputs
 from .cache import Entry, Facts, Kind
@@ -67,7 +67,6 @@ def _fetch(job: BuildJob, shared: SharedCache, folder: Path, check: Callable[[Pa
         check(folder, facts)
     except Unbuildable as error:
         logs.note(job.log, f"the shared build doesn't work on this machine: {error}")
-        remove_tree(folder)
-        folder.mkdir()
+        emptied(folder)
         return None
     return facts | {"shared": True}

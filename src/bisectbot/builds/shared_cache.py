@@ -22,7 +22,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from ..history.repository import without_credentials
-from ..system.untrusted import remove_tree
+from ..system.untrusted import emptied
 from ..text import shorten
 from . import outputs
 from .cache import Entry, Facts
@@ -68,14 +68,14 @@ class SharedCache:
             return None
         try:
             if self._reconnecting(lambda: self._has(key)):
-                return self._reconnecting(lambda: self._unpack(key, _emptied(folder), at_hand()))
+                return self._reconnecting(lambda: self._unpack(key, emptied(folder), at_hand()))
             self._listing.discard(key)
         except (_DamagedBuild, FileNotFoundError) as error:
             self._damaged.add(key)
             self._notice(f"The shared build {key} is damaged ({error}), so it is made again.")
         except Exception as error:
             self._stop_reading(error)
-        _emptied(folder)
+        emptied(folder)
         return None
 
     def publish(self, entry: Entry) -> None:
@@ -198,12 +198,6 @@ class SharedCache:
         self._files.get_file(self._path("files", sha256), str(into))
         if _sha256(into) != sha256:
             raise _DamagedBuild("a file doesn't match its hash")
-
-
-def _emptied(folder: Path) -> Path:
-    remove_tree(folder)
-    folder.mkdir()
-    return folder
 
 
 def _extract(archive: Path, folder: Path) -> Facts:

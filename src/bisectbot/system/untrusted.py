@@ -64,6 +64,12 @@ def remove_tree(path: Path) -> None:
         shutil.rmtree(path)
 
 
+def emptied(folder: Path) -> Path:
+    remove_tree(folder)
+    folder.mkdir()
+    return folder
+
+
 def _make_writable(folder: Path) -> None:
     folder.chmod(0o700)
     for child in folder.iterdir():
